@@ -1,0 +1,93 @@
+#include "base/files.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+
+#include "base/text.h"
+
+namespace gemmtune {
+namespace {
+
+// The program or the shared library that this function is linked into.
+Path OwnImage() {
+  Dl_info info{};
+  link_map* image = nullptr;
+  dladdr1(reinterpret_cast<void*>(&OwnImage), &info, reinterpret_cast<void**>(&image),
+          RTLD_DL_LINKMAP);
+  const bool is_program = image == nullptr || image->l_name[0] == '\0';
+  std::error_code ignored;
+  return std::filesystem::canonical(is_program ? "/proc/self/exe" : image->l_name, ignored);
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (valid()) close(number_);
+}
+
+StatusOr<TemporaryDirectory> TemporaryDirectory::Create() {
+  const std::string parent = Environment("TMPDIR");
+  std::string name = Path(parent.empty() ? "/tmp" : parent) / "gemmtune-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) {
+    return Unmet("cannot create the directory {}: {}", Quoted(name), ErrnoText(errno));
+  }
+  return TemporaryDirectory(name);
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  std::error_code ignored;
+  if (!path_.empty()) std::filesystem::remove_all(path_, ignored);
+}
+
+StatusOr<std::string> ReadToEnd(const Descriptor& file) {
+  std::string contents;
+  std::array<char, 16384> buffer{};
+  while (true) {
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    if (count == 0) return contents;
+    if (count < 0 && errno != EINTR) return Unmet("{}", ErrnoText(errno));
+    if (count > 0) contents.append(buffer.data(), count);
+  }
+}
+
+Status WriteAll(const Descriptor& file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(file.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) return Unmet("{}", ErrnoText(errno));
+    if (count > 0) bytes.remove_prefix(count);
+  }
+  return OkStatus();
+}
+
+StatusOr<std::string> ReadFile(const Path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  StatusOr<std::string> contents = file.valid() ? ReadToEnd(file) : Unmet("{}", ErrnoText(errno));
+  if (contents.ok()) return contents;
+  return BadInput("cannot read {}: {}", Quoted(path.string()), MessageOf(contents.status()));
+}
+
+Status WriteFile(const Path& path, std::string_view bytes) {
+  const std::string draft = fmt::format("{}.{}.tmp", path.string(), gettid());
+  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  Status status = file.valid() ? WriteAll(file, bytes) : Unmet("{}", ErrnoText(errno));
+  if (status.ok() && (fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0)) {
+    status = Unmet("{}", ErrnoText(errno));
+  }
+  if (!status.ok()) unlink(draft.c_str());
+  return Annotate(status, "cannot write " + Quoted(path.string()));
+}
+
+std::string Environment(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+Path InstallPrefix() { return OwnImage().parent_path().parent_path(); }
+
+}  // namespace gemmtune

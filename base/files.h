@@ -1,0 +1,68 @@
+// Files, descriptors, and where things are kept.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/status.h"
+
+namespace gemmtune {
+
+using Path = std::filesystem::path;
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(other.Release()) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number_; }
+  bool valid() const { return number_ >= 0; }
+  int Release() { return std::exchange(number_, -1); }
+
+ private:
+  int number_ = -1;
+};
+
+// A new directory that only this user can enter. It goes, with its contents, when this does.
+class TemporaryDirectory {
+ public:
+  static StatusOr<TemporaryDirectory> Create();
+  TemporaryDirectory(TemporaryDirectory&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  TemporaryDirectory& operator=(TemporaryDirectory&& other) noexcept {
+    std::swap(path_, other.path_);
+    return *this;
+  }
+  ~TemporaryDirectory();
+
+  const Path& path() const { return path_; }
+
+ private:
+  explicit TemporaryDirectory(Path path) : path_(std::move(path)) {}
+
+  Path path_;
+};
+
+StatusOr<std::string> ReadToEnd(const Descriptor& file);
+Status WriteAll(const Descriptor& file, std::string_view bytes);
+
+StatusOr<std::string> ReadFile(const Path& path);
+
+// Replaces the file in one step: a reader, or a crash, sees the old contents or the new.
+Status WriteFile(const Path& path, std::string_view bytes);
+
+// The value of an environment variable, or "" if it is not set.
+std::string Environment(const char* name);
+
+// The directory that holds bin/ and lib/, found from where this code was loaded.
+Path InstallPrefix();
+
+}  // namespace gemmtune

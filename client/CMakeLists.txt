@@ -1,0 +1,6 @@
+add_subdirectory(runtime)
+add_subdirectory(snapshot)
+add_subdirectory(rpc)
+add_subdirectory(launcher)
+add_subdirectory(cli)
+add_subdirectory(python)

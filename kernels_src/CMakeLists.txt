@@ -1,0 +1,5 @@
+gemmtune_library(kernels
+  SOURCES
+    embedded.cc families.cc family.cc plan_builder.cc
+  DEPS gemmtune_ops)
+gemmtune_embed(gemmtune_kernels kernels_src/device_sources.inc *.cu *.cuh)

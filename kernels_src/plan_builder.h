@@ -1,0 +1,42 @@
+// The words that families write their plans in.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "gemmtune/v1/plan.pb.h"
+
+namespace gemmtune {
+
+v1::Integer Constant(int64_t value);
+
+// min(ceil(rows / divisor) · multiplier + addend, cap), of the call's rows. A cap of zero is none.
+v1::Integer FromRows(int64_t divisor = 1, int64_t multiplier = 1, int64_t addend = 0,
+                     int64_t cap = 0);
+
+// In bytes.
+v1::Integer PitchOf(v1::Slot slot);
+v1::Integer BatchStrideOf(v1::Slot slot);
+
+// Null if the call has no such operand.
+v1::Pointer PointerTo(v1::Slot slot);
+v1::Pointer InWorkspace(int64_t offset);
+
+// Appends a launch of `entry`, whose one parameter is a struct of the arguments that are then
+// added.
+v1::Launch& AddLaunch(v1::Plan& plan, const std::string& entry, int binary = 0);
+
+void AddArgument(v1::Launch& launch, const v1::Pointer& pointer);
+void AddArgument(v1::Launch& launch, const v1::Integer& integer);
+void AddArgument(v1::Launch& launch, const v1::TensorMap& map);
+void AddArgument(v1::Launch& launch, int64_t constant);
+
+template <typename... Arguments>
+void AddArguments(v1::Launch& launch, const Arguments&... arguments) {
+  (AddArgument(launch, arguments), ...);
+}
+
+// An operand's pointer, pitch and batch stride.
+void AddOperand(v1::Launch& launch, v1::Slot slot);
+
+}  // namespace gemmtune

@@ -1,0 +1,26 @@
+// Products of E4M3 operands with a scale for each row, giving bf16.
+#pragma once
+
+#include "ops/product.h"
+
+namespace gemmtune {
+
+class Fp8Rowwise final : public ProductOperation {
+ public:
+  std::vector<std::string> Fields() const override;
+  Status Complete(v1::Problem& problem) const override;
+};
+
+// One product for each expert, with the row counts on the device.
+class Fp8Grouped final : public ProductOperation {
+ public:
+  explicit Fp8Grouped(Grouping grouping) : grouping_(grouping) {}
+
+  std::vector<std::string> Fields() const override;
+  Status Complete(v1::Problem& problem) const override;
+
+ private:
+  Grouping grouping_;
+};
+
+}  // namespace gemmtune

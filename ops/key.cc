@@ -1,0 +1,61 @@
+#include "ops/key.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "ops/problem.h"
+
+namespace gemmtune {
+namespace {
+
+bool IsParameterName(const std::string& name) {
+  const auto allowed = [](unsigned char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, allowed);
+}
+
+}  // namespace
+
+StatusOr<v1::Scope> Normalize(const v1::Scope& scope) {
+  std::map<std::string, std::set<int>> allowed;
+  for (const v1::Restriction& restriction : scope.restrictions()) {
+    if (!IsParameterName(restriction.name())) {
+      return BadInput("{} is not the name of a parameter", Quoted(restriction.name()));
+    }
+    const std::set<int> values(restriction.values().begin(), restriction.values().end());
+    std::set<int>& kept = allowed.try_emplace(restriction.name(), values).first->second;
+    std::erase_if(kept, [&](int value) { return !values.contains(value); });
+    if (kept.empty()) return BadInput("the restrictions leave {} no value", restriction.name());
+  }
+  v1::Scope normal;
+  normal.set_no_library(scope.no_library());
+  for (const auto& [name, values] : allowed) {
+    v1::Restriction& restriction = *normal.add_restrictions();
+    restriction.set_name(name);
+    restriction.mutable_values()->Add(values.begin(), values.end());
+  }
+  return normal;
+}
+
+// Neither message has a map or an unknown field, so each has one encoding: its set fields in order.
+std::string SeriesKey(const std::string& arch, const v1::Problem& problem, const v1::Scope& scope) {
+  return fmt::format("{}/{}/{}", arch,
+                     absl::BytesToHexString(WithRows(problem, 0).SerializeAsString()),
+                     absl::BytesToHexString(scope.SerializeAsString()));
+}
+
+std::string DeviceKey(const v1::Device& device) {
+  return fmt::format("{}/{}/{}", device.arch(), device.multiprocessors(), device.name());
+}
+
+Key Key::Of(const v1::Device& device, const v1::Problem& problem, const v1::Scope& scope) {
+  return {.series = SeriesKey(device.arch(), problem, scope),
+          .device = DeviceKey(device),
+          .rows = RowsOf(problem)};
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,77 @@
+// What the rest of the project knows about an operation.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "gemmtune/v1/problem.pb.h"
+
+namespace gemmtune {
+
+// The largest extent. It leaves room to round any extent up to a tile in 32 bits.
+constexpr int64_t kLargestExtent = int64_t{1} << 30;
+// The alignment beyond which no kernel gains anything.
+constexpr int kFullAlignment = 16;
+
+// A tensor that an operation reads or writes: `batches` row-major matrices.
+struct Operand {
+  v1::Slot slot = v1::SLOT_UNSPECIFIED;
+  v1::DataType type = v1::DATA_TYPE_UNSPECIFIED;
+  int64_t batches = 1;
+  int64_t rows = 1;
+  int64_t cols = 1;
+
+  int64_t RowBytes() const;
+  // In floating point, as it is asked before a problem is known to be of a sane size.
+  double Bytes() const;
+};
+
+// What one call has to do at the least.
+struct Work {
+  double flops = 0;
+  double bytes = 0;
+};
+
+// An element of a result is right if it is within relative · |reference| + absolute.
+struct Tolerance {
+  double relative = 0;
+  double absolute = 0;
+};
+
+// Implementations hold no state. Except for Complete, methods take a problem that has been through
+// Normalize.
+class Operation {
+ public:
+  virtual ~Operation() = default;
+
+  // The names of the extents: "M", "N", "K".
+  virtual std::vector<std::string> ExtentNames() const = 0;
+
+  // The fields of Problem that it has, beyond `op`, `shape`, `dtype`, `out_dtype` and `align`.
+  virtual std::vector<std::string> Fields() const = 0;
+
+  // Fills in the defaults of its types and fields, and rejects values that it does not have.
+  virtual Status Complete(v1::Problem& problem) const = 0;
+
+  virtual std::vector<Operand> Operands(const v1::Problem& problem) const = 0;
+
+  virtual Work Cost(const v1::Problem& problem) const = 0;
+
+  // For inputs with unit variance, and scales between 0.5 and 1.5.
+  virtual Tolerance Accuracy(const v1::Problem& problem) const = 0;
+};
+
+// Null for an operation that this release does not have.
+const Operation* FindOperation(v1::Operation op);
+
+// The operation of a normalized problem.
+inline const Operation& OperationOf(const v1::Problem& problem) {
+  return *FindOperation(problem.op());
+}
+
+int BitsOf(v1::DataType type);
+inline int BytesOf(v1::DataType type) { return BitsOf(type) / 8; }
+
+}  // namespace gemmtune

@@ -1,0 +1,28 @@
+// Problems as people write them. A flag of the command line and a column of a shape file are both
+// a field of Problem, with the same name and the same spelling of its value.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/status.h"
+#include "gemmtune/v1/problem.pb.h"
+
+namespace gemmtune {
+
+// Names and values, in the order of Problem's fields.
+using FieldTexts = std::vector<std::pair<std::string, std::string>>;
+
+// Sets one field: ("shape", "16x4096x4096"), ("bias", "1"), ("align", "16,16,2").
+Status SetField(v1::Problem& problem, std::string_view name, std::string_view text);
+
+// The fields of a normalized problem that do not have their default, and always `op`, `shape` and
+// `dtype`. SetField reads them back.
+FieldTexts FieldsOf(const v1::Problem& problem);
+
+// For people: "gemm 16x4096x4096 bf16 bias".
+std::string Describe(const v1::Problem& problem);
+
+}  // namespace gemmtune

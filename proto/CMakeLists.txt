@@ -1,0 +1,29 @@
+# The messages and the gRPC stubs are separate targets, as most of the project needs no gRPC.
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+
+# Compiles gemmtune/v1/<name>.proto for each name, and makes gemmtune_<target> of the results.
+function(gemmtune_proto_library target)
+  cmake_parse_arguments(ARG "GRPC" "" "NAMES;DEPS" ${ARGN})
+  set(suffix pb)
+  set(options --cpp_out=${generated})
+  if(ARG_GRPC)
+    set(suffix grpc.pb)
+    set(options --grpc_out=${generated} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN})
+  endif()
+  foreach(name ${ARG_NAMES})
+    set(input ${CMAKE_CURRENT_SOURCE_DIR}/gemmtune/v1/${name}.proto)
+    set(output ${generated}/gemmtune/v1/${name}.${suffix})
+    add_custom_command(OUTPUT ${output}.cc ${output}.h DEPENDS ${input}
+      COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR} ${options} ${input})
+    list(APPEND sources ${output}.cc)
+  endforeach()
+  gemmtune_library(${target} SOURCES ${sources} DEPS ${ARG_DEPS})
+  target_include_directories(gemmtune_${target} SYSTEM PUBLIC ${generated})
+  target_compile_options(gemmtune_${target} PRIVATE -w)
+endfunction()
+
+gemmtune_proto_library(proto NAMES problem device plan winner DEPS protobuf::libprotobuf)
+gemmtune_proto_library(api NAMES tuner DEPS gemmtune_proto)
+gemmtune_proto_library(grpc GRPC NAMES tuner DEPS gemmtune_api PkgConfig::grpcpp)
