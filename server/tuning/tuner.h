@@ -1,0 +1,52 @@
+// Everything that the service does, apart from speaking gRPC and reading the store.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+
+#include "base/files.h"
+#include "base/status.h"
+#include "db/store.h"
+#include "gemmtune/v1/tuner.pb.h"
+#include "kernels_src/family.h"
+
+namespace gemmtune {
+
+// Called on the requesting thread.
+using ProgressCallback = std::function<void(const v1::Progress&)>;
+
+struct TunerOptions {
+  Families families = BuiltInFamilies();
+  // How many compilers may run at once. Zero is one for each processor.
+  int compilers = 0;
+  // Where the servers of a host keep the locks by which they take turns on a device.
+  Path lock_directory = "/tmp";
+};
+
+// Safe to call from any thread. Requests are taken as they came over the wire, and checked here.
+class Tuner {
+ public:
+  // `store` must outlive the tuner.
+  static StatusOr<std::unique_ptr<Tuner>> Start(Store& store, TunerOptions options);
+
+  // Stops the sweeps in hand and every child process.
+  virtual ~Tuner() = default;
+
+  virtual const v1::ListDevicesResponse& devices() const = 0;
+
+  // The device that a lookup is about: one of the server's, or the caller's own.
+  virtual StatusOr<v1::Device> Resolve(const v1::DeviceSelector& selector) const = 0;
+
+  // Whether other sources or another compiler would be used to tune it now. It is quick.
+  virtual bool IsStale(const v1::Winner& winner) const = 0;
+
+  // These two return CANCELLED soon after `stop` is requested.
+  virtual StatusOr<v1::TuneResult> Tune(const v1::TuneRequest& request, const std::stop_token& stop,
+                                        const ProgressCallback& on_progress) = 0;
+  virtual StatusOr<v1::CompileResult> Compile(const v1::CompileRequest& request,
+                                              const std::stop_token& stop,
+                                              const ProgressCallback& on_progress) = 0;
+};
+
+}  // namespace gemmtune
