@@ -24,6 +24,6 @@ function(gemmtune_proto_library target)
   target_compile_options(gemmtune_${target} PRIVATE -w)
 endfunction()
 
-gemmtune_proto_library(proto NAMES problem device plan winner DEPS protobuf::libprotobuf)
+gemmtune_proto_library(proto NAMES problem device plan winner snapshot DEPS protobuf::libprotobuf)
 gemmtune_proto_library(api NAMES tuner DEPS gemmtune_proto)
 gemmtune_proto_library(grpc GRPC NAMES tuner DEPS gemmtune_api PkgConfig::grpcpp)

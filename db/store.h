@@ -1,0 +1,91 @@
+// Everything that outlives a server: winners, trials, binaries and misses. See docs/storage.md.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/status.h"
+#include "gemmtune/v1/snapshot.pb.h"
+#include "gemmtune/v1/winner.pb.h"
+#include "ops/key.h"
+#include "ops/row_range.h"
+
+namespace gemmtune {
+
+class Database;
+
+// What a compiler made of one source.
+struct Compilation {
+  v1::Binary binary;
+  v1::Resources resources;
+  // The compiler's log, if it rejected the source. There is then no binary.
+  std::optional<std::string> failure;
+};
+
+// Part of a list that is in the order in which its items were first stored.
+template <typename Item>
+struct Page {
+  std::vector<Item> items;
+  // The `after` that gives the next page, or nothing if this is the last.
+  std::optional<int64_t> next;
+};
+
+// Safe to call from any thread, and any number of processes may share one file. Each method that
+// writes is one transaction. It waits for other writers, and is ABORTED if that takes minutes.
+// Problems and scopes must be normalized.
+class Store {
+ public:
+  static constexpr RowRange kAllRows = {.least = 1, .most = std::numeric_limits<int64_t>::max()};
+
+  // Creates the file and its directory if need be, and brings an older schema up to date. A newer
+  // schema, or a file that is not a store, is FAILED_PRECONDITION and is left untouched.
+  static StatusOr<std::unique_ptr<Store>> Open(const Path& path);
+  ~Store();
+
+  // From now on, calls fail where they would wait for another writer. For shutting down.
+  void StopWaiting();
+
+  // The code with this hash, or NOT_FOUND.
+  StatusOr<v1::Binary> GetBinary(const std::string& hash);
+
+  // `key` stands for everything that the compiler's output depends on.
+  StatusOr<std::optional<Compilation>> FindCompilation(const std::string& key);
+  Status SaveCompilation(const std::string& key, const Compilation& compilation);
+
+  // Replaces the winner and the trials under the winner's key. Each binary that its plan names must
+  // be among `binaries`, or stored already, as those of saved compilations are.
+  Status SaveSweep(const v1::Winner& winner, std::span<const v1::Trial> trials,
+                   std::span<const v1::Binary> binaries = {});
+
+  StatusOr<std::optional<v1::Winner>> FindWinner(const Key& key);
+
+  // The trials of the sweep that found that winner, in the order given. An imported one has none.
+  StatusOr<std::vector<v1::Trial>> TrialsOf(const Key& key);
+
+  // The winners of a series on every kind of device, by row count.
+  StatusOr<std::vector<v1::Winner>> WinnersOf(const std::string& series, RowRange rows = kAllRows);
+
+  // The first page is the one after zero.
+  StatusOr<Page<v1::Winner>> ListWinners(int64_t after, int limit);
+
+  // Adds the winners whose keys are new or that supersede the stored ones, with their binaries.
+  // Returns how many those were.
+  StatusOr<int64_t> Merge(const v1::Snapshot& snapshot);
+
+  // Adds each count to that of the same key.
+  Status AddMisses(std::span<const v1::Miss> misses);
+  StatusOr<Page<v1::Miss>> ListMisses(int64_t after, int limit);
+
+ private:
+  explicit Store(std::unique_ptr<Database> database);
+
+  std::unique_ptr<Database> database_;
+};
+
+}  // namespace gemmtune
