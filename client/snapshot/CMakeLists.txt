@@ -1,0 +1,3 @@
+gemmtune_library(snapshot
+  SOURCES snapshot.cc
+  DEPS gemmtune_base gemmtune_proto absl::flat_hash_set)

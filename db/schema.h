@@ -1,0 +1,17 @@
+// The numbered scripts under db/migrations, which are built in. A released one never changes.
+#pragma once
+
+#include <cstdint>
+
+#include "base/status.h"
+#include "db/sql.h"
+
+namespace gemmtune {
+
+// FAILED_PRECONDITION for a schema that is newer than this release's.
+Status CheckSchemaVersion(int64_t version);
+
+// Applies the migrations that the database lacks, all or none. If it lacks none, it is only read.
+Status UpdateSchema(Database& database);
+
+}  // namespace gemmtune

@@ -1,0 +1,80 @@
+// All that the store knows of a database's driver.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "base/status.h"
+
+namespace gemmtune {
+
+struct Blob {
+  std::string_view bytes;
+};
+
+using SqlValue = std::variant<std::nullptr_t, int64_t, double, std::string_view, Blob>;
+// The values of $1, $2 and so on.
+using SqlValues = std::initializer_list<SqlValue>;
+
+// One row of a result. It is valid only in the callback that gets it.
+class SqlRow {
+ public:
+  virtual ~SqlRow() = default;
+
+  virtual bool IsNull(int column) const = 0;
+  virtual int64_t Integer(int column) const = 0;
+  // Of a text or a blob.
+  virtual std::string_view Bytes(int column) const = 0;
+};
+
+// A statement's text. Only a literal converts to it, so that a value cannot end up in one.
+struct Sql {
+  consteval Sql(const char* literal) : text(literal) {}  // NOLINT(google-explicit-constructor)
+
+  const char* text;
+};
+
+// A connection, for one thread at a time.
+class SqlSession {
+ public:
+  using OnRow = absl::FunctionRef<Status(const SqlRow&)>;
+
+  virtual ~SqlSession() = default;
+
+  // `on_row` must not use the session. An error from it ends the query, and is returned.
+  virtual Status Query(Sql sql, SqlValues values, OnRow on_row) = 0;
+
+  Status Execute(Sql sql, SqlValues values = {}) {
+    return Query(sql, values, [](const SqlRow&) { return OkStatus(); });
+  }
+
+  // The number of migrations that have been applied.
+  virtual StatusOr<int64_t> SchemaVersion() = 0;
+
+  // Runs a migration's statements, and notes that the schema is now at `version`.
+  virtual Status Migrate(const std::string& script, int64_t version) = 0;
+};
+
+// Lends sessions to any number of threads.
+class Database {
+ public:
+  using Work = absl::FunctionRef<Status(SqlSession&)>;
+
+  virtual ~Database() = default;
+
+  // Each query of `work` sees what was committed when it began.
+  virtual Status Read(Work work) = 0;
+
+  // Runs `work` as the only writer, and commits it unless it fails.
+  virtual Status Write(Work work) = 0;
+
+  // From now on, calls fail where they would wait for another writer.
+  virtual void StopWaiting() = 0;
+};
+
+}  // namespace gemmtune

@@ -1,0 +1,115 @@
+#include "db/sqlite.h"
+
+#include <absl/algorithm/container.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <array>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "db/schema.h"
+#include "db/sqlite_session.h"
+
+namespace gemmtune {
+namespace {
+
+// The write-ahead log needs memory that every user of the file shares, so they must share a host.
+bool IsOnNetwork(const Path& path) {
+  constexpr uint32_t kCifs = 0xff534d42;
+  constexpr uint32_t kSmb2 = 0xfe534d42;
+  constexpr uint32_t kCeph = 0x00c36400;
+  constexpr uint32_t kLustre = 0x0bd00bd0;
+  constexpr uint32_t kGpfs = 0x47504653;
+  constexpr uint32_t kBeeGfs = 0x19830326;
+  constexpr std::array<uint32_t, 9> kNetworked = {NFS_SUPER_MAGIC, SMB_SUPER_MAGIC, AFS_SUPER_MAGIC,
+                                                  kCifs,           kSmb2,           kCeph,
+                                                  kLustre,         kGpfs,           kBeeGfs};
+  struct statfs system {};
+  return statfs(path.c_str(), &system) == 0 &&
+         absl::c_linear_search(kNetworked, static_cast<uint32_t>(system.f_type));
+}
+
+class Sqlite final : public Database {
+ public:
+  explicit Sqlite(Path path) : path_(std::move(path)) {}
+
+  // A new file is marked as ours first, so that the mark is in the file itself and not in its log.
+  Status Prepare() {
+    GT_RETURN_IF_ERROR(UpdateSchema(*this));
+    idle_.clear();
+    write_ahead_ = !IsOnNetwork(path_);
+    return Read([](SqlSession&) { return OkStatus(); });
+  }
+
+  Status Read(Work work) override {
+    GT_ASSIGN_OR_RETURN(std::unique_ptr<SqliteSession> session, Borrow());
+    Status status = work(*session);
+    const std::lock_guard lock(pool_mutex_);
+    if (idle_.size() < kMostIdle) idle_.push_back(std::move(session));
+    return status;
+  }
+
+  Status Write(Work work) override {
+    // This process's writers queue here, rather than poll for SQLite's lock.
+    const std::lock_guard lock(writer_mutex_);
+    return Read([&](SqlSession& session) {
+      GT_RETURN_IF_ERROR(session.Execute("BEGIN IMMEDIATE"));
+      Status status = Commit(session, work);
+      // It fails only where SQLite has rolled back by itself.
+      if (!status.ok()) session.Execute("ROLLBACK").IgnoreError();
+      return status;
+    });
+  }
+
+  void StopWaiting() override { stop_.request_stop(); }
+
+ private:
+  static constexpr size_t kMostIdle = 32;
+
+  static Status Commit(SqlSession& session, Work work) {
+    // A newer release may have migrated the file since it was opened.
+    GT_ASSIGN_OR_RETURN(const int64_t version, session.SchemaVersion());
+    GT_RETURN_IF_ERROR(CheckSchemaVersion(version));
+    GT_RETURN_IF_ERROR(work(session));
+    return session.Execute("COMMIT");
+  }
+
+  StatusOr<std::unique_ptr<SqliteSession>> Borrow() {
+    if (const std::lock_guard lock(pool_mutex_); !idle_.empty()) {
+      std::unique_ptr<SqliteSession> session = std::move(idle_.back());
+      idle_.pop_back();
+      return session;
+    }
+    GT_ASSIGN_OR_RETURN(auto session, SqliteSession::Open(path_, stop_.get_token()));
+    if (write_ahead_.has_value()) GT_RETURN_IF_ERROR(session->SetJournal(*write_ahead_));
+    return session;
+  }
+
+  const Path path_;
+  std::optional<bool> write_ahead_;
+  std::stop_source stop_;
+  std::mutex writer_mutex_;
+  std::mutex pool_mutex_;
+  std::vector<std::unique_ptr<SqliteSession>> idle_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Database>> OpenSqlite(const Path& path) {
+  // SQLite gives names such as ":memory:" and "file:x" a meaning, but not absolute paths.
+  std::error_code error;
+  const Path absolute = std::filesystem::absolute(path, error);
+  if (!error) std::filesystem::create_directories(absolute.parent_path(), error);
+  if (error) return Unmet("{}", error.message());
+  if (std::filesystem::exists(absolute, error) &&
+      !std::filesystem::is_regular_file(absolute, error)) {
+    return Unmet("it is not a regular file; name a file, which need not exist yet");
+  }
+  auto database = std::make_unique<Sqlite>(absolute);
+  GT_RETURN_IF_ERROR(database->Prepare());
+  return database;
+}
+
+}  // namespace gemmtune

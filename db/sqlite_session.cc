@@ -1,0 +1,197 @@
+#include "db/sqlite_session.h"
+
+#include <absl/cleanup/cleanup.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <thread>
+
+#include "db/schema.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr uint32_t kApplicationId = 0x47454d54;  // "GEMT".
+constexpr auto kLongestWait = std::chrono::minutes(5);
+
+// The start of a SQLite file, as https://sqlite.org/fileformat.html lays it out.
+struct FileHeader {
+  std::array<unsigned char, 100> bytes{};
+
+  uint32_t Word(size_t offset) const {
+    uint32_t word = 0;
+    for (size_t i = offset; i < offset + 4; ++i) word = word << 8 | bytes[i];
+    return word;
+  }
+  uint32_t user_version() const { return Word(60); }
+  uint32_t application_id() const { return Word(68); }
+};
+
+class SqliteRow final : public SqlRow {
+ public:
+  explicit SqliteRow(sqlite3_stmt* statement) : statement_(statement) {}
+
+  bool IsNull(int column) const override {
+    return sqlite3_column_type(statement_, column) == SQLITE_NULL;
+  }
+  int64_t Integer(int column) const override { return sqlite3_column_int64(statement_, column); }
+  std::string_view Bytes(int column) const override {
+    const auto* const bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+    return {bytes, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+  }
+
+ private:
+  sqlite3_stmt* statement_;
+};
+
+struct Binder {
+  sqlite3_stmt* statement;
+  int index;
+
+  // SQLite would take a null pointer for NULL.
+  static const char* Start(std::string_view bytes) { return bytes.empty() ? "" : bytes.data(); }
+
+  int operator()(std::nullptr_t) const { return sqlite3_bind_null(statement, index); }
+  int operator()(int64_t value) const { return sqlite3_bind_int64(statement, index, value); }
+  int operator()(double value) const { return sqlite3_bind_double(statement, index, value); }
+  int operator()(std::string_view text) const {
+    return sqlite3_bind_text64(statement, index, Start(text), text.size(), SQLITE_STATIC,
+                               SQLITE_UTF8);
+  }
+  int operator()(Blob blob) const {
+    return sqlite3_bind_blob64(statement, index, Start(blob.bytes), blob.bytes.size(),
+                               SQLITE_STATIC);
+  }
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<SqliteSession>> SqliteSession::Open(const Path& path,
+                                                             std::stop_token stop) {
+  std::unique_ptr<SqliteSession> session(new SqliteSession(std::move(stop)));
+  sqlite3*& handle = session->handle_;
+  constexpr int kFlags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+  GT_RETURN_IF_ERROR(session->Check(sqlite3_open_v2(path.c_str(), &handle, kFlags, nullptr)));
+  GT_RETURN_IF_ERROR(session->CheckHeader());
+  const auto on_busy = [](void* self, int attempts) -> int {
+    return static_cast<SqliteSession*>(self)->WaitForLock(attempts);
+  };
+  sqlite3_busy_handler(handle, on_busy, session.get());
+
+  // A newer version may be in the log alone, which closing must then not fold into the file.
+  sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  GT_ASSIGN_OR_RETURN(const int64_t version, session->SchemaVersion());
+  GT_RETURN_IF_ERROR(CheckSchemaVersion(version));
+  sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
+
+  GT_RETURN_IF_ERROR(session->RunScript("PRAGMA foreign_keys = ON"));
+  return session;
+}
+
+SqliteSession::~SqliteSession() {
+  for (const auto& [text, statement] : statements_) sqlite3_finalize(statement);
+  sqlite3_close(handle_);
+}
+
+// Any query could replay another program's journal, so this reads the bytes. It does so through
+// SQLite's descriptor, as closing a second one would drop every lock that this process holds.
+Status SqliteSession::CheckHeader() const {
+  sqlite3_file* file = nullptr;
+  GT_RETURN_IF_ERROR(
+      Check(sqlite3_file_control(handle_, "main", SQLITE_FCNTL_FILE_POINTER, &file)));
+  sqlite3_int64 size = 0;
+  if (file->pMethods->xFileSize(file, &size) == SQLITE_OK && size == 0) return OkStatus();
+  FileHeader header;
+  if (file->pMethods->xRead(file, header.bytes.data(), header.bytes.size(), 0) != SQLITE_OK ||
+      header.application_id() != kApplicationId) {
+    return Unmet("it is not a gemmtune database; name another file");
+  }
+  return CheckSchemaVersion(header.user_version());
+}
+
+Status SqliteSession::Query(Sql sql, SqlValues values, OnRow on_row) {
+  GT_ASSIGN_OR_RETURN(sqlite3_stmt* const statement, Prepared(sql));
+  const absl::Cleanup reset = [&] { sqlite3_reset(statement); };
+  // SQLite numbers "$2" by where it first appears, and not by its name.
+  for (int index = 1; index <= sqlite3_bind_parameter_count(statement); ++index) {
+    const size_t number =
+        std::strtoul(sqlite3_bind_parameter_name(statement, index) + 1, nullptr, 10);
+    if (number < 1 || number > values.size()) return Failure("${} has no value", number);
+    GT_RETURN_IF_ERROR(Check(std::visit(Binder{statement, index}, values.begin()[number - 1])));
+  }
+  int result = SQLITE_OK;
+  while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+    GT_RETURN_IF_ERROR(on_row(SqliteRow(statement)));
+  }
+  return Check(result);
+}
+
+StatusOr<int64_t> SqliteSession::SchemaVersion() {
+  int64_t version = 0;
+  GT_RETURN_IF_ERROR(Query("PRAGMA user_version", {}, [&](const SqlRow& row) {
+    version = row.Integer(0);
+    return OkStatus();
+  }));
+  return version;
+}
+
+Status SqliteSession::Migrate(const std::string& script, int64_t version) {
+  GT_RETURN_IF_ERROR(RunScript(script));
+  return RunScript(
+      fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, version));
+}
+
+Status SqliteSession::SetJournal(bool write_ahead) {
+  // With the log, a power cut can lose the last commits but cannot damage the file.
+  const std::string script = write_ahead ? "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
+                                         : "PRAGMA journal_mode = DELETE";
+  // SQLite does not call the busy handler for the lock that a change of mode takes.
+  Status status = RunScript(script);
+  for (int attempts = 0; absl::IsAborted(status) && WaitForLock(attempts); ++attempts) {
+    status = RunScript(script);
+  }
+  return status;
+}
+
+StatusOr<sqlite3_stmt*> SqliteSession::Prepared(Sql sql) {
+  sqlite3_stmt*& statement = statements_[sql.text];
+  if (statement == nullptr) {
+    GT_RETURN_IF_ERROR(Check(
+        sqlite3_prepare_v3(handle_, sql.text, -1, SQLITE_PREPARE_PERSISTENT, &statement, nullptr)));
+  }
+  return statement;
+}
+
+Status SqliteSession::RunScript(const std::string& script) {
+  return Check(sqlite3_exec(handle_, script.c_str(), nullptr, nullptr, nullptr));
+}
+
+bool SqliteSession::WaitForLock(int attempts) {
+  if (attempts == 0) waiting_since_ = Clock::now();
+  if (stop_.stop_requested() || Clock::now() - waiting_since_ > kLongestWait) return false;
+  std::this_thread::sleep_for(std::chrono::milliseconds(std::min(attempts + 1, 20)));
+  return true;
+}
+
+Status SqliteSession::Check(int result) const {
+  switch (result) {
+    case SQLITE_OK:
+    case SQLITE_DONE:
+      return OkStatus();
+    case SQLITE_BUSY:
+      return absl::AbortedError("another process keeps the database locked; try again");
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+      return absl::DataLossError("the database is damaged; restore it, or name another file");
+    case SQLITE_CANTOPEN:
+      return Unmet("{}", ErrnoText(sqlite3_system_errno(handle_)));
+    case SQLITE_FULL:
+    case SQLITE_READONLY:
+      return Unmet("{}", sqlite3_errmsg(handle_));
+    default:
+      return Failure("SQLite: {}", sqlite3_errmsg(handle_));
+  }
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <sqlite3.h>
+
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "base/files.h"
+#include "base/numbers.h"
+#include "db/sql.h"
+
+namespace gemmtune {
+
+// One connection to a SQLite file, which keeps the statements that it has prepared.
+class SqliteSession final : public SqlSession {
+ public:
+  // Creates the file if there is none. One that is not a store, or has a newer schema, is refused
+  // and left as it is. Waits for other processes end when `stop` is requested.
+  static StatusOr<std::unique_ptr<SqliteSession>> Open(const Path& path, std::stop_token stop);
+
+  SqliteSession(const SqliteSession&) = delete;
+  SqliteSession& operator=(const SqliteSession&) = delete;
+  ~SqliteSession() override;
+
+  Status Query(Sql sql, SqlValues values, OnRow on_row) override;
+  StatusOr<int64_t> SchemaVersion() override;
+  Status Migrate(const std::string& script, int64_t version) override;
+
+  // Chooses between the write-ahead log and a rollback journal. The choice is kept in the file.
+  Status SetJournal(bool write_ahead);
+
+ private:
+  explicit SqliteSession(std::stop_token stop) : stop_(std::move(stop)) {}
+
+  Status CheckHeader() const;
+  StatusOr<sqlite3_stmt*> Prepared(Sql sql);
+  Status RunScript(const std::string& script);
+  // Sleeps a little, or says that it is time to give up.
+  bool WaitForLock(int attempts);
+  Status Check(int result) const;
+
+  std::stop_token stop_;
+  sqlite3* handle_ = nullptr;
+  absl::flat_hash_map<const void*, sqlite3_stmt*> statements_;
+  Clock::time_point waiting_since_;
+};
+
+}  // namespace gemmtune

@@ -1,0 +1,91 @@
+#include "server/tuning/lookup.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <tuple>
+
+#include "client/runtime/needs.h"
+#include "ops/problem.h"
+#include "ops/problem_text.h"
+
+namespace gemmtune {
+namespace {
+
+// Within a series, which is for one architecture.
+bool IsOfKind(const v1::Winner& winner, const v1::Device& device) {
+  return winner.device().multiprocessors() == device.multiprocessors() &&
+         winner.device().name() == device.name();
+}
+
+Status CheckKind(const v1::Winner& winner, const v1::Device& device) {
+  if (!winner.plan().needs().same_device() || IsOfKind(winner, device)) return OkStatus();
+  return Unmet("its blocks wait on each other, so it runs only on {} with {} multiprocessors",
+               winner.device().name(), winner.device().multiprocessors());
+}
+
+Status CheckUsable(const v1::Winner& winner, const v1::Device& device, const v1::Problem& problem) {
+  GT_RETURN_IF_ERROR(CheckKind(winner, device));
+  return CheckNeeds(winner.plan().needs(), device, problem);
+}
+
+v1::LookupResponse Answer(v1::Winner winner, const v1::Device& device, int64_t rows) {
+  v1::LookupResponse response;
+  response.set_cached(true);
+  if (!IsOfKind(winner, device)) {
+    response.set_match(v1::MATCH_OTHER_DEVICE);
+  } else {
+    response.set_match(RowsOf(winner.problem()) == rows ? v1::MATCH_EXACT : v1::MATCH_ROW_RANGE);
+  }
+  *response.mutable_winner() = std::move(winner);
+  return response;
+}
+
+void SortClosestFirst(std::vector<v1::Winner>& winners, const v1::Device& device, int64_t rows) {
+  // Of two row counts that are as near, the larger has tiles that cover this one.
+  std::ranges::stable_sort(winners, {}, [&](const v1::Winner& winner) {
+    return std::tuple(!IsOfKind(winner, device), std::abs(RowsOf(winner.problem()) - rows),
+                      std::abs(winner.device().multiprocessors() - device.multiprocessors()),
+                      -RowsOf(winner.problem()));
+  });
+}
+
+}  // namespace
+
+StatusOr<v1::LookupResponse> LookUp(Store& store, const v1::Device& device,
+                                    const v1::Problem& problem, const v1::Scope& scope) {
+  const Key key = Key::Of(device, problem, scope);
+  // The usual case, which need not read the rest of the range.
+  GT_ASSIGN_OR_RETURN(std::optional<v1::Winner> exact, store.FindWinner(key));
+  if (exact.has_value() && CheckUsable(*exact, device, problem).ok()) {
+    return Answer(*std::move(exact), device, key.rows);
+  }
+
+  GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners,
+                      store.WinnersOf(key.series, RowRange::Of(key.rows)));
+  SortClosestFirst(winners, device, key.rows);
+  std::string reason;
+  for (v1::Winner& winner : winners) {
+    const Status usable = CheckUsable(winner, device, problem);
+    if (usable.ok()) return Answer(std::move(winner), device, key.rows);
+    if (reason.empty()) {
+      reason = fmt::format("the one for {} does not serve: {}",
+                           fmt::join(winner.problem().shape(), "x"), MessageOf(usable));
+    }
+  }
+  return Error(StatusCode::kNotFound, "no winner for {} on {}: {}", Describe(problem),
+               device.name(), reason.empty() ? "it has not been tuned" : reason);
+}
+
+StatusOr<std::vector<v1::Winner>> LookUpSeries(Store& store, const v1::Device& device,
+                                               const v1::Problem& problem, const v1::Scope& scope) {
+  GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners,
+                      store.WinnersOf(SeriesKey(device.arch(), problem, scope)));
+  std::erase_if(winners, [&](const v1::Winner& winner) {
+    return !CheckKind(winner, device).ok() || !CheckNeeds(winner.plan().needs(), device).ok();
+  });
+  std::ranges::stable_partition(winners,
+                                [&](const v1::Winner& winner) { return IsOfKind(winner, device); });
+  return winners;
+}
+
+}  // namespace gemmtune
