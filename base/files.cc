@@ -25,6 +25,22 @@ Path OwnImage() {
   return std::filesystem::canonical(is_program ? "/proc/self/exe" : image->l_name, ignored);
 }
 
+Status WriteInPlace(const Path& path, std::string_view bytes) {
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  return file.valid() ? WriteAll(file, bytes) : Unmet("{}", ErrnoText(errno));
+}
+
+Status Replace(const Path& path, std::string_view bytes) {
+  const std::string draft = fmt::format("{}.{}.tmp", path.string(), gettid());
+  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  Status status = file.valid() ? WriteAll(file, bytes) : Unmet("{}", ErrnoText(errno));
+  if (status.ok() && (fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0)) {
+    status = Unmet("{}", ErrnoText(errno));
+  }
+  if (!status.ok()) unlink(draft.c_str());
+  return status;
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -73,14 +89,11 @@ StatusOr<std::string> ReadFile(const Path& path) {
 }
 
 Status WriteFile(const Path& path, std::string_view bytes) {
-  const std::string draft = fmt::format("{}.{}.tmp", path.string(), gettid());
-  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  Status status = file.valid() ? WriteAll(file, bytes) : Unmet("{}", ErrnoText(errno));
-  if (status.ok() && (fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0)) {
-    status = Unmet("{}", ErrnoText(errno));
-  }
-  if (!status.ok()) unlink(draft.c_str());
-  return Annotate(status, "cannot write " + Quoted(path.string()));
+  std::error_code missing;
+  const bool is_stream = std::filesystem::is_other(path, missing);
+  const Path resolved = std::filesystem::canonical(path, missing);
+  return Annotate(is_stream ? WriteInPlace(path, bytes) : Replace(missing ? path : resolved, bytes),
+                  "cannot write " + Quoted(path.string()));
 }
 
 std::string Environment(const char* name) {

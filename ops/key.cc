@@ -21,6 +21,10 @@ bool IsParameterName(const std::string& name) {
 }  // namespace
 
 StatusOr<v1::Scope> Normalize(const v1::Scope& scope) {
+  // Dropping a field would answer for a wider scope than was asked for.
+  if (!v1::Scope::GetReflection()->GetUnknownFields(scope).empty()) {
+    return BadInput("the scope has a field that this release does not know");
+  }
   std::map<std::string, std::set<int>> allowed;
   for (const v1::Restriction& restriction : scope.restrictions()) {
     if (!IsParameterName(restriction.name())) {
