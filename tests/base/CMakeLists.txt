@@ -1,0 +1,1 @@
+gemmtune_test(base SOURCES base_test.cc DEPS gemmtune_base)

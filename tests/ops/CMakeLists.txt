@@ -1,0 +1,1 @@
+gemmtune_test(ops SOURCES ops_test.cc DEPS gemmtune_ops)
