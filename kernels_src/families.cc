@@ -1,10 +1,14 @@
 // The one list that a new family is added to.
+#include "kernels_src/cpu/families.h"
 #include "kernels_src/family.h"
 
 namespace gemmtune {
 
 const Families& BuiltInFamilies() {
-  static const Families families = {};
+  static const Families families = {
+      &CpuPackedFamily(),
+      &CpuDotFamily(),
+  };
   return families;
 }
 
