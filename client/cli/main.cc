@@ -1,0 +1,45 @@
+// The `gemmtune` command. See docs/cli.md.
+
+#include <cerrno>
+#include <cstdio>
+
+#include "base/text.h"
+#include "client/cli/commands.h"
+#include "client/cli/json.h"
+#include "client/cli/options.h"
+
+namespace gemmtune {
+namespace {
+
+enum ExitCode { kDone = 0, kFailed = 1, kBadInput = 2, kNothingFound = 3 };
+
+ExitCode ExitCodeOf(const Status& status, std::optional<Command> command) {
+  if (status.ok()) return kDone;
+  // Operands that are too large for the device are as much the caller's doing as a malformed shape.
+  if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)) return kBadInput;
+  return absl::IsNotFound(status) && command == Command::kLookup ? kNothingFound : kFailed;
+}
+
+Status Print(const std::string& output) {
+  if (std::fputs(output.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return OkStatus();
+  return Unmet("cannot write the output: {}", ErrnoText(errno));
+}
+
+ExitCode Main(int argc, char** argv) {
+  const StatusOr<Options> parsed = ParseOptions(argc, argv);
+  const Options options = parsed.value_or(Options());
+  std::string output;
+  Status status =
+      options.command.has_value() ? Run(*options.command, options, output) : parsed.status();
+  if (options.json && output.empty()) output = ErrorJson(status);
+  status.Update(Print(output));
+  if (!status.ok()) {
+    std::fprintf(stderr, "gemmtune: %s\n", Printable(MessageOf(status), std::string::npos).c_str());
+  }
+  return ExitCodeOf(status, options.command);
+}
+
+}  // namespace
+}  // namespace gemmtune
+
+int main(int argc, char** argv) { return gemmtune::Main(argc, argv); }

@@ -1,0 +1,183 @@
+#include "client/cli/options.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+
+namespace gemmtune {
+namespace {
+
+struct ProblemFlag {
+  const char* field;
+  const char* value;  // Null for a flag that takes none.
+  const char* help;
+};
+
+constexpr ProblemFlag kProblemFlags[] = {
+    {"op", "NAME", "The operation; gemm by default"},
+    {"shape", "MxNxK", "Its extents"},
+    {"dtype", "TYPE", "The inputs' type; bf16 by default for gemm"},
+    {"out_dtype", "TYPE", "The result's type"},
+    {"layout", "nt|nn|tn|tt", "Whether A and B are transposed; nt by default"},
+    {"batch", "B", "The number of independent products"},
+    {"bias", nullptr, "Add a bias"},
+    {"precise", nullptr, "FP8: add partial sums into fp32"},
+    {"groups", "G", "The experts of a grouped product"},
+    {"no_zero_output", nullptr, "Leave the rows past a group's count untouched"},
+    {"align", "A,B,OUT", "The bytes that divide each operand's address and pitch"},
+    {"constant_weights", nullptr, "No work in flight writes the weights"},
+};
+
+// "out_dtype" is "--out-dtype", and "--out_dtype" too.
+std::string Spellings(const std::string& name) {
+  std::string dashed = name;
+  std::ranges::replace(dashed, '_', '-');
+  return dashed == name ? "--" + name : fmt::format("--{},--{}", dashed, name);
+}
+
+std::string CheckNotEmpty(const std::string& text) { return text.empty() ? "it is empty" : ""; }
+
+std::string CheckSeconds(const std::string& text) {
+  constexpr double kMostSeconds = 1e7;
+  char* end = nullptr;
+  const double seconds = std::strtod(text.c_str(), &end);
+  if (*end == '\0' && seconds > 0 && seconds <= kMostSeconds) return "";
+  return fmt::format("{} is not a number of seconds above 0 and up to {}", Quoted(text),
+                     kMostSeconds);
+}
+
+// An empty value, as from a shell variable that is not set, must not pass for a flag left out.
+CLI::Option* AddText(CLI::App& app, const std::string& name, std::string& text,
+                     const std::string& value, const std::string& help) {
+  return app.add_option(name, text, help)->type_name(value)->check(CheckNotEmpty);
+}
+
+void AddStoreFlag(CLI::App& app, Options& options) {
+  AddText(app, "--db", options.db, "PATH", "The store; by default under $XDG_CACHE_HOME/gemmtune");
+}
+
+void AddCommonFlags(CLI::App& app, Options& options) {
+  AddText(app, "--server", options.server, "HOST:PORT", "Use this server, and not a private one");
+  AddStoreFlag(app, options);
+  app.add_flag("--json", options.json, "Print one JSON document");
+}
+
+void AddProblemFlags(CLI::App& app, Options& options) {
+  for (const ProblemFlag& flag : kProblemFlags) {
+    const auto keep = [&options, &flag](const CLI::results_t& texts) {
+      options.problem[flag.field] = texts.back();
+      return true;
+    };
+    CLI::Option* const option =
+        flag.value == nullptr
+            ? app.add_flag(Spellings(flag.field))->each([=](const std::string& text) {
+                keep({text});
+              })
+            : app.add_option(Spellings(flag.field), keep)->type_name(flag.value);
+    option->description(flag.help)->group("Problem");
+  }
+  app.get_option("--shape")->required();
+}
+
+void AddScopeFlags(CLI::App& app, Options& options) {
+  CLI::App& group = *app.add_option_group("Candidates");
+  group.add_option("--set", options.restrictions, "Only candidates with these values; repeatable")
+      ->type_name("NAME=V1,V2");
+  group.add_flag(Spellings("use_persistent"), options.use_persistent, "--set persistent=1");
+  group.add_flag(Spellings("no_use_persistent"), options.no_use_persistent, "--set persistent=0");
+  group.add_flag(Spellings("no_use_tma"), options.no_use_tma, "--set tma=0");
+  group.add_flag(Spellings("no_library"), options.no_library, "The vendor's library cannot win");
+}
+
+void AddDeviceFlag(CLI::App& app, Options& options) {
+  AddText(app, "--device", options.device, "cpu|cuda:N", "By default the first GPU, else the CPU");
+}
+
+void AddEffortFlags(CLI::App& app, Options& options) {
+  app.add_flag("--exhaustive", options.exhaustive, "Time every candidate");
+  app.add_flag("--force", options.force, "Tune even if a winner is stored");
+  app.add_option("--budget", options.budget_seconds, "Stop after this long, with the best so far")
+      ->type_name("SECONDS")
+      ->check(CheckSeconds);
+  app.add_option(Spellings("trial_timeout"), options.trial_timeout_seconds,
+                 "The time that one launch may take")
+      ->type_name("SECONDS")
+      ->check(CheckSeconds);
+}
+
+void AddServerFlag(CLI::App& app, Options& options, const std::string& name,
+                   const std::string& value, const std::string& help) {
+  const auto pass_on = [&options, name](const std::string& text) {
+    options.server_arguments.insert(options.server_arguments.end(), {name, text});
+  };
+  app.add_option_function<std::string>(name, pass_on, help)->type_name(value)->check(CheckNotEmpty);
+}
+
+void AddCommands(CLI::App& app, Options& options) {
+  const auto add = [&](Command command, const char* name, const char* help) -> CLI::App& {
+    CLI::App& added = *app.add_subcommand(name, help);
+    added.callback([&options, command] { options.command = command; });
+    command == Command::kServe ? AddStoreFlag(added, options) : AddCommonFlags(added, options);
+    return added;
+  };
+
+  add(Command::kDevices, "devices", "List the devices and compilers");
+
+  CLI::App& tune = add(Command::kTune, "tune", "Find the fastest kernel, or print the stored one");
+  CLI::App& lookup = add(Command::kLookup, "lookup", "Print the stored winner; never tunes");
+  CLI::App& compile = add(Command::kCompile, "compile", "Compile the candidates; needs no device");
+  for (CLI::App* command : {&tune, &lookup, &compile}) {
+    AddProblemFlags(*command, options);
+    AddScopeFlags(*command, options);
+  }
+  AddDeviceFlag(tune, options);
+  AddEffortFlags(tune, options);
+  AddDeviceFlag(lookup, options);
+  AddText(compile, "--arch", options.arch, "ARCH", "sm_90, or cpu")->required();
+  AddText(compile, "--output", options.output, "DIR", "Keep each binary and plan there");
+
+  CLI::App& serve = add(Command::kServe, "serve", "Run the server");
+  AddServerFlag(serve, options, "--listen", "HOST:PORT",
+                "By default on loopback; port 0 picks a free one");
+  AddServerFlag(serve, options, "--compilers", "N", "How many may run at once");
+
+  CLI::App& list = add(Command::kList, "list", "List the stored winners");
+  CLI::Option* const misses =
+      list.add_flag("--misses", options.misses, "Print what lacks a winner, as a shape file");
+  list.add_flag("--all", options.all_misses, "Include the misses that have a winner by now")
+      ->needs(misses);
+
+  CLI::App& save = add(Command::kExport, "export", "Write the winners and binaries to a snapshot");
+  CLI::App& merge = add(Command::kImport, "import", "Merge a snapshot into the store");
+  for (CLI::App* command : {&save, &merge}) {
+    AddText(*command, "file", options.file, "FILE", "The snapshot")->required();
+  }
+}
+
+}  // namespace
+
+StatusOr<Options> ParseOptions(int argc, char** argv) {
+  Options options;
+  CLI::App app("Finds, stores and serves the fastest GEMM kernel for a problem.", "gemmtune");
+  app.set_version_flag("--version", "gemmtune " GEMMTUNE_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(42);
+  AddCommonFlags(app, options);
+  AddCommands(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& answer) {
+    app.exit(answer);
+    return Options();
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    return BadInput("{}; see `gemmtune {}--help`", Printable(error.what(), 500),
+                    chosen.empty() ? "" : chosen.front()->get_name() + " ");
+  }
+  if (!options.command.has_value()) return BadInput("a command is required\n\n{}", app.help());
+  return options;
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,50 @@
+// The command line as it was typed.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+
+namespace gemmtune {
+
+enum class Command { kDevices, kTune, kLookup, kCompile, kServe, kList, kExport, kImport };
+
+struct Options {
+  // Nothing where --help or --version has been answered.
+  std::optional<Command> command;
+
+  std::string server;
+  std::string db;
+  bool json = false;
+
+  // By the names of Problem's fields.
+  std::map<std::string, std::string> problem;
+  std::string device;
+
+  std::vector<std::string> restrictions;
+  bool use_persistent = false;
+  bool no_use_persistent = false;
+  bool no_use_tma = false;
+  bool no_library = false;
+
+  bool exhaustive = false;
+  bool force = false;
+  double budget_seconds = 0;
+  double trial_timeout_seconds = 0;
+
+  std::string arch;
+  std::string output;
+  bool misses = false;
+  bool all_misses = false;
+  std::string file;
+
+  // What `serve` passes on.
+  std::vector<std::string> server_arguments;
+};
+
+StatusOr<Options> ParseOptions(int argc, char** argv);
+
+}  // namespace gemmtune

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "gemmtune/v1/tuner.pb.h"
+
+namespace gemmtune {
+
+// A line on standard error that is redrawn in place, and erased when this goes. Where that is no
+// terminal, it shows nothing.
+class ProgressBar {
+ public:
+  ProgressBar();
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
+
+  void Show(const v1::Progress& progress);
+
+ private:
+  bool on_terminal_;
+  bool drawn_ = false;
+};
+
+}  // namespace gemmtune

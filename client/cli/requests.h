@@ -1,0 +1,14 @@
+// From flags to requests. Whatever can be checked without a server is checked here.
+#pragma once
+
+#include "base/status.h"
+#include "client/cli/options.h"
+#include "gemmtune/v1/tuner.pb.h"
+
+namespace gemmtune {
+
+StatusOr<v1::TuneRequest> TuneRequestOf(const Options& options);
+StatusOr<v1::LookupRequest> LookupRequestOf(const Options& options);
+StatusOr<v1::CompileRequest> CompileRequestOf(const Options& options);
+
+}  // namespace gemmtune

@@ -1,0 +1,204 @@
+#include "client/cli/tables.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "ops/names.h"
+#include "ops/operation.h"
+#include "ops/problem.h"
+#include "ops/problem_text.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr size_t kCandidatesShown = 5;
+
+using Row = std::vector<std::string>;
+using Trials = google::protobuf::RepeatedPtrField<v1::Trial>;
+
+// Text from a store or a server must not reach a terminal as control codes.
+std::string OneLine(std::string_view text) {
+  return Printable(text.substr(0, text.find('\n')), 300);
+}
+
+std::string Table(const std::vector<Row>& rows) {
+  std::vector<size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], OneLine(row[i]).size());
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i)
+      text += fmt::format("{:<{}}  ", OneLine(row[i]), widths[i]);
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text;
+}
+
+// Of a Trial or a Winner.
+template <typename Candidate>
+std::string KernelOf(const Candidate& candidate) {
+  return fmt::format("{} {}", candidate.family(), fmt::join(SettingsOf(candidate.config()), " "));
+}
+
+std::string SpeedUp(double baseline_us, double time_us) {
+  return baseline_us > 0 && time_us > 0 ? fmt::format("{:.2f}x", baseline_us / time_us) : "-";
+}
+
+std::string ProblemOf(const v1::Winner& winner) {
+  std::string text = Describe(winner.problem());
+  for (const v1::Restriction& restriction : winner.scope().restrictions()) {
+    text += fmt::format(" --set {}={}", restriction.name(), fmt::join(restriction.values(), ","));
+  }
+  return winner.scope().no_library() ? text + " --no-library" : text;
+}
+
+std::string HeadingOf(const v1::Winner& winner, std::string_view outcome) {
+  return OneLine(fmt::format("{} on {} ({}): {}", ProblemOf(winner), winner.device().id(),
+                             winner.device().name(), outcome)) +
+         "\n";
+}
+
+struct Mark {
+  bool (v1::Winner::*applies)() const;
+  const char* name;
+  const char* meaning;
+};
+
+constexpr Mark kMarks[] = {
+    {&v1::Winner::stale, "stale", "the kernels or the compiler have changed; `tune` replaces it"},
+    {&v1::Winner::noisy, "noisy", "its times varied, or the device was busy; --force replaces it"},
+    {&v1::Winner::partial, "partial", "the budget ran out before the search was done"},
+};
+
+std::string NotesOn(const v1::Winner& winner) {
+  std::string text;
+  for (const Mark& mark : kMarks) {
+    if ((winner.*mark.applies)()) text += fmt::format("{}: {}\n", mark.name, mark.meaning);
+  }
+  return text;
+}
+
+// The winner, then the fastest of the others.
+std::string Ranking(const v1::Winner& winner, const Trials& trials) {
+  const Work work = OperationOf(winner.problem()).Cost(winner.problem());
+  std::vector<Row> rows = {{"", "time", "TFLOP/s", "TB/s", "vs default", "vs library", "kernel"}};
+  const auto add = [&](const char* mark, const auto& candidate) {
+    const double time_us = candidate.time_us();
+    rows.push_back({mark, FormatMicros(time_us), fmt::format("{:.3g}", work.flops / time_us / 1e6),
+                    fmt::format("{:.3g}", work.bytes / time_us / 1e6),
+                    SpeedUp(winner.default_time_us(), time_us),
+                    SpeedUp(winner.library_time_us(), time_us), KernelOf(candidate)});
+  };
+  add("*", winner);
+  std::vector<const v1::Trial*> others;
+  for (const v1::Trial& trial : trials) {
+    if (trial.status() == v1::TRIAL_STATUS_TIMED && KernelOf(trial) != KernelOf(winner)) {
+      others.push_back(&trial);
+    }
+  }
+  std::ranges::stable_sort(others, {}, &v1::Trial::time_us);
+  others.resize(std::min(others.size(), kCandidatesShown - 1));
+  for (const v1::Trial* trial : others) add("", *trial);
+  return Table(rows);
+}
+
+// How many candidates ended in each way, with the first one's reason.
+std::string Tally(const Trials& trials) {
+  if (trials.empty()) return "";
+  std::map<v1::TrialStatus, std::vector<const v1::Trial*>> by_status;
+  for (const v1::Trial& trial : trials) by_status[trial.status()].push_back(&trial);
+  std::vector<Row> rows;
+  for (const auto& [status, alike] : by_status) {
+    const std::string& reason = alike.front()->reason();
+    rows.push_back({fmt::format("{:>4}", alike.size()), NameOf(status),
+                    alike.size() > 1 && !reason.empty() ? "such as: " + reason : reason});
+  }
+  return CountOf(trials.size(), "candidate", "candidates") + ":\n" + Table(rows);
+}
+
+std::string MatchOf(const v1::LookupResponse& response) {
+  switch (response.match()) {
+    case v1::MATCH_EXACT:
+      return "cached, an exact match";
+    case v1::MATCH_ROW_RANGE:
+      return "cached, the nearest in the row range";
+    case v1::MATCH_OTHER_DEVICE:
+      return "cached, from another device of the architecture";
+    default:
+      return "cached";
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> SettingsOf(const google::protobuf::Map<std::string, int32_t>& config) {
+  std::vector<std::string> settings;
+  for (const auto& [name, value] : config) settings.push_back(fmt::format("{}={}", name, value));
+  std::ranges::sort(settings);
+  return settings;
+}
+
+std::string CountOf(int64_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+std::string ToText(const v1::ListDevicesResponse& response) {
+  std::vector<Row> devices = {{"device", "name", "arch", "multiprocessors", "memory"}};
+  for (const v1::Device& device : response.devices()) {
+    devices.push_back({device.id(), device.name(), device.arch(),
+                       std::to_string(device.multiprocessors()),
+                       FormatBytes(static_cast<double>(device.memory_bytes()))});
+  }
+  std::vector<Row> backends;
+  for (const v1::BackendState& state : response.backends()) {
+    const bool compiles = state.compiler_error().empty();
+    backends.push_back({NameOf(state.backend()), compiles ? "compiler:" : "no compiler:",
+                        compiles ? state.compiler() : state.compiler_error()});
+    if (!state.device_error().empty())
+      backends.push_back({"", "unavailable:", state.device_error()});
+  }
+  return Table(devices) + "\n" + Table(backends);
+}
+
+std::string ToText(const v1::TuneResult& result) {
+  const v1::Winner& winner = result.winner();
+  const std::string outcome =
+      result.cached() ? "cached" : fmt::format("tuned in {:.2f} s", winner.tuning_seconds());
+  return HeadingOf(winner, outcome) + Ranking(winner, result.trials()) + NotesOn(winner) +
+         Tally(result.trials());
+}
+
+std::string ToText(const v1::LookupResponse& response) {
+  const v1::Winner& winner = response.winner();
+  return HeadingOf(winner, MatchOf(response)) + Ranking(winner, {}) + NotesOn(winner);
+}
+
+std::string ToText(const v1::CompileResult& result) {
+  return Tally(result.trials()) + (result.cached() ? "every binary was cached\n" : "");
+}
+
+std::string ToText(const v1::ListWinnersResponse& response) {
+  if (response.winners().empty()) return "the store has no winners\n";
+  std::vector<Row> rows = {{"problem", "device", "time", "vs library", "marks", "kernel"}};
+  for (const v1::Winner& winner : response.winners()) {
+    Row marks;
+    for (const Mark& mark : kMarks) {
+      if ((winner.*mark.applies)()) marks.emplace_back(mark.name);
+    }
+    rows.push_back({ProblemOf(winner), winner.device().name(), FormatMicros(winner.time_us()),
+                    SpeedUp(winner.library_time_us(), winner.time_us()),
+                    marks.empty() ? "-" : fmt::to_string(fmt::join(marks, ",")), KernelOf(winner)});
+  }
+  return Table(rows);
+}
+
+std::string ToText(const v1::ImportResponse& response) {
+  return fmt::format("imported {}; skipped {} for which the stored one is as good\n",
+                     CountOf(response.imported(), "winner", "winners"), response.skipped());
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,71 @@
+// What the client and the server agree on, beyond tuner.proto.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+#include "base/status.h"
+#include "gemmtune/v1/snapshot.pb.h"
+
+namespace gemmtune {
+
+// How often a client with a call in flight checks that the server is still there.
+constexpr std::chrono::milliseconds kKeepAliveInterval = std::chrono::seconds(10);
+
+// INVALID_ARGUMENT unless it is "HOST:PORT", with an IPv6 host in brackets, or "unix:PATH".
+Status CheckAddress(std::string_view address);
+
+// Whether a store is named by a URL, and not by a path.
+inline bool IsUrl(std::string_view db) { return db.find("://") != std::string_view::npos; }
+
+// A private server's socket, in a directory of its own. Its address goes through an open
+// descriptor, since the directory's name may be too long for a socket's, or not fit in a URI.
+class PrivateSocket {
+ public:
+  static StatusOr<PrivateSocket> In(const Path& directory);
+
+  // It holds in this process, while this lives.
+  std::string address() const;
+
+  // Removes the socket, and then the directory if that leaves it empty.
+  void Remove() const;
+
+ private:
+  PrivateSocket(Path directory, Descriptor open)
+      : directory_(std::move(directory)), open_(std::move(open)) {}
+
+  Path directory_;
+  Descriptor open_;
+};
+
+// The one message that a private server sends its parent: that it is serving, or why it is not.
+std::string EncodeStartUp(const Status& status);
+Status DecodeStartUp(std::string_view message);
+
+// Gathers a snapshot's parts into pieces that each fit a gRPC message, and sends them.
+class PieceWriter {
+ public:
+  using Send = std::function<Status(const v1::Snapshot&)>;
+
+  explicit PieceWriter(Send send) : send_(std::move(send)) {}
+
+  Status Add(v1::Winner winner);
+  Status Add(v1::Binary binary);
+  // Sends what is left.
+  Status Flush();
+
+  // Sends a whole snapshot.
+  Status WriteAll(const v1::Snapshot& snapshot);
+
+ private:
+  Status MakeRoom(size_t bytes);
+
+  Send send_;
+  v1::Snapshot piece_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace gemmtune

@@ -1,0 +1,175 @@
+#include "server/service/catalog.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "base/text.h"
+#include "client/snapshot/snapshot.h"
+#include "ops/problem.h"
+#include "server/tuning/lookup.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr int kLargestPage = 1000;
+constexpr int kMostMissesInReport = 10'000;
+// Far from any overflow, however often it is added.
+constexpr int64_t kLargestMissCount = int64_t{1} << 40;
+
+struct Question {
+  v1::Problem problem;
+  v1::Scope scope;
+  v1::Device device;
+};
+
+StatusOr<Question> QuestionOf(const v1::LookupRequest& request, const Tuner& tuner) {
+  Question question;
+  GT_ASSIGN_OR_RETURN(question.problem, Normalize(request.problem()));
+  GT_ASSIGN_OR_RETURN(question.scope, Normalize(request.scope()));
+  GT_ASSIGN_OR_RETURN(question.device, tuner.Resolve(request.device()));
+  return question;
+}
+
+v1::Miss MissOf(Question question) {
+  v1::Miss miss;
+  *miss.mutable_problem() = std::move(question.problem);
+  *miss.mutable_scope() = std::move(question.scope);
+  *miss.mutable_device() = std::move(question.device);
+  miss.set_count(1);
+  return miss;
+}
+
+StatusOr<v1::Miss> NormalizeMiss(v1::Miss miss) {
+  GT_ASSIGN_OR_RETURN(*miss.mutable_problem(), Normalize(miss.problem()));
+  GT_ASSIGN_OR_RETURN(*miss.mutable_scope(), Normalize(miss.scope()));
+  if (miss.device().arch().empty()) return BadInput("it has no device");
+  if (miss.count() < 1 || miss.count() > kLargestMissCount) {
+    return BadInput("its count is {}, but must be from 1 to {}", miss.count(), kLargestMissCount);
+  }
+  return miss;
+}
+
+// A winner in any other form would be filed where no lookup looks.
+Status CheckNormal(const v1::Winner& winner) {
+  GT_ASSIGN_OR_RETURN(const v1::Problem problem, Normalize(winner.problem()));
+  GT_ASSIGN_OR_RETURN(const v1::Scope scope, Normalize(winner.scope()));
+  if (Key::Of(winner.device(), problem, scope) == Key::Of(winner)) return OkStatus();
+  return BadInput("its problem or scope does not have every default filled in");
+}
+
+struct PageRequest {
+  int64_t after = 0;
+  int limit = kLargestPage;
+};
+
+StatusOr<PageRequest> PageOf(int size, const std::string& token) {
+  if (size < 0) return BadInput("page_size is {}, but must not be negative", size);
+  PageRequest page;
+  if (size > 0) page.limit = std::min(size, kLargestPage);
+  if (!token.empty()) page.after = ParseWholeNumber("page_token", token).value_or(-1);
+  if (page.after < 0) return BadInput("page_token is {}, which no page gave", Quoted(token));
+  return page;
+}
+
+std::string TokenOf(std::optional<int64_t> next) {
+  return next.has_value() ? std::to_string(*next) : "";
+}
+
+}  // namespace
+
+StatusOr<v1::LookupResponse> Catalog::Lookup(const v1::LookupRequest& request) {
+  GT_ASSIGN_OR_RETURN(Question question, QuestionOf(request, tuner_));
+  StatusOr<v1::LookupResponse> response =
+      LookUp(store_, question.device, question.problem, question.scope);
+  if (response.ok()) MarkIfStale(*response->mutable_winner());
+  if (absl::IsNotFound(response.status())) misses_.Add(MissOf(std::move(question)));
+  return response;
+}
+
+StatusOr<v1::LookupSeriesResponse> Catalog::LookupSeries(const v1::LookupRequest& request) {
+  GT_ASSIGN_OR_RETURN(const Question question, QuestionOf(request, tuner_));
+  GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners,
+                      LookUpSeries(store_, question.device, question.problem, question.scope));
+  v1::LookupSeriesResponse response;
+  for (v1::Winner& winner : winners) MarkIfStale(*response.add_winners() = std::move(winner));
+  return response;
+}
+
+StatusOr<v1::Binary> Catalog::GetBinary(const v1::GetBinaryRequest& request) {
+  return store_.GetBinary(request.hash());
+}
+
+StatusOr<v1::ListWinnersResponse> Catalog::ListWinners(const v1::ListWinnersRequest& request) {
+  GT_ASSIGN_OR_RETURN(const PageRequest wanted, PageOf(request.page_size(), request.page_token()));
+  GT_ASSIGN_OR_RETURN(Page<v1::Winner> page, store_.ListWinners(wanted.after, wanted.limit));
+  v1::ListWinnersResponse response;
+  for (v1::Winner& winner : page.items) MarkIfStale(*response.add_winners() = std::move(winner));
+  response.set_next_page_token(TokenOf(page.next));
+  return response;
+}
+
+StatusOr<v1::ReportMissesResponse> Catalog::ReportMisses(const v1::ReportMissesRequest& request) {
+  if (request.misses_size() > kMostMissesInReport) {
+    return BadInput("the report has {} misses; send at most {} at a time", request.misses_size(),
+                    kMostMissesInReport);
+  }
+  std::vector<v1::Miss> misses;
+  for (const v1::Miss& miss : request.misses()) {
+    StatusOr<v1::Miss> normal = NormalizeMiss(miss);
+    GT_RETURN_IF_ERROR(Annotate(normal.status(), fmt::format("miss {}", misses.size() + 1)));
+    misses.push_back(*std::move(normal));
+  }
+  GT_RETURN_IF_ERROR(store_.AddMisses(misses));
+  return v1::ReportMissesResponse();
+}
+
+StatusOr<v1::ListMissesResponse> Catalog::ListMisses(const v1::ListMissesRequest& request) {
+  GT_ASSIGN_OR_RETURN(const PageRequest wanted, PageOf(request.page_size(), request.page_token()));
+  GT_RETURN_IF_ERROR(misses_.Flush());
+  GT_ASSIGN_OR_RETURN(Page<v1::Miss> page, store_.ListMisses(wanted.after, wanted.limit));
+  v1::ListMissesResponse response;
+  for (v1::Miss& miss : page.items) {
+    if (request.include_served() ||
+        !LookUp(store_, miss.device(), miss.problem(), miss.scope()).ok()) {
+      *response.add_misses() = std::move(miss);
+    }
+  }
+  response.set_next_page_token(TokenOf(page.next));
+  return response;
+}
+
+Status Catalog::Export(const PieceWriter::Send& send) {
+  PieceWriter pieces(send);
+  absl::flat_hash_set<std::string> sent;
+  for (std::optional<int64_t> after = 0; after.has_value();) {
+    GT_ASSIGN_OR_RETURN(Page<v1::Winner> page, store_.ListWinners(*after, kLargestPage));
+    for (v1::Winner& winner : page.items) {
+      for (const std::string& hash : winner.plan().binaries()) {
+        if (!sent.insert(hash).second) continue;
+        GT_ASSIGN_OR_RETURN(v1::Binary binary, store_.GetBinary(hash));
+        GT_RETURN_IF_ERROR(pieces.Add(std::move(binary)));
+      }
+      GT_RETURN_IF_ERROR(pieces.Add(std::move(winner)));
+    }
+    after = page.next;
+  }
+  return pieces.Flush();
+}
+
+StatusOr<v1::ImportResponse> Catalog::Import(const v1::Snapshot& snapshot) {
+  GT_RETURN_IF_ERROR(CheckSnapshot(snapshot));
+  for (int i = 0; i < snapshot.winners_size(); ++i) {
+    GT_RETURN_IF_ERROR(Annotate(CheckNormal(snapshot.winners(i)),
+                                fmt::format("winner {} of the snapshot", i + 1)));
+  }
+  GT_ASSIGN_OR_RETURN(const int64_t imported, store_.Merge(snapshot));
+  v1::ImportResponse response;
+  response.set_imported(imported);
+  response.set_skipped(snapshot.winners_size() - imported);
+  return response;
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,39 @@
+// The calls that only read or write the store. tuner.proto describes each.
+#pragma once
+
+#include "base/status.h"
+#include "client/rpc/protocol.h"
+#include "db/store.h"
+#include "gemmtune/v1/tuner.pb.h"
+#include "server/service/miss_counter.h"
+#include "server/tuning/tuner.h"
+
+namespace gemmtune {
+
+// Safe to call from any thread. Requests are taken as they came over the wire, and checked here.
+class Catalog {
+ public:
+  // Both must outlive it.
+  Catalog(Store& store, const Tuner& tuner) : store_(store), tuner_(tuner), misses_(store) {}
+
+  StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request);
+  StatusOr<v1::LookupSeriesResponse> LookupSeries(const v1::LookupRequest& request);
+  StatusOr<v1::Binary> GetBinary(const v1::GetBinaryRequest& request);
+  StatusOr<v1::ListWinnersResponse> ListWinners(const v1::ListWinnersRequest& request);
+
+  StatusOr<v1::ReportMissesResponse> ReportMisses(const v1::ReportMissesRequest& request);
+  StatusOr<v1::ListMissesResponse> ListMisses(const v1::ListMissesRequest& request);
+
+  // A binary is sent ahead of the first winner that names it.
+  Status Export(const PieceWriter::Send& send);
+  StatusOr<v1::ImportResponse> Import(const v1::Snapshot& snapshot);
+
+ private:
+  void MarkIfStale(v1::Winner& winner) const { winner.set_stale(tuner_.IsStale(winner)); }
+
+  Store& store_;
+  const Tuner& tuner_;
+  MissCounter misses_;
+};
+
+}  // namespace gemmtune

@@ -1,0 +1,209 @@
+#include "server/service/server.h"
+
+#include <grpc/support/log.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
+#include <spdlog/spdlog.h>
+
+#include <thread>
+
+#include "base/text.h"
+#include "client/rpc/grpc_status.h"
+#include "client/rpc/protocol.h"
+#include "gemmtune/v1/tuner.grpc.pb.h"
+#include "grpc/health/v1/health.pb.h"
+#include "server/service/catalog.h"
+#include "server/service/sleep.h"
+
+namespace gemmtune {
+namespace {
+
+using Context = grpc::ServerContext;
+
+constexpr int kLargestRequest = 64 * kMiB;
+constexpr size_t kLargestImport = 2 * kGiB;
+constexpr auto kCancelCheckInterval = std::chrono::milliseconds(20);
+constexpr auto kTimeToFinishCalls = std::chrono::milliseconds(500);
+
+// Logs the errors that are the server's own, and not the caller's.
+grpc::Status Finish(const Status& status) {
+  if (absl::IsInternal(status) || absl::IsDataLoss(status) || absl::IsAborted(status)) {
+    spdlog::warn("a call failed: {}", Printable(MessageOf(status), 1000));
+  }
+  return ToGrpc(status);
+}
+
+template <typename Response>
+grpc::Status Reply(StatusOr<Response> result, Response* response) {
+  if (!result.ok()) return Finish(result.status());
+  *response = *std::move(result);
+  return grpc::Status::OK;
+}
+
+Status CallerGone() { return absl::CancelledError("the caller has gone"); }
+
+class Handlers final : public v1::Tuner::Service {
+ public:
+  Handlers(Store& store, Tuner& tuner) : tuner_(tuner), catalog_(store, tuner) {}
+
+  void StopSweeps() { stopping_.request_stop(); }
+
+  grpc::Status Tune(Context* context, const v1::TuneRequest* request,
+                    grpc::ServerWriter<v1::TuneResponse>* writer) override {
+    return Finish(Stream(&Tuner::Tune, *context, *request, *writer));
+  }
+
+  grpc::Status Compile(Context* context, const v1::CompileRequest* request,
+                       grpc::ServerWriter<v1::CompileResponse>* writer) override {
+    return Finish(Stream(&Tuner::Compile, *context, *request, *writer));
+  }
+
+  grpc::Status Lookup(Context*, const v1::LookupRequest* request,
+                      v1::LookupResponse* response) override {
+    return Reply(catalog_.Lookup(*request), response);
+  }
+
+  grpc::Status LookupSeries(Context*, const v1::LookupRequest* request,
+                            v1::LookupSeriesResponse* response) override {
+    return Reply(catalog_.LookupSeries(*request), response);
+  }
+
+  grpc::Status GetBinary(Context*, const v1::GetBinaryRequest* request,
+                         v1::Binary* response) override {
+    return Reply(catalog_.GetBinary(*request), response);
+  }
+
+  grpc::Status ListDevices(Context*, const v1::ListDevicesRequest*,
+                           v1::ListDevicesResponse* response) override {
+    *response = tuner_.devices();
+    return grpc::Status::OK;
+  }
+
+  grpc::Status ListWinners(Context*, const v1::ListWinnersRequest* request,
+                           v1::ListWinnersResponse* response) override {
+    return Reply(catalog_.ListWinners(*request), response);
+  }
+
+  grpc::Status ReportMisses(Context*, const v1::ReportMissesRequest* request,
+                            v1::ReportMissesResponse* response) override {
+    return Reply(catalog_.ReportMisses(*request), response);
+  }
+
+  grpc::Status ListMisses(Context*, const v1::ListMissesRequest* request,
+                          v1::ListMissesResponse* response) override {
+    return Reply(catalog_.ListMisses(*request), response);
+  }
+
+  grpc::Status Export(Context*, const v1::ExportRequest*,
+                      grpc::ServerWriter<v1::Snapshot>* writer) override {
+    return Finish(catalog_.Export([&](const v1::Snapshot& piece) {
+      return writer->Write(piece) ? OkStatus() : CallerGone();
+    }));
+  }
+
+  grpc::Status Import(Context*, grpc::ServerReader<v1::ImportRequest>* reader,
+                      v1::ImportResponse* response) override {
+    v1::Snapshot whole;
+    size_t bytes = 0;
+    for (v1::ImportRequest request; reader->Read(&request);) {
+      bytes += request.ByteSizeLong();
+      if (bytes > kLargestImport) return Finish(BadInput("the snapshot is larger than 2 GiB"));
+      whole.MergeFrom(request.piece());
+      if (request.last()) return Reply(catalog_.Import(whole), response);
+    }
+    return Finish(BadInput("the stream ended with no message that has `last` set"));
+  }
+
+ private:
+  // Runs a method of the tuner, passing on its progress and then its result.
+  template <typename Method, typename Request, typename Response>
+  Status Stream(Method method, const Context& context, const Request& request,
+                grpc::ServerWriter<Response>& writer) {
+    std::stop_source cancel;
+    const std::stop_callback on_stopping(stopping_.get_token(), [&] { cancel.request_stop(); });
+    // gRPC's blocking API has no callback for a call that is cancelled or past its deadline.
+    const std::jthread watcher([&](const std::stop_token& done) {
+      while (SleepFor(kCancelCheckInterval, done)) {
+        if (context.IsCancelled()) cancel.request_stop();
+      }
+    });
+    Response event;
+    auto result = (tuner_.*method)(request, cancel.get_token(), [&](const v1::Progress& progress) {
+      *event.mutable_progress() = progress;
+      writer.Write(event);
+    });
+    if (absl::IsCancelled(result.status()) && stopping_.stop_requested()) {
+      return absl::UnavailableError("it is shutting down");
+    }
+    GT_ASSIGN_OR_RETURN(*event.mutable_result(), std::move(result));
+    return writer.Write(event) ? OkStatus() : CallerGone();
+  }
+
+  Tuner& tuner_;
+  Catalog catalog_;
+  std::stop_source stopping_;
+};
+
+void AddHealthAndReflection() {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  // gRPC serves health checks without their descriptor, which reflection's clients ask for.
+  grpc::health::v1::HealthCheckRequest::descriptor();
+}
+
+class GrpcServer final : public Server {
+ public:
+  GrpcServer(Store& store, Tuner& tuner) : handlers_(store, tuner) {}
+
+  ~GrpcServer() override {
+    if (server_ == nullptr) return;
+    server_->GetHealthCheckService()->Shutdown();
+    handlers_.StopSweeps();
+    server_->Shutdown(std::chrono::system_clock::now() + kTimeToFinishCalls);
+  }
+
+  Status Listen(const std::string& address) {
+    grpc::ServerBuilder builder;
+    int port = 0;
+    builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+    builder.RegisterService(&handlers_);
+    builder.SetMaxReceiveMessageSize(kLargestRequest);
+    // With it, a second server on the port would silently take half of the clients.
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                               static_cast<int>(kKeepAliveInterval.count() / 2));
+    // Beyond this many idle threads, gRPC ends one after each call and starts one for the next.
+    builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 32);
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr) {
+      return Unmet("cannot listen on {}: it is already in use, or is not an address of this host",
+                   Quoted(address));
+    }
+    server_->GetHealthCheckService()->SetServingStatus(v1::Tuner::service_full_name(), true);
+    address_ = address.starts_with("unix:")
+                   ? address
+                   : fmt::format("{}:{}", address.substr(0, address.rfind(':')), port);
+    return OkStatus();
+  }
+
+  const std::string& address() const override { return address_; }
+
+ private:
+  Handlers handlers_;
+  std::unique_ptr<grpc::Server> server_;
+  std::string address_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Server>> Server::Start(Store& store, Tuner& tuner,
+                                                const std::string& address) {
+  GT_RETURN_IF_ERROR(CheckAddress(address));
+  gpr_set_log_function([](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", entry->message); });
+  AddHealthAndReflection();
+  auto server = std::make_unique<GrpcServer>(store, tuner);
+  GT_RETURN_IF_ERROR(server->Listen(address));
+  return server;
+}
+
+}  // namespace gemmtune
