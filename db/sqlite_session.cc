@@ -97,11 +97,12 @@ SqliteSession::~SqliteSession() {
 // Any query could replay another program's journal, so this reads the bytes. It does so through
 // SQLite's descriptor, as closing a second one would drop every lock that this process holds.
 Status SqliteSession::CheckHeader() const {
+  // SQLite itself would take a file of one byte for an empty one.
+  std::error_code ignored;
+  if (std::filesystem::is_empty(sqlite3_db_filename(handle_, "main"), ignored)) return OkStatus();
   sqlite3_file* file = nullptr;
   GT_RETURN_IF_ERROR(
       Check(sqlite3_file_control(handle_, "main", SQLITE_FCNTL_FILE_POINTER, &file)));
-  sqlite3_int64 size = 0;
-  if (file->pMethods->xFileSize(file, &size) == SQLITE_OK && size == 0) return OkStatus();
   FileHeader header;
   if (file->pMethods->xRead(file, header.bytes.data(), header.bytes.size(), 0) != SQLITE_OK ||
       header.application_id() != kApplicationId) {

@@ -1,0 +1,262 @@
+#include "db/store.h"
+
+#include <sqlite3.h>
+
+#include <future>
+#include <thread>
+
+#include "tests/support/matchers.h"
+#include "tests/support/programs.h"
+#include "tests/support/winners.h"
+
+namespace gemmtune {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::IsEmpty;
+using testing::SizeIs;
+
+// The file as another program sees it.
+class Outsider {
+ public:
+  explicit Outsider(const Path& path) { sqlite3_open(path.c_str(), &handle_); }
+  ~Outsider() { sqlite3_close(handle_); }
+
+  // The first cell of the last row.
+  std::string Run(const std::string& sql) {
+    std::string cell;
+    const auto keep = [](void* kept, int, char** cells, char**) {
+      *static_cast<std::string*>(kept) = cells[0];
+      return 0;
+    };
+    EXPECT_EQ(sqlite3_exec(handle_, sql.c_str(), keep, &cell, nullptr), SQLITE_OK) << sql;
+    return cell;
+  }
+
+  // As if it had crashed.
+  void LeaveLogBehind() {
+    sqlite3_db_config(handle_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  }
+
+ private:
+  sqlite3* handle_ = nullptr;
+};
+
+v1::Trial TrialOf(const std::string& reason) {
+  v1::Trial trial;
+  trial.set_status(v1::TRIAL_STATUS_INDIVISIBLE);
+  trial.set_reason(reason);
+  return trial;
+}
+
+class StoreTest : public testing::Test {
+ protected:
+  Status Save(const v1::Winner& winner, const std::vector<v1::Trial>& trials = {}) {
+    return store_->SaveSweep(winner, trials, std::vector{RecordedBinary()});
+  }
+
+  double StoredTime(const v1::Winner& like) {
+    return store_->FindWinner(Key::Of(like)).value().value().time_us();
+  }
+
+  // The hash of each file, but for the log's index, which holds no data.
+  std::map<Path, std::string> Files() const {
+    std::map<Path, std::string> files;
+    for (const auto& entry : std::filesystem::directory_iterator(path_.parent_path())) {
+      if (!entry.path().string().ends_with("-shm")) files[entry] = Sha256(ReadFile(entry).value());
+    }
+    return files;
+  }
+
+  void ExpectRefusedAndUntouched(const Path& path, const std::string& why) const {
+    const auto before = Files();
+    EXPECT_THAT(Store::Open(path).status(), IsError(StatusCode::kFailedPrecondition, why));
+    EXPECT_EQ(Files(), before);
+  }
+
+  const TemporaryDirectory directory_ = Scratch();
+  const Path path_ = directory_.path() / "not yet there?" / "store.db";
+  std::unique_ptr<Store> store_ = Store::Open(path_).value();
+  const v1::Winner winner_ = RecordOf("shape=16x64x64");
+};
+
+TEST_F(StoreTest, KeepsASweepAcrossReopening) {
+  const std::string awkward = "'); DROP TABLE winners; -- $1 \"é\"\n";
+  ASSERT_OK(Save(winner_, {TrialOf(awkward), TrialOf("")}));
+  store_ = nullptr;
+  ASSERT_OK_AND_ASSIGN(store_, Store::Open(path_));
+
+  EXPECT_EQ(store_->FindWinner(Key::Of(winner_)).value().value().DebugString(),
+            winner_.DebugString());
+  ASSERT_OK_AND_ASSIGN(const auto trials, store_->TrialsOf(Key::Of(winner_)));
+  ASSERT_THAT(trials, SizeIs(2));
+  EXPECT_EQ(trials[0].reason(), awkward);
+  EXPECT_EQ(store_->GetBinary(RecordedBinary().hash()).value().code(), RecordedBinary().code());
+  EXPECT_THAT(store_->GetBinary("00").status(), IsError(StatusCode::kNotFound, "00"));
+  EXPECT_EQ(Outsider(path_).Run("PRAGMA journal_mode"), "wal");
+  EXPECT_EQ(Outsider(path_).Run("SELECT status FROM trials"), "indivisible");
+}
+
+TEST_F(StoreTest, ReplacesASweepWholeOrNotAtAll) {
+  ASSERT_OK(Save(winner_, {TrialOf("a"), TrialOf("b")}));
+  v1::Winner second = winner_;
+  second.set_time_us(20);
+  ASSERT_OK(Save(second, {TrialOf("c")}));
+
+  v1::Winner broken = winner_;
+  broken.mutable_plan()->add_binaries("absent");
+  EXPECT_THAT(Save(broken), IsError(StatusCode::kInvalidArgument, "absent"));
+  EXPECT_EQ(StoredTime(winner_), 20);
+  EXPECT_THAT(store_->TrialsOf(Key::Of(winner_)).value(), SizeIs(1));
+}
+
+TEST_F(StoreTest, CachesBinariesAndFailures) {
+  Compilation built{.binary = RecordedBinary()};
+  built.resources.set_registers(40);
+  ASSERT_OK(store_->SaveCompilation("good", built));
+  ASSERT_OK(store_->SaveCompilation("bad", {.failure = ""}));
+
+  const Compilation good = store_->FindCompilation("good").value().value();
+  EXPECT_EQ(good.binary.DebugString(), RecordedBinary().DebugString());
+  EXPECT_EQ(good.resources.registers(), 40);
+  EXPECT_EQ(good.failure, std::nullopt);
+  EXPECT_EQ(store_->FindCompilation("bad").value().value().failure, "");
+  EXPECT_FALSE(store_->FindCompilation("other").value().has_value());
+  EXPECT_OK(store_->SaveSweep(winner_, {}));
+}
+
+TEST_F(StoreTest, PagesInTheOrderFirstStored) {
+  for (const int rows : {5, 3, 9, 1, 5})
+    ASSERT_OK(Save(RecordOf(fmt::format("shape={}x8x8", rows))));
+  std::vector<int64_t> seen;
+  int pages = 0;
+  for (std::optional<int64_t> after = 0; after.has_value(); ++pages) {
+    ASSERT_OK_AND_ASSIGN(const auto page, store_->ListWinners(*after, 2));
+    for (const v1::Winner& winner : page.items) seen.push_back(RowsOf(winner.problem()));
+    after = page.next;
+  }
+  EXPECT_THAT(seen, testing::ElementsAre(5, 3, 9, 1));
+  EXPECT_EQ(pages, 2);
+}
+
+TEST_F(StoreTest, MergesOnlyWhatSupersedes) {
+  v1::Winner stored = winner_;
+  stored.set_tuned_at_ms(100);
+  const auto merged = [&](double time_us, int64_t tuned_at_ms, const char* sources, bool noisy) {
+    EXPECT_OK(Save(stored));
+    v1::Winner incoming = winner_;
+    incoming.set_time_us(time_us);
+    incoming.set_tuned_at_ms(tuned_at_ms);
+    incoming.set_sources(sources);
+    incoming.set_noisy(noisy);
+    const bool taken = store_->Merge(SnapshotOf({incoming})).value() == 1;
+    EXPECT_EQ(StoredTime(winner_), taken ? time_us : stored.time_us());
+    return taken;
+  };
+  EXPECT_TRUE(merged(9, 50, "", false));
+  EXPECT_FALSE(merged(10, 100, "", false));
+  EXPECT_FALSE(merged(11, 200, "", false));
+  EXPECT_FALSE(merged(9, 200, "", true));
+  EXPECT_TRUE(merged(11, 200, "other", false));
+  EXPECT_FALSE(merged(9, 50, "other", false));
+  stored.set_noisy(true);
+  EXPECT_TRUE(merged(11, 50, "", false));
+}
+
+TEST_F(StoreTest, MergesAllOrNothing) {
+  v1::Winner broken = RecordOf("shape=1x8x8");
+  broken.mutable_plan()->add_binaries("absent");
+  EXPECT_THAT(store_->Merge(SnapshotOf({winner_, broken})),
+              IsError(StatusCode::kInvalidArgument, "absent"));
+  EXPECT_THAT(store_->ListWinners(0, 10).value().items, IsEmpty());
+}
+
+TEST_F(StoreTest, AddsUpMisses) {
+  v1::Miss miss;
+  *miss.mutable_problem() = winner_.problem();
+  *miss.mutable_device() = Card();
+  miss.set_count(3);
+  ASSERT_OK(store_->AddMisses(std::vector{miss, miss}));
+  ASSERT_OK(store_->AddMisses(std::vector{miss}));
+  ASSERT_OK_AND_ASSIGN(const auto page, store_->ListMisses(0, 10));
+  ASSERT_THAT(page.items, SizeIs(1));
+  EXPECT_EQ(page.items[0].count(), 9);
+  EXPECT_GT(page.items[0].last_seen_ms(), 0);
+}
+
+TEST_F(StoreTest, RefusesFilesThatAreNotOurs) {
+  const Path other = path_.parent_path() / "other";
+  for (const std::string& text : {std::string("x"), std::string(5000, 'x')}) {
+    ASSERT_OK(WriteFile(other, text));
+    ExpectRefusedAndUntouched(other, "not a gemmtune database");
+  }
+  for (const std::string mode : {"delete", "wal"}) {
+    const Path foreign = path_.parent_path() / mode;
+    {
+      Outsider outsider(foreign);
+      outsider.Run("PRAGMA journal_mode = " + mode + "; CREATE TABLE winners (name)");
+      outsider.LeaveLogBehind();
+    }
+    ExpectRefusedAndUntouched(foreign, "not a gemmtune database");
+  }
+  ExpectRefusedAndUntouched(path_.parent_path(), "not a regular file");
+}
+
+TEST_F(StoreTest, RefusesANewerSchema) {
+  store_ = nullptr;
+  Outsider(path_).Run("PRAGMA user_version = 999");
+  ExpectRefusedAndUntouched(path_, "version 999");
+}
+
+TEST_F(StoreTest, RefusesANewerSchemaThatIsStillInTheLog) {
+  store_ = nullptr;
+  {
+    Outsider newer(path_);
+    newer.Run("PRAGMA user_version = 999");
+    newer.LeaveLogBehind();
+  }
+  ExpectRefusedAndUntouched(path_, "version 999");
+}
+
+TEST_F(StoreTest, StopsWritingOnceANewerReleaseHasMigratedTheFile) {
+  Outsider(path_).Run("PRAGMA user_version = 999");
+  EXPECT_THAT(Save(winner_), IsError(StatusCode::kFailedPrecondition, "upgrade gemmtune"));
+}
+
+TEST_F(StoreTest, WritersWaitForAHeldLockAndReadersDoNot) {
+  Outsider holder(path_);
+  holder.Run("BEGIN IMMEDIATE");
+  auto saved = std::async(std::launch::async, [&] { return Save(winner_); });
+  EXPECT_EQ(saved.wait_for(200ms), std::future_status::timeout);
+  EXPECT_OK(store_->FindWinner(Key::Of(winner_)));
+  EXPECT_OK(Store::Open(path_));
+  holder.Run("COMMIT");
+  EXPECT_OK(saved.get());
+}
+
+TEST_F(StoreTest, AWaitCanBeEnded) {
+  Outsider holder(path_);
+  holder.Run("BEGIN IMMEDIATE");
+  auto saved = std::async(std::launch::async, [&] { return Save(winner_); });
+  store_->StopWaiting();
+  EXPECT_THAT(saved.get(), IsError(StatusCode::kAborted, "locked"));
+}
+
+TEST_F(StoreTest, ManyMayCreateOneFileAtOnce) {
+  constexpr int kRacers = 8;
+  for (int round = 0; round < 10; ++round) {
+    const Path fresh = directory_.path() / std::to_string(round);
+    const auto open_and_save = [&](int rows) {
+      GT_ASSIGN_OR_RETURN(const auto store, Store::Open(fresh));
+      return store->Merge(SnapshotOf({RecordOf(fmt::format("shape={}x8x8", rows))})).status();
+    };
+    std::array<std::future<Status>, kRacers> racers;
+    for (int i = 0; i < kRacers; ++i)
+      racers[i] = std::async(std::launch::async, open_and_save, i + 1);
+    for (auto& racer : racers) EXPECT_OK(racer.get());
+    EXPECT_THAT(Store::Open(fresh).value()->ListWinners(0, 100).value().items, SizeIs(kRacers));
+  }
+}
+
+}  // namespace
+}  // namespace gemmtune
