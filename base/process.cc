@@ -63,12 +63,6 @@ Exit Reap(pid_t pid) {
   return WIFSIGNALED(status) ? Exit{.signal = WTERMSIG(status)} : Exit{.code = WEXITSTATUS(status)};
 }
 
-// It leaves the process unreaped, so that its id still names its group.
-bool HasEnded(pid_t pid) {
-  siginfo_t info{};
-  return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
-}
-
 }  // namespace
 
 std::string Exit::Describe() const {
@@ -108,10 +102,17 @@ Channel Child::ChannelToParent() {
   return Channel(Descriptor(kChannelDescriptor));
 }
 
+// It leaves the process unreaped, so that its id still names its group.
+bool Child::HasEnded() const {
+  if (exit_.has_value()) return true;
+  siginfo_t info{};
+  return waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
 Exit Child::Kill(Clock::duration patience) {
   if (exit_.has_value()) return *exit_;
   const Clock::time_point deadline = Clock::now() + patience;
-  while (Clock::now() < deadline && !HasEnded(pid_)) {
+  while (Clock::now() < deadline && !HasEnded()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   kill(-pid_, SIGKILL);

@@ -48,6 +48,9 @@ class Child {
 
   const Channel& channel() const { return channel_; }
 
+  // It does not wait.
+  bool HasEnded() const;
+
   // Waits for the child to end by itself, kills it once `patience` has run out, and says how it
   // ended. Whatever it started goes with it.
   Exit Kill(Clock::duration patience = {});
