@@ -1,3 +1,4 @@
+add_subdirectory(worker)
 add_subdirectory(compile)
 add_subdirectory(measure)
 add_subdirectory(tuning)

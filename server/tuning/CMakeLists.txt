@@ -1,0 +1,4 @@
+gemmtune_library(tuning
+  SOURCES candidate.cc device_lock.cc finals.cc host.cc search.cc shared_sweeps.cc sweep.cc tuner.cc
+  DEPS gemmtune_api gemmtune_compile gemmtune_measure gemmtune_runtime)
+add_dependencies(gemmtune_tuning gemmtune-worker)

@@ -20,6 +20,8 @@ struct TunerOptions {
   Families families = BuiltInFamilies();
   // How many compilers may run at once. Zero is one for each processor.
   int compilers = 0;
+  // A compiler that takes longer over one binary is stopped.
+  double compile_timeout_seconds = 300;
   // Where the servers of a host keep the locks by which they take turns on a device.
   Path lock_directory = "/tmp";
 };

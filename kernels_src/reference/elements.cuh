@@ -1,0 +1,142 @@
+// The kernels that look at one element at a time. They know no operation.
+#pragma once
+
+#include "kernels_src/reference/portable.cuh"
+
+namespace reference {
+
+struct alignas(16) Words {
+  u64 low;
+  u64 high;
+};
+
+// A hash of a value and its position, in which each bit depends on every bit of both.
+DEVICE_FUNCTION u64 Hash(u64 value, u64 position) {
+  u64 bits = value + (position + 1) * 0x9E3779B97F4A7C15;
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+  return bits ^ bits >> 31;
+}
+
+// Calls visit(row's address, column, index) once for each element. Warps take runs of a row.
+template <typename Visit>
+DEVICE_FUNCTION void ForEachElement(const Tensor& tensor, Place place, Visit visit) {
+  constexpr int kRun = kOnGpu ? 256 : 4096;
+  constexpr int kWarps = kThreads / kWarpSize;
+  const i64 runs_in_row = Pieces(tensor.cols, kRun);
+  const i64 runs = tensor.batches * tensor.rows * runs_in_row;
+  for (i64 run = place.block * kWarps + place.thread / kWarpSize; run < runs;
+       run += place.blocks * kWarps) {
+    const i64 line = run / runs_in_row;
+    const i64 start = run % runs_in_row * kRun;
+    const i64 end = start + kRun < tensor.cols ? start + kRun : tensor.cols;
+    char* const row = RowOf(tensor, line / tensor.rows, line % tensor.rows);
+    for (i64 col = start + place.thread % kWarpSize; col < end; col += kWarpSize) {
+      visit(row, col, line * tensor.cols + col);
+    }
+  }
+}
+
+// Widened with its sign, so that poison is kPoisonedBits in every type.
+DEVICE_FUNCTION i32 LoadBits(i64 type, const char* row, i64 col) {
+  if (type == kF32) return reinterpret_cast<const i32*>(row)[col];
+  if (type == kE4m3) return static_cast<signed char>(row[col]);
+  return reinterpret_cast<const i16*>(row)[col];
+}
+
+constexpr i32 kPoisonedBits = -1;
+
+DEVICE_FUNCTION void StoreBits(i64 type, char* row, i64 col, i32 bits) {
+  if (type == kF32) {
+    reinterpret_cast<i32*>(row)[col] = bits;
+  } else if (type == kE4m3) {
+    row[col] = static_cast<char>(bits);
+  } else {
+    reinterpret_cast<u16*>(row)[col] = static_cast<u16>(bits);
+  }
+}
+
+DEVICE_FUNCTION u32 Encode(i64 type, float value) {
+  if (type == kBf16) return Number<kBf16>::FromFloat(value);
+  if (type == kF32) return BitsOfFloat(value);
+  return type == kF16 ? Number<kF16>::FromFloat(value) : Number<kE4m3>::FromFloat(value);
+}
+
+// From -1 to 1, by the lowest 16 bits.
+DEVICE_FUNCTION float Uniform(u64 bits) { return (static_cast<i16>(bits) + 0.5F) * 0x1p-15F; }
+
+// Four uniform numbers add up to a bell of variance 4/3.
+DEVICE_FUNCTION float Normal(u64 bits) {
+  constexpr float kToUnitVariance = 0.8660254F;
+  return (Uniform(bits) + Uniform(bits >> 16) + Uniform(bits >> 32) + Uniform(bits >> 48)) *
+         kToUnitVariance;
+}
+
+DEVICE_FUNCTION void Fill(const FillParameters& p, Place place) {
+  const i64 type = p.target.type;
+  ForEachElement(p.target, place, [&](char* row, i64 col, i64 index) {
+    if (p.distribution == Distribution::kPoisoned) return StoreBits(type, row, col, kPoisonedBits);
+    const u64 random = Hash(p.seed, index);
+    const float x = p.distribution == Distribution::kNormal ? Normal(random) : Uniform(random);
+    StoreBits(type, row, col, Encode(type, p.centre + p.width * x));
+  });
+}
+
+DEVICE_FUNCTION void Digest(const DigestParameters& p, Place place) {
+  const Tensor words{p.region.data, 0, 0, 1, 1, p.region.bytes / 16, 0};
+  u64 digest = 0;
+  ForEachElement(words, place, [&](char* row, i64 col, i64 index) {
+    const Words pair = reinterpret_cast<const Words*>(row)[col];
+    digest ^= Hash(pair.low, 2 * index) ^ Hash(pair.high, 2 * index + 1);
+  });
+  XorInto(*p.digest, digest);
+}
+
+DEVICE_FUNCTION float Magnitude(float value) {
+  return FloatOfBits(BitsOfFloat(value) & ~kFloatSign);
+}
+
+DEVICE_FUNCTION bool IsMark(float want, u32 mark) { return BitsOfFloat(want) == mark * 0x01010101; }
+
+// As a fraction of the tolerance. It is never a NaN.
+DEVICE_FUNCTION float ErrorOf(const CompareParameters& p, i32 bits, float got, float want) {
+  const float infinite = FloatOfBits(kFloatInfinity);
+  if (IsMark(want, kMustStayPoisoned)) return bits == kPoisonedBits ? 0 : infinite;
+  if (IsMark(want, kMustBeZero)) return got == 0 ? 0 : infinite;
+  const float error = Magnitude(got - want) / (p.relative * Magnitude(want) + p.absolute);
+  return error < infinite ? error : infinite;
+}
+
+DEVICE_FUNCTION void Compare(const CompareParameters& p, Place place) {
+  Comparison own{};
+  float worst = 0;
+  ForEachElement(p.got, place, [&](char* row, i64 col, i64 index) {
+    const i32 bits = LoadBits(p.got.type, row, col);
+    const float error = ErrorOf(p, bits, Load(p.got.type, row, col), p.want[index]);
+    own.digest ^= Hash(bits, index);
+    if (error > worst) worst = error;
+    if (error <= 1) return;
+    if (own.wrong++ == 0) own.first_inverted = ~index;
+    own.unwritten += bits == kPoisonedBits;
+    own.trampled += IsMark(p.want[index], kMustStayPoisoned);
+  });
+  AddInto(p.result->wrong, own.wrong);
+  AddInto(p.result->unwritten, own.unwritten);
+  AddInto(p.result->trampled, own.trampled);
+  MaxInto(p.result->first_inverted, own.first_inverted);
+  MaxInto(p.result->worst, BitsOfFloat(worst));
+  XorInto(p.result->digest, own.digest);
+}
+
+DEVICE_FUNCTION void Invert(const InvertParameters& p, Place place) {
+  LetDependentsRunFor(p.delay_nanos);
+  for (const Region& region : p.regions) {
+    auto* const words = reinterpret_cast<Words*>(region.data);
+    for (i64 i = place.thread; i < region.bytes / 16; i += place.threads) {
+      const Words pair = words[i];
+      words[i] = {~pair.low, ~pair.high};
+    }
+  }
+}
+
+}  // namespace reference

@@ -1,0 +1,142 @@
+// The reference for products: a block widens a slab of either operand to floats, and each of its
+// threads sums patches of the result from them, in order of K.
+#pragma once
+
+#include "kernels_src/reference/portable.cuh"
+
+namespace reference {
+
+constexpr int kTile = MultiplyParameters::kTile;
+constexpr int kDepth = kOnGpu ? 16 : 64;
+constexpr int kPatchRows = kOnGpu ? 8 : 4;
+constexpr int kPatchCols = kOnGpu ? 8 : 16;
+constexpr int kPatchesAcross = kTile / kPatchCols;
+constexpr int kPatchesPerThread = kTile / kPatchRows * kPatchesAcross / kThreads;
+
+// The padding spreads a column over the banks of shared memory.
+struct alignas(64) Slab {
+  float at[kDepth][kTile + 4];
+};
+
+struct Patch {
+  float at[kPatchRows][kPatchCols];
+};
+
+// One operand's part in a tile: `lines` of the rows of A or the columns of B, from `first` on.
+struct Strip {
+  const Tensor& tensor;
+  bool k_major;
+  i64 batch;
+  i64 first;
+  i64 lines;
+};
+
+template <int kType>
+DEVICE_FUNCTION void StageAs(const Strip& strip, i64 first_k, i64 depth, int thread, Slab& slab) {
+  constexpr int kSize = sizeof(Storage<kType>);
+  const i64 line_bytes = strip.k_major ? strip.tensor.pitch : kSize;
+  const i64 k_bytes = strip.k_major ? kSize : strip.tensor.pitch;
+  const char* const corner =
+      RowOf(strip.tensor, strip.batch, 0) + strip.first * line_bytes + first_k * k_bytes;
+  for (int step = 0; step < kDepth * kTile / kThreads; ++step) {
+    const unsigned i = step * kThreads + thread;
+    const unsigned k = strip.k_major ? i % kDepth : i / kTile;
+    const unsigned line = strip.k_major ? i / kDepth : i % kTile;
+    // With no branch around it, a thread's loads are all in flight at once.
+    const bool inside = k < depth && line < strip.lines;
+    const float value =
+        LoadNumber<kType>(corner + (inside ? line * line_bytes + k * k_bytes : 0), 0);
+    slab.at[k][line] = inside ? value : 0;
+  }
+}
+
+DEVICE_FUNCTION void Stage(const Strip& strip, i64 first_k, i64 depth, int thread, Slab& slab) {
+  if (strip.tensor.type == kBf16) return StageAs<kBf16>(strip, first_k, depth, thread, slab);
+  if (strip.tensor.type == kF16) return StageAs<kF16>(strip, first_k, depth, thread, slab);
+  if (strip.tensor.type == kF32) return StageAs<kF32>(strip, first_k, depth, thread, slab);
+  StageAs<kE4m3>(strip, first_k, depth, thread, slab);
+}
+
+// Calls visit(which of the thread's, first row, first column) for the patches that are in use.
+template <typename Visit>
+DEVICE_FUNCTION void ForEachPatch(const Strip& a, const Strip& b, int thread, Visit visit) {
+  for (int own = 0; own < kPatchesPerThread; ++own) {
+    const unsigned patch = own * kThreads + thread;
+    const int row = patch / kPatchesAcross * kPatchRows;
+    const int col = patch % kPatchesAcross * kPatchCols;
+    if (row < a.lines && col < b.lines) visit(own, row, col);
+  }
+}
+
+DEVICE_FUNCTION void Accumulate(const Slab& a, const Slab& b, int row, int col, Patch& sums) {
+#ifdef __CUDACC_RTC__
+#pragma unroll 2
+  for (int k = 0; k < kDepth; ++k) {
+    for (int r = 0; r < kPatchRows; ++r) {
+      for (int c = 0; c < kPatchCols; ++c) sums.at[r][c] += a.at[k][row + r] * b.at[k][col + c];
+    }
+  }
+#else
+  // The host's compiler does not find these vectors by itself.
+  using Line [[gnu::vector_size(sizeof(sums.at[0])), gnu::aligned(4), gnu::may_alias]] = float;
+  Line lines[kPatchRows];
+  __builtin_memcpy(lines, &sums, sizeof(sums));
+  for (int k = 0; k < kDepth; ++k) {
+    const Line weights = *reinterpret_cast<const Line*>(&b.at[k][col]);
+    for (int r = 0; r < kPatchRows; ++r) lines[r] += a.at[k][row + r] * weights;
+  }
+  __builtin_memcpy(&sums, lines, sizeof(sums));
+#endif
+}
+
+DEVICE_FUNCTION float EntryOr(const Tensor& vector, i64 batch, i64 index, float absent) {
+  return vector.data == nullptr ? absent : Load(vector.type, RowOf(vector, batch, 0), index);
+}
+
+DEVICE_FUNCTION void MultiplyTile(const MultiplyParameters& p, const Strip& a, const Strip& b,
+                                  int thread) {
+  BLOCK_SHARED Slab a_slab;
+  BLOCK_SHARED Slab b_slab;
+  Patch sums[kPatchesPerThread] = {};
+  for (i64 k = 0; k < p.k; k += kDepth) {
+    Stage(a, k, p.k - k, thread, a_slab);
+    Stage(b, k, p.k - k, thread, b_slab);
+    SyncBlock();
+    ForEachPatch(a, b, thread, [&](int own, int row, int col) {
+      Accumulate(a_slab, b_slab, row, col, sums[own]);
+    });
+    SyncBlock();
+  }
+  ForEachPatch(a, b, thread, [&](int own, int row, int col) {
+    const Patch done = sums[own];  // Indexing `sums` at run time would keep it out of registers.
+#pragma unroll 1
+    for (int r = 0; r < kPatchRows && row + r < a.lines; ++r) {
+      const i64 m = a.first + row + r;
+#pragma unroll 1
+      for (int c = 0; c < kPatchCols && col + c < b.lines; ++c) {
+        const i64 n = b.first + col + c;
+        p.want[(a.batch * p.m + m) * p.n + n] =
+            done.at[r][c] * EntryOr(p.a_scale, a.batch, m, 1) * EntryOr(p.b_scale, b.batch, n, 1) +
+            EntryOr(p.bias, 0, n, 0);
+      }
+    }
+  });
+}
+
+DEVICE_FUNCTION void Multiply(const MultiplyParameters& p, Place place) {
+  const i64 down = Pieces(p.longest_span, kTile);
+  const i64 across = Pieces(p.n, kTile);
+  for (i64 tile = place.block; tile < p.b.batches * down * across; tile += place.blocks) {
+    const i64 product = tile / (down * across);
+    const i64 row = tile % down * kTile;
+    const i64 col = tile / down % across * kTile;
+    const RowSpan span = p.spans == nullptr ? RowSpan{0, p.m} : p.spans[product];
+    if (row >= span.count) continue;
+    const Strip a{p.a, p.a_k_major != 0, p.a.batches == 1 ? 0 : product, span.first + row,
+                  span.count - row};
+    const Strip b{p.b, p.b_k_major != 0, product, col, p.n - col};
+    MultiplyTile(p, a, b, place.thread);
+  }
+}
+
+}  // namespace reference

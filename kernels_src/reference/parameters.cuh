@@ -1,0 +1,106 @@
+// The parameters of the checking kernels. The host includes this file too.
+#pragma once
+
+namespace reference {
+
+using Index = long long;
+using Bits = unsigned long long;
+
+// `batches` row-major matrices. Distances are in bytes, and `type` is a v1::DataType.
+struct Tensor {
+  char* data;
+  Index pitch;
+  Index batch_stride;
+  Index batches;
+  Index rows;
+  Index cols;
+  Index type;
+};
+
+// Memory that starts and ends on a multiple of 16 bytes.
+struct Region {
+  char* data;
+  Index bytes;
+};
+
+// Every bit of a poisoned number is set, which makes it a NaN in each type.
+constexpr unsigned char kPoison = 0xFF;
+
+// Wanted values are floats, but for those that are made of one of these bytes.
+constexpr unsigned char kMustStayPoisoned = 0xFF;
+constexpr unsigned char kMustBeZero = 0xFE;
+
+enum class Distribution : Index { kNormal, kUniform, kPoisoned };
+
+// Sets each element to centre + width · x, where x is about N(0, 1), or uniform from -1 to 1.
+struct FillParameters {
+  Tensor target;
+  Distribution distribution;
+  Bits seed;
+  float centre;
+  float width;
+};
+
+// Folds a hash of the region into `digest` by exclusive or, so a second pass over unchanged memory
+// undoes the first.
+struct DigestParameters {
+  Region region;
+  Bits* digest;
+};
+
+// It starts as zeros.
+struct Comparison {
+  Bits wrong;           // Elements outside the tolerance.
+  Bits unwritten;       // Those of them that are still poisoned.
+  Bits trampled;        // Those of them that should be.
+  Bits first_inverted;  // The complement of the first one's index.
+  Bits worst;           // The bits of a float: the largest error, as a fraction of the tolerance.
+  Bits digest;          // Of every element's bits.
+};
+
+struct CompareParameters {
+  Tensor got;
+  const float* want;  // Contiguous.
+  Comparison* result;
+  float relative;
+  float absolute;
+};
+
+// Lets dependent launches start, waits, and then inverts every bit of the regions. It is one block.
+struct InvertParameters {
+  static constexpr int kMostRegions = 12;
+
+  Region regions[kMostRegions];
+  Index delay_nanos;
+};
+
+// The rows of A and of the result that belong to one product.
+struct RowSpan {
+  Index first;
+  Index count;
+};
+
+// want = (A·B) · a_scale · b_scale + bias, for each product. A tensor that is absent has no data.
+struct MultiplyParameters {
+  static constexpr int kTile = 128;
+
+  Tensor a;  // With one matrix, the products share it, its scales and the result.
+  Tensor b;
+  Tensor a_scale;
+  Tensor b_scale;
+  Tensor bias;
+  float* want;           // Contiguous. Rows outside the spans are left alone.
+  const RowSpan* spans;  // One for each product, or null if each has all M rows.
+  Index longest_span;
+  Index m;
+  Index n;
+  Index k;
+  Index a_k_major;
+  Index b_k_major;
+};
+
+// The threads in a block of a GPU.
+constexpr int kGpuThreads = 256;
+constexpr int kGpuInvertThreads = 1024;
+
+}  // namespace reference

@@ -1,0 +1,117 @@
+// What lets one kernel run on a GPU and on a CPU. A CPU's block is one warp of one thread.
+#pragma once
+
+#include "kernels_src/common/cpu_block.cuh"
+#include "kernels_src/common/numbers.cuh"
+#include "kernels_src/reference/parameters.cuh"
+
+namespace reference {
+
+// Where the calling thread is in a grid of one dimension.
+struct Place {
+  i64 block;
+  i64 blocks;
+  int thread;
+  int threads;
+};
+
+#ifdef __CUDACC_RTC__
+
+constexpr bool kOnGpu = true;
+constexpr int kThreads = kGpuThreads;
+constexpr int kWarpSize = 32;
+
+#define BLOCK_SHARED __shared__
+
+// Defines the kernel `entry`, which calls `function` with its parameters and its Place.
+#define KERNEL(entry, Parameters, function, ...)                                \
+  extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                     \
+      entry(const __grid_constant__ Parameters parameters) {                    \
+    function(parameters, {blockIdx.x, gridDim.x, static_cast<int>(threadIdx.x), \
+                          static_cast<int>(blockDim.x)});                       \
+  }
+
+DEVICE_FUNCTION void SyncBlock() { __syncthreads(); }
+
+// These three combine `value` from each thread of a warp into `total`.
+DEVICE_FUNCTION void AddInto(u64& total, u64 value) {
+  for (int step = 1; step < kWarpSize; step *= 2) value += __shfl_xor_sync(~0U, value, step);
+  if (threadIdx.x % kWarpSize == 0 && value != 0) atomicAdd(&total, value);
+}
+
+DEVICE_FUNCTION void XorInto(u64& total, u64 value) {
+  for (int step = 1; step < kWarpSize; step *= 2) value ^= __shfl_xor_sync(~0U, value, step);
+  if (threadIdx.x % kWarpSize == 0 && value != 0) atomicXor(&total, value);
+}
+
+DEVICE_FUNCTION void MaxInto(u64& total, u64 value) {
+  for (int step = 1; step < kWarpSize; step *= 2) {
+    const u64 other = __shfl_xor_sync(~0U, value, step);
+    if (other > value) value = other;
+  }
+  if (threadIdx.x % kWarpSize == 0 && value != 0) atomicMax(&total, value);
+}
+
+DEVICE_FUNCTION i64 Nanos() {
+  i64 now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now)::"memory");
+  return now;
+}
+
+DEVICE_FUNCTION void LetDependentsRunFor(i64 nanos) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+  for (const i64 start = Nanos(); Nanos() - start < nanos;) {
+  }
+}
+
+#else
+
+constexpr bool kOnGpu = false;
+constexpr int kThreads = 1;
+constexpr int kWarpSize = 1;
+
+#define BLOCK_SHARED
+
+#define KERNEL(entry, Parameters, function, ...)                                 \
+  extern "C" void entry(const Parameters* parameters, const Block* block) {      \
+    function(Parameters(*parameters), {block->index[0], block->count[0], 0, 1}); \
+  }
+
+DEVICE_FUNCTION void SyncBlock() {}
+
+DEVICE_FUNCTION void AddInto(u64& total, u64 value) {
+  __atomic_fetch_add(&total, value, __ATOMIC_RELAXED);
+}
+
+DEVICE_FUNCTION void XorInto(u64& total, u64 value) {
+  __atomic_fetch_xor(&total, value, __ATOMIC_RELAXED);
+}
+
+DEVICE_FUNCTION void MaxInto(u64& total, u64 value) {
+  u64 seen = 0;
+  while (seen < value && !__atomic_compare_exchange_n(&total, &seen, value, true, __ATOMIC_RELAXED,
+                                                      __ATOMIC_RELAXED)) {
+  }
+}
+
+// A CPU's launches never overlap.
+DEVICE_FUNCTION void LetDependentsRunFor(i64 /*nanos*/) {}
+
+#endif
+
+DEVICE_FUNCTION i64 Pieces(i64 extent, i64 piece) { return (extent + piece - 1) / piece; }
+
+DEVICE_FUNCTION char* RowOf(const Tensor& tensor, i64 batch, i64 row) {
+  return tensor.data + batch * tensor.batch_stride + row * tensor.pitch;
+}
+
+// Types are chosen at run time, so that one binary checks every problem.
+DEVICE_FUNCTION float Load(i64 type, const void* row, i64 col) {
+  if (type == kBf16) return LoadNumber<kBf16>(row, col);
+  if (type == kF32) return LoadNumber<kF32>(row, col);
+  return type == kF16 ? LoadNumber<kF16>(row, col) : LoadNumber<kE4m3>(row, col);
+}
+
+}  // namespace reference

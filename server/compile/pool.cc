@@ -1,0 +1,152 @@
+#include "server/compile/pool.h"
+
+#include <spdlog/spdlog.h>
+
+#include <utility>
+
+#include "base/hash.h"
+#include "server/compile/compiler.h"
+
+namespace gemmtune {
+namespace {
+
+// A worker that has loaded NVRTC holds a hundred megabytes.
+constexpr auto kLongestRest = std::chrono::minutes(5);
+
+std::vector<std::string> OptionsFor(const v1::Device& device, const Source& source) {
+  std::vector<std::string> options = CompilerOf(device.backend()).Options(device);
+  for (const auto& [name, value] : source.definitions) {
+    options.push_back(fmt::format("-D{}={}", name, value));
+  }
+  return options;
+}
+
+}  // namespace
+
+void Build::Finish(StatusOr<Compilation> result) {
+  const bool rejected = result.ok() && result->failure.has_value();
+  result_ = rejected ? Failure("{}", *result->failure) : std::move(result);
+  done_ = true;
+}
+
+std::string CompilePool::KeyOf(const Toolchain& toolchain, const Source& source) {
+  std::vector<std::string> parts = OptionsFor(toolchain.device, source);
+  parts.insert(parts.end(), {toolchain.compiler.version(), toolchain.device.arch(), source.name});
+  {
+    const std::lock_guard lock(mutex_);
+    auto& [text, hash] = texts_[source.name];
+    if (text != source.text) {
+      text = source.text;
+      hash = Sha256(text);
+    }
+    parts.push_back(hash);
+  }
+  return Sha256(fmt::to_string(fmt::join(parts, std::string_view("\0", 1))));
+}
+
+SharedBuild CompilePool::Find(const std::string& key) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = in_hand_.find(key); found != in_hand_.end()) {
+      if (SharedBuild build = found->second.lock()) return build;
+    }
+  }
+  StatusOr<std::optional<Compilation>> stored = store_.FindCompilation(key);
+  if (!stored.ok()) spdlog::warn("cannot read a stored binary: {}", MessageOf(stored.status()));
+  if (!stored.ok() || !stored->has_value()) return nullptr;
+  auto build = std::make_shared<Build>();
+  build->from_store_ = true;
+  build->Finish(**std::move(stored));
+  return build;
+}
+
+SharedBuild CompilePool::Request(const Toolchain& toolchain, const Source& source) {
+  Task task{.key = KeyOf(toolchain, source)};
+  if (SharedBuild build = Find(task.key)) return build;
+  task.job.set_backend(toolchain.device.backend());
+  task.job.set_name(source.name);
+  task.job.set_text(source.text);
+  for (const std::string& option : OptionsFor(toolchain.device, source)) {
+    task.job.add_options(option);
+  }
+
+  const std::lock_guard lock(mutex_);
+  if (SharedBuild build = in_hand_[task.key].lock()) return build;
+  auto build = std::make_shared<Build>();
+  in_hand_[task.key] = task.build = build;
+  task.unwanted = build->unwanted_.get_token();
+  queue_.push_back(std::move(task));
+  if (queue_.size() > idle_ && std::cmp_less(threads_.size(), size_)) {
+    threads_.emplace_back([this](const std::stop_token& closing) { Work(closing); });
+  }
+  work_.notify_one();
+  return build;
+}
+
+void CompilePool::Wait(const std::function<bool()>& ready, const std::stop_token& stop,
+                       Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  finished_.wait_until(lock, stop, deadline, ready);
+}
+
+void CompilePool::Work(const std::stop_token& closing) {
+  std::unique_ptr<Worker> worker;
+  std::unique_lock lock(mutex_);
+  while (!closing.stop_requested()) {
+    ++idle_;
+    work_.wait_for(lock, closing, kLongestRest, [&] { return !queue_.empty(); });
+    --idle_;
+    if (queue_.empty()) {
+      lock.unlock();
+      worker = nullptr;
+      lock.lock();
+      continue;
+    }
+    const Task task = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    StatusOr<Compilation> result = Compile(task, worker, closing);
+    lock.lock();
+
+    const std::shared_ptr<Build> build = task.build.lock();
+    if (build != nullptr) build->Finish(std::move(result));
+    // An abandoned build's key may have been asked for again.
+    if (in_hand_[task.key].lock() == build) in_hand_.erase(task.key);
+    finished_.notify_all();
+  }
+}
+
+StatusOr<Compilation> CompilePool::Compile(const Task& task, std::unique_ptr<Worker>& worker,
+                                           const std::stop_token& closing) {
+  const std::stop_source stop;
+  const std::stop_callback on_closing(closing, [&] { stop.request_stop(); });
+  const std::stop_callback on_unwanted(task.unwanted, [&] { stop.request_stop(); });
+  if (stop.stop_requested()) return absl::CancelledError("cancelled");
+  if (worker == nullptr || !worker->IsAlive()) {
+    GT_ASSIGN_OR_RETURN(worker, Worker::Start({"compile"}));
+  }
+  const Clock::time_point start = Clock::now();
+  auto output = worker->Ask<wire::CompileOutput>(task.job, stop.get_token(), timeout_seconds_);
+  if (worker->exit().has_value()) {
+    worker = nullptr;
+    return absl::IsDeadlineExceeded(output.status())
+               ? Failure("the compiler did not finish in {} s", timeout_seconds_)
+               : Failure("the compiler {}", MessageOf(output.status()));
+  }
+  GT_RETURN_IF_ERROR(output.status());
+  spdlog::debug("compiled {} in {:.2f} s", task.job.name(), SecondsSince(start));
+
+  Compilation compilation{.resources = output->resources()};
+  if (output->has_rejection()) {
+    compilation.failure = output->rejection();
+  } else {
+    compilation.binary.set_hash(Sha256(output->code()));
+    compilation.binary.set_code(std::move(*output->mutable_code()));
+  }
+  if (const Status saved = store_.SaveCompilation(task.key, compilation); !saved.ok()) {
+    spdlog::warn("cannot store a binary: {}", MessageOf(saved));
+  }
+  return compilation;
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,103 @@
+// Compiling in parallel, in child processes, and at most once.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/numbers.h"
+#include "base/status.h"
+#include "db/store.h"
+#include "kernels_src/family.h"
+#include "server/worker/worker.h"
+#include "server/worker/worker.pb.h"
+
+namespace gemmtune {
+
+// One binary, made or on its way. Its compiler is stopped when nobody holds it any more.
+class Build {
+ public:
+  ~Build() { unwanted_.request_stop(); }
+
+  bool done() const { return done_; }
+
+  // These are for a build that is done. The error says why there is no binary.
+  const StatusOr<Compilation>& result() const { return result_; }
+  bool from_store() const { return from_store_; }
+
+ private:
+  friend class CompilePool;
+
+  void Finish(StatusOr<Compilation> result);
+
+  std::stop_source unwanted_;
+  StatusOr<Compilation> result_;
+  bool from_store_ = false;
+  std::atomic<bool> done_ = false;
+};
+
+using SharedBuild = std::shared_ptr<const Build>;
+
+// A compiler, and what it compiles for.
+struct Toolchain {
+  v1::Device device;
+  wire::Compiler compiler;
+};
+
+// Safe to call from any thread. Workers start when there is work, and end after a long rest.
+class CompilePool {
+ public:
+  CompilePool(Store& store, int size, double timeout_seconds)
+      : store_(store), size_(size), timeout_seconds_(timeout_seconds) {}
+
+  int size() const { return size_; }
+
+  // It stands for everything that the binary depends on.
+  std::string KeyOf(const Toolchain& toolchain, const Source& source);
+
+  // The build that is in hand or in the store, or null.
+  SharedBuild Find(const std::string& key);
+
+  // The same, but it starts one if there is none. Builds start in the order of their requests.
+  SharedBuild Request(const Toolchain& toolchain, const Source& source);
+
+  // Waits until `ready`, which is asked whenever a build is done, or until the stop or the
+  // deadline.
+  void Wait(const std::function<bool()>& ready, const std::stop_token& stop,
+            Clock::time_point deadline);
+
+ private:
+  struct Task {
+    std::string key;
+    wire::CompileJob job;
+    std::weak_ptr<Build> build;
+    std::stop_token unwanted;
+  };
+
+  void Work(const std::stop_token& closing);
+  StatusOr<Compilation> Compile(const Task& task, std::unique_ptr<Worker>& worker,
+                                const std::stop_token& closing);
+
+  Store& store_;
+  const int size_;
+  const double timeout_seconds_;
+
+  std::mutex mutex_;
+  std::condition_variable_any work_;
+  std::condition_variable_any finished_;
+  std::map<std::string, std::pair<std::string, std::string>> texts_;  // Name to text and its hash.
+  std::map<std::string, std::weak_ptr<Build>> in_hand_;
+  std::deque<Task> queue_;
+  size_t idle_ = 0;
+  std::vector<std::jthread> threads_;  // Last, so that they end first.
+};
+
+}  // namespace gemmtune

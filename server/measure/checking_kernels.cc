@@ -1,0 +1,71 @@
+#include "server/measure/checking_kernels.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/numbers.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr int64_t kElementsForABlock = 2048;
+constexpr int64_t kMostBlocksForAMultiprocessor = 16;
+
+// A warp takes at least a row at a time, however short.
+int64_t BlocksFor(const reference::Tensor& tensor) {
+  constexpr int64_t kShortestRun = 256;
+  return CeilDiv(tensor.batches * tensor.rows * std::max<int64_t>(tensor.cols, kShortestRun),
+                 kElementsForABlock);
+}
+
+}  // namespace
+
+StatusOr<CheckingKernels> CheckingKernels::Load(DeviceContext& context, const v1::Binary& binary) {
+  CheckingKernels kernels(context);
+  v1::Launch launch;
+  launch.set_packed(true);
+  for (const auto& [entry, kernel] : {std::pair("fill", &kernels.fill_),
+                                      {"digest", &kernels.digest_},
+                                      {"compare", &kernels.compare_},
+                                      {"invert", &kernels.invert_},
+                                      {"multiply", &kernels.multiply_}}) {
+    launch.set_entry(entry);
+    GT_ASSIGN_OR_RETURN(*kernel, context.driver().Load(binary, launch));
+  }
+  return kernels;
+}
+
+Status CheckingKernels::Run(reference::FillParameters parameters) const {
+  return Launch(fill_, &parameters, BlocksFor(parameters.target));
+}
+
+Status CheckingKernels::Run(reference::DigestParameters parameters) const {
+  return Launch(digest_, &parameters, CeilDiv(parameters.region.bytes / 16, kElementsForABlock));
+}
+
+Status CheckingKernels::Run(reference::CompareParameters parameters) const {
+  return Launch(compare_, &parameters, BlocksFor(parameters.got));
+}
+
+Status CheckingKernels::Run(reference::InvertParameters parameters) const {
+  return Launch(invert_, &parameters, 1, reference::kGpuInvertThreads);
+}
+
+Status CheckingKernels::Run(reference::MultiplyParameters parameters) const {
+  constexpr int kTile = reference::MultiplyParameters::kTile;
+  return Launch(multiply_, &parameters,
+                parameters.b.batches * CeilDiv(parameters.longest_span, kTile) *
+                    CeilDiv(parameters.n, kTile));
+}
+
+Status CheckingKernels::Launch(Kernel kernel, void* parameters, int64_t blocks, int threads) const {
+  Driver& driver = context_->driver();
+  const int64_t most = driver.device().multiprocessors() * kMostBlocksForAMultiprocessor;
+  return driver.Launch({.kernel = kernel,
+                        .grid = {static_cast<uint32_t>(std::clamp<int64_t>(blocks, 1, most)), 1, 1},
+                        .block = {static_cast<uint32_t>(threads), 1, 1},
+                        .parameters = &parameters},
+                       context_->stream());
+}
+
+}  // namespace gemmtune

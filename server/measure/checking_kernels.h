@@ -1,0 +1,39 @@
+// The host's side of kernels_src/reference.
+#pragma once
+
+#include <cstdint>
+
+#include "base/status.h"
+#include "client/runtime/device_context.h"
+#include "kernels_src/reference/parameters.cuh"
+
+namespace gemmtune {
+
+// Each method queues one kernel on the context's stream.
+class CheckingKernels {
+ public:
+  // `binary` is kernels_src/reference/checking.cu, compiled for the context's device.
+  static StatusOr<CheckingKernels> Load(DeviceContext& context, const v1::Binary& binary);
+
+  Status Run(reference::FillParameters parameters) const;
+  Status Run(reference::DigestParameters parameters) const;
+  Status Run(reference::CompareParameters parameters) const;
+  Status Run(reference::InvertParameters parameters) const;
+  Status Run(reference::MultiplyParameters parameters) const;
+
+ private:
+  explicit CheckingKernels(DeviceContext& context) : context_(&context) {}
+
+  // The kernels loop over their work, so `blocks` is only how many it could keep busy.
+  Status Launch(Kernel kernel, void* parameters, int64_t blocks,
+                int threads = reference::kGpuThreads) const;
+
+  DeviceContext* context_;
+  Kernel fill_ = nullptr;
+  Kernel digest_ = nullptr;
+  Kernel compare_ = nullptr;
+  Kernel invert_ = nullptr;
+  Kernel multiply_ = nullptr;
+};
+
+}  // namespace gemmtune

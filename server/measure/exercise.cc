@@ -1,0 +1,163 @@
+#include "server/measure/exercise.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "ops/names.h"
+#include "server/measure/reference.h"
+
+namespace gemmtune {
+namespace {
+
+// Around an input is poison, so that a stray read spoils the answer. Around the result is this, so
+// that a stray write shows even if it is a NaN.
+constexpr uint8_t kResultGuard = 0xA5;
+
+// The blocks that start first read the start of each input.
+constexpr int64_t kLateBytes = 256 * kKiB;
+constexpr int64_t kLateNanos = 100'000;
+
+constexpr int kMostRegions = reference::InvertParameters::kMostRegions;
+static_assert(v1::Slot_MAX + 2 <= kMostRegions, "each operand, and both sides of the workspace");
+
+float WorstError(const reference::Comparison& comparison) {
+  return std::bit_cast<float>(static_cast<uint32_t>(comparison.worst));
+}
+
+}  // namespace
+
+struct Exercise::Findings {
+  reference::Comparison comparison;
+  std::array<reference::Bits, kMostRegions> changes;  // Not zero for a Watched that has changed.
+};
+
+StatusOr<std::unique_ptr<Exercise>> Exercise::Make(Rig& rig, const v1::Problem& problem,
+                                                   Packing packing, int variant) {
+  std::unique_ptr<Exercise> exercise(new Exercise(rig, problem, packing));
+  const Placement& placement = exercise->placement_;
+  const int64_t bytes = placement.bytes() + RoundUp(placement.ReferenceBytes(), alignof(Findings));
+  GT_ASSIGN_OR_RETURN(exercise->memory_, rig.Allocate(bytes + sizeof(Findings),
+                                                      "the operands and the reference result"));
+  for (const PlacedOperand& placed : placement.operands()) {
+    const reference::Region region = placed.RegionAt(exercise->base());
+    const uint8_t guard = placed.operand.slot == v1::SLOT_OUT ? kResultGuard : reference::kPoison;
+    GT_RETURN_IF_ERROR(rig.Memset(region.data, guard, region.bytes));
+  }
+  GT_RETURN_IF_ERROR(ReferenceOf(problem).Solve(rig, problem, variant, placement, exercise->base(),
+                                                exercise->want()));
+  return exercise;
+}
+
+StatusOr<Verdict> Exercise::Check(const Executable& executable, const CheckOptions& options) {
+  Call call = placement_.CallAt(base());
+  GT_RETURN_IF_ERROR(rig_.Equip(call, executable));
+  GT_RETURN_IF_ERROR(rig_.Memset(static_cast<char*>(call.workspace) - kGuardBytes,
+                                 reference::kPoison,
+                                 RoundUp(call.workspace_bytes, 16) + 2 * kGuardBytes));
+  GT_RETURN_IF_ERROR(rig_.Memset(findings(), 0, sizeof(Findings)));
+  const std::vector<Watched> watched = Watch(call);
+  GT_RETURN_IF_ERROR(PoisonAndDigest(watched));
+
+  GT_ASSIGN_OR_RETURN(const Elapsed elapsed, Run(executable, call, options));
+
+  const Tolerance tolerance = OperationOf(problem_).Accuracy(problem_);
+  GT_RETURN_IF_ERROR(rig_.kernels().Run(
+      reference::CompareParameters{.got = result(),
+                                   .want = reinterpret_cast<const float*>(want()),
+                                   .result = &findings()->comparison,
+                                   .relative = static_cast<float>(tolerance.relative),
+                                   .absolute = static_cast<float>(tolerance.absolute)}));
+  GT_RETURN_IF_ERROR(PoisonAndDigest(watched));
+  Findings found{};
+  GT_RETURN_IF_ERROR(rig_.context().Download(&found, findings(), sizeof(found)));
+
+  Verdict verdict{.error = WorstError(found.comparison),
+                  .digest = found.comparison.digest,
+                  .micros = elapsed.micros};
+  std::vector<std::string> faults;
+  for (size_t i = 0; i < watched.size(); ++i) {
+    if (found.changes[i] != 0) faults.push_back(watched[i].fault);
+  }
+  verdict.strayed = !faults.empty();
+  if (found.comparison.wrong > 0) faults.push_back(DescribeMismatch(found.comparison));
+  verdict.fault = fmt::to_string(fmt::join(faults, "; "));
+  return verdict;
+}
+
+Exercise::Findings* Exercise::findings() const {
+  return reinterpret_cast<Findings*>(want() +
+                                     RoundUp(placement_.ReferenceBytes(), alignof(Findings)));
+}
+
+std::vector<Exercise::Watched> Exercise::Watch(const Call& call) const {
+  char* const workspace = static_cast<char*>(call.workspace);
+  std::vector<Watched> watched = {
+      {{workspace - kGuardBytes, kGuardBytes}, "it wrote before its workspace"},
+      {{workspace + RoundUp(call.workspace_bytes, 16), kGuardBytes},
+       "it wrote past its workspace"}};
+  for (const PlacedOperand& placed : placement_.operands()) {
+    const v1::Slot slot = placed.operand.slot;
+    watched.push_back({placed.RegionAt(base()),
+                       slot == v1::SLOT_OUT ? "it wrote outside the result"
+                                            : "it wrote in or beside the input " + NameOf(slot)});
+  }
+  return watched;
+}
+
+// With the result's own elements poisoned, its region is the same before and after a good launch.
+Status Exercise::PoisonAndDigest(const std::vector<Watched>& watched) const {
+  GT_RETURN_IF_ERROR(rig_.kernels().Run(reference::FillParameters{
+      .target = result(), .distribution = reference::Distribution::kPoisoned}));
+  for (size_t i = 0; i < watched.size(); ++i) {
+    GT_RETURN_IF_ERROR(rig_.kernels().Run(reference::DigestParameters{
+        .region = watched[i].region, .digest = &findings()->changes[i]}));
+  }
+  return OkStatus();
+}
+
+// Inverts the start of all that an earlier kernel may be using, and then again, late. What a
+// candidate reads in between is wrong, and what it writes in between is spoiled.
+Status Exercise::WriteInputsLate(const Call& call) const {
+  reference::InvertParameters invert{};
+  reference::Region* region = invert.regions;
+  *region++ = {static_cast<char*>(call.workspace),
+               std::min(RoundUp(call.workspace_bytes, 16), kLateBytes)};
+  for (const PlacedOperand& placed : placement_.operands()) {
+    const v1::Slot slot = placed.operand.slot;
+    if (problem_.constant_weights() && (slot == v1::SLOT_B || slot == v1::SLOT_B_SCALE)) continue;
+    const reference::Region whole = placed.RegionAt(base());
+    *region++ = {whole.data + kGuardBytes,
+                 std::min<int64_t>(whole.bytes - 2 * kGuardBytes, kLateBytes)};
+  }
+  GT_RETURN_IF_ERROR(rig_.kernels().Run(invert));
+  invert.delay_nanos = kLateNanos;
+  return rig_.kernels().Run(invert);
+}
+
+StatusOr<Elapsed> Exercise::Run(const Executable& executable, const Call& call,
+                                const CheckOptions& options) const {
+  GT_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> graph, rig_.context().Record([&]() -> Status {
+    if (options.late_inputs) GT_RETURN_IF_ERROR(WriteInputsLate(call));
+    for (int i = 0; i < options.launches; ++i) GT_RETURN_IF_ERROR(executable.Run(call));
+    return OkStatus();
+  }));
+  return rig_.Time(*graph, options.launches * options.expected_micros);
+}
+
+std::string Exercise::DescribeMismatch(const reference::Comparison& comparison) const {
+  const reference::Tensor out = result();
+  const auto first = static_cast<int64_t>(~comparison.first_inverted);
+  const std::string matrix =
+      out.batches > 1 ? fmt::format("matrix {}, ", first / out.cols / out.rows) : "";
+  std::string text = fmt::format("{} of {} elements are wrong, the first at {}row {}, column {}",
+                                 comparison.wrong, out.batches * out.rows * out.cols, matrix,
+                                 first / out.cols % out.rows, first % out.cols);
+  if (comparison.unwritten > 0) text += fmt::format(", and {} unwritten", comparison.unwritten);
+  if (comparison.trampled > 0) {
+    text += fmt::format(", and {} that must be left untouched", comparison.trampled);
+  }
+  return text + fmt::format(" (up to {:.3g} times the tolerance)", WorstError(comparison));
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "client/runtime/executable.h"
+#include "server/measure/placement.h"
+#include "server/measure/rig.h"
+
+namespace gemmtune {
+
+// What a check saw.
+struct Verdict {
+  std::string fault;     // Empty if the candidate is right.
+  bool strayed = false;  // It wrote outside its result, so any memory may be damaged.
+  double error = 0;      // As Trial.error.
+  uint64_t digest = 0;   // Of the result's bits.
+  double micros = 0;     // For all that was launched.
+};
+
+struct CheckOptions {
+  // All but the first find what the one before left in the result and the workspace.
+  int launches = 1;
+  // Launch behind a kernel that lets dependent launches start before it has written their inputs.
+  bool late_inputs = false;
+  double expected_micros = 0;  // For one launch, if it is known.
+};
+
+// Seeded inputs for a problem on the device, with their right answer.
+class Exercise {
+ public:
+  // `variant` is an index into Reference::Variants. RESOURCE_EXHAUSTED if it does not fit.
+  static StatusOr<std::unique_ptr<Exercise>> Make(Rig& rig, const v1::Problem& problem,
+                                                  Packing packing, int variant);
+
+  const v1::Problem& problem() const { return problem_; }
+  const Placement& placement() const { return placement_; }
+  std::byte* base() const { return memory_.get(); }
+  std::byte* want() const { return base() + placement_.bytes(); }  // See Reference::Solve.
+
+  // Runs `executable` on a poisoned result and workspace, and looks at every byte around it. An
+  // error is a launch that was refused or that faulted.
+  StatusOr<Verdict> Check(const Executable& executable, const CheckOptions& options);
+
+ private:
+  struct Findings;
+
+  // Memory that a candidate must leave as it is.
+  struct Watched {
+    reference::Region region;
+    std::string fault;
+  };
+
+  Exercise(Rig& rig, const v1::Problem& problem, Packing packing)
+      : rig_(rig), problem_(problem), placement_(problem, packing) {}
+
+  reference::Tensor result() const { return placement_.Find(v1::SLOT_OUT)->TensorAt(base()); }
+  Findings* findings() const;
+
+  std::vector<Watched> Watch(const Call& call) const;
+  Status PoisonAndDigest(const std::vector<Watched>& watched) const;
+  Status WriteInputsLate(const Call& call) const;
+  StatusOr<Elapsed> Run(const Executable& executable, const Call& call,
+                        const CheckOptions& options) const;
+  std::string DescribeMismatch(const reference::Comparison& comparison) const;
+
+  Rig& rig_;
+  v1::Problem problem_;
+  Placement placement_;
+  DeviceMemory memory_;  // The operands, the right answer and the Findings.
+};
+
+}  // namespace gemmtune

@@ -1,0 +1,59 @@
+// Where a problem's operands lie in one block of memory, each between guard bands.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "base/numbers.h"
+#include "client/runtime/call.h"
+#include "kernels_src/reference/parameters.cuh"
+#include "ops/operation.h"
+
+namespace gemmtune {
+
+constexpr int64_t kGuardBytes = 8 * kKiB;
+
+enum class Packing {
+  // As a fresh tensor is, but offset if the problem says that it is less than fully aligned.
+  kContiguous,
+  // With gaps between rows and matrices, and nothing aligned better than the problem promises.
+  // Distances that are never taken are zero.
+  kAwkward,
+};
+
+struct PlacedOperand {
+  Operand operand;
+  int64_t start = 0;   // Of the guard band before it.
+  int64_t offset = 0;  // Of its first element.
+  int64_t end = 0;     // Of the guard band after it.
+  int64_t pitch = 0;
+  int64_t batch_stride = 0;
+
+  reference::Tensor TensorAt(std::byte* base) const;
+  // With its gaps and guard bands.
+  reference::Region RegionAt(std::byte* base) const;
+};
+
+class Placement {
+ public:
+  Placement(const v1::Problem& problem, Packing packing);
+
+  const std::vector<PlacedOperand>& operands() const { return operands_; }
+  // Null if the problem has no such operand.
+  const PlacedOperand* Find(v1::Slot slot) const;
+
+  // A multiple of kWorkspaceAlignment, as `base` must be.
+  int64_t bytes() const { return operands_.back().end; }
+  // Of the result, as contiguous floats.
+  int64_t ReferenceBytes() const;
+
+  // It has no workspace or stream.
+  Call CallAt(std::byte* base) const;
+
+ private:
+  int64_t rows_;
+  std::vector<PlacedOperand> operands_;
+};
+
+}  // namespace gemmtune

@@ -1,0 +1,31 @@
+// The part of checking that depends on the operation: its inputs, and its right answer.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "server/measure/placement.h"
+#include "server/measure/rig.h"
+
+namespace gemmtune {
+
+// Implementations hold no state.
+class Reference {
+ public:
+  virtual ~Reference() = default;
+
+  // The kinds of input that a winner is checked on, for people. The first is the usual kind, which
+  // is also the one that is timed.
+  virtual std::vector<std::string> Variants(const v1::Problem& problem) const = 0;
+
+  // Fills the inputs at `base`, the same way every time, and puts the right answer in `want`, as
+  // floats and the marks of parameters.cuh. It returns when that is done.
+  virtual Status Solve(Rig& rig, const v1::Problem& problem, int variant,
+                       const Placement& placement, std::byte* base, std::byte* want) const = 0;
+};
+
+const Reference& ReferenceOf(const v1::Problem& problem);
+
+}  // namespace gemmtune

@@ -1,0 +1,186 @@
+#include "server/measure/runner.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "ops/problem.h"
+#include "server/measure/reference.h"
+
+namespace gemmtune {
+namespace {
+
+// What is left of the free memory serves the driver, the vendor's library and other processes.
+constexpr double kUsableMemory = 0.9;
+
+// The check's own launch times a candidate well enough if it is this long, or if it is a tenth as
+// long and kHopeless times the best.
+constexpr double kLongLaunchMicros = 20'000;
+constexpr double kHopeless = 2;
+
+constexpr double kDirtyRunMicros = 5000;
+constexpr double kMostDirtyLaunches = 100;
+
+wire::Measurement Outcome(v1::TrialStatus status, const std::string& reason = "") {
+  wire::Measurement measurement;
+  measurement.set_status(status);
+  measurement.set_reason(Printable(reason, 1000));
+  return measurement;
+}
+
+wire::Measurement Judge(const Verdict& verdict, const Executable& executable) {
+  const bool right = verdict.fault.empty();
+  wire::Measurement measurement =
+      Outcome(right ? v1::TRIAL_STATUS_TIMED : v1::TRIAL_STATUS_WRONG_RESULT, verdict.fault);
+  if (std::isfinite(verdict.error)) measurement.set_error(verdict.error);
+  measurement.set_digest(verdict.digest);
+  // The library's usual failing is to sum in a narrower type, which harms nothing else.
+  measurement.set_tainted(verdict.strayed || (!right && !executable.uses_library()));
+  return measurement;
+}
+
+wire::Measurement WithTime(wire::Measurement measurement, const Elapsed& elapsed) {
+  measurement.set_time_us(elapsed.micros);
+  measurement.set_waited_us(elapsed.waited_micros);
+  return measurement;
+}
+
+bool IsDependent(const v1::Plan& plan) {
+  return std::ranges::any_of(plan.steps(),
+                             [](const v1::Step& step) { return step.launch().dependent(); });
+}
+
+v1::TrialStatus StatusOfRefusal(const wire::Test& test, const Status& refusal, bool loaded) {
+  if (absl::IsResourceExhausted(refusal)) return v1::TRIAL_STATUS_OVER_LIMIT;
+  if (test.kind() != wire::Test::TRY) return v1::TRIAL_STATUS_WRONG_RESULT;
+  if (std::ranges::any_of(test.plan().steps(), &v1::Step::has_library)) {
+    return v1::TRIAL_STATUS_PRUNED;
+  }
+  return loaded ? v1::TRIAL_STATUS_OVER_LIMIT : v1::TRIAL_STATUS_COMPILE_FAILED;
+}
+
+}  // namespace
+
+StatusOr<wire::Measurement> Runner::Handle(const wire::RunnerRequest& request) {
+  if (request.has_test()) return Test(request.test());
+  Release();
+  if (request.has_prepare()) GT_RETURN_IF_ERROR(Prepare(request.prepare()));
+  return wire::Measurement();
+}
+
+Status Runner::Prepare(const wire::Prepare& prepare) {
+  GT_ASSIGN_OR_RETURN(const CheckingKernels kernels,
+                      CheckingKernels::Load(context_, prepare.kernels()));
+  GT_ASSIGN_OR_RETURN(const int64_t free_bytes, context_.FreeBytes());
+  auto bytes = static_cast<int64_t>(kUsableMemory * static_cast<double>(free_bytes));
+  if (prepare.memory_limit_bytes() > 0) bytes = std::min(bytes, prepare.memory_limit_bytes());
+  problem_ = prepare.problem();
+  rig_.emplace(context_, kernels, bytes, prepare.launch_timeout_seconds());
+  return SetUp();
+}
+
+void Runner::Release() {
+  TearDown();
+  executables_.clear();
+  rig_.reset();
+}
+
+Status Runner::SetUp() {
+  if (timer_ != nullptr) return OkStatus();
+  GT_ASSIGN_OR_RETURN(exercise_, Exercise::Make(*rig_, problem_, Packing::kContiguous, 0));
+  GT_ASSIGN_OR_RETURN(timer_, Timer::Make(*rig_, *exercise_));
+  return context_.Synchronize();
+}
+
+void Runner::TearDown() {
+  timer_ = nullptr;
+  exercise_ = nullptr;
+}
+
+StatusOr<wire::Measurement> Runner::Test(const wire::Test& test) {
+  if (!rig_.has_value()) return Failure("the runner was given a plan before a problem");
+  binaries_.insert(binaries_.end(), test.binaries().begin(), test.binaries().end());
+  if (test.kind() != wire::Test::CHECK_EDGES) GT_RETURN_IF_ERROR(SetUp());
+
+  const StatusOr<const Executable*> executable = Load(test);
+  const StatusOr<wire::Measurement> measurement =
+      executable.ok() ? Perform(test, **executable) : executable.status();
+  if (measurement.ok()) return measurement;
+
+  const std::string reason = MessageOf(measurement.status());
+  if (context_.Synchronize().ok()) {
+    return Outcome(StatusOfRefusal(test, measurement.status(), executable.ok()), reason);
+  }
+  wire::Measurement crash = Outcome(v1::TRIAL_STATUS_CRASHED, reason);
+  crash.set_tainted(true);
+  return crash;
+}
+
+StatusOr<const Executable*> Runner::Load(const wire::Test& test) {
+  std::unique_ptr<Executable>& executable = executables_[test.id()];
+  if (executable == nullptr) {
+    GT_ASSIGN_OR_RETURN(executable, Executable::Load(context_.driver(), test.plan(), binaries_));
+  }
+  return executable.get();
+}
+
+StatusOr<wire::Measurement> Runner::Perform(const wire::Test& test, const Executable& executable) {
+  if (test.kind() == wire::Test::TRY) return Try(test, executable);
+  if (test.kind() == wire::Test::CHECK_DIRTY) return CheckDirty(test, executable);
+  if (test.kind() == wire::Test::CHECK_EDGES) return CheckEdges(test, executable);
+  GT_ASSIGN_OR_RETURN(const Elapsed sample, timer_->Sample(executable, test.known_us()));
+  return WithTime(Outcome(v1::TRIAL_STATUS_TIMED), sample);
+}
+
+StatusOr<wire::Measurement> Runner::Try(const wire::Test& test, const Executable& executable) {
+  const bool dependent = IsDependent(test.plan());
+  GT_ASSIGN_OR_RETURN(const Verdict verdict,
+                      exercise_->Check(executable, {.late_inputs = dependent}));
+  const wire::Measurement measurement = Judge(verdict, executable);
+  if (measurement.tainted()) return measurement;
+
+  Elapsed elapsed{.micros = verdict.micros};
+  if (dependent) {
+    GT_ASSIGN_OR_RETURN(elapsed, timer_->Once(executable));
+  }
+  const bool hopeless = test.best_us() > 0 && elapsed.micros > kHopeless * test.best_us();
+  if (elapsed.micros < (hopeless ? kLongLaunchMicros / 10 : kLongLaunchMicros)) {
+    GT_ASSIGN_OR_RETURN(elapsed, timer_->Briefly(executable, elapsed.micros));
+  }
+  return WithTime(measurement, elapsed);
+}
+
+StatusOr<wire::Measurement> Runner::CheckDirty(const wire::Test& test,
+                                               const Executable& executable) {
+  const double launches = std::clamp(kDirtyRunMicros / test.known_us(), 2.0, kMostDirtyLaunches);
+  GT_ASSIGN_OR_RETURN(const Verdict verdict,
+                      exercise_->Check(executable, {.launches = static_cast<int>(launches),
+                                                    .expected_micros = test.known_us()}));
+  return Judge(verdict, executable);
+}
+
+StatusOr<wire::Measurement> Runner::CheckEdges(const wire::Test& test,
+                                               const Executable& executable) {
+  TearDown();  // These exercises may need all the memory.
+  const std::vector<std::string> variants = ReferenceOf(problem_).Variants(problem_);
+  const CheckOptions options{.late_inputs = IsDependent(test.plan()),
+                             .expected_micros = test.known_us()};
+  for (const int64_t rows : test.rows()) {
+    const bool last = rows == *test.rows().rbegin();
+    for (int variant = 0; variant < (last ? std::ssize(variants) : 1); ++variant) {
+      const std::string where =
+          fmt::format("with {} rows, padded operands and {}", rows, variants[variant]);
+      GT_ASSIGN_OR_RETURN(
+          const std::unique_ptr<Exercise> exercise,
+          Exercise::Make(*rig_, WithRows(problem_, rows), Packing::kAwkward, variant));
+      StatusOr<Verdict> verdict = exercise->Check(executable, options);
+      if (!verdict.ok()) return Annotate(verdict.status(), where);
+      if (verdict->fault.empty()) continue;
+      verdict->fault = where + ": " + verdict->fault;
+      return Judge(*verdict, executable);
+    }
+  }
+  return Outcome(v1::TRIAL_STATUS_TIMED);
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,107 @@
+#include "server/measure/timer.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gemmtune {
+namespace {
+
+constexpr double kCachesOfInput = 3;
+constexpr double kMostSets = 64;
+constexpr double kMostLaunches = 512;
+
+// How long a run lasts, in microseconds. A CPU's times vary more.
+constexpr double kBriefGpuRun = 200;
+constexpr double kBriefCpuRun = 2000;
+constexpr double kGpuSample = 1000;
+constexpr double kCpuSample = 5000;
+// A run is stretched to go through every set, unless that would take longer than this.
+constexpr double kLongestRotation = 4000;
+
+}  // namespace
+
+int InputSets(const v1::Device& device, const v1::Problem& problem, int64_t spare_bytes) {
+  const double wanted = std::ceil(kCachesOfInput * static_cast<double>(device.cache_bytes()) /
+                                  OperationOf(problem).Cost(problem).bytes);
+  const int64_t affordable = 1 + spare_bytes / Placement(problem, Packing::kContiguous).bytes();
+  return static_cast<int>(
+      std::clamp(std::min(wanted, static_cast<double>(affordable)), 1.0, kMostSets));
+}
+
+StatusOr<std::unique_ptr<Timer>> Timer::Make(Rig& rig, const Exercise& exercise) {
+  std::unique_ptr<Timer> timer(new Timer(rig));
+  const Placement& placement = exercise.placement();
+  // The other half is left for workspaces.
+  const int copies = InputSets(rig.device(), exercise.problem(), rig.bytes_left() / 2) - 1;
+  if (copies > 0) {
+    timer->copies_ = rig.Allocate(copies * placement.bytes(), "the inputs").value_or(nullptr);
+  }
+  for (int i = 0; i < copies && timer->copies_ != nullptr; ++i) {
+    std::byte* const base = timer->copies_.get() + i * placement.bytes();
+    GT_RETURN_IF_ERROR(rig.context().Copy(base, exercise.base(), placement.bytes()));
+    timer->sets_.push_back(placement.CallAt(base));
+  }
+  timer->sets_.push_back(placement.CallAt(exercise.base()));
+  return timer;
+}
+
+StatusOr<Elapsed> Timer::Once(const Executable& executable) {
+  GT_ASSIGN_OR_RETURN(const Run run, Record(executable, 1, 0));
+  return Time(run);
+}
+
+StatusOr<Elapsed> Timer::Briefly(const Executable& executable, double known_micros) {
+  const int launches = LaunchesFor(on_cpu() ? kBriefCpuRun : kBriefGpuRun, known_micros);
+  GT_ASSIGN_OR_RETURN(const Run run, Record(executable, launches, known_micros));
+  GT_ASSIGN_OR_RETURN(const Elapsed first, Time(run));
+  GT_ASSIGN_OR_RETURN(const Elapsed second, Time(run));
+  return first.micros < second.micros ? first : second;
+}
+
+StatusOr<Elapsed> Timer::Sample(const Executable& executable, double known_micros) {
+  Call equipped = sets_.front();
+  GT_RETURN_IF_ERROR(rig_.Equip(equipped, executable));
+  Run& run = kept_[&executable];
+  if (run.workspace != equipped.workspace) {
+    const int launches = LaunchesFor(on_cpu() ? kCpuSample : kGpuSample, known_micros);
+    GT_ASSIGN_OR_RETURN(run, Record(executable, launches, known_micros));
+    // A GPU's first run of a graph also uploads it.
+    if (!on_cpu() && launches > 1) GT_RETURN_IF_ERROR(Time(run).status());
+  }
+  return Time(run);
+}
+
+int Timer::LaunchesFor(double run_micros, double known_micros) const {
+  const auto launches =
+      static_cast<int64_t>(std::clamp(std::ceil(run_micros / known_micros), 1.0, kMostLaunches));
+  const int64_t sets = std::ssize(sets_);
+  const bool rotates = static_cast<double>(sets) * known_micros <= kLongestRotation;
+  return static_cast<int>(rotates ? RoundUp(launches, sets) : launches);
+}
+
+StatusOr<Timer::Run> Timer::Record(const Executable& executable, int launches,
+                                   double known_micros) {
+  Call equipped = sets_.front();
+  GT_RETURN_IF_ERROR(rig_.Equip(equipped, executable));
+  // A GPU's graphs are replayed as recorded. If each starts at the first set, it starts at the one
+  // that was used longest ago, whichever graph ran before it.
+  if (!on_cpu()) next_set_ = 0;
+  const auto enqueue = [this, &executable, equipped, launches]() -> Status {
+    Call call = equipped;
+    for (int i = 0; i < launches; ++i) {
+      call.operands = sets_[next_set_++ % sets_.size()].operands;
+      GT_RETURN_IF_ERROR(executable.Run(call));
+    }
+    return OkStatus();
+  };
+  GT_ASSIGN_OR_RETURN(std::unique_ptr<Graph> graph, rig_.context().Record(enqueue));
+  return Run{std::move(graph), launches, launches * known_micros, equipped.workspace};
+}
+
+StatusOr<Elapsed> Timer::Time(const Run& run) const {
+  GT_ASSIGN_OR_RETURN(const Elapsed all, rig_.Time(*run.graph, run.expected_micros));
+  return Elapsed{.micros = all.micros / run.launches,
+                 .waited_micros = all.waited_micros / run.launches};
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "base/status.h"
+#include "client/runtime/executable.h"
+#include "server/measure/exercise.h"
+#include "server/measure/rig.h"
+
+namespace gemmtune {
+
+// The copies of its operands that a problem is timed on, so that a launch finds none of them in the
+// cache. `spare_bytes` is the memory that copies beyond the first may take.
+int InputSets(const v1::Device& device, const v1::Problem& problem, int64_t spare_bytes);
+
+// Times plans as production runs them: back to back in a graph, each launch on other operands.
+// Every time that it returns is for one launch.
+class Timer {
+ public:
+  // It copies the exercise's operands, and does with fewer copies if memory is short.
+  static StatusOr<std::unique_ptr<Timer>> Make(Rig& rig, const Exercise& exercise);
+
+  // A single launch.
+  StatusOr<Elapsed> Once(const Executable& executable);
+
+  // The better of two short runs. `known_micros` is a rough time, which sizes them.
+  StatusOr<Elapsed> Briefly(const Executable& executable, double known_micros);
+
+  // A longer run, whose graph is kept for the next call. `executable` must outlive the timer.
+  StatusOr<Elapsed> Sample(const Executable& executable, double known_micros);
+
+ private:
+  struct Run {
+    std::unique_ptr<Graph> graph;
+    int launches = 0;
+    double expected_micros = 0;
+    void* workspace = nullptr;
+  };
+
+  explicit Timer(Rig& rig) : rig_(rig) {}
+
+  bool on_cpu() const { return rig_.device().backend() == v1::BACKEND_CPU; }
+  int LaunchesFor(double run_micros, double known_micros) const;
+  StatusOr<Run> Record(const Executable& executable, int launches, double known_micros);
+  StatusOr<Elapsed> Time(const Run& run) const;
+
+  Rig& rig_;
+  DeviceMemory copies_;
+  std::vector<Call> sets_;
+  size_t next_set_ = 0;
+  std::map<const Executable*, Run> kept_;
+};
+
+}  // namespace gemmtune

@@ -1,0 +1,184 @@
+#include "server/tuning/candidate.h"
+
+#include <absl/algorithm/container.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "ops/names.h"
+#include "ops/problem.h"
+#include "ops/problem_text.h"
+#include "ops/row_range.h"
+
+namespace gemmtune {
+namespace {
+
+using Values = std::map<std::string, std::set<int>>;
+
+bool IsZeroWhenMissing(const std::string& name) { return name == "tma" || name == "persistent"; }
+
+bool Meets(const Config& config, const v1::Restriction& restriction) {
+  const auto found = config.find(restriction.name());
+  if (found == config.end() && !IsZeroWhenMissing(restriction.name())) return false;
+  return absl::c_linear_search(restriction.values(), found == config.end() ? 0 : found->second);
+}
+
+bool IsInScope(const Family& family, const Config& config, const v1::Scope& scope) {
+  return !(family.is_library() && scope.no_library()) &&
+         absl::c_all_of(scope.restrictions(), [&](const v1::Restriction& restriction) {
+           return Meets(config, restriction);
+         });
+}
+
+std::string Subject(const Target& target) {
+  return fmt::format("{} on {}", Describe(target.problem), target.device.arch());
+}
+
+Status CheckNames(const v1::Scope& scope, const Values& offered, const Target& target) {
+  std::vector<std::string> names;
+  for (const auto& [name, unused] : offered) names.push_back(name);
+  for (const v1::Restriction& restriction : scope.restrictions()) {
+    if (!offered.contains(restriction.name()) && !IsZeroWhenMissing(restriction.name())) {
+      return BadInput("no kernel for {} has the parameter {}; they have {}", Subject(target),
+                      Quoted(restriction.name()), fmt::join(names, ", "));
+    }
+  }
+  return OkStatus();
+}
+
+Status EmptyScope(const v1::Scope& scope, const Values& offered, const Target& target) {
+  std::string text = fmt::format("no candidate for {} meets the restrictions", Subject(target));
+  for (const v1::Restriction& restriction : scope.restrictions()) {
+    const auto found = offered.find(restriction.name());
+    text += fmt::format("; {}={} was asked for, and they have {}", restriction.name(),
+                        fmt::join(restriction.values(), ","),
+                        fmt::join(found == offered.end() ? std::set{0} : found->second, ","));
+  }
+  return Unmet("{}{}", text, scope.no_library() ? "; the library may not win" : "");
+}
+
+Candidate MakeCandidate(const Family& family, Config config, const Target& target) {
+  Candidate candidate{.family = &family, .config = std::move(config)};
+  candidate.trial.set_family(family.name());
+  candidate.trial.mutable_config()->insert(candidate.config.begin(), candidate.config.end());
+  if (const std::optional<Skip> skip = family.Check(target, candidate.config)) {
+    candidate.Close(skip->status, skip->reason);
+  } else {
+    candidate.trial.set_estimate_us(family.Estimate(target, candidate.config));
+  }
+  return candidate;
+}
+
+}  // namespace
+
+bool Candidate::built() const { return std::ranges::all_of(builds, &Build::done); }
+
+void Candidate::Close(v1::TrialStatus status, const std::string& reason) {
+  trial.set_status(status);
+  trial.set_reason(reason);
+  trial.clear_time_us();
+  trial.clear_spread();
+  trial.clear_samples();
+  builds.resize(safe_to_time ? builds.size() : 0);
+}
+
+std::string Candidate::Describe() const {
+  std::string text = trial.family();
+  for (const auto& [name, value] : config) text += fmt::format(" {}={}", name, value);
+  return text;
+}
+
+StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const Target& target,
+                                                const v1::Scope& scope) {
+  std::vector<Candidate> candidates;
+  Values offered;
+  bool served = false;
+  bool has_default = false;
+  bool has_library_default = false;
+  for (const Family* family : families) {
+    bool& has_baseline = family->is_library() ? has_library_default : has_default;
+    for (Config& config : family->Candidates(target)) {
+      served = true;
+      if (!scope.restrictions().empty()) {
+        for (const auto& [name, value] : config) offered[name].insert(value);
+      }
+      const bool may_win = IsInScope(*family, config, scope);
+      if (!may_win && (!family->is_library() || has_baseline)) continue;
+      Candidate candidate = MakeCandidate(*family, std::move(config), target);
+      candidate.may_win = may_win;
+      candidate.is_baseline = candidate.open() && !std::exchange(has_baseline, true);
+      if (may_win || candidate.is_baseline) candidates.push_back(std::move(candidate));
+    }
+  }
+  if (!served) return Unmet("there is no kernel for {}", Subject(target));
+  GT_RETURN_IF_ERROR(CheckNames(scope, offered, target));
+  if (std::ranges::none_of(candidates, &Candidate::may_win)) {
+    return EmptyScope(scope, offered, target);
+  }
+  return candidates;
+}
+
+void RequestBuilds(Candidate& candidate, const Target& target, const Toolchain& toolchain,
+                   CompilePool& pool) {
+  for (const Source& source : candidate.family->Sources(target, candidate.config)) {
+    candidate.builds.push_back(pool.Request(toolchain, source));
+  }
+}
+
+bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& toolchain) {
+  const auto failed = absl::c_find_if(
+      candidate.builds, [](const SharedBuild& build) { return !build->result().ok(); });
+  if (failed != candidate.builds.end()) {
+    candidate.Close(v1::TRIAL_STATUS_COMPILE_FAILED, MessageOf((*failed)->result().status()));
+    return false;
+  }
+  v1::Plan& plan = candidate.plan = candidate.family->MakePlan(target, candidate.config);
+  for (const SharedBuild& build : candidate.builds) {
+    plan.add_binaries(build->result()->binary.hash());
+    const v1::Resources& used = build->result()->resources;
+    v1::Resources& most = *candidate.trial.mutable_resources();
+    most.set_registers(std::max(most.registers(), used.registers()));
+    most.set_spill_bytes(std::max(most.spill_bytes(), used.spill_bytes()));
+    most.mutable_notes()->MergeFrom(used.notes());
+  }
+
+  v1::Needs& needs = *plan.mutable_needs();
+  needs.mutable_rows()->set_least(1);
+  needs.mutable_rows()->set_most(RowRange::Of(RowsOf(target.problem)).most);
+  *needs.mutable_align() = target.problem.align();
+  needs.set_feature_level(1);
+  if (!plan.binaries().empty()) {
+    needs.set_driver_version(toolchain.compiler.driver_version());
+    *needs.mutable_cpu_features() = target.device.cpu_features();
+  }
+  if (std::ranges::any_of(plan.steps(), &v1::Step::has_library)) {
+    needs.set_library_version(target.device.library_version());
+  }
+  return true;
+}
+
+std::vector<v1::Trial> TrialsOf(std::span<const Candidate> candidates) {
+  std::vector<v1::Trial> trials;
+  trials.reserve(candidates.size());
+  for (const Candidate& candidate : candidates) trials.push_back(candidate.trial);
+  return trials;
+}
+
+Status NothingRuns(std::span<const Candidate> candidates, const Target& target) {
+  std::map<v1::TrialStatus, std::vector<const Candidate*>> by_status;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.may_win) by_status[candidate.trial.status()].push_back(&candidate);
+  }
+  std::vector<std::string> counts;
+  counts.reserve(by_status.size());
+  for (const auto& [status, alike] : by_status) {
+    counts.push_back(fmt::format("{} {} ({}: {})", alike.size(), NameOf(status),
+                                 alike.front()->trial.family(),
+                                 Printable(alike.front()->trial.reason(), 400)));
+  }
+  return Unmet("no candidate for {} can run: {}", Subject(target), fmt::join(counts, "; "));
+}
+
+}  // namespace gemmtune

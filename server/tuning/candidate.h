@@ -1,0 +1,58 @@
+// The candidates of one request, from their listing to their plans.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "kernels_src/family.h"
+#include "server/compile/pool.h"
+
+namespace gemmtune {
+
+struct Candidate {
+  const Family* family = nullptr;
+  Config config;
+  bool may_win = true;       // It is within the scope.
+  bool is_baseline = false;  // It is the default, or the library's.
+  v1::Trial trial;
+  std::vector<SharedBuild> builds;
+
+  // Set once it has been tried.
+  v1::Plan plan;
+  uint64_t digest = 0;
+  double first_micros = 0;
+  bool safe_to_time = false;  // So is a library default that is merely inaccurate.
+
+  bool open() const { return trial.status() == v1::TRIAL_STATUS_UNSPECIFIED; }
+  bool in_the_race() const { return may_win && trial.status() == v1::TRIAL_STATUS_TIMED; }
+  bool built() const;
+
+  void Close(v1::TrialStatus status, const std::string& reason);
+
+  // "tiled block_m=64 stages=4".
+  std::string Describe() const;
+};
+
+// Every candidate within a normalized scope, and the library's default even if it is outside. Those
+// that cannot run are closed, and the rest have their estimates. INVALID_ARGUMENT if the scope
+// names no parameter, and FAILED_PRECONDITION if there are no candidates.
+StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const Target& target,
+                                                const v1::Scope& scope);
+
+// Has the pool start on the candidate's binaries.
+void RequestBuilds(Candidate& candidate, const Target& target, const Toolchain& toolchain,
+                   CompilePool& pool);
+
+// For a candidate that is built: makes its plan, which holds from one row to the end of the
+// problem's range, or closes it if a compiler failed. Returns whether it has a plan.
+bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& toolchain);
+
+std::vector<v1::Trial> TrialsOf(std::span<const Candidate> candidates);
+
+// FAILED_PRECONDITION, with a count and an example of each way in which the candidates failed.
+Status NothingRuns(std::span<const Candidate> candidates, const Target& target);
+
+}  // namespace gemmtune

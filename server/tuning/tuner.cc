@@ -1,0 +1,268 @@
+#include "server/tuning/tuner.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "client/runtime/needs.h"
+#include "kernels_src/embedded.h"
+#include "ops/key.h"
+#include "ops/problem.h"
+#include "ops/problem_text.h"
+#include "server/tuning/candidate.h"
+#include "server/tuning/device_lock.h"
+#include "server/tuning/host.h"
+#include "server/tuning/shared_sweeps.h"
+#include "server/tuning/sweep.h"
+
+namespace gemmtune {
+namespace {
+
+Status CheckEffort(const v1::Effort& effort) {
+  for (const auto& [name, value] :
+       {std::pair("the budget", effort.budget_seconds()),
+        {"the trial timeout", effort.trial_timeout_seconds()},
+        {"the memory limit", static_cast<double>(effort.memory_limit_bytes())}}) {
+    if (!std::isfinite(value) || value < 0) {
+      return BadInput("{} is {}, but must be a positive number, or zero for the default", name,
+                      value);
+    }
+  }
+  return OkStatus();
+}
+
+std::string DigestOf(const Families& families) {
+  std::string text = EmbeddedSourcesDigest();
+  for (const Family* family : families) text += " " + family->name();
+  return Sha256(text);
+}
+
+bool HoldsAcross(const v1::Rows& rows, RowRange range) {
+  return rows.least() <= range.least && rows.most() >= range.most && rows.multiple() <= 1;
+}
+
+// A driver too old for the compiler would refuse every binary, one by one.
+Status CheckDriver(const Toolchain& toolchain) {
+  if (toolchain.compiler.driver_version() <= toolchain.device.driver_version()) return OkStatus();
+  return Unmet(
+      "{} needs driver version {}, and {} has {}; upgrade the driver, or name an older "
+      "compiler's directory in GEMMTUNE_LIBRARY_PATH",
+      toolchain.compiler.version(), toolchain.compiler.driver_version(), toolchain.device.id(),
+      toolchain.device.driver_version());
+}
+
+void ReportPhase(const ProgressCallback& report, v1::Phase phase, int64_t done, int64_t total) {
+  v1::Progress progress;
+  progress.set_phase(phase);
+  progress.set_done(static_cast<int>(done));
+  progress.set_total(static_cast<int>(total));
+  if (report) report(progress);
+}
+
+class LocalTuner final : public Tuner {
+ public:
+  LocalTuner(Store& store, TunerOptions options, Host host, int compilers)
+      : store_(store),
+        families_(std::move(options.families)),
+        host_(std::move(host)),
+        pool_(store, compilers, options.compile_timeout_seconds) {
+    for (const v1::Device& device : host_.listing().devices()) {
+      stations_.try_emplace(device.id(), options.lock_directory, device);
+    }
+  }
+
+  const v1::ListDevicesResponse& devices() const override { return host_.listing(); }
+
+  StatusOr<v1::Device> Resolve(const v1::DeviceSelector& selector) const override {
+    if (!selector.has_like()) return host_.Find(selector.id());
+    if (selector.like().arch().empty()) return BadInput("the caller's device has no arch");
+    return selector.like();
+  }
+
+  bool IsStale(const v1::Winner& winner) const override {
+    const wire::Compiler* const compiler = host_.CompilerFor(winner.device().backend());
+    return winner.sources() != sources_ ||
+           (compiler != nullptr && winner.compiler() != compiler->version());
+  }
+
+  StatusOr<v1::TuneResult> Tune(const v1::TuneRequest& given, const std::stop_token& stop,
+                                const ProgressCallback& on_progress) override {
+    v1::TuneRequest request = given;
+    GT_ASSIGN_OR_RETURN(*request.mutable_problem(), Normalize(given.problem()));
+    GT_ASSIGN_OR_RETURN(*request.mutable_scope(), Normalize(given.scope()));
+    GT_RETURN_IF_ERROR(CheckEffort(*request.mutable_effort()));
+    GT_ASSIGN_OR_RETURN(const v1::Device named, Resolve(given.device()));
+    const StatusOr<v1::Device> device = host_.FindLike(named);
+
+    GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored,
+                        FindStored(request, device.value_or(named)));
+    if (stored.has_value()) return *std::move(stored);
+    GT_RETURN_IF_ERROR(device.status());
+    request.mutable_device()->set_id(device->id());
+
+    // What is wrong with a request is told at once, and not after a wait for the device.
+    const Target target{.device = *device, .problem = request.problem()};
+    GT_RETURN_IF_ERROR(CheckFits(*device, target.problem, request.effort().memory_limit_bytes()));
+    GT_ASSIGN_OR_RETURN(auto candidates, ListCandidates(families_, target, request.scope()));
+    if (std::ranges::none_of(candidates,
+                             [](const Candidate& c) { return c.may_win && c.open(); })) {
+      return NothingRuns(candidates, target);
+    }
+    GT_ASSIGN_OR_RETURN(const Toolchain toolchain, host_.ToolchainFor(*device));
+    GT_RETURN_IF_ERROR(CheckDriver(toolchain));
+
+    auto job = [this, request, toolchain, candidates = std::move(candidates)](
+                   const std::stop_token& cancel, const ProgressCallback& report) mutable {
+      return TuneInTurn(request, toolchain, std::move(candidates), cancel, report);
+    };
+    return sweeps_.Join(request.SerializeAsString(), std::move(job), stop, on_progress);
+  }
+
+  StatusOr<v1::CompileResult> Compile(const v1::CompileRequest& request,
+                                      const std::stop_token& stop,
+                                      const ProgressCallback& on_progress) override {
+    Target target;
+    GT_ASSIGN_OR_RETURN(target.problem, Normalize(request.problem()));
+    GT_ASSIGN_OR_RETURN(const v1::Scope scope, Normalize(request.scope()));
+    GT_ASSIGN_OR_RETURN(
+        target.device, request.arch() == "cpu" ? host_.Find("cpu") : TypicalDevice(request.arch()));
+    GT_ASSIGN_OR_RETURN(const Toolchain toolchain, host_.ToolchainFor(target.device));
+    Families families = families_;
+    std::erase_if(families, std::mem_fn(&Family::is_library));
+    GT_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, ListCandidates(families, target, scope));
+
+    for (Candidate& candidate : candidates) {
+      if (candidate.open()) RequestBuilds(candidate, target, toolchain, pool_);
+    }
+    const auto built = [&] { return std::ranges::count_if(candidates, &Candidate::built); };
+    for (int64_t done = built(); done < std::ssize(candidates); done = built()) {
+      ReportPhase(on_progress, v1::PHASE_COMPILING, done, std::ssize(candidates));
+      pool_.Wait([&] { return built() > done; }, stop, Clock::time_point::max());
+      if (stop.stop_requested()) return absl::CancelledError("the request was cancelled");
+    }
+
+    v1::CompileResult result;
+    result.set_cached(true);
+    for (Candidate& candidate : candidates) {
+      if (!std::ranges::all_of(candidate.builds, &Build::from_store)) result.set_cached(false);
+      if (candidate.open() && CompletePlan(candidate, target, toolchain)) {
+        candidate.trial.set_status(v1::TRIAL_STATUS_COMPILED);
+        if (request.with_plans()) (*result.mutable_plans())[result.trials_size()] = candidate.plan;
+      }
+      *result.add_trials() = candidate.trial;
+    }
+    return result;
+  }
+
+ private:
+  struct Station {
+    Station(const Path& lock_directory, const v1::Device& device)
+        : lock(lock_directory, device), runner(device) {}
+
+    DeviceLock lock;
+    RunnerProcess runner;
+  };
+
+  // The stored winner that answers a normalized request, if there is one.
+  StatusOr<std::optional<v1::TuneResult>> FindStored(const v1::TuneRequest& request,
+                                                     const v1::Device& device) const {
+    if (request.effort().force()) return std::nullopt;
+    const Key key = Key::Of(device, request.problem(), request.scope());
+    const RowRange range =
+        request.across_range() ? RowRange::Of(key.rows) : RowRange{key.rows, key.rows};
+    GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners, store_.WinnersOf(key.series, range));
+    std::erase_if(winners, [&](const v1::Winner& winner) {
+      const v1::Needs& needs = winner.plan().needs();
+      return DeviceKey(winner.device()) != key.device || IsStale(winner) || winner.partial() ||
+             (request.effort().exhaustive() && !winner.exhaustive()) ||
+             !CheckNeeds(needs, device, request.problem()).ok() ||
+             (request.across_range() && !HoldsAcross(needs.rows(), range));
+    });
+    if (winners.empty()) return std::nullopt;
+
+    v1::TuneResult result;
+    result.set_cached(true);
+    *result.mutable_winner() = std::ranges::min(winners, {}, [&](const v1::Winner& winner) {
+      return std::abs(RowsOf(winner.problem()) - key.rows);
+    });
+    GT_ASSIGN_OR_RETURN(std::vector<v1::Trial> trials, store_.TrialsOf(Key::Of(result.winner())));
+    for (v1::Trial& trial : trials) *result.add_trials() = std::move(trial);
+    return result;
+  }
+
+  StatusOr<v1::TuneResult> TuneInTurn(const v1::TuneRequest& request, const Toolchain& toolchain,
+                                      std::vector<Candidate> candidates,
+                                      const std::stop_token& stop, const ProgressCallback& report) {
+    const v1::Device& device = toolchain.device;
+    Station& station = stations_.at(device.id());
+    GT_ASSIGN_OR_RETURN(const DeviceLock::Turn turn, station.lock.Take(stop, [&] {
+      ReportPhase(report, v1::PHASE_WAITING, 0, 0);
+    }));
+    // Whoever had the device may have been tuning the same problem.
+    GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored, FindStored(request, device));
+    if (stored.has_value()) return *std::move(stored);
+
+    const std::string subject = fmt::format("{} on {}", Describe(request.problem()), device.id());
+    spdlog::info("tuning {}: {} candidates", subject, candidates.size());
+    StatusOr<v1::Winner> winner = Sweep({.target = {device, request.problem()},
+                                         .effort = request.effort(),
+                                         .across_range = request.across_range(),
+                                         .toolchain = toolchain,
+                                         .pool = pool_,
+                                         .runner = station.runner,
+                                         .stop = stop,
+                                         .report = report},
+                                        candidates)
+                                      .Run();
+    if (!winner.ok()) {
+      spdlog::info("no winner for {}: {}", subject, MessageOf(winner.status()));
+      return winner.status();
+    }
+    spdlog::info("tuned {} in {:.2f} s: {} takes {}", subject, winner->tuning_seconds(),
+                 winner->family(), FormatMicros(winner->time_us()));
+    *winner->mutable_scope() = request.scope();
+    winner->set_sources(sources_);
+    winner->set_compiler(toolchain.compiler.version());
+    return Save(*std::move(winner), candidates);
+  }
+
+  StatusOr<v1::TuneResult> Save(v1::Winner winner, std::span<const Candidate> candidates) {
+    const Config config(winner.config().begin(), winner.config().end());
+    const Candidate& best = *std::ranges::find_if(candidates, [&](const Candidate& candidate) {
+      return candidate.trial.family() == winner.family() && candidate.config == config;
+    });
+    std::vector<v1::Binary> binaries;
+    for (const SharedBuild& build : best.builds) binaries.push_back(build->result()->binary);
+    std::vector<v1::Trial> trials = TrialsOf(candidates);
+    GT_RETURN_IF_ERROR(store_.SaveSweep(winner, trials, binaries));
+
+    v1::TuneResult result;
+    *result.mutable_winner() = std::move(winner);
+    for (v1::Trial& trial : trials) *result.add_trials() = std::move(trial);
+    return result;
+  }
+
+  Store& store_;
+  const Families families_;
+  const std::string sources_ = DigestOf(families_);
+  const Host host_;
+  CompilePool pool_;
+  std::map<std::string, Station> stations_;  // By Device.id.
+  SharedSweeps sweeps_;                      // Last, so that they end first.
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Tuner>> Tuner::Start(Store& store, TunerOptions options) {
+  if (options.compilers < 0) return BadInput("there cannot be {} compilers", options.compilers);
+  GT_ASSIGN_OR_RETURN(Host host, Host::Probe());
+  GT_ASSIGN_OR_RETURN(const v1::Device cpu, host.Find("cpu"));
+  const int compilers = options.compilers > 0 ? options.compilers : cpu.multiprocessors();
+  return std::make_unique<LocalTuner>(store, std::move(options), std::move(host), compilers);
+}
+
+}  // namespace gemmtune

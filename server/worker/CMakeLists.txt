@@ -1,0 +1,13 @@
+set(generated ${PROJECT_BINARY_DIR}/generated)
+set(messages ${generated}/server/worker/worker.pb)
+add_custom_command(OUTPUT ${messages}.cc ${messages}.h DEPENDS worker.proto
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/proto
+          --cpp_out=${generated} ${CMAKE_CURRENT_SOURCE_DIR}/worker.proto)
+gemmtune_library(wire SOURCES ${messages}.cc DEPS gemmtune_proto)
+target_compile_options(gemmtune_wire PRIVATE -w)
+
+gemmtune_library(worker SOURCES worker.cc DEPS gemmtune_base gemmtune_wire)
+
+add_executable(gemmtune-worker main.cc)
+target_link_libraries(gemmtune-worker PRIVATE gemmtune_compilers gemmtune_runner gemmtune_worker)
+install(TARGETS gemmtune-worker RUNTIME DESTINATION bin)

@@ -1,0 +1,83 @@
+// gemmtune-worker: the child process of a server. See server/worker/worker.h.
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+#include "client/runtime/devices.h"
+#include "server/compile/compiler.h"
+#include "server/measure/runner.h"
+#include "server/worker/worker.h"
+#include "server/worker/worker.pb.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr size_t kLongestError = 1000;
+
+// Lookups, and whatever else the host is doing, come before tuning.
+void LowerPriority() {
+  constexpr int kNiceness = 10;
+  setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + kNiceness);
+}
+
+StatusOr<wire::ProbeResult> Probe(const wire::ProbeRequest& request) {
+  wire::ProbeResult result;
+  if (const auto devices = ListDevices(request.backend()); devices.ok()) {
+    result.mutable_devices()->Add(devices->begin(), devices->end());
+  } else {
+    result.set_device_error(Printable(MessageOf(devices.status()), kLongestError));
+  }
+  if (const auto compiler = CompilerOf(request.backend()).Identify(); compiler.ok()) {
+    *result.mutable_compiler() = *compiler;
+  } else {
+    result.set_compiler_error(Printable(MessageOf(compiler.status()), kLongestError));
+  }
+  return result;
+}
+
+[[noreturn]] void ServeProbes(const Parent& parent) { parent.Serve<wire::ProbeRequest>(Probe); }
+
+[[noreturn]] void ServeCompiles(const Parent& parent) {
+  LowerPriority();
+  parent.Serve<wire::CompileJob>(
+      [](const wire::CompileJob& job) { return CompilerOf(job.backend()).Compile(job); });
+}
+
+[[noreturn]] void ServeRuns(const Parent& parent, DeviceId device) {
+  if (device.backend == v1::BACKEND_CPU) LowerPriority();
+  const StatusOr<std::unique_ptr<DeviceContext>> context = OpenContext(device);
+  std::optional<Runner> runner;
+  if (context.ok()) runner.emplace(**context);
+  parent.Serve<wire::RunnerRequest>([&](const wire::RunnerRequest& request) {
+    return context.ok() ? runner->Handle(request) : context.status();
+  });
+}
+
+// `arguments` are MODE [DEVICE] --scratch DIRECTORY. It returns only if they are wrong.
+void Run(const std::vector<std::string>& arguments) {
+  // The directory will be removed and the process group killed, so they must be a server's making.
+  const size_t count = arguments.size();
+  if (count < 3 || arguments[count - 2] != "--scratch" || getpgrp() != getpid() ||
+      !Path(arguments.back()).filename().string().starts_with("gemmtune-")) {
+    return;
+  }
+  const rlimit no_core_files{};  // Candidates are expected to crash.
+  setrlimit(RLIMIT_CORE, &no_core_files);
+  if (arguments[0] == "probe") ServeProbes(Parent(arguments.back()));
+  if (arguments[0] == "compile") ServeCompiles(Parent(arguments.back()));
+  const StatusOr<DeviceId> device = DeviceId::Parse(arguments[1]);
+  if (arguments[0] == "runner" && device.ok()) ServeRuns(Parent(arguments.back()), *device);
+}
+
+}  // namespace
+}  // namespace gemmtune
+
+int main(int argc, char** argv) {
+  gemmtune::Run({argv + 1, argv + argc});
+  std::fputs("gemmtune-worker is started by gemmtune-server; run gemmtune instead\n", stderr);
+  return 2;
+}
