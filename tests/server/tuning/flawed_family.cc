@@ -1,0 +1,64 @@
+#include "tests/server/tuning/flawed_family.h"
+
+#include <map>
+
+#include "base/numbers.h"
+#include "base/text.h"
+#include "kernels_src/embedded.h"
+#include "kernels_src/plan_builder.h"
+#include "ops/product.h"
+
+namespace gemmtune {
+namespace {
+
+int ValueOr(const Config& config, const std::string& name, int absent) {
+  return config.contains(name) ? config.at(name) : absent;
+}
+
+const std::string& Text() {
+  static const std::map<std::string, std::string> files = {
+#include "tests/server/tuning/flawed.inc"
+  };
+  static const std::string text = EmbeddedSource("kernels_src/reference/portable.cuh") +
+                                  files.at("tests/server/tuning/flaws.cuh") +
+                                  files.at("tests/server/tuning/flawed.cu");
+  return text;
+}
+
+}  // namespace
+
+std::optional<Skip> FlawedFamily::Check(const Target& target, const Config& config) const {
+  if (!config.contains("block_n")) return std::nullopt;
+  return CheckDivides("N", target.problem.shape(1), config, "block_n");
+}
+
+double FlawedFamily::Estimate(const Target& /*target*/, const Config& config) const {
+  return ValueOr(config, "estimate", 10);
+}
+
+std::vector<Source> FlawedFamily::Sources(const Target& /*target*/, const Config& config) const {
+  return {{.name = "flawed.cu",
+           .text = Text(),
+           .definitions = {{"VARIANT", std::to_string(ValueOr(config, "variant", 0))},
+                           {"CLAIM", Quoted(claim_)}}}};
+}
+
+v1::Plan FlawedFamily::MakePlan(const Target& target, const Config& config) const {
+  ++plans_made_;
+  const Product product = *Product::Of(target.problem);
+  v1::Plan plan;
+  *plan.mutable_workspace_bytes() = Constant(16);
+  v1::Launch& launch = AddLaunch(plan, "flawed");
+  launch.set_shared_bytes(ValueOr(config, "scratch_mb", 0) * kMiB);
+  for (const v1::Slot slot :
+       {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT, v1::SLOT_BIAS, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE}) {
+    AddOperand(launch, slot);
+  }
+  AddArguments(launch, PointerTo(v1::SLOT_ROW_COUNTS), InWorkspace(0), FromRows(), product.n,
+               product.k, product.batches, product.type, product.out_type,
+               product.grouping == Grouping::kStacked, product.zero_unused_rows,
+               ValueOr(config, "flaw", kFlawless), ValueOr(config, "sleep_ms", 0));
+  return plan;
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,196 @@
+// The search, the finals, the placement of operands and NVRTC, each by itself.
+#include <cmath>
+
+#include "kernels_src/embedded.h"
+#include "ops/problem.h"
+#include "server/compile/compiler.h"
+#include "server/measure/placement.h"
+#include "server/measure/timer.h"
+#include "server/tuning/finals.h"
+#include "server/tuning/search.h"
+#include "tests/server/tuning/dependent_family.h"
+#include "tests/server/tuning/fixture.h"
+#include "tests/server/tuning/flawed_family.h"
+
+namespace gemmtune {
+namespace {
+
+void SetTime(Candidate& candidate, double micros) {
+  candidate.trial.set_status(v1::TRIAL_STATUS_TIMED);
+  candidate.trial.set_time_us(micros);
+  candidate.first_micros = micros;
+  candidate.safe_to_time = true;
+}
+
+// A space of 30 tiles, each a binary, by 20 stage counts. The model likes (5, 5), and the truth
+// (9, 14).
+class Searching : public testing::Test {
+ protected:
+  Searching() {
+    for (int tile = 0; tile < 30; ++tile) {
+      for (int stages = 0; stages < 20; ++stages) {
+        candidates_.push_back({.family = &family_, .config = {{"tile", tile}, {"stages", stages}}});
+        candidates_.back().trial.set_estimate_us(100 + std::abs(tile - 5) + std::abs(stages - 5));
+      }
+    }
+    candidates_.back().is_baseline = true;
+  }
+
+  // Returns the best candidate found.
+  Config Run(double scale, bool exhaustive = false) {
+    for (Candidate& c : candidates_) c.trial.set_estimate_us(c.trial.estimate_us() * scale);
+    Search search(candidates_, limits_, exhaustive, [&](const Candidate& candidate) {
+      const int tile = candidate.config.at("tile");
+      return std::vector<std::string>(compiled_.contains(tile) ? 0 : 1, std::to_string(tile));
+    });
+    for (Search::Wave wave = search.Next(); !wave.empty(); wave = search.Next()) {
+      for (Candidate* candidate : wave) {
+        const int tile = candidate->config.at("tile");
+        compiled_.insert(tile);
+        SetTime(*candidate,
+                scale * (100 + std::abs(tile - 9) + std::abs(candidate->config.at("stages") - 14)));
+        ++tried_;
+      }
+    }
+    return std::ranges::min(
+               candidates_, {},
+               [](const Candidate& c) { return c.open() ? INFINITY : c.trial.time_us(); })
+        .config;
+  }
+
+  const FlawedFamily family_{{}};
+  SearchLimits limits_ = SearchLimits::For(TypicalDevice("sm_90").value(), 16);
+  std::vector<Candidate> candidates_;
+  std::set<int> compiled_;
+  int tried_ = 0;
+};
+
+TEST_F(Searching, ClimbsFromAPoorModelToTheBest) {
+  EXPECT_EQ(Run(0.1), (Config{{"tile", 9}, {"stages", 14}}));
+  EXPECT_FALSE(candidates_.back().open());
+  EXPECT_LT(tried_, 200);
+}
+
+TEST_F(Searching, CompilesNoMoreThanItsAllowance) {
+  limits_.first_binaries = 3;
+  limits_.climb_binaries = 2;
+  Run(0.1);
+  EXPECT_EQ(compiled_.size(), 5);
+}
+
+TEST_F(Searching, StoredBinariesAreFree) {
+  limits_.first_binaries = limits_.climb_binaries = 0;
+  compiled_ = {5, 9, 29};
+  EXPECT_EQ(Run(0.1), (Config{{"tile", 9}, {"stages", 14}}));
+  EXPECT_EQ(compiled_.size(), 3);
+}
+
+TEST_F(Searching, TriesFewWhenALaunchIsSlow) {
+  Run(1000);
+  EXPECT_EQ(tried_, 1 + 2 * limits_.least_candidates);
+}
+
+TEST_F(Searching, TriesAllWhenExhaustive) {
+  Run(1000, /*exhaustive=*/true);
+  EXPECT_EQ(tried_, 600);
+}
+
+TEST(Finals, OverturnALuckyFirstRoundAndMarkNoise) {
+  std::vector<Candidate> candidates(4);
+  const std::array first = {50.0, 10.0, 11.0, 30.0};
+  for (int i = 0; i < 4; ++i) SetTime(candidates[i], first[i]);
+  candidates[0].is_baseline = true;
+  Finals finals(candidates);
+  std::set<const Candidate*> openers;
+  int rounds = 0;
+  for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0), ++rounds) {
+    ASSERT_EQ(round.size(), 3);
+    openers.insert(round.front());
+    finals.Add(candidates[0], 48, /*waited_micros=*/20);
+    finals.Add(candidates[1], 12 + rounds, 0);
+    finals.Add(candidates[2], 11, 0);
+  }
+  EXPECT_EQ(rounds, 5);
+  EXPECT_EQ(openers.size(), 3);
+  EXPECT_EQ(finals.Conclude(), &candidates[2]);
+  EXPECT_EQ(candidates[1].trial.time_us(), 14);
+  EXPECT_DOUBLE_EQ(candidates[1].trial.spread(), 2.0 / 14);
+  EXPECT_EQ(finals.TimeOf(candidates[0]), 48);
+  EXPECT_TRUE(finals.IsNoisy(candidates[0]));
+  EXPECT_TRUE(finals.IsNoisy(candidates[1]));
+  EXPECT_FALSE(finals.IsNoisy(candidates[2]));
+}
+
+TEST(Timing, RotatesInputsPastTheCache) {
+  v1::Device device = TypicalDevice("sm_90").value();
+  const v1::Problem decode = ProblemOf("shape=16x4096x4096");
+  EXPECT_EQ(InputSets(device, decode, 40 * kGiB), 5);
+  EXPECT_EQ(InputSets(device, decode, 70 * kMiB), 3);
+  EXPECT_EQ(InputSets(device, ProblemOf("shape=8x8x8"), 40 * kGiB), 64);
+  EXPECT_EQ(InputSets(device, ProblemOf("shape=8192x8192x8192"), 40 * kGiB), 1);
+  device.set_cache_bytes(256 * kMiB);
+  EXPECT_EQ(InputSets(device, decode, 40 * kGiB), 24);
+}
+
+TEST(Placement, AlignsOperandsAsStatedAndNoBetter) {
+  const v1::Problem problem = ProblemOf("shape=64x64x64 batch=2 align=2,8,16");
+  for (const Packing packing : {Packing::kContiguous, Packing::kAwkward}) {
+    const Placement placement(problem, packing);
+    for (const PlacedOperand& placed : placement.operands()) {
+      const int stated = AlignmentOf(problem.align(), placed.operand.slot);
+      EXPECT_EQ(CommonAlignment(placed.offset | placed.pitch | placed.batch_stride), stated);
+      if (packing == Packing::kContiguous) continue;
+      for (const int64_t bytes : {placed.offset, placed.pitch, placed.batch_stride}) {
+        EXPECT_EQ(bytes % (2 * stated), stated);
+      }
+      EXPECT_GT(placed.pitch, placed.operand.RowBytes());
+    }
+  }
+}
+
+TEST(Nvrtc, CompilesTheCheckingKernels) {
+  wire::CompileJob job;
+  job.set_name("checking.cu");
+  job.set_text(EmbeddedSource("kernels_src/reference/checking.cu"));
+  for (const std::string& option : Nvrtc().Options(TypicalDevice("sm_90").value())) {
+    job.add_options(option);
+  }
+  ASSERT_OK_AND_ASSIGN(wire::CompileOutput output, Nvrtc().Compile(job));
+  EXPECT_EQ(output.rejection(), "");
+  EXPECT_TRUE(output.code().starts_with("\177ELF"));
+  EXPECT_GT(output.resources().registers(), 64);
+
+  job.set_text("__global__ void f() { nonsense(); }");
+  ASSERT_OK_AND_ASSIGN(output, Nvrtc().Compile(job));
+  EXPECT_THAT(output.rejection(), testing::HasSubstr("nonsense"));
+}
+
+TEST(Nvrtc, ReportsSpillsAndNotes) {
+  const v1::Resources resources = ParsePtxasLog(
+      "ptxas info    : (C7510) Potential Performance Loss: wgmma is serialized, 300 registers\n"
+      "ptxas         .     304 bytes stack frame, 48 bytes spill stores, 168 bytes spill loads\n"
+      "ptxas info    : Used 128 registers, used 1 barriers\n"
+      "ptxas info    : Used 14 registers, used 0 barriers\n");
+  EXPECT_EQ(resources.registers(), 128);
+  EXPECT_EQ(resources.spill_bytes(), 48);
+  EXPECT_THAT(resources.notes(), testing::ElementsAre(testing::StartsWith("(C7510) Potential")));
+}
+
+TEST_F(TunerTest, CompilesForAGpuThatIsNotThere) {
+  const DependentFamily family({DependentFamily::kNone});
+  const std::unique_ptr<Tuner> tuner = Start({&family});
+  v1::CompileRequest request;
+  *request.mutable_problem() = ProblemOf("shape=8x64x1 dtype=f32");
+  request.set_arch("sm_90");
+  request.set_with_plans(true);
+  ASSERT_OK_AND_ASSIGN(const v1::CompileResult result, tuner->Compile(request, {}, {}));
+  ASSERT_EQ(result.trials(0).status(), v1::TRIAL_STATUS_COMPILED) << result.trials(0).reason();
+  EXPECT_GT(result.trials(0).resources().registers(), 0);
+  EXPECT_GE(result.plans().at(0).needs().driver_version(), 12000);
+
+  request.set_arch("sm_1");
+  EXPECT_THAT(tuner->Compile(request, {}, {}), IsError(StatusCode::kInvalidArgument, "sm_1"));
+}
+
+}  // namespace
+}  // namespace gemmtune

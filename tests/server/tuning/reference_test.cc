@@ -1,0 +1,196 @@
+// The checking kernels themselves, on GEMMTUNE_TEST_BACKEND.
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <set>
+
+#include "base/hash.h"
+#include "client/runtime/devices.h"
+#include "kernels_src/embedded.h"
+#include "ops/product.h"
+#include "server/compile/compiler.h"
+#include "server/measure/exercise.h"
+#include "server/measure/reference.h"
+#include "tests/kernels_src/cpu_formats.h"
+#include "tests/support/matchers.h"
+#include "tests/support/problems.h"
+
+namespace gemmtune {
+namespace {
+
+// An exercise, copied to the host.
+class HostCopy {
+ public:
+  HostCopy(DeviceContext& context, const Exercise& exercise)
+      : placement_(exercise.placement()),
+        bytes_(placement_.bytes()),
+        want_(placement_.ReferenceBytes() / sizeof(float)) {
+    EXPECT_OK(context.Download(bytes_.data(), exercise.base(), placement_.bytes()));
+    EXPECT_OK(context.Download(want_.data(), exercise.want(), placement_.ReferenceBytes()));
+  }
+
+  double At(v1::Slot slot, int64_t batch, int64_t row, int64_t col) const {
+    const PlacedOperand& placed = *placement_.Find(slot);
+    const int size = BytesOf(placed.operand.type);
+    int64_t code = 0;
+    std::memcpy(
+        &code,
+        &bytes_[placed.offset + batch * placed.batch_stride + row * placed.pitch + col * size],
+        size);
+    return size == 8 ? static_cast<double>(code) : Format::Of(placed.operand.type).ValueOf(code);
+  }
+
+  const std::vector<float>& want() const { return want_; }
+
+ private:
+  const Placement& placement_;
+  std::vector<std::byte> bytes_;
+  std::vector<float> want_;
+};
+
+double Element(const HostCopy& copy, const Product& p, int64_t product, int64_t m, int64_t n) {
+  const int64_t batch = p.grouping == Grouping::kStacked ? 0 : product;
+  double sum = 0;
+  for (int64_t k = 0; k < p.k; ++k) {
+    sum += copy.At(v1::SLOT_A, batch, p.a_k_major ? m : k, p.a_k_major ? k : m) *
+           copy.At(v1::SLOT_B, product, p.b_k_major ? n : k, p.b_k_major ? k : n);
+  }
+  if (p.scaled) {
+    sum *= copy.At(v1::SLOT_A_SCALE, batch, 0, m) * copy.At(v1::SLOT_B_SCALE, product, 0, n);
+  }
+  return p.bias ? sum + copy.At(v1::SLOT_BIAS, 0, 0, n) : sum;
+}
+
+// The operation by its definition, in doubles. Rows that belong to no product are NaN.
+std::vector<double> Expected(const HostCopy& copy, const Product& p) {
+  std::vector<double> expected(copy.want().size(), NAN);
+  int64_t row = 0;
+  for (int64_t product = 0; product < p.batches; ++product) {
+    const double count =
+        p.grouping == Grouping::kNone ? p.m : copy.At(v1::SLOT_ROW_COUNTS, 0, 0, product);
+    const int64_t base = p.grouping == Grouping::kStacked ? 0 : product * p.m;
+    if (p.grouping != Grouping::kStacked) row = 0;
+    for (double taken = 0; taken < count && row < p.m; ++taken, ++row) {
+      for (int64_t n = 0; n < p.n; ++n) {
+        expected[(base + row) * p.n + n] = Element(copy, p, product, row, n);
+      }
+    }
+  }
+  return expected;
+}
+
+class CheckingKernelsTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    const v1::Backend backend = v1::GEMMTUNE_TEST_BACKEND;
+    if (backend != v1::BACKEND_CPU && !ListDevices(backend).ok()) GTEST_SKIP() << "no GPU";
+    ASSERT_OK_AND_ASSIGN(context_, OpenContext({.backend = backend}));
+    wire::CompileJob job;
+    job.set_name("checking.cu");
+    job.set_text(EmbeddedSource("kernels_src/reference/checking.cu"));
+    for (const std::string& option : CompilerOf(backend).Options(context_->driver().device())) {
+      job.add_options(option);
+    }
+    ASSERT_OK_AND_ASSIGN(const wire::CompileOutput output, CompilerOf(backend).Compile(job));
+    ASSERT_FALSE(output.has_rejection()) << output.rejection();
+    v1::Binary binary;
+    binary.set_code(output.code());
+    binary.set_hash(Sha256(output.code()));
+    ASSERT_OK_AND_ASSIGN(const CheckingKernels kernels, CheckingKernels::Load(*context_, binary));
+    rig_.emplace(*context_, kernels, 8 * kGiB, 60);
+  }
+
+  void ExpectRight(const v1::Problem& problem, Packing packing, int variant) {
+    ASSERT_OK_AND_ASSIGN(const auto exercise, Exercise::Make(*rig_, problem, packing, variant));
+    const HostCopy copy(*context_, *exercise);
+    const Product product = *Product::Of(problem);
+    const std::vector<double> expected = Expected(copy, product);
+    const uint32_t mark = product.zero_unused_rows ? 0xFEFEFEFE : 0xFFFFFFFF;
+    for (size_t i = 0; i < expected.size(); ++i) {
+      if (std::isnan(expected[i])) {
+        ASSERT_NE(product.grouping, Grouping::kNone);
+        ASSERT_EQ(std::bit_cast<uint32_t>(copy.want()[i]), mark) << i;
+      } else {
+        ASSERT_NEAR(copy.want()[i], expected[i], 1e-6 * product.k) << i;
+      }
+    }
+  }
+
+  std::unique_ptr<DeviceContext> context_;
+  std::optional<Rig> rig_;
+};
+
+TEST_F(CheckingKernelsTest, TheReferenceAgreesWithTheDefinitions) {
+  for (const char* text : {
+           "shape=1x1x1",
+           "shape=131x133x5 dtype=f32",
+           "shape=9x17x131 bias=1 batch=3",
+           "shape=7x130x19 dtype=f16 layout=nn bias=1",
+           "shape=130x5x67 layout=tn out_dtype=f32 bias=1 batch=2",
+           "shape=11x9x70 dtype=f32 layout=tt align=4,8,4",
+           "op=fp8_rowwise shape=10x19x77 bias=1",
+           "op=fp8_grouped_stacked shape=140x5x18 groups=7",
+           "op=fp8_grouped_stacked shape=3x5x18 groups=1",
+           "op=fp8_grouped_dynamic shape=130x3x9 groups=4",
+           "op=fp8_grouped_dynamic shape=6x9x17 groups=7 no_zero_output=1",
+       }) {
+    const v1::Problem problem = ProblemOf(text);
+    const std::vector<std::string> variants = ReferenceOf(problem).Variants(problem);
+    for (int variant = 0; variant < std::ssize(variants); ++variant) {
+      SCOPED_TRACE(fmt::format("{}, {}", text, variants[variant]));
+      ExpectRight(problem, Packing::kContiguous, variant);
+      ExpectRight(problem, Packing::kAwkward, variant);
+    }
+  }
+}
+
+TEST_F(CheckingKernelsTest, InputsAreWhatTheToleranceAssumes) {
+  const v1::Problem problem = ProblemOf("op=fp8_grouped_stacked shape=400x4x100 groups=8");
+  ASSERT_OK_AND_ASSIGN(const auto exercise,
+                       Exercise::Make(*rig_, problem, Packing::kContiguous, 0));
+  const HostCopy copy(*context_, *exercise);
+  double sum = 0;
+  double squares = 0;
+  for (int m = 0; m < 400; ++m) {
+    EXPECT_NEAR(copy.At(v1::SLOT_A_SCALE, 0, 0, m), 1, 0.5);
+    for (int k = 0; k < 100; ++k) {
+      sum += copy.At(v1::SLOT_A, 0, m, k);
+      squares += std::pow(copy.At(v1::SLOT_A, 0, m, k), 2);
+    }
+  }
+  EXPECT_NEAR(sum / 40000, 0, 0.03);
+  EXPECT_NEAR(squares / 40000, 1, 0.03);
+
+  std::multiset<double> counts;
+  for (int g = 0; g < 8; ++g) counts.insert(copy.At(v1::SLOT_ROW_COUNTS, 0, 0, g));
+  EXPECT_EQ(std::accumulate(counts.begin(), counts.end(), 0.0), 400);
+  EXPECT_EQ(counts.count(0), 1);
+  EXPECT_GT(*counts.rbegin(), 1.5 * *std::next(counts.begin()));
+}
+
+TEST_F(CheckingKernelsTest, ReachesPastFourGibibytes) {
+  constexpr int64_t kPitch = 2 * kGiB + 64;
+  ASSERT_OK_AND_ASSIGN(const DeviceMemory memory, rig_->Allocate(2 * kPitch + kKiB, "the test"));
+  char* const data = reinterpret_cast<char*>(memory.get());
+  const reference::Tensor column{data, kPitch, 0, 1, 3, 1, v1::DATA_TYPE_F32};
+  auto* const want = reinterpret_cast<float*>(data + 256);
+  ASSERT_OK(rig_->kernels().Run(reference::FillParameters{.target = column, .width = 1}));
+  ASSERT_OK(rig_->kernels().Run(reference::MultiplyParameters{.a = column,
+                                                              .b = column,
+                                                              .want = want,
+                                                              .longest_span = 3,
+                                                              .m = 3,
+                                                              .n = 3,
+                                                              .k = 1,
+                                                              .a_k_major = 1,
+                                                              .b_k_major = 1}));
+  float last = 0;
+  float square = 0;
+  ASSERT_OK(context_->Download(&last, data + 2 * kPitch, sizeof(last)));
+  ASSERT_OK(context_->Download(&square, want + 8, sizeof(square)));
+  EXPECT_NE(last, 0);
+  EXPECT_EQ(square, last * last);
+}
+
+}  // namespace
+}  // namespace gemmtune
