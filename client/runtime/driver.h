@@ -5,13 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "base/status.h"
 #include "client/runtime/call.h"
+#include "client/runtime/loaded_step.h"
 #include "gemmtune/v1/device.pb.h"
 #include "gemmtune/v1/plan.pb.h"
 
@@ -49,14 +46,9 @@ struct TensorLayout {
 constexpr size_t kTensorMapBytes = 128;
 constexpr size_t kTensorMapAlignment = 64;
 
-// The vendor library's kernel for one problem, with any row count.
-class LibraryKernel {
- public:
-  virtual ~LibraryKernel() = default;
-
-  // It uses as much of the call's workspace as there is.
-  virtual Status Run(const Call& call) const = 0;
-};
+// The vendor library's kernel for one problem, with any row count. It uses as much of a call's
+// workspace as there is.
+using LibraryKernel = LoadedStep;
 
 // Every method may be called from any thread, and while a stream is being captured. A GPU's driver
 // works in the calling thread's context if that is on its device, and else in the device's primary

@@ -15,8 +15,6 @@
 
 namespace gemmtune {
 
-class LoadedStep;
-
 // Immutable, and safe to run from several threads at once.
 class Executable {
  public:
@@ -25,7 +23,6 @@ class Executable {
   // INVALID_ARGUMENT if the plan is malformed.
   static StatusOr<std::unique_ptr<Executable>> Load(Driver& driver, const v1::Plan& plan,
                                                     std::span<const v1::Binary> binaries);
-  ~Executable();
 
   const v1::Needs& needs() const { return needs_; }
   bool uses_library() const { return uses_library_; }
@@ -38,7 +35,7 @@ class Executable {
   Status Run(const Call& call) const;
 
  private:
-  explicit Executable(const v1::Plan& plan);
+  Executable() = default;
   Status Check(const Call& call) const;
 
   v1::Needs needs_;

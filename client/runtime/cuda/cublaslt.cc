@@ -1,0 +1,207 @@
+#include "client/runtime/cuda/cublaslt.h"
+
+#include <vector>
+
+#include "base/numbers.h"
+#include "base/shared_library.h"
+#include "client/runtime/cuda/cublaslt_api.h"
+#include "ops/problem.h"
+#include "ops/problem_text.h"
+#include "ops/product.h"
+
+namespace gemmtune::cuda {
+namespace {
+
+constexpr int kMostChoices = 64;
+
+StatusOr<lt::Api> LoadApi() {
+  GT_ASSIGN_OR_RETURN(SharedLibrary library,
+                      SharedLibrary::Find({"libcublasLt.so.13", "libcublasLt.so.12"}));
+  lt::Api api{};
+  library.Bind("cublasLtGetVersion", api.GetVersion);
+  library.Bind("cublasLtGetStatusString", api.GetStatusString);
+  library.Bind("cublasLtCreate", api.Create);
+  library.Bind("cublasLtMatrixLayoutInit_internal", api.LayoutInit);
+  library.Bind("cublasLtMatrixLayoutSetAttribute", api.LayoutSet);
+  library.Bind("cublasLtMatmulDescInit_internal", api.DescriptionInit);
+  library.Bind("cublasLtMatmulDescSetAttribute", api.DescriptionSet);
+  library.Bind("cublasLtMatmulPreferenceInit_internal", api.PreferenceInit);
+  library.Bind("cublasLtMatmulPreferenceSetAttribute", api.PreferenceSet);
+  library.Bind("cublasLtMatmulAlgoGetHeuristic", api.GetHeuristic);
+  library.Bind("cublasLtMatmul", api.Matmul);
+  GT_RETURN_IF_ERROR(library.status());
+  return api;
+}
+
+const StatusOr<lt::Api>& Library() {
+  static const auto& api = *new StatusOr<lt::Api>(LoadApi());
+  return api;
+}
+
+Status Check(int result, std::string_view what) {
+  return result == 0 ? OkStatus() : Unmet("{}: {}", what, Library()->GetStatusString(result));
+}
+
+lt::Type TypeOf(v1::DataType type) {
+  if (type == v1::DATA_TYPE_BF16) return lt::kBf16;
+  if (type == v1::DATA_TYPE_F16) return lt::kF16;
+  return type == v1::DATA_TYPE_E4M3 ? lt::kE4m3 : lt::kF32;
+}
+
+// A call in the library's terms. It is column-major, so it computes the transposed result: its
+// first operand is our B, and its second our A.
+class Matmul {
+ public:
+  Matmul(Product product, const Call& call) {
+    product.m = call.rows;
+    for (const Operand& operand : product.Slots()) {
+      if (operand.slot == v1::SLOT_B) SetLayout(first, operand, call);
+      if (operand.slot == v1::SLOT_A) SetLayout(second, operand, call);
+      if (operand.slot == v1::SLOT_OUT) SetLayout(out, operand, call);
+    }
+    Note(api_.DescriptionInit(&description, sizeof(description), lt::kComputeInF32, lt::kF32));
+    Set(lt::kTransposeA, int32_t{product.b_k_major});
+    Set(lt::kTransposeB, int32_t{!product.a_k_major});
+    if (product.bias) {
+      Set(lt::kEpilogue, lt::kBiasEpilogue);
+      Set(lt::kBiasPointer, call.operands[v1::SLOT_BIAS].data);
+    }
+    if (product.scaled) {
+      Set(lt::kAScaleMode, lt::kScaleForEachRow);
+      Set(lt::kBScaleMode, lt::kScaleForEachRow);
+      Set(lt::kAScalePointer, call.operands[v1::SLOT_B_SCALE].data);
+      Set(lt::kBScalePointer, call.operands[v1::SLOT_A_SCALE].data);
+      Set(lt::kFastAccumulation, int8_t{!product.precise});
+    }
+  }
+
+  Status status() const { return Check(result_, "describing the call to cuBLASLt"); }
+
+  lt::Description description{};
+  lt::Layout first{};
+  lt::Layout second{};
+  lt::Layout out{};
+
+ private:
+  void Note(int result) { result_ = result_ != 0 ? result_ : result; }
+
+  template <typename Value>
+  void Set(lt::DescriptionAttribute attribute, Value value) {
+    Note(api_.DescriptionSet(&description, attribute, &value, sizeof(value)));
+  }
+
+  void SetLayout(lt::Layout& layout, const Operand& operand, const Call& call) {
+    const Buffer& buffer = call.operands[operand.slot];
+    const int bytes = BytesOf(operand.type);
+    const int64_t pitch =
+        operand.rows > 1 ? buffer.pitch : RoundUp(operand.RowBytes(), kFullAlignment);
+    Note(api_.LayoutInit(&layout, sizeof(layout), TypeOf(operand.type), operand.cols, operand.rows,
+                         pitch / bytes));
+    if (operand.batches == 1) return;
+    const auto count = static_cast<int32_t>(operand.batches);
+    const int64_t stride = buffer.batch_stride / bytes;
+    Note(api_.LayoutSet(&layout, lt::kBatchCount, &count, sizeof(count)));
+    Note(api_.LayoutSet(&layout, lt::kBatchStride, &stride, sizeof(stride)));
+  }
+
+  const lt::Api& api_ = *Library();
+  int result_ = 0;
+};
+
+// A call like those that the problem stands for. The heuristic reads no operand.
+Call TypicalCall(const v1::Problem& problem) {
+  Call call{.rows = RowsOf(problem)};
+  for (const Operand& operand : OperationOf(problem).Operands(problem)) {
+    const int alignment = std::max(AlignmentOf(problem.align(), operand.slot), 1);
+    const int64_t pitch = RoundUp(operand.RowBytes(), alignment);
+    call.operands[operand.slot] = {reinterpret_cast<void*>(kWorkspaceAlignment), pitch,
+                                   pitch * operand.rows};
+  }
+  return call;
+}
+
+StatusOr<lt::Algorithm> Choose(void* handle, const v1::Problem& problem, int choice,
+                               uint64_t workspace_bytes) {
+  const lt::Api& api = *Library();
+  lt::Preference preference{};
+  GT_RETURN_IF_ERROR(Check(api.PreferenceInit(&preference, sizeof(preference)), "cuBLASLt"));
+  const auto prefer = [&](lt::PreferenceAttribute attribute, auto value) {
+    api.PreferenceSet(&preference, attribute, &value, sizeof(value));
+  };
+  prefer(lt::kMostWorkspace, workspace_bytes);
+  prefer(lt::kReductionSchemes, lt::kReduceInF32);  // The others round partial sums to 16 bits.
+  prefer(lt::kAlignmentA, problem.align().b());
+  prefer(lt::kAlignmentB, problem.align().a());
+  prefer(lt::kAlignmentC, problem.align().out());
+  prefer(lt::kAlignmentD, problem.align().out());
+
+  const Matmul matmul(*Product::Of(problem), TypicalCall(problem));
+  GT_RETURN_IF_ERROR(matmul.status());
+  std::vector<lt::Choice> choices(choice + 1);
+  int found = 0;
+  GT_RETURN_IF_ERROR(Check(
+      api.GetHeuristic(handle, &matmul.description, &matmul.first, &matmul.second, &matmul.out,
+                       &matmul.out, &preference, choice + 1, choices.data(), &found),
+      "cuBLASLt's heuristic"));
+  if (choice >= found) return Unmet("cuBLASLt has only {} choices", found);
+  return choices[choice].algorithm;
+}
+
+class MatmulKernel final : public LibraryKernel {
+ public:
+  MatmulKernel(Gpu& gpu, void* handle, const Product& product, const lt::Algorithm& algorithm)
+      : gpu_(gpu), handle_(handle), product_(product), algorithm_(algorithm) {}
+
+  Status Run(const Call& call) const override {
+    const Matmul matmul(product_, call);
+    GT_RETURN_IF_ERROR(matmul.status());
+    const RelaxedCapture relaxed(gpu_.api());  // The library loads a kernel at its first use.
+    const Gpu::Current current(gpu_);
+    const auto multiply = [&](const lt::Algorithm* algorithm) {
+      constexpr float kOne = 1;
+      constexpr float kZero = 0;
+      void* const out = call.operands[v1::SLOT_OUT].data;
+      return Library()->Matmul(handle_, &matmul.description, &kOne, call.operands[v1::SLOT_B].data,
+                               &matmul.first, call.operands[v1::SLOT_A].data, &matmul.second,
+                               &kZero, out, &matmul.out, out, &matmul.out, algorithm,
+                               call.workspace, call.workspace_bytes, call.stream);
+    };
+    // The choice may not suit this call's rows or workspace; the library then makes another.
+    return multiply(&algorithm_) == 0 ? OkStatus() : Check(multiply(nullptr), "cublasLtMatmul");
+  }
+
+ private:
+  Gpu& gpu_;
+  void* handle_;
+  Product product_;
+  lt::Algorithm algorithm_;
+};
+
+}  // namespace
+
+int64_t CublasLtVersion() {
+  return Library().ok() ? static_cast<int64_t>(Library()->GetVersion()) : 0;
+}
+
+StatusOr<std::unique_ptr<LibraryKernel>> CublasLt::Load(const v1::LibraryCall& call,
+                                                        int64_t workspace_bytes) {
+  GT_RETURN_IF_ERROR(Library().status());
+  GT_ASSIGN_OR_RETURN(const v1::Problem problem, Normalize(call.problem()));
+  const std::optional<Product> product = Product::Of(problem);
+  if (!product.has_value() || product->grouping != Grouping::kNone) {
+    return Unmet("cuBLASLt does not offer {}", Describe(problem));
+  }
+  if (call.choice() < 0 || call.choice() >= kMostChoices) {
+    return BadInput("the library's choice is {}", call.choice());
+  }
+
+  const RelaxedCapture relaxed(gpu_.api());
+  const Gpu::Current current(gpu_);
+  const std::lock_guard lock(mutex_);
+  if (handle_ == nullptr) GT_RETURN_IF_ERROR(Check(Library()->Create(&handle_), "cublasLtCreate"));
+  GT_ASSIGN_OR_RETURN(const lt::Algorithm algorithm,
+                      Choose(handle_, problem, call.choice(), workspace_bytes));
+  return std::make_unique<MatmulKernel>(gpu_, handle_, *product, algorithm);
+}
+
+}  // namespace gemmtune::cuda
