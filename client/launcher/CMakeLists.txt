@@ -1,0 +1,27 @@
+gemmtune_library(launcher
+  SOURCES
+    degenerate.cc dispatcher.cc lifetime.cc miss_log.cc plans.cc remote.cc request.cc scripting.cc
+    series.cc series_table.cc settings.cc source.cc supplier.cc
+  DEPS gemmtune_ops gemmtune_rpc gemmtune_runtime gemmtune_snapshot absl::hash)
+target_include_directories(gemmtune_launcher PUBLIC include)
+
+# libgemmtune.so. It exports the C API alone, and stays loaded, as graphs refer to its kernels.
+add_library(gemmtune_shared SHARED c_api.cc)
+add_library(gemmtune::gemmtune ALIAS gemmtune_shared)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(gemmtune_shared PROPERTIES
+  OUTPUT_NAME gemmtune EXPORT_NAME gemmtune SOVERSION 0 LINK_DEPENDS ${exports})
+target_compile_definitions(gemmtune_shared PRIVATE GEMMTUNE_VERSION="${PROJECT_VERSION}")
+target_include_directories(gemmtune_shared PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(gemmtune_shared PRIVATE gemmtune_launcher)
+target_link_options(gemmtune_shared PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(gemmtuneConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS gemmtune_shared EXPORT gemmtune LIBRARY DESTINATION lib)
+install(DIRECTORY include/ DESTINATION include)
+install(EXPORT gemmtune NAMESPACE gemmtune:: FILE gemmtuneConfig.cmake
+        DESTINATION lib/cmake/gemmtune)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gemmtuneConfigVersion.cmake
+        DESTINATION lib/cmake/gemmtune)

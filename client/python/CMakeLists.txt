@@ -1,0 +1,11 @@
+# The package finds lib/ from its own place, so the build tree gets a copy under python/.
+file(GLOB files CONFIGURE_DEPENDS gemmtune/*.py gemmtune/py.typed)
+foreach(file ${files})
+  cmake_path(GET file FILENAME name)
+  set(copy ${PROJECT_BINARY_DIR}/python/gemmtune/${name})
+  add_custom_command(OUTPUT ${copy} DEPENDS ${file} COMMAND ${CMAKE_COMMAND} -E copy ${file} ${copy})
+  list(APPEND copies ${copy})
+endforeach()
+add_custom_target(gemmtune_python ALL DEPENDS ${copies})
+add_dependencies(gemmtune_python gemmtune_shared)
+install(FILES ${files} DESTINATION python/gemmtune)

@@ -1,0 +1,197 @@
+// The boundary: it checks pointers and sizes, and lets no Status or exception through.
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <exception>
+#include <string>
+
+#include "client/launcher/degenerate.h"
+#include "client/launcher/dispatcher.h"
+#include "client/launcher/scripting.h"
+#include "gemmtune/gemmtune.h"
+
+namespace gemmtune {
+namespace {
+
+thread_local std::string last_error;
+
+gemmtune_status Fail(const Status& status) {
+  last_error.assign(status.message().data(), status.message().size());
+  switch (status.code()) {
+    case kNoPlan:
+      return GEMMTUNE_NO_PLAN;
+    case kWorkspaceTooSmall:
+      return GEMMTUNE_WORKSPACE_TOO_SMALL;
+    case kMiss:
+      return GEMMTUNE_MISS;
+    case StatusCode::kInvalidArgument:
+      return GEMMTUNE_INVALID_ARGUMENT;
+    case StatusCode::kFailedPrecondition:
+    case StatusCode::kResourceExhausted:
+    case StatusCode::kUnimplemented:
+      return GEMMTUNE_UNSUPPORTED;
+    case StatusCode::kUnavailable:
+      return GEMMTUNE_UNAVAILABLE;
+    case StatusCode::kDeadlineExceeded:
+      return GEMMTUNE_TIMED_OUT;
+    default:
+      return GEMMTUNE_FAILED;
+  }
+}
+
+template <typename Function>
+gemmtune_status Guarded(const Function& function) {
+  try {
+    const Status status = function();
+    return status.ok() ? GEMMTUNE_OK : Fail(status);
+  } catch (const std::exception& exception) {
+    return Fail(Failure("{}", exception.what()));
+  }
+}
+
+Dispatcher* DispatcherOf(gemmtune_launcher* launcher) {
+  return reinterpret_cast<Dispatcher*>(launcher);
+}
+
+// Calls `function` with the launcher's dispatcher.
+template <typename Function>
+gemmtune_status Guarded(gemmtune_launcher* launcher, const Function& function) {
+  return Guarded([&] {
+    return launcher == nullptr ? BadInput("launcher is null") : function(*DispatcherOf(launcher));
+  });
+}
+
+// A program that was built for a later release may pass a longer struct, as long as it leaves the
+// fields that this one lacks at zero.
+template <typename Struct>
+Status CheckStruct(const Struct* given, const char* name) {
+  constexpr size_t kLongestStruct = 4096;
+  if (given == nullptr) return BadInput("{} is null", name);
+  if (given->size == sizeof(Struct)) return OkStatus();
+  if (given->size < sizeof(Struct) || given->size > kLongestStruct) {
+    return BadInput("the size of {0} is {1}; set it to sizeof(gemmtune_{0})", name, given->size);
+  }
+  const auto* const bytes = reinterpret_cast<const char*>(given);
+  if (std::any_of(bytes + sizeof(Struct), bytes + given->size, [](char c) { return c != 0; })) {
+    return Unmet("a field of {} is set that gemmtune {} does not have", name, GEMMTUNE_VERSION);
+  }
+  return OkStatus();
+}
+
+Status Read(const gemmtune_problem* problem, const gemmtune_operands* operands, Purpose purpose,
+            Request& request) {
+  static constexpr gemmtune_operands kFresh = {.size = sizeof(gemmtune_operands)};
+  if (operands == nullptr && purpose == Purpose::kQuery) operands = &kFresh;
+  GT_RETURN_IF_ERROR(CheckStruct(problem, "problem"));
+  GT_RETURN_IF_ERROR(CheckStruct(operands, "operands"));
+  return Decode(*problem, *operands, purpose, request);
+}
+
+gemmtune_status Script(gemmtune_launcher* launcher, decltype(TuneAsJson) function,
+                       const char* const* fields, char** json) {
+  return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
+    if (fields == nullptr || json == nullptr) return BadInput("fields or json is null");
+    *json = nullptr;
+    GT_ASSIGN_OR_RETURN(const std::string text, function(dispatcher, fields));
+    *json = strdup(text.c_str());
+    return *json == nullptr ? Failure("out of memory") : OkStatus();
+  });
+}
+
+}  // namespace
+}  // namespace gemmtune
+
+using namespace gemmtune;
+
+const char* gemmtune_last_error(void) { return last_error.c_str(); }
+
+const char* gemmtune_version(void) { return GEMMTUNE_VERSION; }
+
+gemmtune_status gemmtune_create(const gemmtune_options* options, gemmtune_launcher** launcher) {
+  static constexpr gemmtune_options kDefaults = {.size = sizeof(gemmtune_options)};
+  return Guarded([&]() -> Status {
+    if (launcher == nullptr) return BadInput("launcher is null");
+    *launcher = nullptr;
+    if (options == nullptr) options = &kDefaults;
+    GT_RETURN_IF_ERROR(CheckStruct(options, "options"));
+    GT_ASSIGN_OR_RETURN(Settings settings, Settings::From(*options));
+    GT_ASSIGN_OR_RETURN(auto dispatcher, Dispatcher::Create(std::move(settings)));
+    *launcher = reinterpret_cast<gemmtune_launcher*>(dispatcher.release());
+    return OkStatus();
+  });
+}
+
+void gemmtune_destroy(gemmtune_launcher* launcher) {
+  if (launcher != nullptr && !DispatcherOf(launcher)->stranded()) delete DispatcherOf(launcher);
+}
+
+gemmtune_status gemmtune_launch(gemmtune_launcher* launcher, const gemmtune_problem* problem,
+                                const gemmtune_operands* operands) {
+  return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
+    Request request;
+    GT_RETURN_IF_ERROR(Read(problem, operands, Purpose::kLaunch, request));
+    return IsDegenerate(request) ? LaunchDegenerate(dispatcher, request)
+                                 : dispatcher.Launch(request);
+  });
+}
+
+gemmtune_status gemmtune_workspace_size(gemmtune_launcher* launcher,
+                                        const gemmtune_problem* problem,
+                                        const gemmtune_operands* operands, int64_t* bytes) {
+  return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
+    if (bytes == nullptr) return BadInput("bytes is null");
+    *bytes = 0;
+    Request request;
+    GT_RETURN_IF_ERROR(Read(problem, operands, Purpose::kQuery, request));
+    GT_ASSIGN_OR_RETURN(*bytes, IsDegenerate(request)
+                                    ? DegenerateWorkspaceBytes(dispatcher, request)
+                                    : dispatcher.WorkspaceBytes(request));
+    return OkStatus();
+  });
+}
+
+gemmtune_status gemmtune_warmup(gemmtune_launcher* launcher, const gemmtune_problem* problem,
+                                const gemmtune_operands* operands) {
+  return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
+    Request request;
+    GT_RETURN_IF_ERROR(Read(problem, operands, Purpose::kQuery, request));
+    return IsDegenerate(request) ? WarmupDegenerate(dispatcher, request)
+                                 : dispatcher.Warmup(request);
+  });
+}
+
+gemmtune_status gemmtune_wait(gemmtune_launcher* launcher, double timeout_seconds) {
+  return Guarded(launcher, [&](Dispatcher& dispatcher) {
+    return dispatcher.Wait(DurationOf(timeout_seconds))
+               ? OkStatus()
+               : absl::DeadlineExceededError("background work is still going on");
+  });
+}
+
+gemmtune_status gemmtune_freeze(gemmtune_launcher* launcher) {
+  return Guarded(launcher, [](Dispatcher& dispatcher) {
+    dispatcher.Freeze();
+    return OkStatus();
+  });
+}
+
+gemmtune_status gemmtune_get_stats(gemmtune_launcher* launcher, gemmtune_stats* stats) {
+  return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
+    GT_RETURN_IF_ERROR(CheckStruct(stats, "stats"));
+    stats->jit = dispatcher.counters().Total(Route::kJit);
+    stats->library = dispatcher.counters().Total(Route::kLibrary);
+    stats->fallback = dispatcher.counters().Total(Route::kFallback);
+    return OkStatus();
+  });
+}
+
+gemmtune_status gemmtune_tune(gemmtune_launcher* launcher, const char* const* fields, char** json) {
+  return Script(launcher, TuneAsJson, fields, json);
+}
+
+gemmtune_status gemmtune_lookup(gemmtune_launcher* launcher, const char* const* fields,
+                                char** json) {
+  return Script(launcher, LookupAsJson, fields, json);
+}
+
+void gemmtune_free(char* json) { std::free(json); }

@@ -1,0 +1,81 @@
+#include "client/launcher/degenerate.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "base/numbers.h"
+#include "ops/operation.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr int64_t kShortK = 16;
+
+int64_t OutRowBytes(const Request& request) {
+  return request.id.n * BytesOf(static_cast<v1::DataType>(request.id.out_dtype));
+}
+
+// Whether the result is one run of zeros.
+bool IsFill(const Request& request) {
+  const Buffer& out = request.call.operands[v1::SLOT_OUT];
+  return (request.id.flags & (GEMMTUNE_BIAS | GEMMTUNE_NO_ZERO_OUTPUT)) == 0 &&
+         request.id.op != GEMMTUNE_FP8_GROUPED_STACKED && out.pitch == OutRowBytes(request) &&
+         out.batch_stride == request.call.rows * out.pitch;
+}
+
+struct ZeroProduct {
+  Request request;
+  int64_t zero_bytes = 0;  // At the start of the workspace. Both operands are read from there.
+};
+
+ZeroProduct ZeroProductOf(const Request& original) {
+  Request request = original;
+  request.id.k = kShortK;
+  request.id.layout = GEMMTUNE_NT;
+  request.id.align_a = request.id.align_b = kFullAlignment;
+  const int64_t pitch = kShortK * BytesOf(static_cast<v1::DataType>(request.id.dtype));
+  Call& call = request.call;
+  call.operands[v1::SLOT_A] = {call.workspace, pitch, call.rows * pitch};
+  call.operands[v1::SLOT_B] = {call.workspace, pitch, request.id.n * pitch};
+  const int64_t rows = request.id.batches * std::max(call.rows, request.id.n);
+  return {request, RoundUp(rows * pitch, kWorkspaceAlignment)};
+}
+
+Status Check(const Request& request) { return ProblemOf(request.id, request.call.rows).status(); }
+
+}  // namespace
+
+Status LaunchDegenerate(Dispatcher& dispatcher, const Request& request) {
+  GT_RETURN_IF_ERROR(Check(request));
+  if (!request.has_result()) return OkStatus();
+  GT_ASSIGN_OR_RETURN(Driver* const driver, OpenDriver(request.device()));
+  if (IsFill(request)) {
+    const Buffer& out = request.call.operands[v1::SLOT_OUT];
+    return driver->Memset(out.data, 0, request.id.batches * out.batch_stride, request.call.stream);
+  }
+  ZeroProduct product = ZeroProductOf(request);
+  Call& call = product.request.call;
+  if (call.workspace_bytes < product.zero_bytes) {
+    return WorkspaceTooSmall(call.workspace_bytes, product.zero_bytes);
+  }
+  GT_RETURN_IF_ERROR(driver->Memset(call.workspace, 0, product.zero_bytes, call.stream));
+  call.workspace = static_cast<std::byte*>(call.workspace) + product.zero_bytes;
+  call.workspace_bytes -= product.zero_bytes;
+  return dispatcher.Launch(product.request);
+}
+
+StatusOr<int64_t> DegenerateWorkspaceBytes(Dispatcher& dispatcher, const Request& request) {
+  GT_RETURN_IF_ERROR(Check(request));
+  if (!request.has_result() || IsFill(request)) return 0;
+  const ZeroProduct product = ZeroProductOf(request);
+  GT_ASSIGN_OR_RETURN(const int64_t bytes, dispatcher.WorkspaceBytes(product.request));
+  return product.zero_bytes + bytes;
+}
+
+Status WarmupDegenerate(Dispatcher& dispatcher, const Request& request) {
+  GT_RETURN_IF_ERROR(Check(request));
+  if (!request.has_result() || IsFill(request)) return OkStatus();
+  return dispatcher.Warmup(ZeroProductOf(request).request);
+}
+
+}  // namespace gemmtune

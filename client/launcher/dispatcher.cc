@@ -1,0 +1,191 @@
+#include "client/launcher/dispatcher.h"
+
+#include <utility>
+
+#include "client/runtime/devices.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr const char* kForked =
+    "this process was forked from one that had reached a server, so it cannot; start processes "
+    "with spawn, or before gemmtune is used, or give each a snapshot";
+
+bool Fits(const Choice& choice, const Call& call) {
+  return choice.executable->WorkspaceBytes(call) <= call.workspace_bytes;
+}
+
+// The caller may have sized the workspace for a plan that has been replaced since.
+const Choice* ReplacedChoiceThatFits(const Series& series, const Request& request) {
+  for (const Plans* plans = &series.plans(); plans != nullptr; plans = plans->previous()) {
+    const Choice* choice = plans->Hit(request.call.rows);
+    if (choice == nullptr) choice = plans->Fallback(request.call.rows);
+    if (choice == nullptr || (request.compared_only && !choice->compared)) continue;
+    if (Fits(*choice, request.call)) return choice;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Status WorkspaceTooSmall(int64_t given, int64_t needed) {
+  return Error(kWorkspaceTooSmall, "the workspace has {} bytes, but the plan needs {}", given,
+               needed);
+}
+
+StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Create(Settings settings) {
+  if (settings.endpoint.has_value() && LostThreadsToFork()) {
+    settings.warn(kForked);
+    settings.endpoint.reset();
+  }
+  std::unique_ptr<Dispatcher> self(new Dispatcher(std::move(settings)));
+  if (!self->settings_.snapshot.empty()) {
+    GT_ASSIGN_OR_RETURN(self->snapshot_, SnapshotSource::Open(self->settings_.snapshot));
+  }
+  if (const std::optional<Endpoint>& endpoint = self->settings_.endpoint) {
+    self->supplier_ = std::make_unique<Supplier>(self->settings_);
+    // A mistake in either is reported now. The default store is opened when it is first needed.
+    if (!endpoint->db.empty() || !endpoint->server.empty()) {
+      GT_RETURN_IF_ERROR(self->supplier_->remote().Connect().status());
+    }
+  }
+  return self;
+}
+
+Status Dispatcher::Launch(const Request& request) {
+  const Call& call = request.call;
+  Found found;
+  const Status status = Find(request, found);
+  if (status.ok() && !Fits(*found.choice, call)) [[unlikely]] {
+    const int64_t needed = found.choice->executable->WorkspaceBytes(call);
+    found.choice =
+        request.latest_plan_only ? nullptr : ReplacedChoiceThatFits(*found.series, request);
+    if (found.choice == nullptr) return WorkspaceTooSmall(call.workspace_bytes, needed);
+    found.hit = false;
+  } else if (!found.hit && found.series != nullptr && supplier_ != nullptr && !stranded()) {
+    supplier_->CountMiss(*found.series, call.rows);
+  }
+  GT_RETURN_IF_ERROR(status);
+  const Executable& executable = *found.choice->executable;
+  GT_RETURN_IF_ERROR(executable.Run(call));
+  const Route winner = executable.uses_library() ? Route::kLibrary : Route::kJit;
+  counters_.Add(found.hit ? winner : Route::kFallback);
+  return OkStatus();
+}
+
+StatusOr<int64_t> Dispatcher::WorkspaceBytes(const Request& request) {
+  Found found;
+  GT_RETURN_IF_ERROR(Find(request, found));
+  return found.choice->executable->WorkspaceBytes(request.call);
+}
+
+Status Dispatcher::Warmup(const Request& request) {
+  const int64_t rows = request.call.rows;
+  GT_ASSIGN_OR_RETURN(Series* const series, SeriesOf(request));
+  Status status;
+  // The first attempt may be one that was under way for other rows of the range.
+  for (int attempt = 0; attempt < 2 && status.ok() && !series->plans().Hit(rows); ++attempt) {
+    status = Ask(*series, rows, {.tune = true, .wait = true, .insist = true});
+  }
+  if (series->plans().Hit(rows) != nullptr) return OkStatus();
+  if (status.ok()) status = Unmet("its winner cannot run in this process");
+  return Annotate(status, "cannot warm up " + series->Name(rows));
+}
+
+bool Dispatcher::Wait(Clock::duration timeout) {
+  return supplier_ == nullptr || stranded() || supplier_->Wait(timeout);
+}
+
+void Dispatcher::Freeze() {
+  if (stranded()) return;
+  const std::lock_guard lock(mutex_);
+  frozen_ = true;
+  for (const std::unique_ptr<Series>& series : table_.all()) series->Freeze();
+  if (supplier_ != nullptr) supplier_->Freeze();
+}
+
+StatusOr<Remote*> Dispatcher::remote() {
+  if (LostThreadsToFork()) return Unmet("{}", kForked);
+  if (supplier_ == nullptr) return Unmet("the launcher has only a snapshot; add a db or a server");
+  return &supplier_->remote();
+}
+
+Status Dispatcher::Find(const Request& request, Found& found) {
+  found.series = table_.Find(request.id);
+  if (found.series != nullptr) found.choice = found.series->plans().Hit(request.call.rows);
+  found.hit = found.choice != nullptr;
+  if (!found.hit) [[unlikely]] {
+    GT_RETURN_IF_ERROR(HandleMiss(request, found));
+  }
+  if (request.compared_only && !found.choice->compared) [[unlikely]] {
+    return {kNoPlan, "the winner was not timed against the vendor's library"};
+  }
+  return OkStatus();
+}
+
+Status Dispatcher::HandleMiss(const Request& request, Found& found) {
+  GT_ASSIGN_OR_RETURN(found.series, SeriesOf(request));
+  Series& series = *found.series;
+  const int64_t rows = request.call.rows;
+  const auto look = [&] {
+    found.choice = series.plans().Hit(rows);
+    return found.hit = found.choice != nullptr;
+  };
+  if (look()) return OkStatus();
+
+  const bool capturing = series.driver().IsCapturing(request.call.stream);
+  const bool strict = settings_.on_miss == GEMMTUNE_ON_MISS_ERROR;
+  // With no fallback, the only alternative to waiting for a stored winner is to fail.
+  const Urge urge = {.tune = settings_.tunes_on_miss(),
+                     .wait = strict || (settings_.on_miss == GEMMTUNE_ON_MISS_WAIT && !capturing)};
+  Status asked = Ask(series, rows, urge);
+  if (look()) return OkStatus();
+  // That may have been an attempt that was under way for other rows of the range.
+  if (urge.wait && asked.ok()) asked = Ask(series, rows, urge);
+  if (look()) return OkStatus();
+  if (strict) {
+    return Error(kMiss, "no winner for {}: {}", series.Name(rows),
+                 asked.ok() ? "tune it first, or choose another on_miss" : MessageOf(asked));
+  }
+
+  if (capturing && series.ClaimCaptureWarning()) {
+    settings_.warn(fmt::format(
+        "{} has no winner yet, so the graph being captured keeps a fallback; call warmup first",
+        series.Name(rows)));
+  }
+  found.choice = series.plans().Fallback(rows);
+  if (found.choice == nullptr && settings_.library_fallback && !stranded()) {
+    series.AdoptLibrary(rows);
+    found.choice = series.plans().Fallback(rows);
+  }
+  if (found.choice != nullptr) return OkStatus();
+  return {kNoPlan, "the call has no winner yet, and no fallback; compute it another way"};
+}
+
+StatusOr<Series*> Dispatcher::SeriesOf(const Request& request) {
+  if (Series* const known = table_.Find(request.id)) return known;
+  GT_ASSIGN_OR_RETURN(v1::Problem problem, ProblemOf(request.id, request.call.rows));
+  if (stranded()) {
+    return Error(settings_.on_miss == GEMMTUNE_ON_MISS_ERROR ? kMiss : kNoPlan, "{}", kForked);
+  }
+  GT_ASSIGN_OR_RETURN(Driver* const driver, OpenDriver(request.device()));
+
+  const std::lock_guard lock(mutex_);
+  if (Series* const known = table_.Find(request.id)) return known;
+  auto series = std::make_unique<Series>(request.id, std::move(problem), *driver);
+  // All of it at once, so that the plan for a call does not depend on the calls before it.
+  if (snapshot_ != nullptr) {
+    GT_RETURN_IF_ERROR(FetchWinners(*snapshot_, settings_, *series));
+    GT_RETURN_IF_ERROR(FetchStandIns(*snapshot_, settings_, *series));
+  }
+  if (frozen_) series->Freeze();
+  if (supplier_ != nullptr) supplier_->Watch(*series);
+  return &table_.Insert(std::move(series));
+}
+
+Status Dispatcher::Ask(Series& series, int64_t rows, Urge urge) {
+  if (supplier_ != nullptr && !stranded()) return supplier_->Ask(series, rows, urge);
+  return absl::FailedPreconditionError("none is loaded, and the launcher has no server to ask");
+}
+
+}  // namespace gemmtune

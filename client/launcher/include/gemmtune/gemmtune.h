@@ -1,0 +1,220 @@
+/* Runs tuned kernels on the caller's memory and stream. docs/launcher.md is the manual.
+ *
+ * Every function may be called from any thread. Each struct starts with its own size, which the
+ * caller sets to sizeof, and zero is the default of every other field. Later releases only append
+ * fields, so a program keeps working with them.
+ */
+#ifndef GEMMTUNE_GEMMTUNE_H_
+#define GEMMTUNE_GEMMTUNE_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GEMMTUNE_API __attribute__((visibility("default")))
+
+/* Later releases may add values. gemmtune_last_error() explains any but GEMMTUNE_OK. */
+typedef enum gemmtune_status {
+  GEMMTUNE_OK = 0,
+  /* There is neither a winner nor a fallback. The result is the caller's to compute. */
+  GEMMTUNE_NO_PLAN = 1,
+  /* The result was not computed. Ask gemmtune_workspace_size(), and launch again. */
+  GEMMTUNE_WORKSPACE_TOO_SMALL = 2,
+  /* There is no winner, and on_miss is GEMMTUNE_ON_MISS_ERROR or this was a lookup. */
+  GEMMTUNE_MISS = 3,
+  GEMMTUNE_INVALID_ARGUMENT = 4,
+  /* The request makes sense, but this machine, store or launcher cannot meet it. */
+  GEMMTUNE_UNSUPPORTED = 5,
+  /* The server cannot be reached. A launch never returns this. */
+  GEMMTUNE_UNAVAILABLE = 6,
+  GEMMTUNE_TIMED_OUT = 7,
+  GEMMTUNE_FAILED = 8
+} gemmtune_status;
+
+/* Why the calling thread's last failed call failed. It lasts until that thread's next failure. */
+GEMMTUNE_API const char* gemmtune_last_error(void);
+
+/* "0.1.0". */
+GEMMTUNE_API const char* gemmtune_version(void);
+
+/* ---- Launchers ---- */
+
+typedef struct gemmtune_launcher gemmtune_launcher;
+
+/* What a call does when no winner is in memory. */
+enum gemmtune_on_miss {
+  GEMMTUNE_ON_MISS_BACKGROUND = 0, /* Fall back now; fetch or tune a winner meanwhile. */
+  GEMMTUNE_ON_MISS_WAIT = 1,       /* Wait for one, unless the stream is being captured. */
+  GEMMTUNE_ON_MISS_FALLBACK = 2,   /* Fall back now; fetch a stored one, but never tune. */
+  GEMMTUNE_ON_MISS_ERROR = 3       /* Look for a stored one, or return GEMMTUNE_MISS. */
+};
+
+enum gemmtune_option_flag {
+  /* The vendor's library cannot win. */
+  GEMMTUNE_NO_LIBRARY = 1 << 0,
+  /* The vendor's library is no fallback, as the caller has its own. */
+  GEMMTUNE_NO_LIBRARY_FALLBACK = 1 << 1
+};
+
+typedef struct gemmtune_options {
+  uint64_t size;
+  /* Where winners come from: a store, for which a private server is started, or a server's
+   * "HOST:PORT", but not both. With neither, and no snapshot, it is the default store. */
+  const char* db;
+  const char* server;
+  /* A file from `gemmtune export`. On its own it needs no server, compiler or network. */
+  const char* snapshot;
+  int32_t on_miss; /* A gemmtune_on_miss. */
+  uint32_t flags;  /* Of gemmtune_option_flag. */
+  /* The device memory that tuning may use. Zero picks a limit from the problem's size for
+   * background tuning, and sets none where the caller waits. */
+  int64_t tuning_memory_bytes;
+  /* How often the server is asked for better winners. Zero is a minute; negative is never. */
+  double refresh_seconds;
+  /* Takes warnings, on any thread, and must not call the launcher. Null is standard error. */
+  void (*log)(void* context, const char* message);
+  void* log_context;
+} gemmtune_options;
+
+/* `options` may be null. It reads the snapshot and opens `db` now, but not `server`. */
+GEMMTUNE_API gemmtune_status gemmtune_create(const gemmtune_options* options,
+                                             gemmtune_launcher** launcher);
+
+/* No call may be in flight. Queued kernels and captured graphs stay valid. */
+GEMMTUNE_API void gemmtune_destroy(gemmtune_launcher* launcher);
+
+/* ---- Problems ---- */
+
+enum gemmtune_backend { GEMMTUNE_CPU = 1, GEMMTUNE_CUDA = 2 };
+
+enum gemmtune_op {
+  GEMMTUNE_GEMM = 1,
+  GEMMTUNE_FP8_ROWWISE = 2,
+  GEMMTUNE_FP8_GROUPED_DYNAMIC = 3,
+  GEMMTUNE_FP8_GROUPED_STACKED = 4
+};
+
+enum gemmtune_dtype { GEMMTUNE_BF16 = 1, GEMMTUNE_F16 = 2, GEMMTUNE_F32 = 3, GEMMTUNE_E4M3 = 4 };
+
+/* All storage is row-major. */
+enum gemmtune_layout {
+  GEMMTUNE_NT = 1, /* A is [M,K] and B is [N,K]: a linear layer. */
+  GEMMTUNE_NN = 2, /* A is [M,K] and B is [K,N]. */
+  GEMMTUNE_TN = 3, /* A is [K,M] and B is [K,N]. */
+  GEMMTUNE_TT = 4  /* A is [K,M] and B is [N,K]. */
+};
+
+enum gemmtune_problem_flag {
+  GEMMTUNE_BIAS = 1 << 0,
+  /* FP8: add partial sums into fp32 at least every 128 elements of K. */
+  GEMMTUNE_PRECISE = 1 << 1,
+  /* GEMMTUNE_FP8_GROUPED_DYNAMIC: leave the rows past a group's count untouched. */
+  GEMMTUNE_NO_ZERO_OUTPUT = 1 << 2,
+  /* A promise that no work still in flight writes B, so that a kernel may load it early. */
+  GEMMTUNE_CONSTANT_WEIGHTS = 1 << 3,
+  /* Return GEMMTUNE_WORKSPACE_TOO_SMALL where a replaced plan would have fitted the workspace. */
+  GEMMTUNE_LATEST_PLAN_ONLY = 1 << 4,
+  /* Return GEMMTUNE_NO_PLAN where a GPU's winner was not timed against the vendor's library. */
+  GEMMTUNE_COMPARED_ONLY = 1 << 5
+};
+
+/* In elements. Zero is that of a contiguous tensor. */
+typedef struct gemmtune_strides {
+  int64_t row;   /* From one row to the next: the leading dimension. */
+  int64_t batch; /* From one matrix, or one group's scales, to the next. */
+} gemmtune_strides;
+
+/* What to compute, and where. docs/operations.md defines each operation. */
+typedef struct gemmtune_problem {
+  uint32_t size;
+  int32_t op;        /* A gemmtune_op. Zero is GEMMTUNE_GEMM. */
+  int32_t backend;   /* A gemmtune_backend. It has no default. */
+  int32_t device;    /* The ordinal of a GPU. */
+  int32_t dtype;     /* A gemmtune_dtype. Zero is bf16 for a gemm, and E4M3 for FP8. */
+  int32_t out_dtype; /* Zero is `dtype` for a gemm, and bf16 for FP8. */
+  int32_t layout;    /* A gemmtune_layout, for a gemm. Zero is GEMMTUNE_NT. */
+  uint32_t flags;    /* Of gemmtune_problem_flag. */
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  int64_t batch; /* The products of a gemm, or the groups. Zero is one. */
+  gemmtune_strides a;
+  gemmtune_strides b;
+  gemmtune_strides out;
+  gemmtune_strides a_scale;
+  gemmtune_strides b_scale;
+} gemmtune_problem;
+
+/* What changes from call to call. All memory is on the problem's device, and the result overlaps
+ * nothing else. An operand that the problem does not have is null. */
+typedef struct gemmtune_operands {
+  uint64_t size;
+  void* stream; /* A CUstream or cudaStream_t. A CPU's work is done when the launch returns. */
+  const void* a;
+  const void* b;
+  void* out;
+  const void* bias;       /* [N], in the result's type. */
+  const void* a_scale;    /* float. */
+  const void* b_scale;    /* float. */
+  const void* row_counts; /* int64_t, one for each group. */
+  void* workspace;        /* Aligned to 256, and this call's alone until its work is done. */
+  int64_t workspace_bytes;
+} gemmtune_operands;
+
+/* Queues the work on the stream, which may be under capture. With a winner in memory it takes no
+ * lock, allocates nothing and waits for nothing. */
+GEMMTUNE_API gemmtune_status gemmtune_launch(gemmtune_launcher* launcher,
+                                             const gemmtune_problem* problem,
+                                             const gemmtune_operands* operands);
+
+/* The workspace that the launch needs. It treats a miss as the launch does, and fails as that
+ * would. The answer stays sufficient if a new winner arrives. Only the stream and the pointers'
+ * alignment are read from `operands`: null, or a null pointer, stands for fresh memory. */
+GEMMTUNE_API gemmtune_status gemmtune_workspace_size(gemmtune_launcher* launcher,
+                                                     const gemmtune_problem* problem,
+                                                     const gemmtune_operands* operands,
+                                                     int64_t* bytes);
+
+/* Loads the problem's winner, tuning it first if need be, whatever on_miss is. `operands` is as
+ * for gemmtune_workspace_size(). */
+GEMMTUNE_API gemmtune_status gemmtune_warmup(gemmtune_launcher* launcher,
+                                             const gemmtune_problem* problem,
+                                             const gemmtune_operands* operands);
+
+/* Waits until background lookups and tuning have ended, well or not, and misses are reported. A
+ * negative timeout is none. */
+GEMMTUNE_API gemmtune_status gemmtune_wait(gemmtune_launcher* launcher, double timeout_seconds);
+
+/* From now on a call keeps its plan, and so its result keeps its bits. */
+GEMMTUNE_API gemmtune_status gemmtune_freeze(gemmtune_launcher* launcher);
+
+/* The calls launched each way. */
+typedef struct gemmtune_stats {
+  uint64_t size;
+  int64_t jit;      /* A winner that is a compiled kernel. */
+  int64_t library;  /* A winner that is the vendor's library. */
+  int64_t fallback; /* A miss that something else stood in for. */
+} gemmtune_stats;
+
+GEMMTUNE_API gemmtune_status gemmtune_get_stats(gemmtune_launcher* launcher, gemmtune_stats* stats);
+
+/* ---- Scripting ---- */
+
+/* Ask the launcher's server, as `gemmtune tune --json` and `gemmtune lookup --json` do. `fields`
+ * holds a name, its value, the next name and so on, and then null. The names are a shape file's
+ * columns and "device", and for tuning "force", "exhaustive" and "budget". Give `*json` to
+ * gemmtune_free(). */
+GEMMTUNE_API gemmtune_status gemmtune_tune(gemmtune_launcher* launcher, const char* const* fields,
+                                           char** json);
+GEMMTUNE_API gemmtune_status gemmtune_lookup(gemmtune_launcher* launcher, const char* const* fields,
+                                             char** json);
+GEMMTUNE_API void gemmtune_free(char* json);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* GEMMTUNE_GEMMTUNE_H_ */

@@ -1,0 +1,40 @@
+"""Tuned matrix kernels for PyTorch. `tune` and `lookup` also work where there is no torch."""
+
+from importlib.util import find_spec as _find_spec
+from typing import TYPE_CHECKING
+
+from ._native import Error, MissError
+from ._native import version as _version
+from ._scripting import lookup, tune
+from ._session import configure, freeze, stats, wait
+
+__version__ = _version()
+__all__ = ["Error", "MissError", "configure", "freeze", "lookup", "stats", "tune", "wait"]
+
+_NEED_TORCH = (
+    "fp8_grouped_dynamic",
+    "fp8_grouped_stacked",
+    "fp8_rowwise",
+    "linear",
+    "matmul",
+    "patch",
+    "warmup",
+)
+
+if TYPE_CHECKING or _find_spec("torch") is not None:
+    from ._fp8 import fp8_grouped_dynamic as fp8_grouped_dynamic
+    from ._fp8 import fp8_grouped_stacked as fp8_grouped_stacked
+    from ._fp8 import fp8_rowwise as fp8_rowwise
+    from ._gemm import linear as linear
+    from ._gemm import matmul as matmul
+    from ._layers import patch as patch
+    from ._layers import warmup as warmup
+
+    __all__.extend(_NEED_TORCH)
+else:
+
+    def __getattr__(name: str) -> object:
+        reason = (
+            "needs PyTorch, which is not installed" if name in _NEED_TORCH else "does not exist"
+        )
+        raise AttributeError(f"gemmtune.{name} {reason}")

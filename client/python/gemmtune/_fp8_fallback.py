@@ -1,0 +1,68 @@
+"""The FP8 operations in plain PyTorch. None reads a count on the host, so each can be captured."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def _scaled_product(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
+    return (x.float() @ w.float().mT).mul_(x_scale.unsqueeze(-1)).mul_(w_scale)
+
+
+def _suits_scaled_mm(*tensors: Tensor) -> bool:
+    """Where PyTorch's own FP8 kernel, which is far quicker than fp32, is known to take the call."""
+    w = tensors[1]
+    return (
+        w.is_cuda
+        and torch.version.hip is None
+        and torch.cuda.get_device_capability(w.device) == (9, 0)
+        and all(extent % 16 == 0 for extent in w.shape)
+        and all(t.numel() > 0 and t.is_contiguous() and t.data_ptr() % 16 == 0 for t in tensors)
+    )
+
+
+def rowwise(
+    x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor, bias: Tensor | None, precise: bool
+) -> Tensor:
+    (n, k), rows = w.shape, math.prod(x.shape[:-1])
+    if bias is None and _suits_scaled_mm(x, w, x_scale, w_scale):
+        out = torch._scaled_mm(
+            x.view(-1).view(rows, k),
+            w.view(-1).view(n, k).mT,
+            x_scale.view(-1).view(rows, 1),
+            w_scale.view(-1).view(1, n),
+            out_dtype=torch.bfloat16,
+            use_fast_accum=not precise,
+        )
+        return out.view(*x.shape[:-1], n)
+    out = _scaled_product(x, w, x_scale, w_scale)
+    return (out if bias is None else out.add_(bias)).bfloat16().contiguous()
+
+
+def grouped_dynamic(
+    x: Tensor,
+    w: Tensor,
+    x_scale: Tensor,
+    w_scale: Tensor,
+    valid_rows: Tensor,
+    out: Tensor,
+    zero_output: bool,
+) -> None:
+    if zero_output:
+        out.zero_()
+    valid = torch.arange(x.shape[1], device=x.device)[:, None] < valid_rows[:, None, None]
+    for group in range(len(w)):
+        product = _scaled_product(x[group], w[group], x_scale[group], w_scale[group])
+        out[group] = torch.where(valid[group], product.bfloat16(), out[group])
+
+
+def grouped_stacked(
+    x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor, m_sizes: Tensor, out: Tensor
+) -> None:
+    ends = m_sizes.clamp(0, len(x)).cumsum(0)
+    owners = (torch.arange(len(x), device=x.device)[:, None] >= ends).sum(1, keepdim=True)
+    x = x.float()
+    for group in range(len(w)):
+        product = _scaled_product(x, w[group], x_scale, w_scale[group])
+        out.copy_(torch.where(owners == group, product.bfloat16(), out))

@@ -1,0 +1,167 @@
+"""Handing tensors to the launcher, and to PyTorch where it has no plan.
+
+An operation checks its tensors and works out a Recipe once for each set of signatures. After that
+a call costs a cache lookup, the result's allocation and one call of the library.
+"""
+
+import ctypes
+from collections.abc import Callable
+from typing import NamedTuple, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from . import _native as native
+from . import _session as session
+from ._views import Shape, Strides, View
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+DTYPES = {
+    torch.bfloat16: native.BF16,
+    torch.float16: native.F16,
+    torch.float32: native.F32,
+    torch.float8_e4m3fn: native.E4M3,
+}
+RECIPES_KEPT = 8192
+
+
+def _slow_raw_stream(ordinal: int) -> int:
+    return int(torch.cuda.current_stream(ordinal).cuda_stream)
+
+
+_raw_stream: Callable[[int], int] = getattr(torch._C, "_cuda_getCurrentRawStream", _slow_raw_stream)
+_dispatch_modes: Callable[[], int] = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 0)
+_is_jit_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", lambda: False)
+_is_grad_enabled = torch.is_grad_enabled
+_launch = native.library.gemmtune_launch
+_pack = native.OPERANDS.pack
+_OPERANDS_SIZE = native.OPERANDS.size
+
+
+def needs_operator(*tensors: Tensor | None) -> bool:
+    """Whether PyTorch must see the call, to trace it or for a gradient. That costs 20 us."""
+    if is_dynamo_compiling() or _dispatch_modes() or _is_jit_tracing():
+        return True
+    if _is_grad_enabled():
+        for tensor in tensors:
+            if getattr(tensor, "requires_grad", False):
+                return True
+    return False
+
+
+class Recipe(NamedTuple):
+    problem: bytes  # A gemmtune_problem, or empty if no plan can take these views.
+    shape: Shape  # The result's.
+    ordinal: int  # The GPU's, or -1.
+
+    def if_dense(self, *views: View | None) -> "Recipe":
+        """For operands that a plan takes only if they are contiguous."""
+        dense = all(view is None or view.is_dense() for view in views)
+        return self if dense else self._replace(problem=b"")
+
+
+def make_recipe(
+    op: int,
+    x: View,
+    shape: Shape,
+    extents: tuple[int, int, int, int],
+    strides: list[Strides | None],
+    flags: int,
+    layout: int = 0,
+) -> Recipe:
+    """`extents` are M, N, K and the batch. `strides` start with A's, in the order of the struct."""
+    device = x.device
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"the tensors are on {device}, but gemmtune runs on cpu and cuda")
+    backend, ordinal = (native.CUDA, device.index) if device.type == "cuda" else (native.CPU, -1)
+    if 0 in shape:
+        extents, strides = (0, 0, 0, 0), []
+    elif 0 in extents or max(extents) > native.LARGEST_EXTENT or None in strides:
+        return Recipe(b"", shape, ordinal)
+    if backend == native.CUDA and torch.version.hip is not None:
+        return Recipe(b"", shape, ordinal)
+    numbers = [number for each in strides if each is not None for number in each]
+    numbers += [0] * (10 - len(numbers))
+    # The workspace is allocated when the launcher asks for it, so an older plan is never needed.
+    flags |= native.LATEST_PLAN_ONLY
+    head = (native.PROBLEM.size, op, backend, max(ordinal, 0), DTYPES[x.dtype], 0, layout, flags)
+    return Recipe(native.PROBLEM.pack(*head, *extents, *numbers), shape, ordinal)
+
+
+def launch(
+    recipe: Recipe,
+    a: Tensor,
+    b: Tensor,
+    out: Tensor,
+    bias: Tensor | None,
+    a_scale: int = 0,
+    b_scale: int = 0,
+    counts: int = 0,
+) -> bool:
+    """Queues the work on the current stream. False if it is left to PyTorch."""
+    problem, _, ordinal = recipe
+    if not problem:
+        return False
+    launcher = session.current or session.launcher()
+    operands = _pack(
+        _OPERANDS_SIZE,
+        _raw_stream(ordinal) if ordinal >= 0 else 0,
+        a.data_ptr(),
+        b.data_ptr(),
+        out.data_ptr(),
+        0 if bias is None else bias.data_ptr(),
+        a_scale,
+        b_scale,
+        counts,
+        0,
+        0,
+    )
+    status = _launch(launcher, problem, operands)
+    # A new winner may arrive between the question and the launch.
+    while status == native.WORKSPACE_TOO_SMALL:
+        status = _launch_with_workspace(launcher, problem, operands, out)
+    if not status:
+        return True
+    if status != native.NO_PLAN:
+        native.check(status)
+    return False
+
+
+def _launch_with_workspace(
+    launcher: session.Launcher, problem: bytes, operands: bytes, out: Tensor
+) -> int:
+    size = ctypes.c_int64()
+    status = native.library.gemmtune_workspace_size(launcher, problem, operands, ctypes.byref(size))
+    if status:
+        return int(status)
+    # The allocator hands this memory out again only to work that is queued behind the launch.
+    workspace = out.new_empty(size.value + native.WORKSPACE_ALIGNMENT, dtype=torch.uint8)
+    start = workspace.data_ptr()
+    start += -start % native.WORKSPACE_ALIGNMENT
+    return int(
+        _launch(
+            launcher,
+            problem,
+            operands[: -native.WORKSPACE.size] + native.WORKSPACE.pack(start, size.value),
+        )
+    )
+
+
+def warm(recipe: Recipe, b: Tensor) -> None:
+    """Tunes and loads the plan for this B, with every other operand fresh."""
+    if recipe.problem:
+        operands = _pack(_OPERANDS_SIZE, 0, 0, b.data_ptr(), 0, 0, 0, 0, 0, 0, 0)
+        native.check(native.library.gemmtune_warmup(session.launcher(), recipe.problem, operands))
+
+
+def fall_back(like: Tensor, compute: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Has PyTorch compute a call, in the types that a plan would have used."""
+    session.count_pytorch_call()
+    device_type = "cuda" if like.is_cuda else "cpu"
+    if not torch.is_autocast_enabled(device_type):
+        return compute(*args, **kwargs)
+    with torch.autocast(device_type, enabled=False):
+        return compute(*args, **kwargs)

@@ -1,0 +1,101 @@
+"""patch and warmup: gemmtune for a whole model."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from . import _native as native
+from ._gemm import GEMM_DTYPES, linear_operator, linear_recipe, run_linear
+from ._launch import needs_operator, warm
+from ._views import signature
+from ._weights import CONSTANT_IF_SETTLED, resolve_flags, settle
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+class TunedLinear(nn.Linear):
+    """What `patch` turns an nn.Linear into. Its parameters, hooks and state stay as they were."""
+
+    gemmtune_flags = 0
+
+    def forward(self, input: Tensor) -> Tensor:
+        weight, bias = self.weight, self.bias
+        if not (_is_plain(weight) and _suits(input)):
+            return functional.linear(input, weight, bias)
+        if needs_operator(input, weight, bias):
+            return linear_operator(input, weight, bias, self.gemmtune_flags)  # type: ignore[no-any-return]
+        return run_linear(input, weight, bias, self.gemmtune_flags)
+
+
+def _is_plain(weight: Tensor) -> bool:
+    return (
+        type(weight) is nn.Parameter
+        and weight.dtype in GEMM_DTYPES
+        and (weight.is_cuda or weight.is_cpu)
+        and weight.layout is torch.strided
+    )
+
+
+def _suits(x: Tensor) -> bool:
+    """Whether gemmtune.linear does with this input what nn.Linear would."""
+    return (
+        type(x) is Tensor
+        and x.layout is torch.strided
+        and not x.is_nested
+        and not torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu")
+    )
+
+
+def _layers_of(model: nn.Module) -> list[nn.Linear]:
+    """A subclass of nn.Linear has its own meaning, and is left alone."""
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
+    return [
+        layer
+        for layer in model.modules()
+        if isinstance(layer, nn.Linear) and type(layer) in (nn.Linear, TunedLinear)
+    ]
+
+
+def patch(model: Model, *, constant_weights: bool = True, require_baseline: bool = True) -> Model:
+    """Routes the model's nn.Linear layers through gemmtune, in place, and returns the model.
+
+    Args:
+        constant_weights: Let a GPU's kernels load weights before the work ahead of them is done.
+            This holds only for weights that have not changed since `patch` or `warmup`, both of
+            which wait for the GPU. You promise to synchronize after a write that PyTorch cannot
+            see: through `.data`, to an inference tensor, or by a kernel of your own.
+        require_baseline: Keep PyTorch's kernel where a GPU's winner was not timed against the
+            vendor's library, and so may be slower.
+    """
+    flags = CONSTANT_IF_SETTLED if constant_weights else 0
+    flags |= native.COMPARED_ONLY if require_baseline else 0
+    layers = _layers_of(model)
+    for layer in layers:
+        layer.__class__ = TunedLinear
+        vars(layer)["gemmtune_flags"] = flags
+    settle([layer.weight for layer in layers if _is_plain(layer.weight)])
+    return model
+
+
+def warmup(model: nn.Module, tokens: Iterable[int] | int = (1, 16)) -> None:
+    """Tunes and loads the model's linear layers for these row counts, whatever `on_miss` is.
+
+    Call it after `patch`, and before capturing graphs. A row count is the product of all the
+    dimensions of a layer's input but the last.
+    """
+    counts = [tokens] if isinstance(tokens, int) else list(tokens)
+    if not all(isinstance(count, int) and count > 0 for count in counts):
+        raise ValueError(f"tokens is {counts}, but must hold whole numbers from 1 up")
+    layers = [layer for layer in _layers_of(model) if _is_plain(layer.weight)]
+    settle([layer.weight for layer in layers])
+    for layer in layers:
+        weight, k = layer.weight, layer.weight.shape[-1]
+        bias = None if layer.bias is None else signature(layer.bias)
+        flags = resolve_flags(getattr(layer, "gemmtune_flags", 0), weight)
+        for count in counts:
+            x = ((count, k), (k, 1), weight.dtype, weight.device, Tensor)
+            warm(linear_recipe(x, signature(weight), bias, flags), weight)

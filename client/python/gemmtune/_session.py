@@ -1,0 +1,133 @@
+"""The process's launcher."""
+
+import ctypes
+import os
+import threading
+import time
+import weakref
+from typing import Literal
+
+from . import _native as native
+
+PathLike = str | os.PathLike[str]
+OnMiss = Literal["background", "tune", "fallback", "error"]
+
+# Python acts on Ctrl-C only between calls of the library.
+_WAIT_SLICE_SECONDS = 0.1
+
+
+class Launcher(ctypes.c_void_p):
+    """A gemmtune_launcher. A call in flight refers to it, and so keeps it from being destroyed."""
+
+    def __init__(self, options: native.Options) -> None:
+        super().__init__()
+        options.size = ctypes.sizeof(options)
+        options.flags |= native.NO_LIBRARY_FALLBACK
+        native.check(native.library.gemmtune_create(ctypes.byref(options), ctypes.byref(self)))
+        self.pytorch_calls = 0
+        destroy = weakref.finalize(
+            self, native.library.gemmtune_destroy, ctypes.c_void_p(self.value)
+        )
+        # Daemon threads may still be launching then. The library stops its own threads at exit.
+        destroy.atexit = False
+
+
+current: Launcher | None = None
+_lock = threading.Lock()
+
+
+def _replace_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_replace_lock)
+
+
+def launcher() -> Launcher:
+    """The configured launcher, or one with the defaults."""
+    global current
+    with _lock:
+        if current is None:
+            current = Launcher(native.Options())
+        return current
+
+
+def count_pytorch_call() -> None:
+    counted = current or launcher()
+    with _lock:
+        counted.pytorch_calls += 1
+
+
+def _encode(name: str, path: PathLike | None) -> bytes | None:
+    if path is None:
+        return None
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{name} must be a string or a path, not {type(path).__name__}")
+    if not os.fspath(path):
+        raise ValueError(f"{name} is empty; leave it out for the default")
+    return native.c_text(name, os.fsencode(path))
+
+
+def configure(
+    db: PathLike | None = None,
+    server: str | None = None,
+    snapshot: PathLike | None = None,
+    on_miss: OnMiss = "background",
+    library: bool = True,
+    *,
+    tuning_memory_bytes: int = 0,
+    refresh_seconds: float = 60,
+) -> None:
+    """Starts afresh with these settings. If it raises, the earlier ones stay in force.
+
+    Args:
+        db: A store, for which a private server is started. The default is the user's own store.
+        server: "HOST:PORT" of a shared server, in place of `db`.
+        snapshot: A file from `gemmtune export`. On its own it needs no server or compiler.
+        on_miss: What a call with no winner does. "background" falls back now and tunes meanwhile,
+            "tune" waits, "fallback" never tunes, and "error" raises MissError.
+        library: Whether the vendor's library may win.
+        tuning_memory_bytes: The device memory that tuning may use. Zero picks a limit.
+        refresh_seconds: How often the server is asked for better winners. Negative is never.
+    """
+    global current
+    if on_miss not in native.ON_MISS:
+        raise ValueError(f"on_miss is {on_miss!r}, but must be one of {list(native.ON_MISS)}")
+    options = native.Options(
+        db=_encode("db", db),
+        server=_encode("server", server),
+        snapshot=_encode("snapshot", snapshot),
+        on_miss=native.ON_MISS[on_miss],
+        flags=0 if library else native.NO_LIBRARY,
+        tuning_memory_bytes=tuning_memory_bytes,
+        refresh_seconds=refresh_seconds,
+    )
+    current = Launcher(options)
+
+
+def wait(timeout: float | None = None) -> bool:
+    """Waits until background tuning is done. False if `timeout` seconds pass first."""
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    while True:
+        seconds = min(max(deadline - time.monotonic(), 0), _WAIT_SLICE_SECONDS)
+        status = native.library.gemmtune_wait(launcher(), ctypes.c_double(seconds))
+        if status != native.TIMED_OUT:
+            native.check(status)
+            return True
+        if time.monotonic() >= deadline:
+            return False
+
+
+def freeze() -> None:
+    """No plan changes from here on, so results keep their bits. `configure` undoes it."""
+    native.check(native.library.gemmtune_freeze(launcher()))
+
+
+def stats() -> dict[str, int]:
+    """The calls launched each way since `configure`: "jit", "library" and "fallback"."""
+    counted = launcher()
+    counts = native.Stats(size=ctypes.sizeof(native.Stats))
+    native.check(native.library.gemmtune_get_stats(counted, ctypes.byref(counts)))
+    fallback = counts.fallback + counted.pytorch_calls
+    return {"jit": counts.jit, "library": counts.library, "fallback": fallback}
