@@ -1,0 +1,3 @@
+gemmtune_library(host_kernel SOURCES host_kernel.cc DEPS gemmtune_kernels gemmtune_runtime)
+
+gemmtune_test(runtime SOURCES runtime_test.cc DEPS gemmtune_host_kernel)
