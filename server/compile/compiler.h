@@ -2,9 +2,11 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/status.h"
+#include "base/text.h"
 #include "gemmtune/v1/device.pb.h"
 #include "server/worker/worker.pb.h"
 
@@ -34,8 +36,12 @@ inline const Compiler& CompilerOf(v1::Backend backend) {
   return backend == v1::BACKEND_CUDA ? Nvrtc() : HostCompiler();
 }
 
-// How much of a compiler's log a trial keeps.
-constexpr size_t kLongestLog = 1500;
+// What a trial keeps of a compiler's log: a screenful, from the line of the first error.
+inline std::string Excerpt(std::string_view log) {
+  const size_t error = log.find("error");
+  const size_t line = error == std::string_view::npos ? 0 : log.rfind('\n', error) + 1;
+  return Printable(log.substr(line, log.find_last_not_of('\n') + 1 - line), 1500);
+}
 
 // What the log of `ptxas -v` says about a binary: the most that any of its kernels uses.
 v1::Resources ParsePtxasLog(const std::string& log);

@@ -1,6 +1,7 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/files.h"
 #include "base/process.h"
@@ -54,7 +55,7 @@ class Host final : public Compiler {
     GT_ASSIGN_OR_RETURN(const Finished run, RunProgram(command));
 
     wire::CompileOutput output;
-    const std::string log = Printable(run.output, kLongestLog);
+    const std::string log = Excerpt(run.output);
     if (run.exit.ok()) {
       GT_ASSIGN_OR_RETURN(*output.mutable_code(), ReadFile(binary));
     } else if (run.exit.code == 1 && PointsAtAnError(run.output)) {

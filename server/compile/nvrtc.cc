@@ -108,13 +108,12 @@ class RuntimeCompiler final : public Compiler {
 
     wire::CompileOutput output;
     if (result == kCompilationError || result == kInvalidOption) {
-      output.set_rejection(Printable(log, kLongestLog));
+      output.set_rejection(Excerpt(log));
       return output;
     }
     output.set_code(Fetch(program, api.GetCUBINSize, api.GetCUBIN));
     if (result != 0 || output.code().empty()) {
-      return Failure("NVRTC gave no binary ({}): {}", api.GetErrorString(result),
-                     Printable(log, kLongestLog));
+      return Failure("NVRTC gave no binary ({}): {}", api.GetErrorString(result), Excerpt(log));
     }
     *output.mutable_resources() = ParsePtxasLog(log);
     return output;

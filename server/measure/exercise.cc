@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 
 #include "ops/names.h"
 #include "server/measure/reference.h"
@@ -157,6 +158,7 @@ std::string Exercise::DescribeMismatch(const reference::Comparison& comparison) 
   if (comparison.trampled > 0) {
     text += fmt::format(", and {} that must be left untouched", comparison.trampled);
   }
+  if (std::isinf(WorstError(comparison))) return text;
   return text + fmt::format(" (up to {:.3g} times the tolerance)", WorstError(comparison));
 }
 

@@ -7,7 +7,7 @@ namespace gemmtune {
 namespace {
 
 // The finalists are this many at most, and within this factor of the best in the first round.
-constexpr int kMostFinalists = 5;
+constexpr size_t kMostFinalists = 5;
 constexpr double kWithinReach = 1.15;
 
 // A difference is not believed before kClearRounds. Time runs out at kSeconds, but not before
@@ -24,79 +24,95 @@ constexpr double kNoise = 0.05;
 }  // namespace
 
 Finals::Finals(std::span<Candidate> candidates) {
-  std::vector<Candidate*> timed;
   for (Candidate& candidate : candidates) {
-    if (candidate.safe_to_time) timed.push_back(&candidate);
+    if (!candidate.safe_to_time) continue;
+    entrants_.push_back({.candidate = &candidate});
+    if (candidate.is_baseline) finalists_.push_back(&candidate);
   }
-  std::ranges::sort(timed, {}, [](const Candidate* c) { return c->first_micros; });
-  const double best = (*std::ranges::find_if(timed, &Candidate::in_the_race))->first_micros;
-  int places = kMostFinalists;
-  for (Candidate* candidate : timed) {
-    const bool qualifies =
-        candidate->in_the_race() && candidate->first_micros <= kWithinReach * best && places-- > 0;
-    if (qualifies || candidate->is_baseline) finalists_.push_back({.candidate = candidate});
+  std::vector<const Entrant*> best = Standings(0);
+  best.resize(std::min(best.size(), kMostFinalists));
+  for (const Entrant* entrant : best) {
+    if (!entrant->candidate->is_baseline && entrant->Median() <= kWithinReach * best[0]->Median()) {
+      finalists_.push_back(entrant->candidate);
+    }
   }
 }
 
 std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
-  const bool late = seconds_spent > (rounds_ >= kLeastRounds ? kSeconds : kMostSeconds);
-  if (late || rounds_ >= kMostRounds || (rounds_ >= kClearRounds && IsClear())) return {};
-  std::vector<Candidate*> round;
-  for (size_t i = 0; i < finalists_.size(); ++i) {
-    Candidate* const candidate = finalists_[(i + rounds_) % finalists_.size()].candidate;
-    if (candidate->safe_to_time) round.push_back(candidate);
-  }
+  std::erase_if(finalists_, [](const Candidate* candidate) { return !candidate->safe_to_time; });
+  if (IsOver(seconds_spent)) finalists_.clear();
+  if (finalists_.empty()) return Challengers();
+  std::ranges::rotate(finalists_, finalists_.begin() + 1);
   ++rounds_;
-  return round;
+  return finalists_;
 }
 
 void Finals::Add(const Candidate& candidate, double micros, double waited_micros) {
-  Finalist& finalist = *std::ranges::find(finalists_, &candidate, &Finalist::candidate);
-  finalist.micros.insert(std::ranges::upper_bound(finalist.micros, micros), micros);
-  if (waited_micros > kNoise * micros) ++finalist.disturbed;
+  Entrant& entrant = *std::ranges::find(entrants_, &candidate, &Entrant::candidate);
+  entrant.micros.insert(std::ranges::upper_bound(entrant.micros, micros), micros);
+  if (waited_micros > kNoise * micros) ++entrant.disturbed;
 }
 
 Candidate* Finals::Conclude() {
-  for (const Finalist& finalist : finalists_) {
-    v1::Trial& trial = finalist.candidate->trial;
-    if (trial.status() != v1::TRIAL_STATUS_TIMED || finalist.micros.empty()) continue;
-    trial.set_time_us(finalist.Quantile(0.5));
-    trial.set_spread(finalist.Spread());
-    trial.set_samples(static_cast<int>(finalist.micros.size()));
+  for (const Entrant& entrant : entrants_) {
+    v1::Trial& trial = entrant.candidate->trial;
+    if (trial.status() != v1::TRIAL_STATUS_TIMED || entrant.micros.empty()) continue;
+    trial.set_time_us(entrant.Median());
+    trial.set_spread(entrant.Spread());
+    trial.set_samples(static_cast<int>(entrant.micros.size()));
   }
-  const std::vector<const Finalist*> standings = Standings();
+  const std::vector<const Entrant*> standings = Standings(0);
   return standings.empty() ? nullptr : standings.front()->candidate;
 }
 
 double Finals::TimeOf(const Candidate& candidate) const {
-  const auto found = std::ranges::find(finalists_, &candidate, &Finalist::candidate);
-  return found == finalists_.end() || !candidate.safe_to_time ? 0 : found->Quantile(0.5);
+  const auto found = std::ranges::find(entrants_, &candidate, &Entrant::candidate);
+  return candidate.safe_to_time ? found->Median() : 0;
 }
 
 bool Finals::IsNoisy(const Candidate& candidate) const {
-  const Finalist& finalist = *std::ranges::find(finalists_, &candidate, &Finalist::candidate);
-  return finalist.Spread() > kNoise || 2 * finalist.disturbed > std::ssize(finalist.micros);
+  const Entrant& entrant = *std::ranges::find(entrants_, &candidate, &Entrant::candidate);
+  return entrant.Spread() > kNoise || 2 * entrant.disturbed > std::ssize(entrant.micros);
 }
 
-double Finals::Finalist::Quantile(double fraction) const {
-  if (micros.empty()) return candidate->first_micros;
+double Finals::Entrant::Quantile(double fraction) const {
+  if (micros.empty()) {
+    return candidate->in_the_race() ? candidate->trial.time_us() : candidate->first_micros;
+  }
   const double place = fraction * static_cast<double>(micros.size() - 1);
   return std::lerp(micros[static_cast<size_t>(place)],
                    micros[static_cast<size_t>(std::ceil(place))], place - std::floor(place));
 }
 
-std::vector<const Finals::Finalist*> Finals::Standings() const {
-  std::vector<const Finalist*> standings;
-  for (const Finalist& finalist : finalists_) {
-    if (finalist.candidate->in_the_race()) standings.push_back(&finalist);
+std::vector<const Finals::Entrant*> Finals::Standings(int samples) const {
+  std::vector<const Entrant*> standings;
+  for (const Entrant& entrant : entrants_) {
+    if (entrant.candidate->in_the_race() && std::ssize(entrant.micros) >= samples) {
+      standings.push_back(&entrant);
+    }
   }
-  std::ranges::sort(standings, {}, [](const Finalist* f) { return f->Quantile(0.5); });
+  std::ranges::sort(standings, {}, &Entrant::Median);
   return standings;
 }
 
-bool Finals::IsClear() const {
-  const std::vector<const Finalist*> standings = Standings();
-  return standings.size() < 2 || standings[0]->Quantile(0.75) < standings[1]->Quantile(0.25);
+bool Finals::IsOver(double seconds_spent) const {
+  if (seconds_spent > (rounds_ >= kLeastRounds ? kSeconds : kMostSeconds)) return true;
+  if (rounds_ < kClearRounds) return false;
+  const std::vector<const Entrant*> standings = Standings(rounds_);
+  return rounds_ >= kMostRounds || standings.size() < 2 ||
+         standings[0]->Quantile(0.75) < standings[1]->Quantile(0.25);
+}
+
+// A challenger drops out as soon as it falls behind, so most cost one sample.
+std::vector<Candidate*> Finals::Challengers() const {
+  std::vector<Candidate*> challengers;
+  const int enough = std::min(rounds_, kLeastRounds);
+  if (Standings(enough).empty()) return challengers;
+  for (const Entrant* entrant : Standings(0)) {
+    if (std::ssize(entrant->micros) >= enough) break;
+    challengers.push_back(entrant->candidate);
+  }
+  return challengers;
 }
 
 }  // namespace gemmtune

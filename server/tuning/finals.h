@@ -9,13 +9,13 @@
 namespace gemmtune {
 
 // The fastest few and the baselines take turns, so that a device that warms up, or is disturbed,
-// treats them alike.
+// treats them alike. Then any other whose first time still beats the leader is timed again.
 class Finals {
  public:
   // At least one candidate must be in the race.
   explicit Finals(std::span<Candidate> candidates);
 
-  // Those to time next, in order, or none once the difference is clear or the time is up.
+  // Those to time next, in order, or none at the end.
   std::vector<Candidate*> NextRound(double seconds_spent);
 
   void Add(const Candidate& candidate, double micros, double waited_micros);
@@ -23,27 +23,30 @@ class Finals {
   // Writes the medians into the trials, and returns the fastest that is still in the race, or null.
   Candidate* Conclude();
 
-  // Its median, or failing that its first time. Zero if it is no finalist, or has failed.
+  // Its median, or failing that its first time. Zero if it cannot be timed.
   double TimeOf(const Candidate& candidate) const;
 
   // Whether its times varied widely, or other work had the device.
   bool IsNoisy(const Candidate& candidate) const;
 
  private:
-  struct Finalist {
+  struct Entrant {
     Candidate* candidate = nullptr;
     std::vector<double> micros;  // Ascending.
     int disturbed = 0;
 
     double Quantile(double fraction) const;
-    double Spread() const { return (Quantile(0.75) - Quantile(0.25)) / Quantile(0.5); }
+    double Median() const { return Quantile(0.5); }
+    double Spread() const { return (Quantile(0.75) - Quantile(0.25)) / Median(); }
   };
 
-  // Those in the race, by their medians.
-  std::vector<const Finalist*> Standings() const;
-  bool IsClear() const;
+  // Those in the race with this many samples or more, by their medians.
+  std::vector<const Entrant*> Standings(int samples) const;
+  bool IsOver(double seconds_spent) const;
+  std::vector<Candidate*> Challengers() const;
 
-  std::vector<Finalist> finalists_;
+  std::vector<Entrant> entrants_;
+  std::vector<Candidate*> finalists_;
   int rounds_ = 0;
 };
 

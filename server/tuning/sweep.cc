@@ -24,6 +24,10 @@ bool Passed(const wire::Measurement& measurement) {
   return measurement.status() == v1::TRIAL_STATUS_TIMED;
 }
 
+bool LacksMemory(const wire::Measurement& measurement) {
+  return measurement.status() == v1::TRIAL_STATUS_OVER_LIMIT;
+}
+
 // The fewest rows that a plan holds for, and both ends of the range of `rows`.
 std::vector<int64_t> EdgeRows(int64_t rows, int64_t multiple) {
   const int64_t step = std::max<int64_t>(multiple, 1);
@@ -173,6 +177,7 @@ Status Sweep::RunFinals(Finals& finals) {
       if (Passed(sample)) {
         finals.Add(*candidate, sample.time_us(), sample.waited_us());
       } else {
+        candidate->safe_to_time = false;
         Fail(*candidate, sample);
       }
     }
@@ -194,6 +199,7 @@ Status Sweep::Confirm(Candidate& candidate) {
   return OkStatus();
 }
 
+// A plan that is not known to hold across its range is narrowed to the rows that it was tuned for.
 Status Sweep::CheckRange(Candidate& candidate) {
   const int64_t rows = RowsOf(setting_.target.problem);
   v1::Rows& holds = *candidate.plan.mutable_needs()->mutable_rows();
@@ -202,14 +208,13 @@ Status Sweep::CheckRange(Candidate& candidate) {
     GT_ASSIGN_OR_RETURN(wire::Measurement edges,
                         Test(candidate, wire::Test::CHECK_EDGES, EdgeRows(rows, holds.multiple())));
     if (Passed(edges)) return OkStatus();
-    // The library promises nothing for other row counts, and they may not fit in memory.
-    const bool excused =
-        candidate.family->is_library() || edges.status() == v1::TRIAL_STATUS_OVER_LIMIT;
-    if (may_narrow && excused) {
+    if (!may_narrow && LacksMemory(edges)) return absl::ResourceExhaustedError(edges.reason());
+    // The library promises nothing for other row counts.
+    if (may_narrow && (candidate.family->is_library() || LacksMemory(edges))) {
       spdlog::debug("{} holds for {} rows only: {}", candidate.Describe(), rows, edges.reason());
       GT_ASSIGN_OR_RETURN(edges, Test(candidate, wire::Test::CHECK_EDGES, {rows}));
     }
-    if (!Passed(edges)) {
+    if (!Passed(edges) && !LacksMemory(edges)) {
       Fail(candidate, edges);
       return OkStatus();
     }
@@ -266,11 +271,10 @@ StatusOr<wire::Measurement> Sweep::Test(Candidate& candidate, wire::Test::Kind k
 
 void Sweep::Fail(Candidate& candidate, const wire::Measurement& measurement) {
   const v1::TrialStatus status = measurement.status();
-  const bool routine = candidate.family->is_library() || status == v1::TRIAL_STATUS_OVER_LIMIT;
+  const bool routine = candidate.family->is_library() || LacksMemory(measurement);
   spdlog::log(routine ? spdlog::level::debug : spdlog::level::warn, "{}: {}: {}",
               candidate.Describe(), NameOf(status), measurement.reason());
-  candidate.safe_to_time &= candidate.family->is_library() && !measurement.tainted() &&
-                            status == v1::TRIAL_STATUS_WRONG_RESULT;
+  candidate.safe_to_time &= candidate.family->is_library();
   candidate.Close(status, measurement.reason());
 }
 

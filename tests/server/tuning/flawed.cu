@@ -87,10 +87,11 @@ void Compute(const Params& p) {
 }  // namespace
 
 extern "C" void flawed(const Params* arguments, const Block*) {
-  static int launches = 0;
+  static bool another_has_run = false;
   Params p = *arguments;
   if (p.flaw == kWritesThroughNull) *static_cast<volatile char*>(p.bias.data) = 1;
-  if (p.flaw == kCrashesLater && ++launches > 300) __builtin_abort();
+  if (p.flaw == kCrashesLater && another_has_run) __builtin_abort();
+  another_has_run |= p.flaw != kCrashesLater;
   if (p.flaw == kNeedsFullAlignment && reinterpret_cast<u64>(p.a.data) % 16 != 0) __builtin_trap();
   while (p.flaw == kHangs) usleep(1000);
   if (p.flaw == kNeedsFourRows && p.m < 4) return;

@@ -121,6 +121,23 @@ TEST(Finals, OverturnALuckyFirstRoundAndMarkNoise) {
   EXPECT_FALSE(finals.IsNoisy(candidates[2]));
 }
 
+TEST(Finals, GiveAnotherChanceToWhateverStillLooksFaster) {
+  // The device has slowed by a fifth since the first round, and candidate 6 had bad luck in it.
+  std::vector<Candidate> candidates(9);
+  for (int i = 0; i < 9; ++i) SetTime(candidates[i], i == 8 ? 200 : 100 + i);
+  Finals finals(candidates);
+  for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
+    for (Candidate* candidate : round) {
+      finals.Add(*candidate, candidate == &candidates[6] ? 110 : 1.2 * candidate->first_micros, 0);
+    }
+  }
+  EXPECT_EQ(finals.Conclude(), &candidates[6]);
+  EXPECT_EQ(candidates[6].trial.samples(), 3);
+  EXPECT_EQ(candidates[7].trial.samples(), 1);
+  EXPECT_DOUBLE_EQ(candidates[7].trial.time_us(), 1.2 * 107);
+  EXPECT_EQ(candidates[8].trial.time_us(), 200);
+}
+
 TEST(Timing, RotatesInputsPastTheCache) {
   v1::Device device = TypicalDevice("sm_90").value();
   const v1::Problem decode = ProblemOf("shape=16x4096x4096");

@@ -138,6 +138,18 @@ TEST_F(Tuning, StopsAtTheBudgetWithTheBestSoFar) {
   EXPECT_EQ(result.winner().plan().needs().rows().most(), 24);
 }
 
+TEST_F(Tuning, NarrowsAPlanWhoseRangeDoesNotFitInMemory) {
+  const FlawedFamily family({Config{}});
+  const std::unique_ptr<Tuner> tuner = Start({&family});
+  v1::TuneRequest request = Request("shape=1025x256x1 dtype=f32");  // Its range ends at 1536.
+  request.mutable_effort()->set_memory_limit_bytes(2500 * kKiB);
+  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner, request));
+  EXPECT_EQ(result.winner().plan().needs().rows().least(), 1025);
+  EXPECT_EQ(result.winner().plan().needs().rows().most(), 1025);
+  request.set_across_range(true);
+  EXPECT_THAT(Tune(*tuner, request), IsError(StatusCode::kResourceExhausted, "to spare"));
+}
+
 TEST_F(Tuning, RestrictionsChooseTheCandidates) {
   const FlawedFamily tiled(
       {{{"stages", 2}, {"persistent", 0}}, {{"stages", 3}, {"persistent", 1}}});
