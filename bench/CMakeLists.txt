@@ -1,3 +1,13 @@
 pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
 add_executable(cpu_gemm_bench cpu_gemm.cc)
 target_link_libraries(cpu_gemm_bench PRIVATE gemmtune_tuning CLI11::CLI11 PkgConfig::openblas)
+
+add_executable(lookup_bench lookup.cc)
+target_link_libraries(lookup_bench PRIVATE
+  gemmtune_grpc gemmtune_health_grpc gemmtune_kernels gemmtune_rpc gemmtune_test_support)
+add_dependencies(lookup_bench gemmtune_programs)
+
+add_executable(bench_find_plan find_plan.cc)
+target_link_libraries(bench_find_plan PRIVATE
+  gemmtune_shared gemmtune_runtime gemmtune_snapshot benchmark::benchmark)
+install(TARGETS bench_find_plan RUNTIME DESTINATION bin COMPONENT benchmarks)

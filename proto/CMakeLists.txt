@@ -31,3 +31,7 @@ gemmtune_proto_library(proto NAMES problem device plan winner snapshot DEPS prot
 gemmtune_proto_library(api NAMES tuner DEPS gemmtune_proto)
 gemmtune_proto_library(grpc GRPC NAMES tuner DEPS gemmtune_api PkgConfig::grpcpp)
 gemmtune_proto_library(health PACKAGE grpc/health/v1 NAMES health DEPS protobuf::libprotobuf)
+if(GEMMTUNE_TESTS)
+  gemmtune_proto_library(health_grpc GRPC PACKAGE grpc/health/v1 NAMES health
+                         DEPS gemmtune_health PkgConfig::grpcpp)
+endif()

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <fstream>
+#include <functional>
 #include <set>
 
 #include "base/text.h"
@@ -56,6 +58,15 @@ Status CheckSomeCompiled(const v1::CompileResult& result) {
   const auto failed = first(v1::TRIAL_STATUS_COMPILE_FAILED);
   if (failed == none || first(v1::TRIAL_STATUS_COMPILED) != none) return OkStatus();
   return Unmet("no candidate compiled: {}", failed->reason());
+}
+
+// `export FILE` and `--db FILE` are easy to mix up.
+bool IsDatabase(const Path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return false;
+  constexpr std::string_view kMagic = "SQLite format 3";
+  std::string start(kMagic.size(), '\0');
+  return std::ifstream(path).read(start.data(), std::ssize(start)) && start == kMagic;
 }
 
 // Each command checks its input before it connects, since that may start a server.
@@ -145,6 +156,10 @@ class Commands {
 
   Status Export() {
     GT_ASSIGN_OR_RETURN(const auto connection, Connect());
+    if (IsDatabase(options_.file)) {
+      return BadInput("{} is a database, which the snapshot would replace; name another file",
+                      Quoted(options_.file));
+    }
     GT_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, connection->Export());
     GT_RETURN_IF_ERROR(WriteSnapshot(options_.file, snapshot));
     output_ = options_.json ? fmt::format("{{\"winners\": {}, \"binaries\": {}}}\n",

@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cmath>
+#include <cstdlib>
 
 #include "base/text.h"
 
@@ -82,13 +82,14 @@ void AddProblemFlags(CLI::App& app, Options& options) {
 }
 
 void AddScopeFlags(CLI::App& app, Options& options) {
-  CLI::App& group = *app.add_option_group("Candidates");
-  group.add_option("--set", options.restrictions, "Only candidates with these values; repeatable")
+  app.option_defaults()->group("Candidates");
+  app.add_option("--set", options.restrictions, "Only candidates with these values; repeatable")
       ->type_name("NAME=V1,V2");
-  group.add_flag(Spellings("use_persistent"), options.use_persistent, "--set persistent=1");
-  group.add_flag(Spellings("no_use_persistent"), options.no_use_persistent, "--set persistent=0");
-  group.add_flag(Spellings("no_use_tma"), options.no_use_tma, "--set tma=0");
-  group.add_flag(Spellings("no_library"), options.no_library, "The vendor's library cannot win");
+  app.add_flag(Spellings("use_persistent"), options.use_persistent, "--set persistent=1");
+  app.add_flag(Spellings("no_use_persistent"), options.no_use_persistent, "--set persistent=0");
+  app.add_flag(Spellings("no_use_tma"), options.no_use_tma, "--set tma=0");
+  app.add_flag(Spellings("no_library"), options.no_library, "The vendor's library cannot win");
+  app.option_defaults()->group("Options");
 }
 
 void AddDeviceFlag(CLI::App& app, Options& options) {

@@ -8,5 +8,4 @@ gemmtune_library(service
 add_executable(gemmtune-server main.cc)
 target_link_libraries(gemmtune-server PRIVATE gemmtune_service gemmtune_tuning CLI11::CLI11)
 target_compile_options(gemmtune-server PRIVATE -O1)  # CLI11 is slow to optimize, and runs once.
-add_dependencies(gemmtune-server gemmtune-worker)
 install(TARGETS gemmtune-server RUNTIME DESTINATION bin)

@@ -83,8 +83,8 @@ StatusOr<std::vector<v1::Winner>> LookUpSeries(Store& store, const v1::Device& d
   std::erase_if(winners, [&](const v1::Winner& winner) {
     return !CheckKind(winner, device).ok() || !CheckNeeds(winner.plan().needs(), device).ok();
   });
-  std::ranges::stable_partition(winners,
-                                [&](const v1::Winner& winner) { return IsOfKind(winner, device); });
+  std::stable_partition(winners.begin(), winners.end(),
+                        [&](const v1::Winner& winner) { return IsOfKind(winner, device); });
   return winners;
 }
 

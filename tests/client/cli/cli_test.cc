@@ -1,0 +1,254 @@
+// The command line, as a script or a person at a terminal sees it.
+
+#include <google/protobuf/struct.pb.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <algorithm>
+
+#include "client/snapshot/snapshot.h"
+#include "gemmtune/v1/tuner.pb.h"
+#include "tests/support/compilers.h"
+#include "tests/support/matchers.h"
+#include "tests/support/programs.h"
+#include "tests/support/winners.h"
+
+namespace gemmtune {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+// Few binaries have micro_m=1, which keeps a sweep short.
+const std::string kSmall = " --shape 1x64x64 --set micro_m=1";
+
+template <typename Message>
+Message Parsed(const std::string& json) {
+  Message message;
+  EXPECT_TRUE(google::protobuf::util::JsonStringToMessage(json, &message).ok()) << json;
+  return message;
+}
+
+class CliTest : public testing::Test {
+ protected:
+  CliTest() { std::filesystem::create_directory(temporary_); }
+
+  // The words are separated by spaces, and "@" stands for the test's directory.
+  CommandLine Words(const std::string& line) const {
+    CommandLine words = Split(line, " ");
+    for (std::string& word : words) {
+      if (word.starts_with('@')) word.replace(0, 1, directory_.path());
+    }
+    return words;
+  }
+
+  Outcome Run(const std::string& line) const { return RunCli(Words(line), environment_); }
+
+  std::string Output(const std::string& line) const {
+    const Outcome outcome = Run(line);
+    EXPECT_TRUE(outcome.exit.ok()) << line;
+    EXPECT_EQ(outcome.err, "") << line;
+    return outcome.out;
+  }
+
+  void ExpectError(const std::string& line, int code, const std::string& text) const {
+    const Outcome outcome = Run(line);
+    EXPECT_EQ(outcome.exit.code, code) << line;
+    EXPECT_THAT(outcome.err, HasSubstr(text)) << line;
+    EXPECT_EQ(outcome.out, "") << line;
+  }
+
+  const TemporaryDirectory directory_ = Scratch();
+  const Path default_store_ = directory_.path() / "cache/gemmtune/gemmtune.db";
+  // Too long for a socket's address, and awkward in a URI.
+  const Path temporary_ = directory_.path() / (std::string(110, 't') + " %zz?#");
+  std::vector<std::string> environment_ = {
+      "XDG_CACHE_HOME=" + (directory_.path() / "cache").string(), "TMPDIR=" + temporary_.string()};
+};
+
+TEST_F(CliTest, TunesThenAnswersFromTheCache) {
+  ExpectError("lookup --device cpu" + kSmall, 3, "not been tuned");
+  const std::string json = Output("tune --json --device cpu" + kSmall);
+  EXPECT_THAT(json, AllOf(HasSubstr("\"cached\": false"), HasSubstr("\"time_us\""),
+                          Not(HasSubstr("\"plan\""))));
+  const auto tuned = Parsed<v1::TuneResult>(json);
+  EXPECT_GT(tuned.winner().time_us(), 0);
+  EXPECT_GT(tuned.trials_size(), 1);
+
+  EXPECT_THAT(Output("tune --device cpu" + kSmall),
+              AllOf(ContainsRegex("on cpu .*: cached"), HasSubstr("TFLOP/s"),
+                    HasSubstr(tuned.winner().family()), ContainsRegex("[0-9]+ +timed")));
+  const auto found = Parsed<v1::LookupResponse>(Output("--json lookup --device cpu" + kSmall));
+  EXPECT_TRUE(found.cached());
+  EXPECT_EQ(found.winner().time_us(), tuned.winner().time_us());
+  EXPECT_THAT(Output("lookup --device cpu --shape 2x64x64 --set micro_m=1"),
+              HasSubstr("row range"));
+  EXPECT_THAT(Output("list"), HasSubstr("gemm 1x64x64 bf16 --set micro_m=1"));
+  EXPECT_FALSE(
+      Parsed<v1::TuneResult>(Output("tune --json --force --device cpu" + kSmall)).cached());
+
+  EXPECT_TRUE(std::filesystem::exists(default_store_));
+  EXPECT_TRUE(std::filesystem::is_empty(temporary_));
+}
+
+TEST_F(CliTest, DrawsAProgressBarOnATerminal) {
+  const std::string command = fmt::format("'{}' tune --device cpu{}", Cli({})[0], kSmall);
+  environment_.emplace_back("TERM=xterm");
+  const Outcome outcome = Program({"script", "-qec", command, "/dev/null"}, environment_).Wait();
+  EXPECT_TRUE(outcome.exit.ok()) << outcome.out;
+  EXPECT_THAT(outcome.out,
+              AllOf(ContainsRegex("\\[[# ]+\\] [0-9]+/[0-9]+"), HasSubstr("\r\033[Kgemm")));
+}
+
+TEST_F(CliTest, CompileKeepsEachBinaryAndPlan) {
+  const auto result =
+      Parsed<v1::CompileResult>(Output("compile --json --arch cpu --output @/a/b" + kSmall));
+  int plans = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(directory_.path() / "a/b")) {
+    if (entry.path().extension() != ".json") continue;
+    ++plans;
+    const std::string hash = Parsed<v1::Plan>(ReadFile(entry).value()).binaries(0);
+    EXPECT_EQ(Sha256(ReadFile(entry.path().parent_path() / (hash + ".so")).value()), hash);
+  }
+  EXPECT_GT(plans, 0);
+  EXPECT_EQ(plans,
+            std::ranges::count(result.trials(), v1::TRIAL_STATUS_COMPILED, &v1::Trial::status));
+  EXPECT_THAT(Output("compile --arch cpu" + kSmall), HasSubstr("cached"));
+}
+
+TEST_F(CliTest, CompileFailsIfNothingCompiles) {
+  const WrappedCompiler broken("[ \"$1\" = --version ] || exit 7");
+  environment_.push_back(broken.path_entry());
+  const Outcome outcome = Run("compile --arch cpu" + kSmall);
+  EXPECT_EQ(outcome.exit.code, 1);
+  EXPECT_THAT(outcome.out, HasSubstr("compile_failed"));
+  EXPECT_THAT(outcome.err, HasSubstr("status 7"));
+}
+
+TEST_F(CliTest, ListsDevicesThroughAServerAndNoProxy) {
+  const TestServer server;
+  TestServer proxy;
+  proxy.Kill();
+  environment_.insert(environment_.end(),
+                      {"grpc_proxy=http://" + proxy.address(), "no_proxy=", "no_grpc_proxy="});
+  EXPECT_THAT(Output("devices --server " + server.address()), ContainsRegex("cpu +compiler:"));
+  EXPECT_FALSE(std::filesystem::exists(default_store_));
+}
+
+TEST_F(CliTest, RejectsBadInputBeforeStartingAServer) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"--db x", "a command is required"},
+      {"polish", "polish"},
+      {"tune", "--shape"},
+      {"tune --shape 8x4o96x8", "\"4o96\", which is not a whole number"},
+      {"tune --shape 8x8", "MxNxK"},
+      {"tune --shape 0x8x8", "M is 0"},
+      {"tune --shape -8x8x8", "M is -8"},
+      {"tune --shape 8x8x99999999999999999999", "too large"},
+      {"tune --shape 1000000000x1000000000x8", "no device holds"},
+      {"tune --shape 8x8x8 --dtype f7", "f7"},
+      {"tune --shape 8x8x8 --op conv", "conv"},
+      {"tune --shape 8x8x8 --precise", "precise does not apply"},
+      {"tune --shape 8x8x8 --device tpu:0", "tpu:0"},
+      {"tune --shape 8x8x8 --set stages", "NAME=V1,V2"},
+      {"tune --shape 8x8x8 --set stages=two", "two"},
+      {"tune --shape 8x8x8 --set stages=4294967297", "too large"},
+      {"tune --shape 8x8x8 --set tma=1 --no_use_tma", "tma"},
+      {"tune --shape 8x8x8 --budget -1", "--budget"},
+      {"tune --shape 8x8x8 --trial-timeout nan", "--trial-timeout"},
+      {"tune --shape 8x8x8 --use_persistent --no-use-persistent",
+       "--use_persistent and --no_use_persistent are mutually exclusive"},
+      {"lookup --shape 8x8x8 --server nowhere", "HOST:PORT"},
+      {"lookup --shape 8x8x8 --server localhost:1 --db @/x", "mutually exclusive"},
+      {"compile --shape 8x8x8", "--arch"},
+      {"serve --listen 7466", "HOST:PORT"},
+      {"import @/absent", "absent"},
+  };
+  for (const auto& [line, text] : cases) ExpectError(line, 2, text);
+  EXPECT_FALSE(std::filesystem::exists(default_store_));
+}
+
+TEST_F(CliTest, GivesTheServersRefusalsTheirExitCodes) {
+  ExpectError("tune --shape 8x8x8 --set colour=1", 2, "colour");
+  ExpectError("tune --shape 4000000x4000000x64", 2, "TiB");
+  ExpectError("compile --shape 8x8x8 --arch sm_1", 2, "sm_1");
+  ExpectError("list --db postgresql://localhost/x", 2, "SQLite");
+  ExpectError("tune --shape 8x8x8 --device cuda:99", 1, "cuda:99");
+  ASSERT_OK(WriteFile(directory_.path() / "notes", "Buy milk."));
+  ExpectError("list --db @/notes", 1, "not a gemmtune database");
+  TestServer down;
+  down.Kill();
+  ExpectError("tune --shape 8x8x8 --server " + down.address(), 1, down.address());
+
+  const Outcome miss = Run("lookup --json --shape 8x8x8");
+  EXPECT_EQ(miss.exit.code, 3);
+  const auto error = Parsed<google::protobuf::Struct>(miss.out).fields().at("error").struct_value();
+  EXPECT_EQ(error.fields().at("code").string_value(), "NOT_FOUND");
+}
+
+TEST_F(CliTest, ReadsTritonbenchsFlagsAsRestrictions) {
+  const std::string problem = "lookup --shape 8x16x32 --op ";
+  for (const char* rest : {"fp8_gemm_rowwise --no_use_tma --use_persistent",
+                           "fp8_rowwise --use-persistent --no-use-tma",
+                           "fp8_rowwise --set tma=0 --set persistent=1"}) {
+    EXPECT_EQ(Run(problem + rest).exit.code, 3);
+  }
+  const auto listed = Parsed<v1::ListMissesResponse>(Output("list --misses --json"));
+  ASSERT_EQ(listed.misses_size(), 1);
+  EXPECT_EQ(listed.misses(0).count(), 3);
+  EXPECT_EQ(
+      listed.misses(0).scope().ShortDebugString(),
+      R"(restrictions { name: "persistent" values: 1 } restrictions { name: "tma" values: 0 })");
+}
+
+TEST_F(CliTest, PrintsMissesAsAShapeFile) {
+  EXPECT_EQ(Output("list --misses"), "op,shape,dtype,count\n");
+  Run("lookup --shape 1x8x8 --dtype f16 --out-dtype f32 --align 2,16,16");
+  Run("lookup --shape 2x8x8 --bias");
+  Run("lookup --shape 2x8x8 --bias --no-library");
+  EXPECT_EQ(Output("list --misses"),
+            "op,shape,dtype,out_dtype,bias,align,count\n"
+            "gemm,2x8x8,bf16,,1,,2\n"
+            "gemm,1x8x8,f16,f32,,2 16 16,1\n");
+}
+
+TEST_F(CliTest, CarriesWinnersFromOneStoreToAnother) {
+  EXPECT_THAT(Output("list --json"), HasSubstr("\"winners\": []"));
+  std::vector<v1::Winner> winners;
+  for (int rows = 1; rows <= 1001; ++rows)
+    winners.push_back(RecordOf(fmt::format("shape={}x8x8", rows)));
+  ASSERT_OK(WriteSnapshot(directory_.path() / "first", SnapshotOf(winners)));
+  EXPECT_THAT(Output("import @/first"), HasSubstr("imported 1001 winners"));
+  EXPECT_EQ(Parsed<v1::ListWinnersResponse>(Output("list --json")).winners_size(), 1001);
+  EXPECT_EQ(Output("export @/second"), "exported 1001 winners and 1 binary\n");
+  const std::string bytes = ReadFile(directory_.path() / "second").value();
+  EXPECT_TRUE(bytes == ReadFile(directory_.path() / "first").value());
+
+  ASSERT_OK(WriteFile(directory_.path() / "cut", bytes.substr(0, bytes.size() / 2)));
+  ExpectError("import @/cut --db @/other.db", 2, "truncated");
+  EXPECT_EQ(Output("list --db @/other.db"), "the store has no winners\n");
+  ExpectError("export @/no/such/directory", 1, "cannot write");
+}
+
+TEST_F(CliTest, DoesNotExportOverAStore) {
+  Output("list --db @/store.db");
+  const std::string before = ReadFile(directory_.path() / "store.db").value();
+  ExpectError("export @/store.db --db @/store.db", 2, "database");
+  EXPECT_TRUE(ReadFile(directory_.path() / "store.db").value() == before);
+}
+
+TEST_F(CliTest, LeavesNothingBehindWhenKilled) {
+  const WrappedCompiler compiler = WrappedCompiler::Hanging();
+  environment_.push_back(compiler.path_entry());
+  Program cli(Cli(Words("compile --arch cpu" + kSmall)), environment_);
+  ASSERT_TRUE(Eventually([&] { return compiler.is_hanging(); }));
+  const std::vector<pid_t> children = DescendantsOf(cli.pid());
+  EXPECT_GE(children.size(), 3U);
+  cli.Stop(SIGKILL);
+  EXPECT_TRUE(Eventually([&] { return std::ranges::none_of(children, IsRunning); }));
+  EXPECT_TRUE(std::filesystem::is_empty(temporary_));
+}
+
+}  // namespace
+}  // namespace gemmtune
