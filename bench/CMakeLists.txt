@@ -7,7 +7,6 @@ target_link_libraries(lookup_bench PRIVATE
   gemmtune_grpc gemmtune_health_grpc gemmtune_kernels gemmtune_rpc gemmtune_test_support)
 add_dependencies(lookup_bench gemmtune_programs)
 
-add_executable(bench_find_plan find_plan.cc)
-target_link_libraries(bench_find_plan PRIVATE
-  gemmtune_shared gemmtune_runtime gemmtune_snapshot benchmark::benchmark)
-install(TARGETS bench_find_plan RUNTIME DESTINATION bin COMPONENT benchmarks)
+add_executable(find_plan_bench find_plan.cc)
+target_link_libraries(find_plan_bench PRIVATE gemmtune_c_api benchmark::benchmark)
+install(TARGETS find_plan_bench RUNTIME DESTINATION bin COMPONENT benchmarks)

@@ -5,16 +5,20 @@ gemmtune_library(launcher
   DEPS gemmtune_ops gemmtune_rpc gemmtune_runtime gemmtune_snapshot absl::hash)
 target_include_directories(gemmtune_launcher PUBLIC include)
 
+# Tests that use the API's messages link this, as protobuf takes each message once in a process.
+add_library(gemmtune_c_api OBJECT c_api.cc)
+target_compile_definitions(gemmtune_c_api PRIVATE GEMMTUNE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(gemmtune_c_api PUBLIC gemmtune_launcher)
+
 # libgemmtune.so. It exports the C API alone, and stays loaded, as graphs refer to its kernels.
-add_library(gemmtune_shared SHARED c_api.cc)
+add_library(gemmtune_shared SHARED)
 add_library(gemmtune::gemmtune ALIAS gemmtune_shared)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(gemmtune_shared PROPERTIES
   OUTPUT_NAME gemmtune EXPORT_NAME gemmtune SOVERSION 0 LINK_DEPENDS ${exports})
-target_compile_definitions(gemmtune_shared PRIVATE GEMMTUNE_VERSION="${PROJECT_VERSION}")
 target_include_directories(gemmtune_shared PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_libraries(gemmtune_shared PRIVATE gemmtune_launcher)
+target_link_libraries(gemmtune_shared PRIVATE gemmtune_c_api)
 target_link_options(gemmtune_shared PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
 
 include(CMakePackageConfigHelpers)

@@ -1,0 +1,66 @@
+"""The tests run on a build ($GEMMTUNE_BUILD_DIR, else build/), or on the bundle that holds them."""
+
+import itertools
+import os
+import sys
+
+import pytest
+import torch
+from support import IS_BUNDLE, PREFIX, Server
+
+sys.path.insert(0, str(PREFIX / "python"))
+
+import gemmtune  # noqa: E402
+
+# A bundle has no build to install from.
+collect_ignore = ["test_install.py"] if IS_BUNDLE else []
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_caches(tmp_path_factory):
+    caches = tmp_path_factory.mktemp("caches")
+    os.environ["XDG_CACHE_HOME"] = str(caches)
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(caches / "inductor")
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One store for all tests, so that each kernel is compiled once."""
+    with Server(tmp_path_factory.mktemp("store") / "winners.db") as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def configure(server):
+    """Each test starts with a new launcher that waits for JIT winners, and may change that."""
+
+    def reconfigure(**settings):
+        defaults = {"server": server.address, "on_miss": "tune", "library": False}
+        gemmtune.configure(**{**defaults, **settings})
+
+    torch.manual_seed(0)
+    reconfigure()
+    return reconfigure
+
+
+@pytest.fixture
+def cuda():
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture(scope="session")
+def new_n():
+    """Gives values of N that nothing has been tuned for."""
+    return itertools.count(1024, 64).__next__
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a CUDA GPU; -m gpu runs these alone")
