@@ -6,10 +6,16 @@
 
 namespace reference {
 
+#ifdef __AVX__
+constexpr int kVectorFloats = 8;
+#else
+constexpr int kVectorFloats = 4;
+#endif
+
 constexpr int kTile = MultiplyParameters::kTile;
 constexpr int kDepth = kOnGpu ? 16 : 64;
 constexpr int kPatchRows = kOnGpu ? 8 : 4;
-constexpr int kPatchCols = kOnGpu ? 8 : 16;
+constexpr int kPatchCols = kOnGpu ? 8 : 2 * kVectorFloats;
 constexpr int kPatchesAcross = kTile / kPatchCols;
 constexpr int kPatchesPerThread = kTile / kPatchRows * kPatchesAcross / kThreads;
 
@@ -78,14 +84,19 @@ DEVICE_FUNCTION void Accumulate(const Slab& a, const Slab& b, int row, int col, 
   }
 #else
   // The host's compiler does not find these vectors by itself.
-  using Line [[gnu::vector_size(sizeof(sums.at[0])), gnu::aligned(4), gnu::may_alias]] = float;
-  Line lines[kPatchRows];
-  __builtin_memcpy(lines, &sums, sizeof(sums));
+  using Vector = float __attribute__((vector_size(4 * kVectorFloats)));
+  struct [[gnu::packed, gnu::may_alias]] Unaligned {
+    Vector vector;
+  };
+  auto* const stored = reinterpret_cast<Unaligned*>(sums.at);
+  Vector held[2 * kPatchRows];
+  for (int i = 0; i < 2 * kPatchRows; ++i) held[i] = stored[i].vector;
   for (int k = 0; k < kDepth; ++k) {
-    const Line weights = *reinterpret_cast<const Line*>(&b.at[k][col]);
-    for (int r = 0; r < kPatchRows; ++r) lines[r] += a.at[k][row + r] * weights;
+    const auto* const weights = reinterpret_cast<const Unaligned*>(&b.at[k][col]);
+    for (int i = 0; i < 2 * kPatchRows; ++i)
+      held[i] += a.at[k][row + i / 2] * weights[i % 2].vector;
   }
-  __builtin_memcpy(&sums, lines, sizeof(sums));
+  for (int i = 0; i < 2 * kPatchRows; ++i) stored[i].vector = held[i];
 #endif
 }
 
