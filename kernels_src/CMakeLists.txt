@@ -2,5 +2,8 @@ gemmtune_library(kernels
   SOURCES
     embedded.cc families.cc family.cc plan_builder.cc
     cpu/dot.cc cpu/packed.cc cpu/product_family.cc
+    hopper/estimate.cc hopper/few_rows.cc hopper/many_rows.cc hopper/plan.cc
+    hopper/product_family.cc hopper/variant.cc
+    library/library.cc
   DEPS gemmtune_ops)
 gemmtune_embed(gemmtune_kernels kernels_src/device_sources.inc *.cu *.cuh)

@@ -1,13 +1,15 @@
 // The one list that a new family is added to.
 #include "kernels_src/cpu/families.h"
 #include "kernels_src/family.h"
+#include "kernels_src/hopper/families.h"
+#include "kernels_src/library/library.h"
 
 namespace gemmtune {
 
 const Families& BuiltInFamilies() {
   static const Families families = {
-      &CpuPackedFamily(),
-      &CpuDotFamily(),
+      &HopperManyRowsFamily(), &HopperFewRowsFamily(), &CublasLtFamily(),
+      &CpuPackedFamily(),      &CpuDotFamily(),
   };
   return families;
 }

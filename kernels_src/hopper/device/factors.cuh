@@ -1,0 +1,69 @@
+// The scales and the bias of one tile. They are loaded before its main loop, which hides the wait.
+#pragma once
+
+#include "kernels_src/hopper/device/multiply.cuh"
+
+class Factors {
+ public:
+  // Where K is split, each part is scaled and only the first has the bias.
+  DEVICE_FUNCTION Factors(const Params& params, const Tile& tile, bool with_bias) {
+    const int row = WarpRow() + Lane() / 4;
+#pragma unroll
+    for (int i = 0; i < kSlabs * 2; ++i) {
+      rows_[i / 2][i % 2] =
+          Load<kSwapped>(params, tile, row + i / 2 * kMmaRows + i % 2 * 8, with_bias);
+    }
+#pragma unroll
+    for (int i = 0; i < kRuns * 2; ++i) {
+      columns_[i / 2][i % 2] =
+          Load<!kSwapped>(params, tile, i / 2 * 64 + Lane() * 2 + i % 2, with_bias);
+    }
+  }
+
+  // Turns the sums of one fragment, in every slab, into results. The warp calls it together.
+  DEVICE_FUNCTION void Apply(Sums& sums, int fragment) const {
+    const int lane = fragment % 8 * 4 + Lane() % 4;
+#pragma unroll
+    for (int odd = 0; odd < 2; ++odd) {
+      Factor column = columns_[fragment / 8][odd];
+      if (kScaled) column.scale = __shfl_sync(kAllLanes, column.scale, lane);
+      if (kBias && !kSwapped) column.bias = __shfl_sync(kAllLanes, column.bias, lane);
+#pragma unroll
+      for (int i = 0; i < kSlabs * 2; ++i) {
+        const Factor& row = rows_[i / 2][i % 2];
+        float& sum = sums[i / 2][fragment][i % 2 * 2 + odd];
+        sum = kSwapped ? Result(sum, column, row) : Result(sum, row, column);
+      }
+    }
+  }
+
+ private:
+  struct Factor {
+    float scale;
+    u32 bias;  // As it was loaded: converting it would wait for the load.
+  };
+
+  static constexpr int kRuns = (kMmaColumns + 63) / 64;  // A lane keeps two of each 64 columns.
+
+  // Of the tile's weight row or token `index`. One past the end takes the last's.
+  template <bool kWeight>
+  static DEVICE_FUNCTION Factor Load(const Params& params, const Tile& tile, int index,
+                                     bool with_bias) {
+    const Operand& scales = kWeight ? params.b_scale : params.a_scale;
+    const int batch = kWeight ? tile.group : tile.batch();
+    index = kWeight ? min(tile.n + index, static_cast<int>(params.n) - 1)
+                    : min(tile.m + index, tile.m_end - 1);
+    Factor factor{1, 0};
+    if (kScaled) factor.scale = LoadNumber<kF32>(scales.data + batch * scales.batch_stride, index);
+    if (kBias && kWeight && with_bias) factor.bias = params.bias[index];
+    return factor;
+  }
+
+  static DEVICE_FUNCTION float Result(float sum, const Factor& token, const Factor& weight) {
+    if (kScaled) sum = sum * token.scale * weight.scale;
+    return kBias ? sum + Widened(weight.bias) : sum;
+  }
+
+  Factor rows_[kSlabs][2];
+  Factor columns_[kRuns][2];
+};

@@ -1,0 +1,249 @@
+// Names for the PTX instructions that the kernels use, apart from wgmma. Addresses in shared memory
+// are 32 bits.
+#pragma once
+
+#include "kernels_src/hopper/device/settings.cuh"
+
+DEVICE_FUNCTION u32 SharedBase() {
+  extern __shared__ __align__(1024) u8 shared[];
+  return static_cast<u32>(__cvta_generic_to_shared(shared));
+}
+
+// True in one lane of the warp, and always the same one.
+DEVICE_FUNCTION bool Elected() {
+  u32 elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
+template <int kRegisters>
+DEVICE_FUNCTION void ShrinkRegisters() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+DEVICE_FUNCTION void GrowRegisters() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+// Dependent launch.
+
+DEVICE_FUNCTION void WaitForKernelAhead() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
+DEVICE_FUNCTION void LetNextKernelStart() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+// Barriers of a block. Number zero is __syncthreads().
+
+DEVICE_FUNCTION void SyncOn(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+DEVICE_FUNCTION void ArriveOn(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+// Clusters.
+
+// It also makes each block's writes to shared memory visible to the others.
+DEVICE_FUNCTION void SyncCluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+// It does not wait for earlier writes, which in global memory takes long.
+DEVICE_FUNCTION void MeetCluster() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+// The same address in the shared memory of the cluster's block `rank`.
+DEVICE_FUNCTION u32 InBlock(u32 address, int rank) {
+  u32 mapped;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(mapped) : "r"(address), "r"(rank));
+  return mapped;
+}
+
+DEVICE_FUNCTION float4 LoadFromCluster(u32 address) {
+  float4 value;
+  asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
+               : "r"(address)
+               : "memory");
+  return value;
+}
+
+// Barriers in shared memory, which count arrivals and bytes.
+
+DEVICE_FUNCTION void InitBarrier(u32 barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+DEVICE_FUNCTION void PublishBarriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+DEVICE_FUNCTION void Arrive(u32 barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+DEVICE_FUNCTION void ArriveInCluster(u32 barrier) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+DEVICE_FUNCTION void ArriveExpecting(u32 barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
+}
+
+// Until the barrier's phase of this parity is over.
+DEVICE_FUNCTION void Await(u32 barrier, u32 parity) {
+  asm volatile(
+      "{ .reg .pred over;\n"
+      "again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
+      "@!over bra again; }" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
+}
+
+// The tensor memory accelerator.
+
+struct Coordinates {
+  int column;
+  int row;
+  int batch;
+};
+
+// What L2 does with the lines that a load brings in.
+enum class Eviction : u64 { kNormal = 0x1000000000000000, kFirst = 0x12F0000000000000 };
+
+DEVICE_FUNCTION void PrefetchMap(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+DEVICE_FUNCTION void PrefetchBox(const TensorMap& map, Coordinates at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+               "r"(at.column), "r"(at.row), "r"(at.batch)
+               : "memory");
+}
+
+DEVICE_FUNCTION void LoadBox(u32 target, const TensorMap& map, Coordinates at, u32 barrier,
+                             Eviction eviction) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
+      "l"(&map), "r"(at.column), "r"(at.row), "r"(at.batch), "r"(barrier),
+      "l"(static_cast<u64>(eviction))
+      : "memory");
+}
+
+// The same, into each of the cluster's blocks that has a bit in `ranks`.
+DEVICE_FUNCTION void MulticastBox(u32 target, const TensorMap& map, Coordinates at, u32 barrier,
+                                  Eviction eviction, u16 ranks) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(target),
+      "l"(&map), "r"(at.column), "r"(at.row), "r"(at.batch), "r"(barrier), "h"(ranks),
+      "l"(static_cast<u64>(eviction))
+      : "memory");
+}
+
+DEVICE_FUNCTION void StoreBox(const TensorMap& map, Coordinates at, u32 source) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
+      "r"(at.column), "r"(at.row), "r"(at.batch), "r"(source)
+      : "memory");
+}
+
+DEVICE_FUNCTION void CommitStores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Until all but this thread's last kPending commits have read their shared memory.
+template <int kPending>
+DEVICE_FUNCTION void AwaitStoreReads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+
+// Between ordinary writes to shared memory, and TMA or wgmma reading them.
+DEVICE_FUNCTION void FenceSharedWrites() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Copies without TMA.
+
+// Copies `valid` bytes, and fills the rest of kBytes with zeros.
+template <int kBytes>
+DEVICE_FUNCTION void CopyAsync(u32 target, const void* source, int valid) {
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
+                 "r"(valid)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(target), "l"(source),
+                 "r"(valid), "n"(kBytes)
+                 : "memory");
+  }
+}
+
+// Keeps the barrier's phase open until this thread's copies have landed.
+DEVICE_FUNCTION void HoldForCopies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+DEVICE_FUNCTION void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+DEVICE_FUNCTION void StoreShared(u32 address, float value) {
+  asm volatile("st.shared.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
+}
+
+DEVICE_FUNCTION void StoreShared(u32 address, const u32 (&words)[4]) {
+  asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
+}
+
+DEVICE_FUNCTION void LoadShared(u32 address, u32 (&words)[4]) {
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(address)
+               : "memory");
+}
+
+// Matrices of 8×8 16-bit elements, of which lane l holds row l / 4, columns 2 · (l % 4) and the
+// next.
+
+// Lane l gives the address of row l % 8 of matrix l / 8.
+DEVICE_FUNCTION void StoreMatrices(u32 row_address, const u32 (&matrices)[4]) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
+      "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
+      : "memory");
+}
+
+DEVICE_FUNCTION u32 Transposed(u32 matrix) {
+  u32 result;
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(matrix));
+  return result;
+}
+
+// Two elements of the result, the first in the low half.
+DEVICE_FUNCTION u32 Rounded(float first, float second) {
+  u32 pair;
+  if constexpr (kOutType == kBf16) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  }
+  return pair;
+}
+
+// An element of the result's type, from the low half of `bits`.
+DEVICE_FUNCTION float Widened(u32 bits) {
+  float value = FloatOfBits(bits << 16);
+  if constexpr (kOutType == kF16)
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<u16>(bits)));
+  return value;
+}
+
+// Where TMA's swizzle puts byte `offset` of a tile with rows of kRowBytes.
+template <int kRowBytes>
+DEVICE_FUNCTION u32 Swizzled(u32 offset) {
+  return offset ^ (offset >> 3 & (kRowBytes - 16));
+}

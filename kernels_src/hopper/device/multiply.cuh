@@ -1,0 +1,88 @@
+// A consumer's main loop: it multiplies its rows of a tile, stage by stage.
+#pragma once
+
+#include "kernels_src/hopper/device/pipeline.cuh"
+#include "kernels_src/hopper/device/wgmma.cuh"
+
+using Sums = Slab[kSlabs];
+
+// The first of the tile's rows that this thread's warpgroup multiplies.
+DEVICE_FUNCTION int WarpgroupRow() { return Warp() / 4 % kConsumersOfTile * kSlabs * kMmaRows; }
+
+// The first of them that its warp has the sums of, in the first slab.
+DEVICE_FUNCTION int WarpRow() { return WarpgroupRow() + Warp() % 4 * 16; }
+
+// Starts one stage's products for the 64 rows from `row`.
+DEVICE_FUNCTION void StartSlab(Slab& sums, Stage stage, int row, bool add) {
+  const u64 rows = MatrixAt((kSwapped ? stage.weights() : stage.tokens()) + row * kStepBytes);
+  const u64 columns = MatrixAt(kSwapped ? stage.tokens() : stage.weights());
+#pragma unroll
+  for (int byte = 0; byte < kStepBytes; byte += kMmaStepBytes) {
+    Mma(sums, Advanced(rows, byte), Advanced(columns, byte), add || byte > 0);
+  }
+}
+
+// The tensor cores keep the sums. `on_started` is called once the last product is under way.
+template <typename Callback>
+DEVICE_FUNCTION void MultiplyFast(Sums& sums, Pipeline& pipeline, int steps, Callback on_started) {
+  // Wide products overlap, each holding its stage until the next has begun. Narrow ones wait on
+  // memory, and it is better to hand the stage back at once.
+  constexpr bool kOverlap = kMmaColumns > 32;
+  const int row = WarpgroupRow();
+  Stage previous{};
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    const Stage stage = pipeline.AwaitFull();
+    BeginMmas();
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      StartSlab(sums[slab], stage, row + slab * kMmaRows, step > 0);
+    }
+    CommitMmas();
+    AwaitMmas<kOverlap ? 1 : 0>();
+    if (!kOverlap || step > 0) pipeline.Release(kOverlap ? previous : stage);
+    previous = stage;
+  }
+  on_started();
+  AwaitMmas<0>();
+  if (kOverlap) pipeline.Release(previous);
+#pragma unroll
+  for (Slab& slab : sums) Pin(slab);
+}
+
+// Each stage's sums, of 128 FP8 products, are added in fp32.
+template <typename Callback>
+DEVICE_FUNCTION void MultiplyPrecisely(Sums& sums, Pipeline& pipeline, int steps,
+                                       Callback on_started) {
+  const int row = WarpgroupRow();
+#pragma unroll
+  for (int i = 0; i < kSlabs * kFragments * 4; ++i)
+    sums[i / 4 / kFragments][i / 4 % kFragments][i % 4] = 0;
+  Slab part;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    const Stage stage = pipeline.AwaitFull();
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      Pin(part);
+      BeginMmas();
+      StartSlab(part, stage, row + slab * kMmaRows, false);
+      CommitMmas();
+      AwaitMmas<0>();
+      Pin(part);
+      if (slab == kSlabs - 1) pipeline.Release(stage);
+#pragma unroll
+      for (int i = 0; i < kFragments * 4; ++i) sums[slab][i / 4][i % 4] += part[i / 4][i % 4];
+    }
+  }
+  on_started();
+}
+
+// For a consumer whose rows are all past the end: it leaves the tensor cores to the other.
+DEVICE_FUNCTION void PassStages(Pipeline& pipeline, int steps) {
+  for (int step = 0; step < steps; ++step) {
+    const Stage stage = pipeline.AwaitFull();
+    __syncwarp();
+    pipeline.Release(stage);
+  }
+}

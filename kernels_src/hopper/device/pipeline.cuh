@@ -1,0 +1,75 @@
+// A ring of stages in shared memory, which the producer fills and the consumers empty.
+#pragma once
+
+#include "kernels_src/hopper/device/instructions.cuh"
+#include "kernels_src/hopper/device/schedule.cuh"
+
+struct Stage {
+  int index;
+
+  DEVICE_FUNCTION u32 full() const { return SharedBase() + index * 16; }
+  DEVICE_FUNCTION u32 empty() const { return full() + 8; }
+  DEVICE_FUNCTION u32 tokens() const { return SharedBase() + kFirstStage + index * kStageBytes; }
+  DEVICE_FUNCTION u32 weights() const { return tokens() + kTokenBytes; }
+};
+
+// One thread's position in the ring.
+class Pipeline {
+ public:
+  // Every thread of the cluster constructs one, together.
+  DEVICE_FUNCTION Pipeline(const Params& params, const Seat& seat)
+      : stages_(params.stages), peers_(seat.peers), first_peer_(seat.RankOf(seat.part, 0)) {
+    if (threadIdx.x < stages_) {
+      const Stage stage{static_cast<int>(threadIdx.x)};
+      InitBarrier(stage.full(), TMA ? 1 : kProducerThreads);
+      // A producer writes into its peers' stages too, so it waits for their consumers' warps.
+      InitBarrier(stage.empty(), kConsumersOfTile * 4 * peers_);
+      PublishBarriers();
+    }
+    __syncthreads();
+    if (peers_ > 1) MeetCluster();
+  }
+
+  DEVICE_FUNCTION Stage AwaitEmpty() {
+    Await(Stage{index_}.empty(), lap_ ^ 1);
+    return Take();
+  }
+
+  DEVICE_FUNCTION Stage AwaitFull() {
+    Await(Stage{index_}.full(), lap_);
+    if constexpr (!TMA) FenceSharedWrites();
+    return Take();
+  }
+
+  // For a whole warp that has finished reading the stage.
+  DEVICE_FUNCTION void Release(Stage stage) const {
+    if (peers_ == 1) {
+      if (Lane() == 0) Arrive(stage.empty());
+    } else if (Lane() < peers_) {
+      ArriveInCluster(InBlock(stage.empty(), first_peer_ + Lane()));
+    }
+  }
+
+  // Passes over stages that another consumer takes.
+  DEVICE_FUNCTION void Skip(int count) {
+    const u32 index = index_ + count;
+    lap_ ^= index / stages_ & 1;
+    index_ = index % stages_;
+  }
+
+ private:
+  DEVICE_FUNCTION Stage Take() {
+    const Stage stage{index_};
+    if (++index_ == stages_) {
+      index_ = 0;
+      lap_ ^= 1;
+    }
+    return stage;
+  }
+
+  int stages_;
+  int peers_;
+  int first_peer_;
+  int index_ = 0;
+  u32 lap_ = 0;
+};

@@ -1,0 +1,106 @@
+// The body of every Hopper product.
+#pragma once
+
+#include "kernels_src/hopper/device/factors.cuh"
+#include "kernels_src/hopper/device/output.cuh"
+#if TMA
+#include "kernels_src/hopper/device/tma_loader.cuh"
+#else
+#include "kernels_src/hopper/device/copy_loader.cuh"
+#endif
+
+// A block's place in the work, which each of its threads has a copy of.
+struct Work {
+  const Params& params;
+  Seat seat;
+  Schedule schedule;
+  Pipeline pipeline;
+  Tile tile;
+  bool has_tile = false;
+
+  DEVICE_FUNCTION explicit Work(const Params& all)
+      : params(all), seat(all), schedule(all, seat), pipeline(all, seat) {
+    if constexpr (Tiles::kKnownAtLaunch) Advance();
+  }
+
+  // Nothing that the kernel ahead may write is read before this, and nothing at all is written.
+  DEVICE_FUNCTION void Begin() {
+    WaitForKernelAhead();
+    if constexpr (!Tiles::kKnownAtLaunch) Advance();
+  }
+
+  DEVICE_FUNCTION void Advance() { has_tile = schedule.Next(tile); }
+};
+
+DEVICE_FUNCTION bool IsProducer() { return Warp() >= kConsumerThreads / kWarpThreads; }
+
+DEVICE_FUNCTION void Produce(Work& work) {
+  if (Warp() >= (kConsumerThreads + Loader::kThreadsUsed) / kWarpThreads) return;
+  Loader loader(work.params, work.seat);
+  if (work.has_tile) loader.GetAhead(work.tile);
+  work.Begin();
+  if ((work.params.knob & 3) == 1) LetNextKernelStart();
+  for (; work.has_tile; work.Advance()) loader.Load(work.pipeline, work.tile);
+  // Only now, so that the next kernel's first loads follow on from this one's last.
+  LetNextKernelStart();
+}
+
+// In ping-pong the two consumers take the tensor cores in turn, and each stores its tile while the
+// other multiplies.
+class Turns {
+ public:
+  DEVICE_FUNCTION Turns() {
+    if (mine_ == 1) Pass();
+  }
+
+  DEVICE_FUNCTION bool IsMine(int tile) const { return !kPingPong || tile % 2 == mine_; }
+
+  DEVICE_FUNCTION void Await() const {
+    if (kPingPong) SyncOn(kFirstBarrier + mine_, kConsumerThreads);
+  }
+
+  DEVICE_FUNCTION void Pass() const {
+    if (kPingPong) ArriveOn(kFirstBarrier + (mine_ ^ 1), kConsumerThreads);
+  }
+
+ private:
+  static constexpr int kFirstBarrier = 1;
+  int mine_ = Warp() / 4;
+};
+
+template <typename Epilogue>
+DEVICE_FUNCTION void Consume(Work& work) {
+  const Params& params = work.params;
+  const int steps = Steps(params, work.seat).count;
+  const Turns turns;
+  Epilogue epilogue(params, work.seat);
+  work.Begin();
+  if ((params.knob & 3) != 0) LetNextKernelStart();
+  if (kGrouping == Grouping::kPadded && params.zero_unused_rows) ZeroUnusedRows(params);
+
+  for (int count = 0; work.has_tile; work.Advance(), ++count) {
+    const Tile& tile = work.tile;
+    if (!turns.IsMine(count)) {
+      work.pipeline.Skip(steps);
+    } else if (!kSwapped && !kPingPong && tile.m + WarpgroupRow() >= tile.m_end) {
+      PassStages(work.pipeline, steps);
+    } else {
+      const Factors factors(params, tile, /*with_bias=*/work.seat.part == 0);
+      Sums sums;
+      turns.Await();
+      if constexpr (kPrecise) {
+        MultiplyPrecisely(sums, work.pipeline, steps, [&] { turns.Pass(); });
+      } else {
+        MultiplyFast(sums, work.pipeline, steps, [&] { turns.Pass(); });
+      }
+      epilogue.Store(sums, factors, tile);
+    }
+  }
+  epilogue.Finish();
+}
+
+// Peers may still signal this block's barriers, or read its part.
+DEVICE_FUNCTION void LeaveTogether(const Work& work) {
+  __syncwarp();
+  if (work.seat.size() > 1) MeetCluster();
+}

@@ -1,0 +1,104 @@
+// What a Hopper kernel is compiled for, and what it is launched with. hopper/variant.cc and
+// hopper/plan.cc are the other side of both.
+//
+// A is the tokens, M×K, and B the weights, N×K. A tile is BLOCK_M tokens by BLOCK_N weight rows.
+// wgmma multiplies 64 rows by up to 256 columns; SWAPPED makes the weights its rows.
+#pragma once
+
+#include "kernels_src/common/numbers.cuh"
+
+constexpr bool kSwapped = SWAPPED;
+constexpr bool kPrecise = PRECISE;
+constexpr bool kBias = BIAS;
+constexpr bool kPingPong = PING_PONG;
+constexpr bool kScaled = TYPE == kE4m3;
+constexpr int kOutType = kScaled ? kBf16 : TYPE;
+constexpr int kOutBytes = 2;
+
+enum class Grouping { kNone, kPadded, kStacked };
+constexpr auto kGrouping = static_cast<Grouping>(GROUPING);
+
+constexpr int kWarpThreads = 32;
+constexpr int kWarpgroupThreads = 128;
+constexpr u32 kAllLanes = 0xFFFFFFFF;
+
+// Consumer warpgroups come first in a block, and the producer last.
+constexpr int kConsumers = CONSUMERS;
+constexpr int kConsumerThreads = kConsumers * kWarpgroupThreads;
+constexpr int kProducerThreads = PRODUCER_THREADS;
+constexpr int kThreads = kConsumerThreads + kProducerThreads;
+
+// Consumers share each tile's rows, or in ping-pong take whole tiles in turn.
+constexpr int kConsumersOfTile = kPingPong ? 1 : kConsumers;
+
+#if SWAPPED
+#define MMA_COLUMNS BLOCK_M
+#else
+#define MMA_COLUMNS BLOCK_N
+#endif
+constexpr int kMmaRows = 64;
+constexpr int kMmaColumns = MMA_COLUMNS;
+constexpr int kTileRows = kSwapped ? BLOCK_N : BLOCK_M;
+constexpr int kSlabs = kTileRows / kMmaRows / kConsumersOfTile;  // Of kMmaRows, for one consumer.
+static_assert(kSlabs * kMmaRows * kConsumersOfTile == kTileRows && kMmaColumns % 8 == 0);
+
+// A stage holds one step along K: a swizzled row of this many bytes for each token and weight row.
+constexpr int kStepBytes = 128;
+constexpr int kTokenBytes = BLOCK_M * kStepBytes;
+constexpr int kStageBytes = (BLOCK_M + BLOCK_N) * kStepBytes;
+
+// Shared memory holds the barriers, each consumer warp's room for the epilogue, then the stages.
+constexpr int kBarrierBytes = 1024;
+constexpr int kWarpStagingBytes = WARP_STAGING_BYTES;
+constexpr int kFirstStage = kBarrierBytes + kConsumerThreads / kWarpThreads * kWarpStagingBytes;
+
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
+struct Operand {
+  u8* data;
+  i64 pitch;
+  i64 batch_stride;
+};
+
+struct Params {
+#if TMA
+  TensorMap a_map;
+  TensorMap b_map;
+#endif
+#if TMA_STORE
+  TensorMap out_map;
+#endif
+  Operand a;
+  Operand b;
+  Operand out;
+  Operand a_scale;
+  Operand b_scale;
+  const u16* bias;
+  const i64* row_counts;
+  i64 m;
+  i64 n;
+  i64 k_bytes;
+  i64 groups;  // Or the batch.
+  i64 out_alignment;
+  i64 zero_unused_rows;
+  i64 constant_weights;
+
+  i64 stages;
+  i64 split_k;
+  i64 cluster_m;  // Blocks that share a tile of weights. One of these two is 1.
+  i64 cluster_n;  // Blocks that share a tile of tokens.
+  i64 band;       // Clusters walk down this many tiles of tokens before they move along N.
+  i64 prefetch;   // Steps of weights to bring into L2 while the kernel ahead finishes.
+  i64 knob;
+};
+
+DEVICE_FUNCTION int CeilDiv(int value, int divisor) {
+  return static_cast<u32>(value + divisor - 1) / static_cast<u32>(divisor);
+}
+
+DEVICE_FUNCTION int Lane() { return threadIdx.x % kWarpThreads; }
+
+// The shuffle tells the compiler that a whole warp agrees.
+DEVICE_FUNCTION int Warp() { return __shfl_sync(kAllLanes, threadIdx.x / kWarpThreads, 0); }

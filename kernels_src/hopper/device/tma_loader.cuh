@@ -1,0 +1,94 @@
+// Fills stages with the tensor memory accelerator. It takes one warp.
+#pragma once
+
+#include "kernels_src/hopper/device/pipeline.cuh"
+
+class Loader {
+ public:
+  static constexpr int kThreadsUsed = kWarpThreads;
+
+  DEVICE_FUNCTION Loader(const Params& params, const Seat& seat)
+      : params_(params),
+        steps_(params, seat),
+        ranks_(((1 << seat.peers) - 1) << seat.RankOf(seat.part, 0)),
+        token_share_(params.cluster_n > 1 ? BLOCK_M / seat.peers * seat.peer : 0),
+        weight_share_(params.cluster_m > 1 ? BLOCK_N / seat.peers * seat.peer : 0),
+        // Weights that only one tile reads should not push anything else out of L2.
+        eviction_(params.m <= BLOCK_M * params.cluster_m && !(params.knob & 8)
+                      ? Eviction::kFirst
+                      : Eviction::kNormal) {
+    if (Elected()) {
+      PrefetchMap(params.b_map);
+      PrefetchMap(params.a_map);
+    }
+  }
+
+  // Keeps the memory busy while the kernel ahead finishes. Constant weights can be loaded already.
+  // Any weights can be brought into L2, where a later write would replace them.
+  DEVICE_FUNCTION void GetAhead(const Tile& first) {
+    loaded_ = params_.constant_weights ? min(static_cast<int>(params_.stages), steps_.count) : 0;
+    prefetched_ = min(loaded_ + static_cast<int>(params_.prefetch), steps_.count);
+    if (!Elected()) return;
+    for (int step = 0; step < loaded_; ++step) BeginStage(Stage{step}, first, step);
+    for (int step = loaded_; step < prefetched_; ++step) PrefetchWeights(first, step);
+  }
+
+  DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) {
+    for (int step = 0; step < steps_.count; ++step) {
+      const Stage stage = pipeline.AwaitEmpty();
+      if (Elected()) {
+        if (step >= loaded_) BeginStage(stage, tile, step);
+        LoadTokens(stage, tile, step);
+        // These steps come from L2, and would leave the memory idle.
+        if ((params_.knob & 4) && step < prefetched_ && step + prefetched_ < steps_.count) {
+          PrefetchWeights(tile, step + prefetched_);
+        }
+      }
+    }
+    loaded_ = 0;
+    prefetched_ = 0;
+  }
+
+ private:
+  DEVICE_FUNCTION int Column(int step) const {
+    return (steps_.first + step) * (kStepBytes / static_cast<int>(sizeof(Storage<TYPE>)));
+  }
+
+  DEVICE_FUNCTION Coordinates WeightsAt(const Tile& tile, int step) const {
+    return {Column(step), tile.n + weight_share_, tile.group};
+  }
+
+  DEVICE_FUNCTION void PrefetchWeights(const Tile& tile, int step) const {
+    PrefetchBox(params_.b_map, WeightsAt(tile, step));
+  }
+
+  // Peers that share an operand each load a share of its rows, for all of them.
+  DEVICE_FUNCTION void BeginStage(Stage stage, const Tile& tile, int step) const {
+    ArriveExpecting(stage.full(), kStageBytes);
+    const u32 target = stage.weights() + weight_share_ * kStepBytes;
+    if (params_.cluster_m > 1) {
+      MulticastBox(target, params_.b_map, WeightsAt(tile, step), stage.full(), eviction_, ranks_);
+    } else {
+      LoadBox(target, params_.b_map, WeightsAt(tile, step), stage.full(), eviction_);
+    }
+  }
+
+  DEVICE_FUNCTION void LoadTokens(Stage stage, const Tile& tile, int step) const {
+    const u32 target = stage.tokens() + token_share_ * kStepBytes;
+    const Coordinates at{Column(step), tile.m + token_share_, tile.batch()};
+    if (params_.cluster_n > 1) {
+      MulticastBox(target, params_.a_map, at, stage.full(), Eviction::kNormal, ranks_);
+    } else {
+      LoadBox(target, params_.a_map, at, stage.full(), Eviction::kNormal);
+    }
+  }
+
+  const Params& params_;
+  Steps steps_;
+  u16 ranks_;
+  int token_share_;
+  int weight_share_;
+  Eviction eviction_;
+  int loaded_ = 0;
+  int prefetched_ = 0;
+};

@@ -1,0 +1,131 @@
+// The candidates of few_rows.cu.
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "kernels_src/hopper/families.h"
+#include "kernels_src/hopper/product_family.h"
+#include "ops/row_range.h"
+
+namespace gemmtune {
+namespace hopper {
+namespace {
+
+constexpr std::array kTokenTiles = {8, 16, 24, 32, 48, 64, 96, 128, 192, 256};
+constexpr int kMostCluster = 8;
+constexpr int kLeastStepsOfPart = 2;
+
+std::vector<int64_t> Knobs(const char* name, const char* otherwise) {
+  const std::string text = Environment(name);
+  return *ParseWholeNumbers(name, text.empty() ? otherwise : text);
+}
+
+// The narrowest tile that holds all of a product's rows, and a few that share them out.
+std::set<int> TokenTiles(const Situation& situation) {
+  const int64_t most = RowRange::Of(situation.product.m).most;
+  const auto holding = [&](int64_t rows) {
+    const auto* const tile = std::ranges::lower_bound(kTokenTiles, std::min(rows, most));
+    return tile == kTokenTiles.end() ? kTokenTiles.back() : *tile;
+  };
+  if (situation.grouped()) {
+    const int64_t rows = situation.TypicalRows();
+    return {holding(std::min<int64_t>(rows, 96)), holding(std::min<int64_t>(rows * 3 / 2, 128)),
+            holding(rows * 2), holding(rows * 3)};
+  }
+  if (most <= 32) return {holding(most)};
+  return {holding(most), holding(std::min<int64_t>(most / 2, 128)), holding(64)};
+}
+
+// Stage counts that leave room for one to six blocks on a multiprocessor. Those that the grid does
+// not need are the next kernel's.
+std::set<int> StageCounts(const Variant& variant) {
+  const int steps = variant.persistent != 0 ? 32 : CeilDiv(variant.Steps(), variant.split_k);
+  std::set<int> counts;
+  for (const int blocks : {1, 2, 3, 4, 6}) {
+    const int stages = variant.StagesFor(blocks);
+    if (stages >= 3) counts.insert(std::clamp(steps, 2, stages));
+  }
+  return counts;
+}
+
+void AddStagings(Variant variant, std::vector<Choices>& list) {
+  for (const int stages : StageCounts(variant)) {
+    variant.stages = stages;
+    for (const int prefetch : Knobs("GT_PREFETCH", "64")) {
+      variant.prefetch = variant.tma != 0 && !variant.grouped() ? prefetch : 0;
+      for (const int knob : Knobs("GT_KNOB", "0")) {
+        variant.knob = knob;
+        list.push_back(variant);
+      }
+    }
+  }
+}
+
+// The ways of spreading one shape of tile over the device.
+void AddGrids(Variant variant, std::vector<Choices>& list) {
+  const double tiles = variant.TypicalUnitsAlongM() * variant.UnitsAlongN() * variant.Peers();
+  const int multiprocessors = variant.device.multiprocessors();
+  for (int split = 1; split * variant.Peers() <= kMostCluster; ++split) {
+    if (split > 1 && (tiles * split > 4 * multiprocessors ||
+                      variant.Steps() < int64_t{split} * kLeastStepsOfPart)) {
+      break;
+    }
+    variant.split_k = split;
+    AddStagings(variant, list);
+  }
+  if (variant.Peers() > 2) return;  // Larger clusters do not fill every multiprocessor.
+  variant.split_k = 1;
+  variant.persistent = 1;
+  AddStagings(variant, list);
+}
+
+void AddLoaders(const Variant& tile, std::vector<Choices>& list) {
+  AddGrids(tile, list);
+  Variant other = tile;
+  for (const int peers : {2, 4}) {
+    other.cluster_n = peers;
+    if (tile.block_m >= 32 && tile.block_m % (8 * peers) == 0 && tile.UnitsAlongN() >= peers) {
+      AddGrids(other, list);
+    }
+  }
+  other.cluster_n = 1;
+  other.cluster_m = 2;
+  if (!tile.grouped() && tile.product.m > tile.block_m) AddGrids(other, list);
+  other.cluster_m = 1;
+  other.tma = 0;
+  AddGrids(other, list);
+}
+
+class FewRows final : public ProductFamily {
+ public:
+  FewRows() : ProductFamily(/*swapped=*/true) {}
+
+  std::string name() const override { return "hopper_few_rows"; }
+
+ private:
+  std::vector<Choices> List(const Situation& situation) const override {
+    std::vector<Choices> list;
+    for (const int block_m : TokenTiles(situation)) {
+      for (const auto& [block_n, warps] : {std::pair{64, 4}, {128, 8}, {192, 12}, {256, 8}}) {
+        const Variant tile{situation, {.block_m = block_m, .block_n = block_n, .warps = warps}};
+        const int most_registers = warps == 12 ? 64 : 128;
+        if (tile.SumRegisters() > most_registers || block_n >= situation.product.n + kMmaRows)
+          continue;
+        AddLoaders(tile, list);
+      }
+    }
+    return list;
+  }
+};
+
+}  // namespace
+}  // namespace hopper
+
+const Family& HopperFewRowsFamily() {
+  static const hopper::FewRows family;
+  return family;
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,75 @@
+// The candidates of many_rows.cu.
+#include "kernels_src/hopper/families.h"
+#include "kernels_src/hopper/product_family.h"
+
+namespace gemmtune {
+namespace hopper {
+namespace {
+
+constexpr int kLeastRows = 65;
+constexpr int kMostSumRegisters = 192;
+
+void AddGrids(Variant variant, std::vector<Choices>& list) {
+  variant.stages = std::min(variant.StagesFor(1), 8);
+  if (variant.stages < 3) return;
+  variant.prefetch = variant.tma != 0 && !variant.grouped() ? 64 : 0;
+  for (const int persistent : {1, 0}) {
+    if (variant.ping_pong != 0 && persistent == 0) continue;  // It takes two tiles.
+    variant.persistent = persistent;
+    for (const int band_rows : {2048, 1024, 4096}) {
+      const bool differs = !variant.grouped() && variant.product.m > std::min(band_rows, 2048);
+      if (band_rows != 2048 && (!differs || persistent == 0 || variant.tma == 0)) continue;
+      variant.band = band_rows / variant.block_m;
+      list.push_back(variant);
+    }
+  }
+}
+
+void AddLoaders(const Variant& tile, std::vector<Choices>& list) {
+  AddGrids(tile, list);
+  Variant other = tile;
+  other.cluster_n = 2;
+  if (tile.product.n > tile.block_n) AddGrids(other, list);
+  other.cluster_n = 1;
+  other.cluster_m = 2;
+  if (!tile.grouped() && tile.product.m > tile.block_m) AddGrids(other, list);
+  other.cluster_m = 1;
+  other.tma = 0;
+  if (tile.block_n % 64 == 0) AddGrids(other, list);
+}
+
+class ManyRows final : public ProductFamily {
+ public:
+  ManyRows() : ProductFamily(/*swapped=*/false) {}
+
+  std::string name() const override { return "hopper_many_rows"; }
+
+ private:
+  std::vector<Choices> List(const Situation& situation) const override {
+    std::vector<Choices> list;
+    if (situation.TypicalRows() < kLeastRows) return list;
+    for (const auto& [block_m, ping_pong] : {std::pair{128, 0}, {256, 0}, {128, 1}, {64, 1}}) {
+      if (block_m >= situation.product.m + 128) continue;
+      // Widths that are not powers of two can fill the last wave.
+      for (int block_n = block_m == 64 ? 128 : 64; block_n <= 256; block_n += 16) {
+        const Variant tile{
+            situation,
+            {.block_m = block_m, .block_n = block_n, .warps = 8, .ping_pong = ping_pong}};
+        if (tile.SumRegisters() <= kMostSumRegisters && block_n < situation.product.n + 64) {
+          AddLoaders(tile, list);
+        }
+      }
+    }
+    return list;
+  }
+};
+
+}  // namespace
+}  // namespace hopper
+
+const Family& HopperManyRowsFamily() {
+  static const hopper::ManyRows family;
+  return family;
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,81 @@
+// The launch of a Hopper kernel. Its arguments are the fields of Params in device/settings.cuh.
+#include <algorithm>
+
+#include "kernels_src/hopper/product_family.h"
+#include "kernels_src/plan_builder.h"
+
+namespace gemmtune::hopper {
+namespace {
+
+// The matrices of one operand, moved in boxes whose rows are as wide as their swizzle.
+v1::TensorMap MapOf(const Product& product, v1::Slot slot, int box_rows, int box_row_bytes) {
+  const Operand operand = product.Slots()[slot - v1::SLOT_A];
+  const int element_bytes = BytesOf(operand.type);
+  v1::TensorMap map;
+  *map.mutable_base() = PointerTo(slot);
+  map.set_element_bytes(element_bytes);
+  *map.add_extents() = Constant(operand.cols);
+  *map.add_extents() = slot == v1::SLOT_B ? Constant(operand.rows) : FromRows();
+  *map.add_extents() = Constant(operand.batches);
+  *map.add_strides() = PitchOf(slot);
+  *map.add_strides() = operand.batches > 1 ? BatchStrideOf(slot) : Constant(0);
+  for (const int extent : {box_row_bytes / element_bytes, box_rows, 1}) map.add_box(extent);
+  map.set_swizzle_bytes(box_row_bytes);
+  return map;
+}
+
+// A cluster for each unit of work that the call may have, or as many as the device holds at once.
+v1::Integer BlocksOf(const Variant& variant) {
+  const Product& product = variant.product;
+  const int64_t across = variant.UnitsAlongN() * variant.ClusterSize();
+  const int64_t resident = int64_t{variant.device.multiprocessors()} * variant.ResidentBlocks();
+  const int64_t clusters = std::max<int64_t>(resident / variant.ClusterSize(), 1);
+  const int64_t cap = variant.persistent != 0 ? clusters * variant.ClusterSize() : 0;
+  const int64_t unit_rows = int64_t{variant.block_m} * variant.cluster_m;
+  if (product.grouping == Grouping::kStacked) {
+    // Each group but one may add a tile that is not full.
+    return FromRows(unit_rows, across, (product.batches - 1) * across, cap);
+  }
+  return FromRows(unit_rows, across * product.batches, 0, cap);
+}
+
+void AddTensorMaps(v1::Launch& launch, const Variant& variant) {
+  const Product& product = variant.product;
+  if (variant.tma != 0) {
+    AddArguments(launch,
+                 MapOf(product, v1::SLOT_A, variant.block_m / variant.cluster_n, kStepBytes),
+                 MapOf(product, v1::SLOT_B, variant.block_n / variant.cluster_m, kStepBytes));
+  }
+  if (variant.StoresByTma()) {
+    AddArgument(launch, MapOf(product, v1::SLOT_OUT, kStoreRows,
+                              variant.StoreColumns() * BytesOf(product.out_type)));
+  }
+}
+
+}  // namespace
+
+v1::Plan PlanOf(const Variant& variant) {
+  const Product& product = variant.product;
+  v1::Plan plan;
+  v1::Launch& launch = AddLaunch(plan, variant.swapped ? "hopper_few_rows" : "hopper_many_rows");
+  *launch.add_grid() = BlocksOf(variant);
+  if (variant.ClusterSize() > 1) launch.add_cluster(variant.ClusterSize());
+  launch.add_block(variant.Threads());
+  launch.set_shared_bytes(variant.SharedBytes());
+  launch.set_dependent(true);
+
+  AddTensorMaps(launch, variant);
+  for (const v1::Slot slot :
+       {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE}) {
+    AddOperand(launch, slot);
+  }
+  AddArguments(launch, PointerTo(v1::SLOT_BIAS), PointerTo(v1::SLOT_ROW_COUNTS), FromRows(),
+               product.n, variant.KBytes(), product.batches, variant.align.out(),
+               product.zero_unused_rows, product.constant_weights);
+  const int64_t prefetch_steps = CeilDiv(variant.prefetch * kKiB, variant.block_n * kStepBytes);
+  AddArguments(launch, variant.stages, variant.split_k, variant.cluster_m, variant.cluster_n,
+               CeilDiv(variant.band, variant.cluster_m), prefetch_steps, variant.knob);
+  return plan;
+}
+
+}  // namespace gemmtune::hopper

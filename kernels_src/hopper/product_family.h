@@ -1,0 +1,35 @@
+// What the Hopper families share: all but their lists of candidates.
+#pragma once
+
+#include <vector>
+
+#include "kernels_src/family.h"
+#include "kernels_src/hopper/variant.h"
+
+namespace gemmtune::hopper {
+
+v1::Plan PlanOf(const Variant& variant);
+
+// In microseconds.
+double EstimateOf(const Variant& variant);
+
+class ProductFamily : public Family {
+ public:
+  explicit ProductFamily(bool swapped) : swapped_(swapped) {}
+
+  // The default is the one with the best estimate.
+  std::vector<Config> Candidates(const Target& target) const final;
+  std::optional<Skip> Check(const Target& target, const Config& config) const final;
+  double Estimate(const Target& target, const Config& config) const final;
+  std::vector<Source> Sources(const Target& target, const Config& config) const final;
+  v1::Plan MakePlan(const Target& target, const Config& config) const final;
+
+ private:
+  virtual std::vector<Choices> List(const Situation& situation) const = 0;
+
+  Variant VariantOf(const Target& target, const Config& config) const;
+
+  bool swapped_;
+};
+
+}  // namespace gemmtune::hopper

@@ -1,0 +1,92 @@
+// One candidate of a Hopper family on one target, and what follows from the two.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/numbers.h"
+#include "kernels_src/family.h"
+#include "ops/product.h"
+
+namespace gemmtune::hopper {
+
+// As in device/settings.cuh.
+constexpr int kStepBytes = 128;
+constexpr int kMmaRows = 64;
+constexpr int kWarpgroupThreads = 128;
+constexpr int kStoreRows = 16;
+
+// The parameters, which docs/kernels.md describes.
+struct Choices {
+  int block_m = 0;
+  int block_n = 0;
+  int warps = 0;
+  int stages = 0;
+  int split_k = 1;
+  int cluster_m = 1;
+  int cluster_n = 1;
+  int band = 16;
+  int prefetch = 0;
+  int persistent = 0;
+  int ping_pong = 0;
+  int tma = 1;
+  int knob = 0;
+
+  static Choices From(const Config& config);
+};
+
+// What is known before any choice is made.
+struct Situation {
+  const v1::Device& device;
+  const v1::Alignment& align;
+  Product product;
+  bool swapped = false;  // The weights are the tensor cores' rows, and the tokens their columns.
+
+  // Empty if the Hopper families do not serve the target. It refers to `target`.
+  static std::optional<Situation> Of(const Target& target, bool swapped);
+
+  bool grouped() const { return product.grouping != Grouping::kNone; }
+  int64_t KBytes() const { return product.k * BytesOf(product.type); }
+  int64_t Steps() const { return CeilDiv(KBytes(), kStepBytes); }
+  int InputAlignment() const { return std::min(align.a(), align.b()); }
+  // The rows that a product, or a group, has on average.
+  int64_t TypicalRows() const { return CeilDiv(product.TypicalRows(), product.batches); }
+};
+
+struct Variant : Situation, Choices {
+  Config ToConfig() const;
+
+  int Consumers() const { return warps / 4; }
+  int ProducerThreads() const { return swapped && tma != 0 ? 32 : kWarpgroupThreads; }
+  int Threads() const { return Consumers() * kWarpgroupThreads + ProducerThreads(); }
+  int MmaColumns() const { return swapped ? block_m : block_n; }
+  int Peers() const { return cluster_m * cluster_n; }
+  int ClusterSize() const { return Peers() * split_k; }
+
+  // The registers in which a consumer thread keeps sums.
+  int SumRegisters() const;
+  bool StoresByTma() const;
+  // The width of the boxes in which an unswapped tile is stored.
+  int StoreColumns() const;
+
+  int64_t StageBytes() const { return int64_t{block_m + block_n} * kStepBytes; }
+  int64_t SharedBytes() const;
+  // The most stages with which `blocks` blocks fit on a multiprocessor.
+  int StagesFor(int blocks) const;
+  // The blocks that a multiprocessor holds at once.
+  int ResidentBlocks() const;
+
+  // The tiles of a cluster are one unit of work.
+  int64_t UnitsAlongN() const { return CeilDiv(product.n, int64_t{block_n} * cluster_n); }
+  // The units along M, in all products or groups, of a call like those that are timed.
+  double TypicalUnitsAlongM() const;
+
+  std::optional<Skip> Check() const;
+  Source MakeSource() const;
+
+ private:
+  int64_t FixedSharedBytes() const;
+  int BlocksThatRegistersHold() const;
+};
+
+}  // namespace gemmtune::hopper
