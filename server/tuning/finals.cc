@@ -42,7 +42,7 @@ std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
   std::erase_if(finalists_, [](const Candidate* candidate) { return !candidate->safe_to_time; });
   if (IsOver(seconds_spent)) finalists_.clear();
   if (finalists_.empty()) return Challengers();
-  std::ranges::rotate(finalists_, finalists_.begin() + 1);
+  std::rotate(finalists_.begin(), finalists_.begin() + 1, finalists_.end());
   ++rounds_;
   return finalists_;
 }

@@ -134,8 +134,8 @@ TEST_F(Faults, SumsUpWhyNothingRuns) {
 }
 
 TEST_F(Faults, KeepsSearchingUntilACandidateIsRight) {
-  std::vector<Config> candidates;
-  for (int i = 0; i < 40; ++i) candidates.push_back({{"scratch_mb", 1024 + i}});
+  std::vector<Config> candidates(40);
+  for (int i = 0; i < 40; ++i) candidates[i] = {{"scratch_mb", 1024 + i}};
   candidates.push_back({{"estimate", 1000}, {"variant", 1}});
   const FlawedFamily family(candidates);
   ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start({&family}), Request(kSmall)));
