@@ -5,41 +5,42 @@
 #include <utility>
 
 #include "client/runtime/needs.h"
-#include "ops/row_range.h"
 
 namespace gemmtune {
-namespace {
 
-bool Serves(const Choice& choice, int64_t rows) {
-  return Holds(choice.executable->needs().rows(), rows);
-}
+constexpr auto TunedRows = [](const auto& entry) { return entry.choice.tuned_rows; };
 
-}  // namespace
-
-Plans::Plans(const std::vector<Choice>& choices, const Plans* previous) : previous_(previous) {
-  for (const Choice& choice : choices) {
-    (choice.standing == Standing::kWinner ? winners_ : others_).push_back(choice);
+Plans::Plans(std::vector<Choice> choices, const Plans* previous)
+    : choices_(std::move(choices)), previous_(previous) {
+  for (const Choice& choice : choices_) {
+    if (choice.standing != Standing::kWinner) continue;
+    const RowRange range = RowRange::Of(choice.tuned_rows);
+    const v1::Rows& rows = choice.executable->needs().rows();
+    const RowRange holds_for = {std::max(range.least, rows.least()),
+                                std::min(range.most, rows.most())};
+    winners_.push_back({choice, holds_for, rows.multiple()});
+    for (size_t later = DoublingOf(choice.tuned_rows) + 1; later < first_of_doubling_.size();
+         ++later) {
+      ++first_of_doubling_[later];
+    }
   }
-  std::ranges::stable_sort(winners_, {}, &Choice::tuned_rows);
+  std::ranges::sort(winners_, {}, TunedRows);
 }
 
 const Choice* Plans::Hit(int64_t rows) const {
-  const RowRange range = RowRange::Of(rows);
-  const auto split = std::ranges::lower_bound(winners_, rows, {}, &Choice::tuned_rows);
-  const Choice* above = nullptr;
-  for (auto it = split; it != winners_.end() && it->tuned_rows <= range.most; ++it) {
-    if (Serves(*it, rows)) {
-      above = &*it;
-      break;
-    }
+  const int doubling = DoublingOf(rows);
+  const Entry* const begin = winners_.data() + first_of_doubling_[doubling];
+  const Entry* const end = winners_.data() + first_of_doubling_[doubling + 1];
+  // Walk outwards from `rows`, the nearer side first.
+  const Entry* above = std::ranges::lower_bound(begin, end, rows, {}, TunedRows);
+  const Entry* below = above;
+  while (above != end || below != begin) {
+    const bool up =
+        below == begin || (above != end && TunedRows(*above) - rows <= rows - TunedRows(below[-1]));
+    const Entry& nearest = up ? *above++ : *--below;
+    if (nearest.Serves(rows)) return &nearest.choice;
   }
-  const int64_t least =
-      above == nullptr ? range.least : std::max(range.least, 2 * rows - above->tuned_rows + 1);
-  for (auto it = std::make_reverse_iterator(split);
-       it != winners_.rend() && it->tuned_rows >= least; ++it) {
-    if (Serves(*it, rows)) return &*it;
-  }
-  return above;
+  return nullptr;
 }
 
 const Choice* Plans::Fallback(int64_t rows) const {
@@ -47,11 +48,9 @@ const Choice* Plans::Fallback(int64_t rows) const {
     return std::pair(choice.standing == Standing::kLibrary, std::abs(choice.tuned_rows - rows));
   };
   const Choice* nearest = nullptr;
-  for (const std::vector<Choice>* choices : {&winners_, &others_}) {
-    for (const Choice& choice : *choices) {
-      if (!Serves(choice, rows)) continue;
-      if (nearest == nullptr || distance(choice) < distance(*nearest)) nearest = &choice;
-    }
+  for (const Choice& choice : choices_) {
+    if (!Holds(choice.executable->needs().rows(), rows)) continue;
+    if (nearest == nullptr || distance(choice) < distance(*nearest)) nearest = &choice;
   }
   return nearest;
 }

@@ -1,10 +1,13 @@
 // What can run the calls of one series.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
 #include "client/runtime/executable.h"
+#include "ops/row_range.h"
 
 namespace gemmtune {
 
@@ -29,7 +32,8 @@ struct Choice {
 class Plans {
  public:
   Plans() = default;
-  Plans(const std::vector<Choice>& choices, const Plans* previous);
+  // Row counts, here and below, are from 1 to kLargestExtent.
+  Plans(std::vector<Choice> choices, const Plans* previous);
 
   // The winner for this row count, else the nearest in its range whose plan holds, else null.
   const Choice* Hit(int64_t rows) const;
@@ -37,12 +41,31 @@ class Plans {
   // The nearest choice whose plan holds, with the library last, or null.
   const Choice* Fallback(int64_t rows) const;
 
+  const std::vector<Choice>& choices() const { return choices_; }
+
   // What these replaced, or null.
   const Plans* previous() const { return previous_; }
 
  private:
-  std::vector<Choice> winners_;  // By rows.
-  std::vector<Choice> others_;
+  // A winner, with a copy of what a hit must know of its plan.
+  struct Entry {
+    Choice choice;
+    RowRange holds_for;  // Within the range that it was tuned in.
+    int64_t multiple = 0;
+
+    bool Serves(int64_t rows) const {
+      return holds_for.Contains(rows) && (multiple <= 1 || rows % multiple == 0);
+    }
+  };
+
+  // No range spans two doublings.
+  static int DoublingOf(int64_t rows) {
+    return std::bit_width(static_cast<uint64_t>(rows - 1) | 7);
+  }
+
+  std::vector<Entry> winners_;                    // By rows.
+  std::array<uint32_t, 33> first_of_doubling_{};  // Indices into winners_.
+  std::vector<Choice> choices_;
   const Plans* previous_ = nullptr;
 };
 

@@ -1,11 +1,10 @@
 #include "client/launcher/request.h"
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
 #include "ops/names.h"
 #include "ops/problem.h"
-#include "ops/product.h"
 
 namespace gemmtune {
 namespace {
@@ -57,49 +56,63 @@ SeriesId IdOf(const gemmtune_problem& problem) {
           .flags = problem.flags & kFlagsInKey};
 }
 
-// As far as Product::Slots needs it.
-Product ProductOf(const SeriesId& id, int64_t rows) {
-  const Grouping grouping =
-      id.op == GEMMTUNE_FP8_GROUPED_DYNAMIC ? Grouping::kPadded : Grouping::kStacked;
-  return {.m = rows,
-          .n = id.n,
-          .k = id.k,
-          .batches = id.batches,
-          .type = static_cast<v1::DataType>(id.dtype),
-          .out_type = static_cast<v1::DataType>(id.out_dtype),
-          .a_k_major = id.layout != GEMMTUNE_TN && id.layout != GEMMTUNE_TT,
-          .b_k_major = id.layout != GEMMTUNE_NN && id.layout != GEMMTUNE_TN,
-          .bias = (id.flags & GEMMTUNE_BIAS) != 0,
-          .scaled = id.op != GEMMTUNE_GEMM,
-          .grouping = IsGrouped(id.op) ? grouping : Grouping::kNone};
+// An operand as it is stored. This restates Product::Slots where the compiler can see through it.
+struct Stored {
+  v1::Slot slot;
+  int64_t bytes;  // Of an element. Zero if the problem has no such operand.
+  int64_t batches;
+  int64_t rows;
+  int64_t cols;
+};
+
+// A type that no operation takes is refused with its series.
+int64_t ElementBytes(int32_t dtype) {
+  if (dtype == GEMMTUNE_BF16 || dtype == GEMMTUNE_F16) return 2;
+  return dtype == GEMMTUNE_F32 ? 4 : 1;
+}
+
+// Out of line, so that the checks which pass cost next to nothing.
+template <typename... Args>
+[[gnu::cold, gnu::noinline]] Status Refuse(v1::Slot slot, const char* format, Args... args) {
+  return BadInput("{}", fmt::format(fmt::runtime(format), NameOf(slot), args...));
 }
 
 // A stride that is never taken becomes the dense one, so that a view of one row or one matrix
 // shares its winner with a fresh tensor.
-Status Place(const Operand& operand, const void* data, gemmtune_strides strides, Buffer& buffer) {
+[[gnu::always_inline]] inline Status Place(const Stored& operand, const void* data,
+                                           gemmtune_strides strides, bool needed, Call& call) {
+  const v1::Slot slot = operand.slot;
+  if (operand.bytes == 0) {
+    if (data == nullptr) return OkStatus();
+    return Refuse(slot, "{} is given, but the problem's op and flags do not call for it");
+  }
+  if (data == nullptr && needed && operand.rows * operand.cols > 0) {
+    return Refuse(slot, "{} is null");
+  }
   const int64_t row = operand.rows > 1 && strides.row != 0 ? strides.row : operand.cols;
-  if (row < operand.cols || !IsSane(row, operand.rows)) [[unlikely]] {
-    return BadInput("the row stride of {} is {}, but its {} rows have {} elements each",
-                    NameOf(operand.slot), row, operand.rows, operand.cols);
+  if (row < operand.cols || !IsSane(row, operand.rows)) {
+    return Refuse(slot, "the row stride of {} is {}, but its {} rows have {} elements each", row,
+                  operand.rows, operand.cols);
   }
-  const int64_t dense = operand.rows * row;
-  const int64_t batch = operand.batches > 1 && strides.batch != 0 ? strides.batch : dense;
-  if (!IsSane(batch, operand.batches)) [[unlikely]] {
-    return BadInput("the batch stride of {} is {}, which is negative or too large for {} matrices",
-                    NameOf(operand.slot), batch, operand.batches);
+  const int64_t batch =
+      operand.batches > 1 && strides.batch != 0 ? strides.batch : operand.rows * row;
+  if (!IsSane(batch, operand.batches)) {
+    return Refuse(slot,
+                  "the batch stride of {} is {}, which is negative or too large for {} matrices",
+                  batch, operand.batches);
   }
-  const int64_t bytes = BytesOf(operand.type);
-  if (bytes > 0 && (reinterpret_cast<uintptr_t>(data) & (bytes - 1)) != 0) [[unlikely]] {
-    return BadInput("{} is not aligned to its elements' {} bytes", NameOf(operand.slot), bytes);
+  const int64_t bytes = operand.bytes;
+  if ((reinterpret_cast<uintptr_t>(data) & (bytes - 1)) != 0) {
+    return Refuse(slot, "{} is not aligned to its elements' {} bytes", bytes);
   }
-  buffer = {.data = const_cast<void*>(data), .pitch = row * bytes, .batch_stride = batch * bytes};
+  call.operands[slot] = {const_cast<void*>(data), row * bytes, batch * bytes};
   return OkStatus();
 }
 
 // Matrices may follow one another or be interleaved by rows, but must not share elements.
-bool Overlaps(const Operand& out, const Buffer& buffer) {
+bool Overlaps(const Stored& out, const Buffer& buffer) {
   if (out.batches == 1 || out.rows == 0) return false;
-  const int64_t row_bytes = out.RowBytes();
+  const int64_t row_bytes = out.cols * out.bytes;
   const bool follow = buffer.batch_stride >= (out.rows - 1) * buffer.pitch + row_bytes;
   const bool interleaved = buffer.batch_stride >= row_bytes &&
                            buffer.pitch >= (out.batches - 1) * buffer.batch_stride + row_bytes;
@@ -113,30 +126,33 @@ int AlignmentOf(const Buffer& buffer) {
 
 Status PlaceOperands(const gemmtune_problem& problem, const gemmtune_operands& operands,
                      Purpose purpose, Request& request) {
-  const auto slots = ProductOf(request.id, problem.m).Slots();
-  const std::array<const void*, v1::Slot_MAX> pointers = {
-      operands.a,       operands.b,       operands.out,       operands.bias,
-      operands.a_scale, operands.b_scale, operands.row_counts};
-  const std::array<gemmtune_strides, v1::Slot_MAX> strides = {
-      problem.a, problem.b, problem.out, {}, problem.a_scale, problem.b_scale, {}};
-  const bool needs_memory = purpose == Purpose::kLaunch && request.has_result();
-  for (size_t i = 0; i < slots.size(); ++i) {
-    const Operand& operand = slots[i];
-    if (operand.type == v1::DATA_TYPE_UNSPECIFIED) {
-      if (pointers[i] == nullptr) continue;
-      return BadInput("{} is given, but the problem's op and flags do not call for it",
-                      NameOf(operand.slot));
-    }
-    if (pointers[i] == nullptr && needs_memory && operand.rows * operand.cols > 0) [[unlikely]] {
-      return BadInput("{} is null", NameOf(operand.slot));
-    }
-    Buffer& buffer = request.call.operands[operand.slot];
-    GT_RETURN_IF_ERROR(Place(operand, pointers[i], strides[i], buffer));
-    if (operand.slot == v1::SLOT_OUT && Overlaps(operand, buffer)) [[unlikely]] {
-      return BadInput("the strides of out make its matrices overlap");
-    }
-  }
-  return OkStatus();
+  const SeriesId& id = request.id;
+  const int64_t m = problem.m;
+  const int64_t bytes = ElementBytes(id.dtype);
+  const int64_t out_bytes = ElementBytes(id.out_dtype);
+  const int64_t scale_bytes = id.op == GEMMTUNE_GEMM ? 0 : sizeof(float);
+  const int64_t row_batches = id.op == GEMMTUNE_FP8_GROUPED_STACKED ? 1 : id.batches;
+  Stored a = {v1::SLOT_A, bytes, row_batches, m, id.k};
+  Stored b = {v1::SLOT_B, bytes, id.batches, id.n, id.k};
+  if (id.layout == GEMMTUNE_TN || id.layout == GEMMTUNE_TT) std::swap(a.rows, a.cols);
+  if (id.layout == GEMMTUNE_NN || id.layout == GEMMTUNE_TN) std::swap(b.rows, b.cols);
+  const Stored out = {v1::SLOT_OUT, out_bytes, row_batches, m, id.n};
+  const Stored bias = {v1::SLOT_BIAS, (id.flags & GEMMTUNE_BIAS) != 0 ? out_bytes : 0, 1, 1, id.n};
+  const Stored a_scale = {v1::SLOT_A_SCALE, scale_bytes, row_batches, 1, m};
+  const Stored b_scale = {v1::SLOT_B_SCALE, scale_bytes, id.batches, 1, id.n};
+  const Stored counts = {v1::SLOT_ROW_COUNTS, IsGrouped(id.op) ? 8 : 0, 1, 1, id.batches};
+
+  const bool needed = purpose == Purpose::kLaunch && request.has_result();
+  Call& call = request.call;
+  GT_RETURN_IF_ERROR(Place(a, operands.a, problem.a, needed, call));
+  GT_RETURN_IF_ERROR(Place(b, operands.b, problem.b, needed, call));
+  GT_RETURN_IF_ERROR(Place(out, operands.out, problem.out, needed, call));
+  GT_RETURN_IF_ERROR(Place(bias, operands.bias, {}, needed, call));
+  GT_RETURN_IF_ERROR(Place(a_scale, operands.a_scale, problem.a_scale, needed, call));
+  GT_RETURN_IF_ERROR(Place(b_scale, operands.b_scale, problem.b_scale, needed, call));
+  GT_RETURN_IF_ERROR(Place(counts, operands.row_counts, {}, needed, call));
+  if (!Overlaps(out, call.operands[v1::SLOT_OUT])) return OkStatus();
+  return Refuse(v1::SLOT_OUT, "the strides of {} make its matrices overlap");
 }
 
 }  // namespace

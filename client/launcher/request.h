@@ -13,7 +13,7 @@
 
 namespace gemmtune {
 
-// A device, and a problem without its row count. It is compared and hashed as bytes.
+// A device, and a problem without its row count. It is compared as bytes.
 struct SeriesId {
   int64_t n = 0;
   int64_t k = 0;

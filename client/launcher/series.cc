@@ -10,6 +10,11 @@
 
 namespace gemmtune {
 
+int64_t TunedRowsOf(const v1::Winner& winner) {
+  const int64_t rows = winner.problem().shape().empty() ? 0 : RowsOf(winner.problem());
+  return rows >= 1 && rows <= kLargestExtent ? rows : 0;
+}
+
 Series::Series(const SeriesId& id, v1::Problem problem, Driver& driver)
     : id_(id), driver_(driver), problem_(std::move(problem)) {
   plans_ = &versions_.emplace_back();
@@ -30,9 +35,9 @@ Status Series::Adopt(std::span<const v1::Winner* const> winners, Standing standi
   Status first_error;
   std::vector<Choice> arrivals;
   for (const v1::Winner* winner : winners) {
-    if (winner->problem().shape().empty()) continue;
+    const int64_t rows = TunedRowsOf(*winner);
+    if (rows == 0) continue;
     if (winner->plan().needs().same_device() && !IsNative(*winner)) continue;
-    const int64_t rows = RowsOf(winner->problem());
     const StatusOr<const Executable*> executable = Load(winner->plan(), binaries);
     if (!executable.ok()) {
       first_error.Update(Annotate(executable.status(), "cannot load the winner of " + Name(rows)));
@@ -97,19 +102,19 @@ StatusOr<const Executable*> Series::Load(const v1::Plan& plan, const BinarySourc
 }
 
 void Series::Publish(const std::vector<Choice>& arrivals) {
-  const std::vector<Choice> before = choices_;
+  std::vector<Choice> choices = plans().choices();
   for (const Choice& arrival : arrivals) {
-    const auto replaced = std::ranges::find_if(choices_, [&](const Choice& choice) {
+    const auto replaced = std::ranges::find_if(choices, [&](const Choice& choice) {
       return choice.tuned_rows == arrival.tuned_rows && choice.standing == arrival.standing;
     });
-    if (replaced == choices_.end()) {
-      choices_.push_back(arrival);
+    if (replaced == choices.end()) {
+      choices.push_back(arrival);
     } else if (arrival.standing == Standing::kWinner) {
       *replaced = arrival;
     }
   }
-  if (choices_ == before) return;
-  plans_.store(&versions_.emplace_back(choices_, &plans()), std::memory_order_release);
+  if (choices == plans().choices()) return;
+  plans_.store(&versions_.emplace_back(std::move(choices), &plans()), std::memory_order_release);
 }
 
 }  // namespace gemmtune

@@ -21,6 +21,9 @@ namespace gemmtune {
 
 using BinarySource = std::function<StatusOr<v1::Binary>(const std::string& hash)>;
 
+// Zero if the winner is malformed.
+int64_t TunedRowsOf(const v1::Winner& winner);
+
 // Safe to use from any thread. Whatever it has published stays valid as long as it lives.
 class Series {
  public:
@@ -70,7 +73,6 @@ class Series {
   std::mutex mutex_;  // Never held while waiting for a server or a driver.
   bool frozen_ = false;
   std::map<std::string, std::unique_ptr<Executable>> executables_;  // By the plan's bytes.
-  std::vector<Choice> choices_;
   std::deque<Plans> versions_;
 };
 

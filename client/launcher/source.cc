@@ -5,7 +5,6 @@
 
 #include "client/snapshot/snapshot.h"
 #include "ops/key.h"
-#include "ops/problem.h"
 
 namespace gemmtune {
 namespace {
@@ -58,7 +57,7 @@ Status FetchWinners(WinnerSource& source, const Settings& settings, Series& seri
   // Another device's winner is a hit only where nothing better is there or would be tuned.
   std::vector<const v1::Winner*> foreign;
   for (const v1::Winner& winner : winners) {
-    const int64_t rows = winner.problem().shape().empty() ? 0 : RowsOf(winner.problem());
+    const int64_t rows = TunedRowsOf(winner);
     if (!series.IsNative(winner) && rows > 0 && series.plans().Hit(rows) == nullptr) {
       foreign.push_back(&winner);
     }

@@ -1,8 +1,11 @@
+import math
+import random
 import threading
 
 import gemmtune
 import pytest
 import torch
+from gemmtune._views import View, signature
 from support import assert_rounded, exact_linear, normal, routes
 
 M, N, K = 6, 128, 256
@@ -173,3 +176,24 @@ def test_wrong_tensors_are_named(change, kind, words):
 def test_matmul_names_wrong_shapes(a, b, words):
     with pytest.raises(ValueError, match=words):
         gemmtune.matmul(normal(*a), normal(*b))
+
+
+def test_the_strides_of_a_random_view_reach_its_elements():
+    generator, storage = random.Random(1), torch.arange(4096)
+    taken = 0
+    for _ in range(3000):
+        shape = [generator.choice([1, 1, 2, 3]) for _ in range(generator.randint(2, 5))]
+        strides = [1]
+        for extent in reversed(shape[1:]):
+            strides.insert(0, strides[0] * extent + generator.choice([0, 0, 0, 1]))
+        strides[generator.randrange(len(shape))] *= generator.choice([0, 1, 1, 1, 2])
+        view, batch_dims = storage.as_strided(shape, strides), generator.randrange(len(shape))
+        found = View(*signature(view)).as_matrices(batch_dims)
+        assert found is not None or not view.is_contiguous()
+        if found is not None:
+            taken += 1
+            flat = view.reshape(math.prod(shape[:batch_dims]), -1, shape[-1])
+            row = found.row or shape[-1]
+            batch = found.batch or flat.shape[1] * row
+            assert torch.equal(storage.as_strided(flat.shape, (batch, row, 1)), flat)
+    assert 1000 < taken < 2900

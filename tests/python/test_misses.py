@@ -2,6 +2,8 @@
 
 import json
 import os
+import sqlite3
+from contextlib import closing
 
 import gemmtune
 import pytest
@@ -78,6 +80,39 @@ def test_a_problem_that_cannot_be_tuned_falls_back_with_one_warning(configure, o
         check_linear(*operands)
     assert gemmtune.stats() == routes(fallback=3)
     assert capfd.readouterr().err.count("no winner for") == 1
+
+
+def amend_winner(server, w, field):
+    """Protobuf lets a field that is appended to a message replace the one in it."""
+    with closing(sqlite3.connect(server.db, timeout=60)) as store, store:
+        query = "SELECT id, winner FROM winners WHERE problem LIKE ?"
+        ((key, winner),) = store.execute(query, [f"%x{len(w)}x%"])
+        store.execute("UPDATE winners SET winner = ? WHERE id = ?", [winner + field, key])
+
+
+def test_a_plan_gets_the_workspace_that_it_asks_for(configure, server, operands):
+    check_linear(*operands)
+    # Winner.plan { workspace_bytes { addend: 1048576 } }
+    amend_winner(server, operands[1], bytes.fromhex("3206 1a04 38808040"))
+    configure(on_miss="error")
+    for _ in range(2):
+        check_linear(*operands)
+    assert list(gemmtune._session.current.workspace_sizes.values()) == [2**20]
+    assert gemmtune.stats() == routes(jit=2)
+
+
+@pytest.mark.gpu
+@torch.no_grad()
+def test_patch_keeps_pytorch_where_no_library_was_timed(cuda, configure, server, new_n):
+    layer = torch.nn.Linear(K, new_n(), False, cuda, torch.bfloat16)
+    x = normal(6, K, device=cuda)
+    gemmtune.patch(layer)(x)
+    assert gemmtune.stats() == routes(jit=1)
+    amend_winner(server, layer.weight, b"\x51" + bytes(8))  # Winner.library_time_us: 0
+    configure()
+    layer(x)
+    gemmtune.patch(layer, require_baseline=False)(x)
+    assert gemmtune.stats() == routes(jit=1, fallback=1)
 
 
 def test_a_snapshot_needs_no_server(configure, server, device, tmp_path):

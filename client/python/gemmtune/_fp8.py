@@ -162,7 +162,7 @@ def _run_rowwise(
 ) -> Tensor:
     bias_signature = None if bias is None else signature(bias)
     recipe = _rowwise_recipe(flags, bias_signature, *map(signature, (x, w, x_scale, w_scale)))
-    out = x.new_empty(recipe.shape, dtype=torch.bfloat16)
+    out = x.new_empty(*recipe.shape, dtype=torch.bfloat16)
     if launch(recipe, x, w, out, bias, x_scale.data_ptr(), w_scale.data_ptr()):
         return out
     del out
@@ -207,7 +207,7 @@ def _run_grouped(
         op, flags, None if out is None else signature(out), *map(signature, inputs)
     )
     if out is None:
-        out = x.new_empty(recipe.shape, dtype=torch.bfloat16)
+        out = x.new_empty(*recipe.shape, dtype=torch.bfloat16)
     if launch(recipe, x, w, out, None, x_scale.data_ptr(), w_scale.data_ptr(), counts.data_ptr()):
         return out
     if op == native.FP8_GROUPED_STACKED:

@@ -64,7 +64,7 @@ def run_linear(x: Tensor, w: Tensor, bias: Tensor | None, flags: int) -> Tensor:
     recipe = linear_recipe(
         signature(x), signature(w), None if bias is None else signature(bias), flags
     )
-    out = x.new_empty(recipe.shape)
+    out = x.new_empty(*recipe.shape)
     if launch(recipe, x, w, out, bias):
         return out
     del out
@@ -73,7 +73,7 @@ def run_linear(x: Tensor, w: Tensor, bias: Tensor | None, flags: int) -> Tensor:
 
 def _run_matmul(a: Tensor, b: Tensor) -> Tensor:
     recipe = _matmul_recipe(signature(a), signature(b))
-    out = a.new_empty(recipe.shape)
+    out = a.new_empty(*recipe.shape)
     if launch(recipe, a, b, out, None):
         return out
     del out

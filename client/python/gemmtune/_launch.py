@@ -106,48 +106,45 @@ def launch(
     if not problem:
         return False
     launcher = session.current or session.launcher()
-    operands = _pack(
-        _OPERANDS_SIZE,
-        _raw_stream(ordinal) if ordinal >= 0 else 0,
-        a.data_ptr(),
-        b.data_ptr(),
-        out.data_ptr(),
-        0 if bias is None else bias.data_ptr(),
-        a_scale,
-        b_scale,
-        counts,
-        0,
-        0,
-    )
-    status = _launch(launcher, problem, operands)
-    # A new winner may arrive between the question and the launch.
-    while status == native.WORKSPACE_TOO_SMALL:
-        status = _launch_with_workspace(launcher, problem, operands, out)
-    if not status:
-        return True
-    if status != native.NO_PLAN:
-        native.check(status)
-    return False
+    size, start = launcher.workspace_sizes.get(problem, 0), 0
+    while True:
+        if size:
+            # The allocator hands this out again only to work that is queued behind the launch.
+            workspace = out.new_empty(size + native.WORKSPACE_ALIGNMENT, dtype=torch.uint8)
+            start = workspace.data_ptr()
+            start += -start % native.WORKSPACE_ALIGNMENT
+        operands = _pack(
+            _OPERANDS_SIZE,
+            _raw_stream(ordinal) if ordinal >= 0 else 0,
+            a.data_ptr(),
+            b.data_ptr(),
+            out.data_ptr(),
+            0 if bias is None else bias.data_ptr(),
+            a_scale,
+            b_scale,
+            counts,
+            start,
+            size,
+        )
+        status = _launch(launcher, problem, operands)
+        if not status:
+            return True
+        if status == native.NO_PLAN:
+            return False
+        if status != native.WORKSPACE_TOO_SMALL:
+            native.check(status)
+        size = _ask_workspace_size(launcher, problem, operands)
 
 
-def _launch_with_workspace(
-    launcher: session.Launcher, problem: bytes, operands: bytes, out: Tensor
-) -> int:
+def _ask_workspace_size(launcher: session.Launcher, problem: bytes, operands: bytes) -> int:
     size = ctypes.c_int64()
     status = native.library.gemmtune_workspace_size(launcher, problem, operands, ctypes.byref(size))
-    if status:
-        return int(status)
-    # The allocator hands this memory out again only to work that is queued behind the launch.
-    workspace = out.new_empty(size.value + native.WORKSPACE_ALIGNMENT, dtype=torch.uint8)
-    start = workspace.data_ptr()
-    start += -start % native.WORKSPACE_ALIGNMENT
-    return int(
-        _launch(
-            launcher,
-            problem,
-            operands[: -native.WORKSPACE.size] + native.WORKSPACE.pack(start, size.value),
-        )
-    )
+    if status != native.NO_PLAN:
+        native.check(status)
+    if len(launcher.workspace_sizes) >= RECIPES_KEPT:
+        launcher.workspace_sizes.clear()
+    launcher.workspace_sizes[problem] = size.value
+    return size.value
 
 
 def warm(recipe: Recipe, b: Tensor) -> None:

@@ -30,7 +30,6 @@ WORKSPACE_ALIGNMENT = 256
 # Structs on the path of a launch are packed as bytes, which is several times quicker than ctypes.
 PROBLEM = struct.Struct("=I6iI4q10q")
 OPERANDS = struct.Struct("=10Qq")
-WORKSPACE = struct.Struct("=Qq")  # The last two fields of OPERANDS.
 
 
 class Options(ctypes.Structure):

@@ -25,6 +25,7 @@ class Launcher(ctypes.c_void_p):
         options.flags |= native.NO_LIBRARY_FALLBACK
         native.check(native.library.gemmtune_create(ctypes.byref(options), ctypes.byref(self)))
         self.pytorch_calls = 0
+        self.workspace_sizes: dict[bytes, int] = {}  # What each problem's plan last asked for.
         destroy = weakref.finalize(
             self, native.library.gemmtune_destroy, ctypes.c_void_p(self.value)
         )
