@@ -19,14 +19,18 @@ constexpr size_t kSmallSpace = 4;
 
 double EstimateOf(const Candidate* candidate) { return candidate->trial.estimate_us(); }
 
-bool AreNeighbours(const Candidate& one, const Candidate& other) {
-  if (one.family != other.family || one.config.size() != other.config.size()) return false;
-  int differences = 0;
-  auto theirs = other.config.begin();
-  for (const auto& parameter : one.config) {
-    if (parameter != *theirs++ && ++differences > 1) return false;
+using Change = Config::value_type;
+
+// What turns one candidate into another, if that is no more than two parameters.
+std::vector<Change> FewChanges(const Candidate& from, const Candidate& to) {
+  std::vector<Change> changes;
+  if (from.family != to.family || from.config.size() != to.config.size()) return changes;
+  auto old = from.config.begin();
+  for (const Change& parameter : to.config) {
+    if (parameter != *old++) changes.push_back(parameter);
+    if (changes.size() > 2) return {};
   }
-  return true;
+  return changes;
 }
 
 bool IsRequired(const Candidate& candidate) {
@@ -114,10 +118,8 @@ Search::Wave Search::Climb(const Wave& leaders) {
   std::vector<Option> options;
   std::set<const Candidate*> listed;
   for (const Candidate* leader : leaders) {
-    for (const Option& option : ranked_) {
-      Candidate* const candidate = option.candidate;
-      if (candidate->open() && AreNeighbours(*leader, *candidate) &&
-          listed.insert(candidate).second) {
+    for (Candidate* candidate : NeighboursOf(*leader)) {
+      if (candidate->open() && listed.insert(candidate).second) {
         options.push_back(
             {candidate, leader == leaders.front() &&
                             EstimateOf(candidate) <= limits_.worth_compiling * EstimateOf(leader)});
@@ -126,6 +128,24 @@ Search::Wave Search::Climb(const Wave& leaders) {
   }
   climb_room_.candidates = limits_.step_candidates;
   return Take(options, best_micros_, climb_room_);
+}
+
+// They differ from it in one parameter, or in two where one of the changes cannot be made alone, as
+// when a wider tile leaves room for fewer stages.
+Search::Wave Search::NeighboursOf(const Candidate& leader) const {
+  std::set<Change> possible_alone;
+  for (const Option& option : ranked_) {
+    const std::vector<Change> changes = FewChanges(leader, *option.candidate);
+    if (changes.size() == 1) possible_alone.insert(changes.front());
+  }
+  Wave neighbours;
+  for (const Option& option : ranked_) {
+    const std::vector<Change> changes = FewChanges(leader, *option.candidate);
+    if (changes.size() == 1 || !std::ranges::includes(possible_alone, changes)) {
+      neighbours.push_back(option.candidate);
+    }
+  }
+  return neighbours;
 }
 
 // The library has no neighbours to try, so it is a leader only if nothing else is.

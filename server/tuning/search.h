@@ -60,6 +60,7 @@ class Search {
   Wave FirstWave();
   Wave Climb(const Wave& leaders);
   Wave Leaders() const;
+  Wave NeighboursOf(const Candidate& leader) const;
 
   // Takes from `options` in order as far as there is room, and leaves in `room` what is unused.
   Wave Take(const std::vector<Option>& options, double launch_micros, Room& room);

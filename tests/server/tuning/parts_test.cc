@@ -71,6 +71,15 @@ TEST_F(Searching, ClimbsFromAPoorModelToTheBest) {
   EXPECT_LT(tried_, 200);
 }
 
+TEST_F(Searching, ClimbsWhereOneParameterForcesAnother) {
+  std::erase_if(candidates_, [](const Candidate& c) {
+    return c.config.at("stages") != 23 - c.config.at("tile");
+  });
+  limits_.first_candidates = limits_.least_candidates = 1;
+  for (Candidate& c : candidates_) c.trial.set_estimate_us(100 + c.config.at("tile"));
+  EXPECT_EQ(Run(0.1), (Config{{"tile", 9}, {"stages", 14}}));
+}
+
 TEST_F(Searching, CompilesNoMoreThanItsAllowance) {
   limits_.first_binaries = 3;
   limits_.climb_binaries = 2;

@@ -24,9 +24,10 @@ void Restrict(v1::TuneRequest& request, const std::string& name, const std::vect
   restriction.mutable_values()->Add(values.begin(), values.end());
 }
 
+// None is a neighbour of another.
 std::vector<Config> Numbered(int count, int sleep_ms) {
   std::vector<Config> configs(count, {{"sleep_ms", sleep_ms}});
-  for (int i = 0; i < count; ++i) configs[i].insert({{"x", i}, {"y", i}});
+  for (int i = 0; i < count; ++i) configs[i].insert({{"x", i}, {"y", i}, {"z", i}});
   return configs;
 }
 
