@@ -108,6 +108,18 @@ void AddEffortFlags(CLI::App& app, Options& options) {
       ->check(CheckSeconds);
 }
 
+// Returns the argument that names the file.
+[[maybe_unused]] CLI::Option* AddWorkloadFile(CLI::App& app, Options& options) {
+  CLI::Option* const file =
+      AddText(app, "file", options.file, "FILE", "A shape table, log, trace or config.json");
+  app.option_defaults()->group("Model configurations");
+  AddText(app, "--tokens", options.tokens, "M1,M2", "The token counts to run it at")->needs(file);
+  AddText(app, "--tp", options.tensor_parallel, "N", "The GPUs that share each layer")->needs(file);
+  app.add_flag("--unfused", options.unfused, "Keep Q, K, V, gate and up apart")->needs(file);
+  app.option_defaults()->group("Options");
+  return file;
+}
+
 void AddServerFlag(CLI::App& app, Options& options, const std::string& name,
                    const std::string& value, const std::string& help) {
   const auto pass_on = [&options, name](const std::string& text) {

@@ -41,6 +41,11 @@ struct Options {
   bool all_misses = false;
   std::string file;
 
+  // For a workload file that is a model's configuration.
+  std::string tokens;
+  std::string tensor_parallel;
+  bool unfused = false;
+
   // What `serve` passes on.
   std::vector<std::string> server_arguments;
 };

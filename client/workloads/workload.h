@@ -1,0 +1,54 @@
+// The problems in a file that a user already has: a table, a log, a trace or a model's
+// configuration. docs/workloads.md describes each format.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/status.h"
+#include "gemmtune/v1/problem.pb.h"
+
+namespace gemmtune {
+
+// How a model is run. Only a model's configuration takes these, and it needs `tokens`.
+struct ModelOptions {
+  // The row counts to run it at.
+  std::vector<int64_t> tokens;
+  // The number of devices that share each layer.
+  int64_t tensor_parallel = 1;
+  // Q, K, V, gate and up are products of their own.
+  bool unfused = false;
+};
+
+struct CountedProblem {
+  v1::Problem problem;
+  // How often it occurs; at least 1.
+  int64_t count = 0;
+};
+
+// Rows that are sound, but that no operation of this release computes.
+struct LeftOut {
+  // For people: "int8 products", "index_shuffle".
+  std::string kind;
+  int64_t count = 0;
+};
+
+struct Workload {
+  // For people: "cuBLASLt log".
+  std::string format;
+  // Normalized, each once, in the order of their first occurrence.
+  std::vector<CountedProblem> problems;
+  // Each kind once.
+  std::vector<LeftOut> left_out;
+  // What was assumed or passed over, a sentence each.
+  std::vector<std::string> notes;
+};
+
+// Finds the format from the content, and reads the file once, in memory that does not grow with its
+// size. "-" is standard input. A bad row fails the whole file, as INVALID_ARGUMENT with
+// "file:line: cause". `problems` is empty only if every row was left out or the table has none.
+StatusOr<Workload> ReadWorkload(const Path& path, const ModelOptions& options = {});
+
+}  // namespace gemmtune
