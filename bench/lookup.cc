@@ -23,7 +23,6 @@ namespace {
 using grpc::health::v1::Health;
 
 constexpr int kRounds = 9;
-constexpr double kRoundSeconds = 0.5;
 constexpr int kRowCounts = 20;
 
 // The default Hopper candidate of a decode shape, so that records are of their real size.
@@ -85,15 +84,19 @@ class Caller {
     return FromGrpc(health_->Check(&context, {}, &response));
   }
 
-  Status Lookup() {
+  Status Lookup() { return Ask(requests_[random_() % requests_.size()]); }
+
+  Status Ask(const v1::LookupRequest& request) {
     grpc::ClientContext context;
-    v1::LookupResponse response;
-    return FromGrpc(tuner_->Lookup(&context, requests_[random_() % requests_.size()], &response));
+    google::protobuf::Arena arena(arena_space_.data(), arena_space_.size());
+    auto* const response = google::protobuf::Arena::CreateMessage<v1::LookupResponse>(&arena);
+    return FromGrpc(tuner_->Lookup(&context, request, response));
   }
 
  private:
   const std::vector<v1::LookupRequest>& requests_;
   std::mt19937 random_;
+  std::vector<char> arena_space_ = std::vector<char>(32 * kKiB);
   std::unique_ptr<Health::Stub> health_;
   std::unique_ptr<v1::Tuner::Stub> tuner_;
 };
@@ -132,19 +135,20 @@ std::function<bool()> For(double seconds) {
   return [seconds, start = Clock::now()] { return SecondsSince(start) < seconds; };
 }
 
-Status CompareRates(std::span<Caller> callers) {
+Status CompareRates(std::string_view keys, std::span<Caller> callers, double round_seconds) {
   Samples checks;
   Samples lookups;
   Samples ratios;
   for (int round = 0; round < kRounds; ++round) {
-    GT_ASSIGN_OR_RETURN(const Samples checked, Load(callers, &Caller::Check, For(kRoundSeconds)));
-    GT_ASSIGN_OR_RETURN(const Samples found, Load(callers, &Caller::Lookup, For(kRoundSeconds)));
-    checks.push_back(static_cast<double>(checked.size()) / kRoundSeconds);
-    lookups.push_back(static_cast<double>(found.size()) / kRoundSeconds);
+    GT_ASSIGN_OR_RETURN(const Samples checked, Load(callers, &Caller::Check, For(round_seconds)));
+    GT_ASSIGN_OR_RETURN(const Samples found, Load(callers, &Caller::Lookup, For(round_seconds)));
+    checks.push_back(static_cast<double>(checked.size()) / round_seconds);
+    lookups.push_back(static_cast<double>(found.size()) / round_seconds);
     ratios.push_back(lookups.back() / checks.back());
   }
-  fmt::print("{} at once: {:.0f} health checks/s, {:.0f} lookups/s, ratio {:.2f}\n", callers.size(),
-             Percentile(checks, 0.5), Percentile(lookups, 0.5), Percentile(ratios, 0.5));
+  fmt::print("{}, {} at once: {:.0f} health checks/s, {:.0f} lookups/s, ratio {:.2f}\n", keys,
+             callers.size(), Percentile(checks, 0.5), Percentile(lookups, 0.5),
+             Percentile(ratios, 0.5));
   return OkStatus();
 }
 
@@ -183,9 +187,14 @@ Status Run(int winners, int clients) {
   std::vector<Caller> callers;
   callers.reserve(clients);
   for (int i = 0; i < clients; ++i) callers.emplace_back(server.address(), requests, i);
-  GT_RETURN_IF_ERROR(CompareRates(std::span(callers).first(1)));
-  GT_RETURN_IF_ERROR(CompareRates(callers));
-  return CompareTails(std::span(callers).first(1), *connection);
+  const std::span<Caller> one = std::span(callers).first(1);
+
+  // These rounds are short, so that few keys come up twice.
+  GT_RETURN_IF_ERROR(CompareRates("new keys", one, 0.1));
+  for (const v1::LookupRequest& request : requests) GT_RETURN_IF_ERROR(callers[0].Ask(request));
+  GT_RETURN_IF_ERROR(CompareRates("keys asked for before", one, 0.5));
+  GT_RETURN_IF_ERROR(CompareRates("keys asked for before", callers, 0.5));
+  return CompareTails(one, *connection);
 }
 
 }  // namespace

@@ -71,6 +71,9 @@ class Store {
   // The winners of a series on every kind of device, by row count.
   StatusOr<std::vector<v1::Winner>> WinnersOf(const std::string& series, RowRange rows = kAllRows);
 
+  // It changes whenever any process replaces or removes a winner, but not when one adds a new key.
+  StatusOr<int64_t> Revision();
+
   // The first page is the one after zero.
   StatusOr<Page<v1::Winner>> ListWinners(int64_t after, int limit);
 

@@ -46,7 +46,7 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveInterval.count());
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // Without a scheme, a host that is called "dns" or "xds" would be taken for one.
-  const std::string target = address.starts_with("unix:") ? address : "dns:///" + address;
+  const std::string target = SocketPathOf(address).empty() ? "dns:///" + address : address;
   return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
 }
 

@@ -28,9 +28,13 @@ bool IsHost(std::string_view host) {
 
 }  // namespace
 
+std::string_view SocketPathOf(std::string_view address) {
+  constexpr std::string_view kScheme = "unix:";
+  return address.starts_with(kScheme) ? address.substr(kScheme.size()) : "";
+}
+
 Status CheckAddress(std::string_view address) {
-  constexpr std::string_view kUnix = "unix:";
-  if (address.starts_with(kUnix) && address.size() > kUnix.size()) return OkStatus();
+  if (!SocketPathOf(address).empty()) return OkStatus();
   if (const size_t colon = address.rfind(':'); colon != std::string_view::npos) {
     const int64_t port = ParseWholeNumber("the port", address.substr(colon + 1)).value_or(-1);
     if (IsHost(address.substr(0, colon)) && port >= 0 && port <= 65535) return OkStatus();

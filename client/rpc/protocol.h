@@ -18,6 +18,9 @@ constexpr std::chrono::milliseconds kKeepAliveInterval = std::chrono::seconds(10
 // INVALID_ARGUMENT unless it is "HOST:PORT", with an IPv6 host in brackets, or "unix:PATH".
 Status CheckAddress(std::string_view address);
 
+// The path in a "unix:PATH" address, or empty for any other.
+std::string_view SocketPathOf(std::string_view address);
+
 // Whether a store is named by a URL, and not by a path.
 inline bool IsUrl(std::string_view db) { return db.find("://") != std::string_view::npos; }
 

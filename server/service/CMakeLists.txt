@@ -1,7 +1,7 @@
 gemmtune_library(lookup SOURCES ../tuning/lookup.cc DEPS gemmtune_api gemmtune_db gemmtune_runtime)
 
 gemmtune_library(service
-  SOURCES catalog.cc lifetime.cc miss_counter.cc server.cc
+  SOURCES answer_cache.cc catalog.cc lifetime.cc miss_counter.cc server.cc
   DEPS gemmtune_grpc gemmtune_health gemmtune_lookup gemmtune_protocol gemmtune_snapshot
        spdlog::spdlog ${GRPC_REFLECTION})
 

@@ -80,7 +80,21 @@ std::string TokenOf(std::optional<int64_t> next) {
 
 }  // namespace
 
-StatusOr<v1::LookupResponse> Catalog::Lookup(const v1::LookupRequest& request) {
+StatusOr<std::string> Catalog::Lookup(const std::string& request) {
+  GT_ASSIGN_OR_RETURN(const int64_t revision, store_.Revision());
+  if (std::optional<std::string> known = exact_answers_.Find(request, revision))
+    return *std::move(known);
+
+  v1::LookupRequest parsed;
+  if (!parsed.ParseFromString(request)) return BadInput("the request is not a LookupRequest");
+  GT_ASSIGN_OR_RETURN(const v1::LookupResponse response, LookupInStore(parsed));
+  std::string answer = response.SerializeAsString();
+  // A winner under a new key, which changes no revision, can better any other match.
+  if (response.match() == v1::MATCH_EXACT) exact_answers_.Add(request, answer, revision);
+  return answer;
+}
+
+StatusOr<v1::LookupResponse> Catalog::LookupInStore(const v1::LookupRequest& request) {
   GT_ASSIGN_OR_RETURN(Question question, QuestionOf(request, tuner_));
   StatusOr<v1::LookupResponse> response =
       LookUp(store_, question.device, question.problem, question.scope);

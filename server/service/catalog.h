@@ -1,10 +1,14 @@
 // The calls that only read or write the store. tuner.proto describes each.
 #pragma once
 
+#include <string>
+
+#include "base/numbers.h"
 #include "base/status.h"
 #include "client/rpc/protocol.h"
 #include "db/store.h"
 #include "gemmtune/v1/tuner.pb.h"
+#include "server/service/answer_cache.h"
 #include "server/service/miss_counter.h"
 #include "server/tuning/tuner.h"
 
@@ -16,7 +20,9 @@ class Catalog {
   // Both must outlive it.
   Catalog(Store& store, const Tuner& tuner) : store_(store), tuner_(tuner), misses_(store) {}
 
-  StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request);
+  // From a serialized LookupRequest to a serialized LookupResponse, since parsing and serializing
+  // are most of the work for a request that has been answered before.
+  StatusOr<std::string> Lookup(const std::string& request);
   StatusOr<v1::LookupSeriesResponse> LookupSeries(const v1::LookupRequest& request);
   StatusOr<v1::Binary> GetBinary(const v1::GetBinaryRequest& request);
   StatusOr<v1::ListWinnersResponse> ListWinners(const v1::ListWinnersRequest& request);
@@ -29,11 +35,15 @@ class Catalog {
   StatusOr<v1::ImportResponse> Import(const v1::Snapshot& snapshot);
 
  private:
+  static constexpr size_t kRememberedBytes = 128 * kMiB;
+
+  StatusOr<v1::LookupResponse> LookupInStore(const v1::LookupRequest& request);
   void MarkIfStale(v1::Winner& winner) const { winner.set_stale(tuner_.IsStale(winner)); }
 
   Store& store_;
   const Tuner& tuner_;
   MissCounter misses_;
+  AnswerCache exact_answers_{kRememberedBytes};
 };
 
 }  // namespace gemmtune

@@ -57,7 +57,7 @@ class Parts {
     GT_ASSIGN_OR_RETURN(store_, std::move(store));
     GT_ASSIGN_OR_RETURN(tuner_, Tuner::Start(*store_, {.compilers = options.compilers}));
     GT_ASSIGN_OR_RETURN(server_, Server::Start(*store_, *tuner_, address));
-    spdlog::info("serving the store {}", Quoted(path.string()));
+    spdlog::info("serving the store {} on {}", Quoted(path.string()), server_->address());
     return OkStatus();
   }
 

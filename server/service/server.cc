@@ -1,9 +1,12 @@
 #include "server/service/server.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <spdlog/spdlog.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <thread>
 
@@ -40,9 +43,17 @@ grpc::Status Reply(StatusOr<Response> result, Response* response) {
   return grpc::Status::OK;
 }
 
+std::string BytesOf(const grpc::ByteBuffer& buffer) {
+  grpc::Slice slice;
+  if (!buffer.DumpToSingleSlice(&slice).ok()) return "";
+  return {slice.begin(), slice.end()};
+}
+
 Status CallerGone() { return absl::CancelledError("the caller has gone"); }
 
-class Handlers final : public v1::Tuner::Service {
+// Calls that may wait get a thread each. Lookup is short and only reads, so it is answered on the
+// thread that received it.
+class Handlers final : public v1::Tuner::WithRawCallbackMethod_Lookup<v1::Tuner::Service> {
  public:
   Handlers(Store& store, Tuner& tuner) : tuner_(tuner), catalog_(store, tuner) {}
 
@@ -58,9 +69,17 @@ class Handlers final : public v1::Tuner::Service {
     return Finish(Stream(&Tuner::Compile, *context, *request, *writer));
   }
 
-  grpc::Status Lookup(Context*, const v1::LookupRequest* request,
-                      v1::LookupResponse* response) override {
-    return Reply(catalog_.Lookup(*request), response);
+  grpc::ServerUnaryReactor* Lookup(grpc::CallbackServerContext* context,
+                                   const grpc::ByteBuffer* request,
+                                   grpc::ByteBuffer* response) override {
+    const StatusOr<std::string> answer = catalog_.Lookup(BytesOf(*request));
+    if (answer.ok()) {
+      const grpc::Slice slice(*answer);
+      *response = grpc::ByteBuffer(&slice, 1);
+    }
+    grpc::ServerUnaryReactor* const reactor = context->DefaultReactor();
+    reactor->Finish(Finish(answer.status()));
+    return reactor;
   }
 
   grpc::Status LookupSeries(Context*, const v1::LookupRequest* request,
@@ -151,6 +170,14 @@ void AddHealthAndReflection() {
   grpc::health::v1::HealthCheckRequest::descriptor();
 }
 
+// gRPC would replace the socket's file, and so cut off the server that is listening there.
+bool IsListenedOn(std::string_view socket_path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  socket_path.copy(address.sun_path, sizeof(address.sun_path) - 1);
+  const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  return connect(probe.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0;
+}
+
 class GrpcServer final : public Server {
  public:
   GrpcServer(Store& store, Tuner& tuner) : handlers_(store, tuner) {}
@@ -174,13 +201,14 @@ class GrpcServer final : public Server {
                                static_cast<int>(kKeepAliveInterval.count() / 2));
     // Beyond this many idle threads, gRPC ends one after each call and starts one for the next.
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 32);
-    server_ = builder.BuildAndStart();
+    const std::string_view socket_path = SocketPathOf(address);
+    if (socket_path.empty() || !IsListenedOn(socket_path)) server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
       return Unmet("cannot listen on {}: it is already in use, or is not an address of this host",
                    Quoted(address));
     }
     server_->GetHealthCheckService()->SetServingStatus(v1::Tuner::service_full_name(), true);
-    address_ = address.starts_with("unix:")
+    address_ = !socket_path.empty()
                    ? address
                    : fmt::format("{}:{}", address.substr(0, address.rfind(':')), port);
     return OkStatus();
@@ -200,6 +228,8 @@ StatusOr<std::unique_ptr<Server>> Server::Start(Store& store, Tuner& tuner,
                                                 const std::string& address) {
   GT_RETURN_IF_ERROR(CheckAddress(address));
   gpr_set_log_function([](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", entry->message); });
+  // Debian's Abseil has this debugging aid on, at a cost to every lock that gRPC takes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   AddHealthAndReflection();
   auto server = std::make_unique<GrpcServer>(store, tuner);
   GT_RETURN_IF_ERROR(server->Listen(address));

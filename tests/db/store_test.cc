@@ -171,6 +171,27 @@ TEST_F(StoreTest, MergesAllOrNothing) {
   EXPECT_THAT(store_->ListWinners(0, 10).value().items, IsEmpty());
 }
 
+TEST_F(StoreTest, TheRevisionFollowsReplacementsAndRemovalsByAnyProgram) {
+  const int64_t first = store_->Revision().value();
+  ASSERT_OK(Save(winner_));
+  EXPECT_EQ(store_->Revision().value(), first);
+  ASSERT_OK(Save(winner_));
+  const int64_t second = store_->Revision().value();
+  EXPECT_GT(second, first);
+  Outsider(path_).Run("DELETE FROM winners");
+  EXPECT_GT(store_->Revision().value(), second);
+}
+
+TEST_F(StoreTest, MigratesTheFirstSchemaAndKeepsItsRows) {
+  const Path old = directory_.path() / "old.db";
+  Outsider(old).Run(ReadFile(FIRST_MIGRATION).value() +
+                    "PRAGMA application_id = 0x47454d54; PRAGMA user_version = 1;"
+                    "INSERT INTO binaries VALUES ('hash', 'code')");
+  ASSERT_OK_AND_ASSIGN(const auto migrated, Store::Open(old));
+  EXPECT_OK(migrated->Revision());
+  EXPECT_EQ(migrated->GetBinary("hash").value().code(), "code");
+}
+
 TEST_F(StoreTest, AddsUpMisses) {
   v1::Miss miss;
   *miss.mutable_problem() = winner_.problem();

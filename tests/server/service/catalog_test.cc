@@ -63,6 +63,22 @@ TEST_F(CatalogTest, TakesTheExactWinnerElseTheNearestInTheRange) {
               IsError(StatusCode::kNotFound, "not been tuned"));
 }
 
+TEST_F(CatalogTest, ARepeatedLookupSeesAtOnceWhatAnotherServerHasStored) {
+  const TestServer other(server_.db());
+  const auto elsewhere = Connection::Open({.server = other.address()}).value();
+  v1::Winner winner = RecordOf("shape=34x64x64");
+  for (const double time_us : {9, 8, 7}) {
+    winner.set_time_us(time_us);
+    ASSERT_OK(elsewhere->Import(SnapshotOf({winner})));
+    for (int repeat = 0; repeat < 2; ++repeat) {
+      EXPECT_EQ(connection_->Lookup(Asking("shape=34x64x64")).value().winner().time_us(), time_us);
+    }
+  }
+  EXPECT_THAT(Found(Asking("shape=40x64x64")), Pair(v1::MATCH_ROW_RANGE, 34));
+  ASSERT_OK(elsewhere->Import(SnapshotOf({RecordOf("shape=40x64x64")})));
+  EXPECT_THAT(Found(Asking("shape=40x64x64")), Pair(v1::MATCH_EXACT, 40));
+}
+
 TEST_F(CatalogTest, PassesOverAWinnerWhoseNeedsAreNotMet) {
   v1::Winner even = RecordOf("shape=40x64x64");
   even.mutable_plan()->mutable_needs()->mutable_rows()->set_multiple(2);

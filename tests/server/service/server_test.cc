@@ -135,6 +135,18 @@ TEST(Server, RefusesAPortThatIsTaken) {
   EXPECT_THAT(second.err, HasSubstr("already in use"));
 }
 
+TEST(Server, RefusesASocketThatIsTakenButNotOneLeftBehind) {
+  const TemporaryDirectory directory = Scratch();
+  const std::string address = "unix:" + (directory.path() / "socket").string();
+  const CommandLine serve = Cli({"serve", "--listen", address, "--db", directory.path() / "db"});
+  for (int killed = 0; killed < 2; ++killed) {
+    const Program first(serve);
+    ASSERT_TRUE(Eventually([&] { return first.out() == "listening on " + address + "\n"; }));
+    EXPECT_THAT(Program(serve).Wait().err, HasSubstr("already in use"));
+    EXPECT_OK(Connection::Open({.server = address}).value()->ListDevices());
+  }
+}
+
 // A server whose sweeps get stuck in the compiler, and so make no progress.
 class StuckServer : public testing::Test {
  protected:

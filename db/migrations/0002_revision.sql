@@ -1,0 +1,16 @@
+-- It counts the winners that have been replaced or removed, by whatever program, so that a server
+-- can tell whether those that it remembers still stand.
+CREATE TABLE revision (
+  number BIGINT NOT NULL
+);
+INSERT INTO revision (number) VALUES (0);
+
+CREATE TRIGGER winner_replaced AFTER UPDATE ON winners
+BEGIN
+  UPDATE revision SET number = number + 1;
+END;
+
+CREATE TRIGGER winner_removed AFTER DELETE ON winners
+BEGIN
+  UPDATE revision SET number = number + 1;
+END;
