@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/hash.h"
@@ -60,9 +61,14 @@ SharedBuild CompilePool::Find(const std::string& key) {
   return build;
 }
 
-SharedBuild CompilePool::Request(const Toolchain& toolchain, const Source& source) {
-  Task task{.key = KeyOf(toolchain, source)};
-  if (SharedBuild build = Find(task.key)) return build;
+SharedBuild CompilePool::Request(const Toolchain& toolchain, const Source& source,
+                                 Urgency urgency) {
+  Task task{.key = KeyOf(toolchain, source), .urgency = urgency};
+  if (SharedBuild build = Find(task.key)) {
+    const std::lock_guard lock(mutex_);
+    if (!build->done()) Hasten(task.key, urgency);
+    return build;
+  }
   task.job.set_backend(toolchain.device.backend());
   task.job.set_name(source.name);
   task.job.set_text(source.text);
@@ -71,7 +77,10 @@ SharedBuild CompilePool::Request(const Toolchain& toolchain, const Source& sourc
   }
 
   const std::lock_guard lock(mutex_);
-  if (SharedBuild build = in_hand_[task.key].lock()) return build;
+  if (SharedBuild build = in_hand_[task.key].lock()) {
+    Hasten(task.key, urgency);
+    return build;
+  }
   auto build = std::make_shared<Build>();
   in_hand_[task.key] = task.build = build;
   task.unwanted = build->unwanted_.get_token();
@@ -89,6 +98,12 @@ void CompilePool::Wait(const std::function<bool()>& ready, const std::stop_token
   finished_.wait_until(lock, stop, deadline, ready);
 }
 
+void CompilePool::Hasten(const std::string& key, Urgency urgency) {
+  for (Task& task : queue_) {
+    if (task.key == key) task.urgency = std::min(task.urgency, urgency);
+  }
+}
+
 void CompilePool::Work(const std::stop_token& closing) {
   std::unique_ptr<Worker> worker;
   std::unique_lock lock(mutex_);
@@ -102,8 +117,9 @@ void CompilePool::Work(const std::stop_token& closing) {
       lock.lock();
       continue;
     }
-    const Task task = std::move(queue_.front());
-    queue_.pop_front();
+    const auto next = std::ranges::min_element(queue_, {}, &Task::urgency);
+    const Task task = std::move(*next);
+    queue_.erase(next);
     lock.unlock();
     StatusOr<Compilation> result = Compile(task, worker, closing);
     lock.lock();

@@ -17,6 +17,7 @@
 #include "base/status.h"
 #include "db/store.h"
 #include "kernels_src/family.h"
+#include "server/compile/urgency.h"
 #include "server/worker/worker.h"
 #include "server/worker/worker.pb.h"
 
@@ -66,8 +67,10 @@ class CompilePool {
   // The build that is in hand or in the store, or null.
   SharedBuild Find(const std::string& key);
 
-  // The same, but it starts one if there is none. Builds start in the order of their requests.
-  SharedBuild Request(const Toolchain& toolchain, const Source& source);
+  // The same, but it starts one if there is none. Builds start by the greatest urgency with which
+  // they were requested, and then in the order of their requests.
+  SharedBuild Request(const Toolchain& toolchain, const Source& source,
+                      Urgency urgency = Urgency::kRequest);
 
   // Waits until `ready`, which is asked whenever a build is done, or until the stop or the
   // deadline.
@@ -77,11 +80,14 @@ class CompilePool {
  private:
   struct Task {
     std::string key;
+    Urgency urgency = Urgency::kRequest;
     wire::CompileJob job;
     std::weak_ptr<Build> build;
     std::stop_token unwanted;
   };
 
+  // For a build that may still be queued. The caller holds the mutex.
+  void Hasten(const std::string& key, Urgency urgency);
   void Work(const std::stop_token& closing);
   StatusOr<Compilation> Compile(const Task& task, std::unique_ptr<Worker>& worker,
                                 const std::stop_token& closing);

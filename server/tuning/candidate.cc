@@ -121,9 +121,9 @@ StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const 
 }
 
 void RequestBuilds(Candidate& candidate, const Target& target, const Toolchain& toolchain,
-                   CompilePool& pool) {
+                   CompilePool& pool, Urgency urgency) {
   for (const Source& source : candidate.family->Sources(target, candidate.config)) {
-    candidate.builds.push_back(pool.Request(toolchain, source));
+    candidate.builds.push_back(pool.Request(toolchain, source, urgency));
   }
 }
 

@@ -44,7 +44,7 @@ StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const 
 
 // Has the pool start on the candidate's binaries.
 void RequestBuilds(Candidate& candidate, const Target& target, const Toolchain& toolchain,
-                   CompilePool& pool);
+                   CompilePool& pool, Urgency urgency = Urgency::kRequest);
 
 // For a candidate that is built: makes its plan, which holds from one row to the end of the
 // problem's range, or closes it if a compiler failed. Returns whether it has a plan.

@@ -10,11 +10,13 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "gemmtune/v1/device.pb.h"
+#include "server/compile/urgency.h"
 
 namespace gemmtune {
 
-// Gives a device to one sweep at a time: in order of arrival within this process, and by a locked
-// file among the processes of a host, whichever users run them.
+// Gives a device to one sweep at a time, by a locked file among the processes of a host, whichever
+// users run them. Requests go in order of arrival within this process. A job's task waits until no
+// request of any process does.
 class DeviceLock {
  public:
   // The device is held until this goes, or the process does.
@@ -23,9 +25,13 @@ class DeviceLock {
   DeviceLock(const Path& directory, const v1::Device& device);
 
   // Calls `on_wait` if the device is not free.
-  StatusOr<Turn> Take(const std::stop_token& stop, const std::function<void()>& on_wait);
+  StatusOr<Turn> Take(const std::stop_token& stop, const std::function<void()>& on_wait,
+                      Urgency urgency = Urgency::kRequest);
 
  private:
+  // Waits for this process's earlier requests, and holds up its later ones while the result lives.
+  std::shared_ptr<Descriptor> Queue(Descriptor file, const std::stop_token& stop,
+                                    const std::function<void()>& on_wait);
   StatusOr<Descriptor> OpenFile() const;
 
   Path path_;

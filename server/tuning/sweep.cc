@@ -47,7 +47,8 @@ Sweep::Sweep(Setting setting, std::span<Candidate> candidates)
 StatusOr<v1::Winner> Sweep::Run() {
   GT_RETURN_IF_ERROR(setting_.runner.Start());
   checking_kernels_ = setting_.pool.Request(
-      setting_.toolchain, {.name = kCheckingSource, .text = EmbeddedSource(kCheckingSource)});
+      setting_.toolchain, {.name = kCheckingSource, .text = EmbeddedSource(kCheckingSource)},
+      setting_.urgency);
   Search search(candidates_, SearchLimits::For(setting_.target.device, setting_.pool.size()),
                 setting_.effort.exhaustive(),
                 [this](const Candidate& candidate) { return MissingBinaries(candidate); });
@@ -90,7 +91,7 @@ std::vector<std::string> Sweep::MissingBinaries(const Candidate& candidate) {
     const std::string key = setting_.pool.KeyOf(setting_.toolchain, source);
     const auto [entry, is_new] = found_.try_emplace(key);
     if (is_new) entry->second = setting_.pool.Find(key);
-    if (entry->second == nullptr) missing.push_back(key);
+    if (entry->second == nullptr || setting_.compiled_ahead.contains(key)) missing.push_back(key);
   }
   return missing;
 }
@@ -106,6 +107,7 @@ Status Sweep::Explore(Search& search) {
       GT_RETURN_IF_ERROR(
           TryWave(std::span(wave).subspan(first, std::min(part, wave.size() - first))));
     }
+    setting_.compiled_ahead.clear();
     std::erase_if(found_, [](const auto& entry) { return entry.second == nullptr; });
     spdlog::debug("{:.3f} s: a wave of {} is done, and the best is {:.2f} us", SecondsSince(start_),
                   wave.size(), BestMicros());
@@ -115,7 +117,7 @@ Status Sweep::Explore(Search& search) {
 
 Status Sweep::TryWave(std::span<Candidate* const> wave) {
   for (Candidate* candidate : wave) {
-    RequestBuilds(*candidate, setting_.target, setting_.toolchain, setting_.pool);
+    RequestBuilds(*candidate, setting_.target, setting_.toolchain, setting_.pool, setting_.urgency);
   }
   std::vector<Candidate*> waiting(wave.begin(), wave.end());
   const auto built = [&] { return std::ranges::count_if(waiting, &Candidate::built); };

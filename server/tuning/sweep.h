@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -30,6 +31,10 @@ class Sweep {
     RunnerProcess& runner;  // The caller holds its device.
     std::stop_token stop;
     std::function<void(const v1::Progress&)> report;
+    Urgency urgency = Urgency::kRequest;
+    // The keys of the binaries that were compiled ahead for it. They count against the first wave's
+    // allowance, which would otherwise be spent again while the device waits.
+    std::set<std::string> compiled_ahead;
   };
 
   // The budget runs from here.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <variant>
 
 #include "base/hash.h"
 #include "base/text.h"
@@ -15,25 +16,13 @@
 #include "ops/problem_text.h"
 #include "server/tuning/candidate.h"
 #include "server/tuning/device_lock.h"
+#include "server/tuning/head_starts.h"
 #include "server/tuning/host.h"
 #include "server/tuning/shared_sweeps.h"
 #include "server/tuning/sweep.h"
 
 namespace gemmtune {
 namespace {
-
-Status CheckEffort(const v1::Effort& effort) {
-  for (const auto& [name, value] :
-       {std::pair("the budget", effort.budget_seconds()),
-        {"the trial timeout", effort.trial_timeout_seconds()},
-        {"the memory limit", static_cast<double>(effort.memory_limit_bytes())}}) {
-    if (!std::isfinite(value) || value < 0) {
-      return BadInput("{} is {}, but must be a positive number, or zero for the default", name,
-                      value);
-    }
-  }
-  return OkStatus();
-}
 
 std::string DigestOf(const Families& families) {
   std::string text = EmbeddedSourcesDigest();
@@ -63,6 +52,23 @@ void ReportPhase(const ProgressCallback& report, v1::Phase phase, int64_t done, 
   if (report) report(progress);
 }
 
+StatusOr<v1::TuneRequest> NormalRequest(v1::TuneRequest request) {
+  GT_ASSIGN_OR_RETURN(*request.mutable_problem(), Normalize(request.problem()));
+  GT_ASSIGN_OR_RETURN(*request.mutable_scope(), Normalize(request.scope()));
+  GT_RETURN_IF_ERROR(CheckEffort(*request.mutable_effort()));
+  return request;
+}
+
+// A request that needs a sweep, and can have one.
+struct Errand {
+  v1::TuneRequest request;
+  Toolchain toolchain;
+  std::vector<Candidate> candidates;
+
+  Target target() const { return {toolchain.device, request.problem()}; }
+  Key key() const { return Key::Of(toolchain.device, request.problem(), request.scope()); }
+};
+
 class LocalTuner final : public Tuner {
  public:
   LocalTuner(Store& store, TunerOptions options, Host host, int compilers)
@@ -78,6 +84,8 @@ class LocalTuner final : public Tuner {
   const v1::ListDevicesResponse& devices() const override { return host_.listing(); }
 
   StatusOr<v1::Device> Resolve(const v1::DeviceSelector& selector) const override {
+    if (selector.has_target())
+      return BadInput("a tuner knows no targets, but only its own devices");
     if (!selector.has_like()) return host_.Find(selector.id());
     if (selector.like().arch().empty()) return BadInput("the caller's device has no arch");
     return selector.like();
@@ -89,37 +97,48 @@ class LocalTuner final : public Tuner {
            (compiler != nullptr && winner.compiler() != compiler->version());
   }
 
-  StatusOr<v1::TuneResult> Tune(const v1::TuneRequest& given, const std::stop_token& stop,
-                                const ProgressCallback& on_progress) override {
-    v1::TuneRequest request = given;
-    GT_ASSIGN_OR_RETURN(*request.mutable_problem(), Normalize(given.problem()));
-    GT_ASSIGN_OR_RETURN(*request.mutable_scope(), Normalize(given.scope()));
-    GT_RETURN_IF_ERROR(CheckEffort(*request.mutable_effort()));
-    GT_ASSIGN_OR_RETURN(const v1::Device named, Resolve(given.device()));
-    const StatusOr<v1::Device> device = host_.FindLike(named);
+  Status CheckTools(const v1::Device& device) const override {
+    GT_ASSIGN_OR_RETURN(const Toolchain toolchain, host_.ToolchainFor(device));
+    return CheckDriver(toolchain);
+  }
 
-    GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored,
-                        FindStored(request, device.value_or(named)));
-    if (stored.has_value()) return *std::move(stored);
-    GT_RETURN_IF_ERROR(device.status());
-    request.mutable_device()->set_id(device->id());
+  Status CheckRequest(const v1::TuneRequest& given, const v1::Device& device) const override {
+    GT_ASSIGN_OR_RETURN(const v1::TuneRequest request, NormalRequest(given));
+    return CandidatesFor(request, device).status();
+  }
 
-    // What is wrong with a request is told at once, and not after a wait for the device.
-    const Target target{.device = *device, .problem = request.problem()};
-    GT_RETURN_IF_ERROR(CheckFits(*device, target.problem, request.effort().memory_limit_bytes()));
-    GT_ASSIGN_OR_RETURN(auto candidates, ListCandidates(families_, target, request.scope()));
-    if (std::ranges::none_of(candidates,
-                             [](const Candidate& c) { return c.may_win && c.open(); })) {
-      return NothingRuns(candidates, target);
+  Status CompileAhead(const v1::TuneRequest& request) override {
+    GT_ASSIGN_OR_RETURN(Admission admission, Admit(request));
+    if (Errand* const errand = std::get_if<Errand>(&admission)) {
+      head_starts_.Give(errand->key(), errand->target(), errand->toolchain, errand->candidates);
     }
-    GT_ASSIGN_OR_RETURN(const Toolchain toolchain, host_.ToolchainFor(*device));
-    GT_RETURN_IF_ERROR(CheckDriver(toolchain));
+    return OkStatus();
+  }
 
-    auto job = [this, request, toolchain, candidates = std::move(candidates)](
-                   const std::stop_token& cancel, const ProgressCallback& report) mutable {
-      return TuneInTurn(request, toolchain, std::move(candidates), cancel, report);
+  StatusOr<v1::TuneResult> Tune(const v1::TuneRequest& request, const std::stop_token& stop,
+                                const ProgressCallback& on_progress) override {
+    GT_ASSIGN_OR_RETURN(Admission admission, Admit(request));
+    Errand* const errand = std::get_if<Errand>(&admission);
+    if (errand == nullptr) return std::get<v1::TuneResult>(std::move(admission));
+    const std::string key = errand->request.SerializeAsString();
+    auto job = [this, own = std::move(*errand)](const std::stop_token& cancel,
+                                                const ProgressCallback& report) mutable {
+      const TaskTerms terms{.urgency = Urgency::kRequest,
+                            .save = std::bind_front(&Store::SaveSweep, &store_)};
+      return TuneInTurn(std::move(own), terms, cancel, report);
     };
-    return sweeps_.Join(request.SerializeAsString(), std::move(job), stop, on_progress);
+    return sweeps_.Join(key, std::move(job), stop, on_progress);
+  }
+
+  StatusOr<v1::TuneResult> TuneTask(const v1::TuneRequest& request, const TaskTerms& terms,
+                                    const std::stop_token& stop,
+                                    const ProgressCallback& on_progress) override {
+    GT_ASSIGN_OR_RETURN(Admission admission, Admit(request));
+    Errand* const errand = std::get_if<Errand>(&admission);
+    if (errand == nullptr) return std::get<v1::TuneResult>(std::move(admission));
+    return TuneInTurn(std::move(*errand), terms, stop, [&](const v1::Progress& progress) {
+      if (on_progress) on_progress(progress);
+    });
   }
 
   StatusOr<v1::CompileResult> Compile(const v1::CompileRequest& request,
@@ -167,6 +186,36 @@ class LocalTuner final : public Tuner {
     RunnerProcess runner;
   };
 
+  using Admission = std::variant<v1::TuneResult, Errand>;
+
+  // The stored answer, or else all that a sweep needs. What is wrong with a request is told here,
+  // and not after a wait for the device.
+  StatusOr<Admission> Admit(const v1::TuneRequest& given) const {
+    Errand errand;
+    GT_ASSIGN_OR_RETURN(errand.request, NormalRequest(given));
+    GT_ASSIGN_OR_RETURN(const v1::Device named, Resolve(given.device()));
+    const StatusOr<v1::Device> device = host_.FindLike(named);
+    GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored,
+                        FindStored(errand.request, device.value_or(named)));
+    if (stored.has_value()) return *std::move(stored);
+    GT_RETURN_IF_ERROR(device.status());
+    errand.request.mutable_device()->set_id(device->id());
+    GT_ASSIGN_OR_RETURN(errand.candidates, CandidatesFor(errand.request, *device));
+    GT_ASSIGN_OR_RETURN(errand.toolchain, host_.ToolchainFor(*device));
+    GT_RETURN_IF_ERROR(CheckDriver(errand.toolchain));
+    return errand;
+  }
+
+  StatusOr<std::vector<Candidate>> CandidatesFor(const v1::TuneRequest& request,
+                                                 const v1::Device& device) const {
+    const Target target{.device = device, .problem = request.problem()};
+    GT_RETURN_IF_ERROR(CheckFits(device, target.problem, request.effort().memory_limit_bytes()));
+    GT_ASSIGN_OR_RETURN(auto candidates, ListCandidates(families_, target, request.scope()));
+    const auto can_win = [](const Candidate& c) { return c.may_win && c.open(); };
+    if (std::ranges::none_of(candidates, can_win)) return NothingRuns(candidates, target);
+    return candidates;
+  }
+
   // The stored winner that answers a normalized request, if there is one.
   StatusOr<std::optional<v1::TuneResult>> FindStored(const v1::TuneRequest& request,
                                                      const v1::Device& device) const {
@@ -178,6 +227,7 @@ class LocalTuner final : public Tuner {
     std::erase_if(winners, [&](const v1::Winner& winner) {
       const v1::Needs& needs = winner.plan().needs();
       return DeviceKey(winner.device()) != key.device || IsStale(winner) || winner.partial() ||
+             (request.effort().retune_noisy() && winner.noisy()) ||
              (request.effort().exhaustive() && !winner.exhaustive()) ||
              !CheckNeeds(needs, device, request.problem()).ok() ||
              (request.across_range() && !HoldsAcross(needs.rows(), range));
@@ -194,14 +244,15 @@ class LocalTuner final : public Tuner {
     return result;
   }
 
-  StatusOr<v1::TuneResult> TuneInTurn(const v1::TuneRequest& request, const Toolchain& toolchain,
-                                      std::vector<Candidate> candidates,
+  StatusOr<v1::TuneResult> TuneInTurn(Errand errand, const TaskTerms& terms,
                                       const std::stop_token& stop, const ProgressCallback& report) {
+    auto& [request, toolchain, candidates] = errand;
     const v1::Device& device = toolchain.device;
     Station& station = stations_.at(device.id());
-    GT_ASSIGN_OR_RETURN(const DeviceLock::Turn turn, station.lock.Take(stop, [&] {
-      ReportPhase(report, v1::PHASE_WAITING, 0, 0);
-    }));
+    const auto on_wait = [&] { ReportPhase(report, v1::PHASE_WAITING, 0, 0); };
+    GT_ASSIGN_OR_RETURN(const DeviceLock::Turn turn,
+                        station.lock.Take(stop, on_wait, terms.urgency));
+    const HeadStart head_start = head_starts_.Claim(errand.key());
     // Whoever had the device may have been tuning the same problem.
     GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored, FindStored(request, device));
     if (stored.has_value()) return *std::move(stored);
@@ -215,7 +266,9 @@ class LocalTuner final : public Tuner {
                                          .pool = pool_,
                                          .runner = station.runner,
                                          .stop = stop,
-                                         .report = report},
+                                         .report = report,
+                                         .urgency = terms.urgency,
+                                         .compiled_ahead = head_start.keys},
                                         candidates)
                                       .Run();
     if (!winner.ok()) {
@@ -227,10 +280,11 @@ class LocalTuner final : public Tuner {
     *winner->mutable_scope() = request.scope();
     winner->set_sources(sources_);
     winner->set_compiler(toolchain.compiler.version());
-    return Save(*std::move(winner), candidates);
+    return Save(*std::move(winner), candidates, terms);
   }
 
-  StatusOr<v1::TuneResult> Save(v1::Winner winner, std::span<const Candidate> candidates) {
+  static StatusOr<v1::TuneResult> Save(v1::Winner winner, std::span<const Candidate> candidates,
+                                       const TaskTerms& terms) {
     const Config config(winner.config().begin(), winner.config().end());
     const Candidate& best = *std::ranges::find_if(candidates, [&](const Candidate& candidate) {
       return candidate.trial.family() == winner.family() && candidate.config == config;
@@ -238,7 +292,7 @@ class LocalTuner final : public Tuner {
     std::vector<v1::Binary> binaries;
     for (const SharedBuild& build : best.builds) binaries.push_back(build->result()->binary);
     std::vector<v1::Trial> trials = TrialsOf(candidates);
-    GT_RETURN_IF_ERROR(store_.SaveSweep(winner, trials, binaries));
+    GT_RETURN_IF_ERROR(terms.save(winner, trials, binaries));
 
     v1::TuneResult result;
     *result.mutable_winner() = std::move(winner);
@@ -251,11 +305,25 @@ class LocalTuner final : public Tuner {
   const std::string sources_ = DigestOf(families_);
   const Host host_;
   CompilePool pool_;
+  HeadStarts head_starts_{pool_};
   std::map<std::string, Station> stations_;  // By Device.id.
   SharedSweeps sweeps_;                      // Last, so that they end first.
 };
 
 }  // namespace
+
+Status CheckEffort(const v1::Effort& effort) {
+  for (const auto& [name, value] :
+       {std::pair("the budget", effort.budget_seconds()),
+        {"the trial timeout", effort.trial_timeout_seconds()},
+        {"the memory limit", static_cast<double>(effort.memory_limit_bytes())}}) {
+    if (!std::isfinite(value) || value < 0) {
+      return BadInput("{} is {}, but must be a positive number, or zero for the default", name,
+                      value);
+    }
+  }
+  return OkStatus();
+}
 
 StatusOr<std::unique_ptr<Tuner>> Tuner::Start(Store& store, TunerOptions options) {
   if (options.compilers < 0) return BadInput("there cannot be {} compilers", options.compilers);

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <stop_token>
 
 #include "base/files.h"
@@ -10,6 +11,7 @@
 #include "db/store.h"
 #include "gemmtune/v1/tuner.pb.h"
 #include "kernels_src/family.h"
+#include "server/compile/urgency.h"
 
 namespace gemmtune {
 
@@ -25,6 +27,17 @@ struct TunerOptions {
   // Where the servers of a host keep the locks by which they take turns on a device.
   Path lock_directory = "/tmp";
 };
+
+// How a job's task is tuned.
+struct TaskTerms {
+  Urgency urgency = Urgency::kJob;
+  // Stores a new winner, in place of Store::SaveSweep and with its arguments.
+  std::function<Status(const v1::Winner&, std::span<const v1::Trial>, std::span<const v1::Binary>)>
+      save;
+};
+
+// INVALID_ARGUMENT if a limit is negative or no number.
+Status CheckEffort(const v1::Effort& effort);
 
 // Safe to call from any thread. Requests are taken as they came over the wire, and checked here.
 class Tuner {
@@ -43,9 +56,24 @@ class Tuner {
   // Whether other sources or another compiler would be used to tune it now. It is quick.
   virtual bool IsStale(const v1::Winner& winner) const = 0;
 
-  // These two return CANCELLED soon after `stop` is requested.
+  // Whether this host has the compiler and the driver to tune on one of its devices.
+  virtual Status CheckTools(const v1::Device& device) const = 0;
+
+  // What would keep a request from being tuned on any device of this kind, as far as that is known
+  // without compiling.
+  virtual Status CheckRequest(const v1::TuneRequest& request, const v1::Device& device) const = 0;
+
+  // Starts on the binaries that the request's sweep will want first, with compilers that nothing
+  // else needs. It does not wait for them.
+  virtual Status CompileAhead(const v1::TuneRequest& request) = 0;
+
+  // These return CANCELLED soon after `stop` is requested.
   virtual StatusOr<v1::TuneResult> Tune(const v1::TuneRequest& request, const std::stop_token& stop,
                                         const ProgressCallback& on_progress) = 0;
+  // Tune, on the calling thread and shared with no other request.
+  virtual StatusOr<v1::TuneResult> TuneTask(const v1::TuneRequest& request, const TaskTerms& terms,
+                                            const std::stop_token& stop,
+                                            const ProgressCallback& on_progress) = 0;
   virtual StatusOr<v1::CompileResult> Compile(const v1::CompileRequest& request,
                                               const std::stop_token& stop,
                                               const ProgressCallback& on_progress) = 0;
