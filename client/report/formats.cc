@@ -1,0 +1,143 @@
+#include "client/report/formats.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <map>
+#include <string_view>
+
+#include "base/hash.h"
+#include "client/report/wording.h"
+#include "ops/problem_text.h"
+
+namespace gemmtune {
+namespace {
+
+const std::string& PageFile(const std::string& name) {
+  static const std::map<std::string, std::string> files = {
+#include "client/report/page_files.inc"
+  };
+  return files.at("client/report/page/" + name);
+}
+
+std::string Script() {
+  std::string script = "\"use strict\";\n";
+  for (const char* part : {"common", "summary", "roofline", "sweep", "winners", "main"}) {
+    script += PageFile(fmt::format("{}.js", part));
+  }
+  return script;
+}
+
+std::string PolicySource(const std::string& text) {
+  return fmt::format("'sha256-{}'", absl::Base64Escape(absl::HexStringToBytes(Sha256(text))));
+}
+
+// With no '<' in it, nothing can end its element or start a comment there.
+StatusOr<std::string> EmbeddedJson(const report::Page& page) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  options.always_print_primitive_fields = true;
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(page, &json, options);
+  if (!status.ok()) return Failure("cannot write the report's data: {}", status.ToString());
+  return absl::StrReplaceAll(json, {{"<", "\\u003c"}});
+}
+
+// A spreadsheet may trim a cell, or split it at a semicolon or a tab, before it looks for a
+// formula.
+std::string TextCell(const std::string& text) {
+  constexpr std::string_view kFormulaStarts = "=+-@";
+  constexpr std::string_view kCellStarts = ";\t\r\n";
+  std::string cell;
+  bool at_start = true;
+  for (const char c : text) {
+    if (at_start && kFormulaStarts.find(c) != std::string_view::npos) cell += '\'';
+    at_start =
+        kCellStarts.find(c) != std::string_view::npos || (at_start && (c == ' ' || c == '"'));
+    cell.append(c == '"' ? 2 : 1, c);
+  }
+  return text.find_first_of(",;\"\t\r\n") == std::string::npos ? cell : '"' + cell + '"';
+}
+
+// Empty for what was not measured.
+std::string NumberCell(double number) { return number > 0 ? fmt::format("{:.6g}", number) : ""; }
+
+using Cells = std::vector<std::pair<std::string, std::string>>;
+
+Cells ProblemCells(const FieldTexts& fields) {
+  std::map<std::string, std::string> texts(fields.begin(), fields.end());
+  const google::protobuf::Descriptor& problem = *v1::Problem::descriptor();
+  Cells cells;
+  for (int i = 0; i < problem.field_count(); ++i) {
+    const std::string& name = problem.field(i)->name();
+    cells.emplace_back(name, TextCell(texts[name]));
+  }
+  return cells;
+}
+
+Cells ResultCells(const v1::Winner& winner, const Work& work) {
+  const auto words = [](const std::vector<std::string>& parts) {
+    return TextCell(fmt::to_string(fmt::join(parts, " ")));
+  };
+  const auto per_time = [&](double amount) {
+    return NumberCell(winner.time_us() > 0 ? amount / winner.time_us() : 0);
+  };
+  const absl::Time tuned_at = absl::FromUnixMillis(winner.tuned_at_ms());
+  return {
+      {"scope",
+       TextCell(absl::StrReplaceAll(FlagsOf(winner.scope()), {{"--set ", ""}, {"--", ""}}))},
+      {"device", TextCell(winner.device().name())},
+      {"arch", TextCell(winner.device().arch())},
+      {"multiprocessors", NumberCell(winner.device().multiprocessors())},
+      {"family", TextCell(winner.family())},
+      {"config", words(SettingsOf(winner.config()))},
+      {"time_us", NumberCell(winner.time_us())},
+      {"default_time_us", NumberCell(winner.default_time_us())},
+      {"library_time_us", NumberCell(winner.library_time_us())},
+      {"spread", fmt::format("{:.3g}", winner.spread())},
+      {"tflops", per_time(work.flops / 1e6)},
+      {"tb_per_s", per_time(work.bytes / 1e6)},
+      {"marks", words(MarksOf(winner))},
+      {"compiler", TextCell(winner.compiler())},
+      {"tuned_at", absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", tuned_at, absl::UTCTimeZone())},
+  };
+}
+
+// Of the cells' names, or of their texts.
+std::string LineOf(const Cells& problem, const Cells& result,
+                   std::string Cells::value_type::*part) {
+  std::string line;
+  for (const Cells* cells : {&problem, &result}) {
+    for (const auto& cell : *cells) line += cell.*part + ',';
+  }
+  line.back() = '\n';
+  return line;
+}
+
+}  // namespace
+
+StatusOr<std::string> ToHtml(const report::Page& page) {
+  GT_ASSIGN_OR_RETURN(const std::string data, EmbeddedJson(page));
+  const std::string& style = PageFile("page.css");
+  const std::string script = Script();
+  const std::string policy =
+      fmt::format("default-src 'none'; img-src data:; style-src {}; script-src {}",
+                  PolicySource(style), PolicySource(script));
+  // In one pass, so that a placeholder in the data stays as it is.
+  return absl::StrReplaceAll(
+      PageFile("page.html"),
+      {{"{{policy}}", policy}, {"{{style}}", style}, {"{{data}}", data}, {"{{script}}", script}});
+}
+
+std::string ToCsv(const std::vector<v1::Winner>& winners) {
+  std::string csv = LineOf(ProblemCells({}), ResultCells({}, {}), &Cells::value_type::first);
+  for (const v1::Winner& winner : winners) {
+    csv += LineOf(ProblemCells(FieldsOf(winner.problem())), ResultCells(winner, WorkOf(winner)),
+                  &Cells::value_type::second);
+  }
+  return csv;
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,56 @@
+// Building elements and writing numbers. Data reaches the page only as text nodes and attributes.
+
+const byId = (id) => document.getElementById(id);
+
+function filled(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  for (const child of children.flat(Infinity)) node.append(child);
+  return node;
+}
+
+function html(tag, attributes = {}, ...children) {
+  return filled(document.createElement(tag), attributes, children);
+}
+
+function svg(tag, attributes = {}, ...children) {
+  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+function replace(node, ...children) {
+  node.replaceChildren();
+  filled(node, {}, children);
+}
+
+const grouping = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+const whole = (number) => grouping.format(number);
+const digits = (number) => (number >= 99.95 ? whole(number) : number.toPrecision(3));
+const countOf = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const teraPerSecond = (amount, micros) => amount / micros / 1e6;
+
+function duration(micros) {
+  if (micros < 999.5) return `${digits(micros)} µs`;
+  return micros < 999.5e3 ? `${digits(micros / 1e3)} ms` : `${digits(micros / 1e6)} s`;
+}
+
+// NaN where either was not timed.
+const ratio = (before, after) => (before > 0 && after > 0 ? before / after : NaN);
+const times = (factor) => (Number.isNaN(factor) ? "–" : `${factor.toFixed(2)}×`);
+
+// Within this of 1, two times count as level.
+const LEVEL = 0.01;
+const verdict = (factor) => (factor > 1 + LEVEL ? "gain" : factor < 1 - LEVEL ? "loss" : "");
+const speedUp = (factor, tag = "span") => html(tag, { class: verdict(factor) }, times(factor));
+
+// Shows the `data-tip` of whatever is under the pointer.
+function showTip(event) {
+  const tip = byId("tip");
+  const text = event.target.closest?.("[data-tip]")?.dataset.tip;
+  tip.hidden = !text;
+  if (!text) return;
+  tip.textContent = text;
+  tip.style.left = "0";
+  const left = Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20);
+  const fitsBelow = event.clientY + 16 + tip.offsetHeight < innerHeight;
+  tip.style.left = `${Math.max(left, 0)}px`;
+  tip.style.top = `${fitsBelow ? event.clientY + 16 : event.clientY - tip.offsetHeight - 8}px`;
+}
