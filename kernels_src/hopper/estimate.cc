@@ -1,31 +1,105 @@
-// A model of a Hopper kernel's time.
-#include <algorithm>
+// A model of a Hopper kernel's time. Its constants are a least-squares fit to the times of every
+// candidate for some seventy problems on an H200, weighted towards the fast ones.
 #include <cmath>
 
 #include "kernels_src/hopper/product_family.h"
 
 namespace gemmtune::hopper {
+namespace {
 
-double EstimateOf(const Variant& v) {
-  const double sms = v.device.multiprocessors();
-  const double blocks = v.TypicalUnitsAlongM() * v.UnitsAlongN() * v.ClusterSize();
-  const double steps = CeilDiv(v.Steps(), v.split_k);
-  const double turns = std::ceil(blocks / sms);
-  const double columns = v.MmaColumns();
-  const double mma =
-      v.block_m * v.block_n / columns / 16 * std::max(columns / 2, 16 + columns / 4) / 1600;
-  const double l2 =
-      blocks * steps * 128 * (1.0 * v.block_m / v.cluster_n + 1.0 * v.block_n / v.cluster_m) / 6e6;
-  const double dram =
-      (v.product.TypicalRows() + v.product.batches * v.product.n) * v.KBytes() / 3e6;
-  const double fill = v.StageBytes() / 80e3;
-  const double latency = std::ceil(turns / v.ResidentBlocks()) * steps / v.stages;
+// For each microsecond.
+constexpr double kCycles = 1570;
+constexpr double kMemoryBytes = 4.2e6;
+constexpr double kL2Bytes = 20e6;
+constexpr double kMultiprocessorBytes = 132e3;
+
+// In microseconds.
+constexpr double kLoadLatency = 0.88;
+constexpr double kLaunch = 2.4;
+constexpr double kLateStart = 0.8;  // If the next kernel's blocks find no room beside these.
+constexpr double kMulticast = 0.43;
+constexpr double kFurtherWave = 2.6;  // Of a grid that is not persistent.
+// For a tile of 32,768 results.
+constexpr double kStagedStore = 0.92;
+constexpr double kSwappedStore = 2.4;
+constexpr double kAddingParts = 2.9;
+
+constexpr double kWithoutTma = 2.2;
+constexpr double kPrecise = 1.08;
+// Clusters of more than two leave over some multiprocessors of each group that they must lie in.
+constexpr double kReachOfLargeClusters = 0.87;
+// Idle multiprocessors are not all loss: they leave power and bandwidth to the others.
+constexpr double kCostOfImbalance = 0.6;
+// Limits that are close to each other add up in part.
+constexpr double kSharpness = 3.4;
+
+// How a variant's tiles fall on the device.
+struct Spread {
+  double tiles;
+  double room;   // The blocks that the device holds at once.
+  double waves;  // The tiles that follow one another in one place.
+  double load;   // The tiles that a multiprocessor is charged for.
+
+  explicit Spread(const Variant& variant) : tiles(variant.TypicalBlocks()) {
+    const double all = variant.device.multiprocessors();
+    const double used = variant.ClusterSize() > 2 ? std::ceil(all * kReachOfLargeClusters) : all;
+    room = used * variant.ResidentBlocks();
+    waves = std::ceil(tiles / room);
+    load = std::lerp(tiles / all, std::ceil(tiles / used), kCostOfImbalance);
+  }
+};
+
+// A narrow wgmma waits for shared memory, and a wide one for the tensor cores.
+double CyclesOfStep(const Variant& variant) {
+  const double columns = variant.MmaColumns();
+  const double instructions = 4 * variant.block_m * variant.block_n / columns / kMmaRows;
+  return instructions * std::max(columns / 2, (kMmaRows + columns) / 4) *
+         (variant.product.precise ? kPrecise : 1);
+}
+
+double MemoryBytes(const Variant& variant) {
+  const Product& product = variant.product;
+  const double rows = product.TypicalRows();
+  return (rows + product.batches * product.n) * variant.KBytes() +
+         rows * product.n * BytesOf(product.out_type);
+}
+
+double MainLoop(const Variant& variant, const Spread& spread) {
+  const double steps = CeilDiv(variant.Steps(), variant.split_k);
+  const int rows_from_l2 =
+      variant.block_m / variant.cluster_n + variant.block_n / variant.cluster_m;
+  const int stages_in_flight = variant.stages - (variant.MmaColumns() > 32 ? 1 : 0);
+  const double filling = variant.StageBytes() * (variant.tma != 0 ? 1 : kWithoutTma);
   double sum = 0;
-  for (const double t : {turns * steps * mma, l2, dram, turns * steps * fill, latency})
-    sum += std::pow(t, 6);
-  return (std::pow(sum, 1.0 / 6) + 1 +
-          turns * v.block_m * v.block_n / 32768.0 * (v.split_k > 1 ? 3 : 1)) *
-         (v.tma != 0 ? 1 : 1.3);
+  for (const double limit : {MemoryBytes(variant) / kMemoryBytes,
+                             spread.tiles * steps * rows_from_l2 * kStepBytes / kL2Bytes,
+                             spread.load * steps * filling / kMultiprocessorBytes,
+                             spread.load * steps * CyclesOfStep(variant) / kCycles,
+                             spread.waves * steps * kLoadLatency / stages_in_flight}) {
+    sum += std::pow(limit, kSharpness);
+  }
+  return std::pow(sum, 1 / kSharpness);
+}
+
+// Ping-pong hides all but the last.
+double Epilogues(const Variant& variant, const Spread& spread) {
+  const double each =
+      (variant.swapped ? kSwappedStore : kStagedStore) + (variant.split_k > 1 ? kAddingParts : 0);
+  return each * variant.block_m * variant.block_n / 32768 *
+         (variant.ping_pong != 0 ? 1 : spread.waves);
+}
+
+double Overheads(const Variant& variant, const Spread& spread) {
+  return kLaunch + (2 * spread.tiles > spread.room ? kLateStart : 0) +
+         (variant.Peers() > 1 ? kMulticast : 0) +
+         (variant.persistent != 0 ? 0 : (spread.waves - 1) * kFurtherWave);
+}
+
+}  // namespace
+
+double EstimateOf(const Variant& variant) {
+  const Spread spread(variant);
+  return MainLoop(variant, spread) + Epilogues(variant, spread) + Overheads(variant, spread);
 }
 
 }  // namespace gemmtune::hopper

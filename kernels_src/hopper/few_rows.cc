@@ -3,8 +3,6 @@
 #include <array>
 #include <set>
 
-#include "base/files.h"
-#include "base/text.h"
 #include "kernels_src/hopper/families.h"
 #include "kernels_src/hopper/product_family.h"
 #include "ops/row_range.h"
@@ -16,11 +14,6 @@ namespace {
 constexpr std::array kTokenTiles = {8, 16, 24, 32, 48, 64, 96, 128, 192, 256};
 constexpr int kMostCluster = 8;
 constexpr int kLeastStepsOfPart = 2;
-
-std::vector<int64_t> Knobs(const char* name, const char* otherwise) {
-  const std::string text = Environment(name);
-  return *ParseWholeNumbers(name, text.empty() ? otherwise : text);
-}
 
 // The narrowest tile that holds all of a product's rows, and a few that share them out.
 std::set<int> TokenTiles(const Situation& situation) {
@@ -53,12 +46,11 @@ std::set<int> StageCounts(const Variant& variant) {
 void AddStagings(Variant variant, std::vector<Choices>& list) {
   for (const int stages : StageCounts(variant)) {
     variant.stages = stages;
-    for (const int prefetch : Knobs("GT_PREFETCH", "64")) {
-      variant.prefetch = variant.tma != 0 && !variant.grouped() ? prefetch : 0;
-      for (const int knob : Knobs("GT_KNOB", "0")) {
-        variant.knob = knob;
-        list.push_back(variant);
-      }
+    variant.preload = 0;
+    list.push_back(variant);
+    variant.preload = 1;
+    if (variant.product.constant_weights && variant.tma != 0 && !variant.grouped()) {
+      list.push_back(variant);
     }
   }
 }

@@ -5,15 +5,11 @@
 
 extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
     hopper_few_rows(const __grid_constant__ Params params) {
+  PrefetchMaps(params);
   Work work(params);
   if (IsProducer()) {
     Produce(work);
   } else {
     Consume<SwappedEpilogue>(work);
   }
-  Tile tile;
-  if (work.seat.parts > 1 && Schedule(params, work.seat).Next(tile)) {
-    SwappedEpilogue(params, work.seat).AddParts(tile);
-  }
-  LeaveTogether(work);
 }

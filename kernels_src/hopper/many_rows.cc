@@ -7,21 +7,19 @@ namespace hopper {
 namespace {
 
 constexpr int kLeastRows = 65;
+constexpr int kMostStages = 10;
 constexpr int kMostSumRegisters = 192;
 
 void AddGrids(Variant variant, std::vector<Choices>& list) {
-  variant.stages = std::min(variant.StagesFor(1), 8);
-  if (variant.stages < 3) return;
-  variant.prefetch = variant.tma != 0 && !variant.grouped() ? 64 : 0;
-  for (const int persistent : {1, 0}) {
-    if (variant.ping_pong != 0 && persistent == 0) continue;  // It takes two tiles.
-    variant.persistent = persistent;
-    for (const int band_rows : {2048, 1024, 4096}) {
-      const bool differs = !variant.grouped() && variant.product.m > std::min(band_rows, 2048);
-      if (band_rows != 2048 && (!differs || persistent == 0 || variant.tma == 0)) continue;
-      variant.band = band_rows / variant.block_m;
-      list.push_back(variant);
-    }
+  variant.stages = std::min(variant.StagesFor(1), kMostStages);
+  if (variant.ping_pong == 0) list.push_back(variant);  // Ping-pong needs several tiles a block.
+  variant.persistent = 1;
+  list.push_back(variant);
+  if (variant.grouped() || variant.tma == 0) return;
+  const int usual = variant.band;
+  for (const int band : {usual / 2, usual * 2}) {
+    variant.band = band;
+    if (variant.product.m > std::min(band, usual)) list.push_back(variant);
   }
 }
 
@@ -51,7 +49,7 @@ class ManyRows final : public ProductFamily {
     for (const auto& [block_m, ping_pong] : {std::pair{128, 0}, {256, 0}, {128, 1}, {64, 1}}) {
       if (block_m >= situation.product.m + 128) continue;
       // Widths that are not powers of two can fill the last wave.
-      for (int block_n = block_m == 64 ? 128 : 64; block_n <= 256; block_n += 16) {
+      for (int block_n = block_m == 64 ? 128 : 32; block_n <= 256; block_n += 16) {
         const Variant tile{
             situation,
             {.block_m = block_m, .block_n = block_n, .warps = 8, .ping_pong = ping_pong}};

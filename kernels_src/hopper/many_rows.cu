@@ -9,14 +9,14 @@ static_assert(kConsumers == 2 && kProducerThreads == kWarpgroupThreads);
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     hopper_many_rows(const __grid_constant__ Params params) {
+  PrefetchMaps(params);
   Work work(params);
   if (IsProducer()) {
     ShrinkRegisters<kProducerRegisters>();
     Produce(work);
-    LeaveTogether(work);
+
   } else {
     GrowRegisters<kConsumerRegisters>();
     Consume<StagedEpilogue>(work);
-    LeaveTogether(work);
   }
 }

@@ -1,11 +1,15 @@
 // The launch of a Hopper kernel. Its arguments are the fields of Params in device/settings.cuh.
 #include <algorithm>
+#include <cmath>
 
 #include "kernels_src/hopper/product_family.h"
 #include "kernels_src/plan_builder.h"
 
 namespace gemmtune::hopper {
 namespace {
+
+// About what memory delivers in the gap between two kernels. More holds up the loads behind it.
+constexpr int64_t kPrefetchBytes = 24 * kKiB;
 
 // The matrices of one operand, moved in boxes whose rows are as wide as their swizzle.
 v1::TensorMap MapOf(const Product& product, v1::Slot slot, int box_rows, int box_row_bytes) {
@@ -37,6 +41,15 @@ v1::Integer BlocksOf(const Variant& variant) {
     return FromRows(unit_rows, across, (product.batches - 1) * across, cap);
   }
   return FromRows(unit_rows, across * product.batches, 0, cap);
+}
+
+// The blocks that start at once share out kPrefetchBytes for each multiprocessor.
+int64_t PrefetchSteps(const Variant& variant) {
+  const double multiprocessors = variant.device.multiprocessors();
+  const double blocks =
+      std::min(variant.TypicalBlocks(), multiprocessors * variant.ResidentBlocks());
+  const double step_bytes = blocks * variant.block_n / variant.cluster_m * kStepBytes;
+  return std::lround(kPrefetchBytes * multiprocessors / step_bytes);
 }
 
 void AddTensorMaps(v1::Launch& launch, const Variant& variant) {
@@ -71,10 +84,11 @@ v1::Plan PlanOf(const Variant& variant) {
   }
   AddArguments(launch, PointerTo(v1::SLOT_BIAS), PointerTo(v1::SLOT_ROW_COUNTS), FromRows(),
                product.n, variant.KBytes(), product.batches, variant.align.out(),
-               product.zero_unused_rows, product.constant_weights);
-  const int64_t prefetch_steps = CeilDiv(variant.prefetch * kKiB, variant.block_n * kStepBytes);
+               product.zero_unused_rows);
+
   AddArguments(launch, variant.stages, variant.split_k, variant.cluster_m, variant.cluster_n,
-               CeilDiv(variant.band, variant.cluster_m), prefetch_steps, variant.knob);
+               CeilDiv(variant.band, int64_t{variant.block_m} * variant.cluster_m),
+               PrefetchSteps(variant), variant.preload);
   return plan;
 }
 

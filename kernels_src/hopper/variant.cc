@@ -15,11 +15,12 @@ namespace {
 constexpr int64_t kBarrierBytes = kKiB;
 constexpr int64_t kWarpStagingBytes = 4 * kKiB;
 constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each block.
+constexpr int kPieceSums = 16 * 8;              // See device/swapped_epilogue.cuh.
 constexpr int kMostStages = 32;
 constexpr int kRegisterFile = 65536;
 constexpr int kRegistersBesideSums = 48;
 
-constexpr std::array<std::pair<const char*, int Choices::*>, 13> kParameters = {{
+constexpr std::array<std::pair<const char*, int Choices::*>, 12> kParameters = {{
     {"block_m", &Choices::block_m},
     {"block_n", &Choices::block_n},
     {"warps", &Choices::warps},
@@ -28,11 +29,10 @@ constexpr std::array<std::pair<const char*, int Choices::*>, 13> kParameters = {
     {"cluster_m", &Choices::cluster_m},
     {"cluster_n", &Choices::cluster_n},
     {"band", &Choices::band},
-    {"prefetch", &Choices::prefetch},
     {"persistent", &Choices::persistent},
     {"ping_pong", &Choices::ping_pong},
     {"tma", &Choices::tma},
-    {"knob", &Choices::knob},
+    {"preload", &Choices::preload},
 }};
 
 }  // namespace
@@ -76,7 +76,8 @@ int64_t Variant::FixedSharedBytes() const {
 
 // The parts of a split tile are kept where the stages were.
 int64_t Variant::SharedBytes() const {
-  const int64_t part_bytes = split_k > 1 ? block_m * (block_n + 4) * sizeof(float) : 0;
+  const int64_t part_bytes =
+      split_k > 1 ? RoundUp(block_m * block_n, split_k * kPieceSums) * sizeof(float) : 0;
   return FixedSharedBytes() + std::max(stages * StageBytes(), part_bytes);
 }
 

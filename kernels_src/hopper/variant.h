@@ -25,12 +25,11 @@ struct Choices {
   int split_k = 1;
   int cluster_m = 1;
   int cluster_n = 1;
-  int band = 16;
-  int prefetch = 0;
+  int band = 2048;
   int persistent = 0;
   int ping_pong = 0;
   int tma = 1;
-  int knob = 0;
+  int preload = 0;
 
   static Choices From(const Config& config);
 };
@@ -80,6 +79,8 @@ struct Variant : Situation, Choices {
   int64_t UnitsAlongN() const { return CeilDiv(product.n, int64_t{block_n} * cluster_n); }
   // The units along M, in all products or groups, of a call like those that are timed.
   double TypicalUnitsAlongM() const;
+  // The blocks that such a call has work for, were each to compute one tile.
+  double TypicalBlocks() const { return TypicalUnitsAlongM() * UnitsAlongN() * ClusterSize(); }
 
   std::optional<Skip> Check() const;
   Source MakeSource() const;

@@ -7,7 +7,7 @@ class Factors {
  public:
   // Where K is split, each part is scaled and only the first has the bias.
   DEVICE_FUNCTION Factors(const Params& params, const Tile& tile, bool with_bias) {
-    const int row = WarpRow() + Lane() / 4;
+    const int row = RowOfWarp(Warp()) + Lane() / 4;
 #pragma unroll
     for (int i = 0; i < kSlabs * 2; ++i) {
       rows_[i / 2][i % 2] =

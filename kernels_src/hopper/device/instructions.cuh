@@ -45,12 +45,7 @@ DEVICE_FUNCTION void ArriveOn(int barrier, int threads) {
 
 // Clusters.
 
-// It also makes each block's writes to shared memory visible to the others.
-DEVICE_FUNCTION void SyncCluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
-// It does not wait for earlier writes, which in global memory takes long.
+// Waits for the cluster's threads that have not exited. It does not order memory, which is slow.
 DEVICE_FUNCTION void MeetCluster() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
@@ -62,13 +57,13 @@ DEVICE_FUNCTION u32 InBlock(u32 address, int rank) {
   return mapped;
 }
 
-DEVICE_FUNCTION float4 LoadFromCluster(u32 address) {
-  float4 value;
-  asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
-               : "r"(address)
-               : "memory");
-  return value;
+// Stores into another block's shared memory, and counts the bytes on that block's barrier.
+DEVICE_FUNCTION void SendToCluster(u32 address, const float (&values)[4], u32 barrier) {
+  asm volatile(
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
+      "[%5];" ::"r"(address),
+      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(barrier)
+      : "memory");
 }
 
 // Barriers in shared memory, which count arrivals and bytes.
@@ -189,8 +184,12 @@ DEVICE_FUNCTION void HoldForCopies(u32 barrier) {
 
 DEVICE_FUNCTION void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-DEVICE_FUNCTION void StoreShared(u32 address, float value) {
-  asm volatile("st.shared.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
+// Ordinary accesses to shared memory.
+
+DEVICE_FUNCTION void StoreShared(u32 address, const float (&values)[4]) {
+  asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address), "f"(values[0]),
+               "f"(values[1]), "f"(values[2]), "f"(values[3])
+               : "memory");
 }
 
 DEVICE_FUNCTION void StoreShared(u32 address, const u32 (&words)[4]) {
@@ -204,6 +203,13 @@ DEVICE_FUNCTION void LoadShared(u32 address, u32 (&words)[4]) {
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "r"(address)
                : "memory");
+}
+
+DEVICE_FUNCTION void AddShared(float (&totals)[4], u32 address) {
+  u32 words[4];
+  LoadShared(address, words);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) totals[i] += FloatOfBits(words[i]);
 }
 
 // Matrices of 8×8 16-bit elements, of which lane l holds row l / 4, columns 2 · (l % 4) and the

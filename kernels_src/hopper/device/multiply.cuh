@@ -6,11 +6,13 @@
 
 using Sums = Slab[kSlabs];
 
-// The first of the tile's rows that this thread's warpgroup multiplies.
-DEVICE_FUNCTION int WarpgroupRow() { return Warp() / 4 % kConsumersOfTile * kSlabs * kMmaRows; }
+// The first of the tile's rows that a warp has the sums of, in its first slab.
+DEVICE_FUNCTION int RowOfWarp(u32 warp) {
+  return warp / 4 % kConsumersOfTile * kSlabs * kMmaRows + warp % 4 * 16;
+}
 
-// The first of them that its warp has the sums of, in the first slab.
-DEVICE_FUNCTION int WarpRow() { return WarpgroupRow() + Warp() % 4 * 16; }
+// The first of the tile's rows that this thread's warpgroup multiplies.
+DEVICE_FUNCTION int WarpgroupRow() { return RowOfWarp(Warp() & ~3); }
 
 // Starts one stage's products for the 64 rows from `row`.
 DEVICE_FUNCTION void StartSlab(Slab& sums, Stage stage, int row, bool add) {

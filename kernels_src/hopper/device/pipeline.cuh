@@ -13,6 +13,9 @@ struct Stage {
   DEVICE_FUNCTION u32 weights() const { return tokens() + kTokenBytes; }
 };
 
+// Counts the bytes that the other parts of a split tile send.
+DEVICE_FUNCTION u32 PartsBarrier() { return SharedBase() + kBarrierBytes - 8; }
+
 // One thread's position in the ring.
 class Pipeline {
  public:
@@ -24,6 +27,7 @@ class Pipeline {
       InitBarrier(stage.full(), TMA ? 1 : kProducerThreads);
       // A producer writes into its peers' stages too, so it waits for their consumers' warps.
       InitBarrier(stage.empty(), kConsumersOfTile * 4 * peers_);
+      if (stage.index == 0) InitBarrier(PartsBarrier(), 1);
       PublishBarriers();
     }
     __syncthreads();

@@ -9,6 +9,18 @@
 #include "kernels_src/hopper/device/copy_loader.cuh"
 #endif
 
+// Fetching a tensor map takes as long as a load, so it starts before anything else.
+DEVICE_FUNCTION void PrefetchMaps(const Params& params) {
+  if (threadIdx.x != kConsumerThreads) return;
+#if TMA
+  PrefetchMap(params.b_map);
+  PrefetchMap(params.a_map);
+#endif
+#if TMA_STORE
+  PrefetchMap(params.out_map);
+#endif
+}
+
 // A block's place in the work, which each of its threads has a copy of.
 struct Work {
   const Params& params;
@@ -39,7 +51,7 @@ DEVICE_FUNCTION void Produce(Work& work) {
   Loader loader(work.params, work.seat);
   if (work.has_tile) loader.GetAhead(work.tile);
   work.Begin();
-  if ((work.params.knob & 3) == 1) LetNextKernelStart();
+
   for (; work.has_tile; work.Advance()) loader.Load(work.pipeline, work.tile);
   // Only now, so that the next kernel's first loads follow on from this one's last.
   LetNextKernelStart();
@@ -75,7 +87,7 @@ DEVICE_FUNCTION void Consume(Work& work) {
   const Turns turns;
   Epilogue epilogue(params, work.seat);
   work.Begin();
-  if ((params.knob & 3) != 0) LetNextKernelStart();
+
   if (kGrouping == Grouping::kPadded && params.zero_unused_rows) ZeroUnusedRows(params);
 
   for (int count = 0; work.has_tile; work.Advance(), ++count) {
@@ -97,10 +109,5 @@ DEVICE_FUNCTION void Consume(Work& work) {
     }
   }
   epilogue.Finish();
-}
-
-// Peers may still signal this block's barriers, or read its part.
-DEVICE_FUNCTION void LeaveTogether(const Work& work) {
-  __syncwarp();
-  if (work.seat.size() > 1) MeetCluster();
+  if (work.seat.peers > 1) MeetCluster();  // Peers may still signal this block's barriers.
 }

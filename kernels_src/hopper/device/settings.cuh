@@ -83,7 +83,6 @@ struct Params {
   i64 groups;  // Or the batch.
   i64 out_alignment;
   i64 zero_unused_rows;
-  i64 constant_weights;
 
   i64 stages;
   i64 split_k;
@@ -91,7 +90,7 @@ struct Params {
   i64 cluster_n;  // Blocks that share a tile of tokens.
   i64 band;       // Clusters walk down this many tiles of tokens before they move along N.
   i64 prefetch;   // Steps of weights to bring into L2 while the kernel ahead finishes.
-  i64 knob;
+  i64 preload;    // Load those steps into the stages instead. The weights must be constant.
 };
 
 DEVICE_FUNCTION int CeilDiv(int value, int divisor) {

@@ -11,7 +11,7 @@ class StagedEpilogue {
       : params_(params), staging_(SharedBase() + kBarrierBytes + Warp() * kWarpStagingBytes) {}
 
   DEVICE_FUNCTION void Store(Sums& sums, const Factors& factors, const Tile& tile) {
-    const int row = tile.m + WarpRow();
+    const int row = tile.m + RowOfWarp(Warp());
 #pragma unroll
     for (int first = 0; first < kFragments; first += kBoxFragments) {
 #pragma unroll

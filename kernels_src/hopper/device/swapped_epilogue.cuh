@@ -1,4 +1,8 @@
 // Stores a tile whose sums have a row for each weight row and a column for each token.
+//
+// It goes piece by piece: a piece is one warp's fragment, 16 weight rows by 8 tokens. Where K is
+// split, the pieces are dealt out among the cluster's blocks. Each block sends its part of every
+// piece to the piece's owner, which adds the parts in a fixed order.
 #pragma once
 
 #include "kernels_src/hopper/device/factors.cuh"
@@ -12,83 +16,89 @@ class SwappedEpilogue {
   DEVICE_FUNCTION void Store(Sums& sums, const Factors& factors, const Tile& tile) const {
 #pragma unroll
     for (int fragment = 0; fragment < kFragments; ++fragment) factors.Apply(sums, fragment);
-    if (seat_.parts == 1) {
-      StoreWhole(sums, tile);
-    } else {
-      OfferPart(sums);
+    if (seat_.parts > 1) {
+      SendParts(sums);
+      AddParts(tile);
+      return;
     }
+#pragma unroll
+    for (int i = 0; i < kWarpPieces; ++i) StorePiece(sums[i % kSlabs][i / kSlabs], tile, Warp(), i);
   }
 
   DEVICE_FUNCTION void Finish() const {}
 
-  // Adds up the parts of the cluster's one tile, in a fixed order. Each block takes a share of the
-  // tile, and reads it from the others' shared memory. Every thread of the cluster calls it.
-  DEVICE_FUNCTION void AddParts(const Tile& tile) const {
-    constexpr int kRowRuns = BLOCK_N / 4;
-    const int runs = min(tile.m_end - tile.m, BLOCK_M) * kRowRuns;
-    SyncCluster();
-    for (int run = seat_.part * kThreads + threadIdx.x; run < runs; run += seat_.parts * kThreads) {
-      const int token = run / kRowRuns;
-      const int column = run % kRowRuns * 4;
-      float4 parts[kMostParts];
-#pragma unroll
-      for (int part = 0; part < kMostParts; ++part) {
-        const u32 address = InBlock(PartAt(token, column), seat_.RankOf(part, seat_.peer));
-        parts[part] = part < seat_.parts ? LoadFromCluster(address) : float4{};
-      }
-      float4 sum = parts[0];
-#pragma unroll
-      for (int part = 1; part < kMostParts; ++part) {
-        sum = {sum.x + parts[part].x, sum.y + parts[part].y, sum.z + parts[part].z,
-               sum.w + parts[part].w};
-      }
-      StoreRun(params_, OutputRow(params_, tile.batch(), tile.m + token), tile.n + column,
-               {Rounded(sum.x, sum.y), Rounded(sum.z, sum.w)});
-    }
-  }
-
  private:
-  static constexpr int kMostParts = 8;
+  static constexpr int kWarps = kConsumerThreads / kWarpThreads;
+  static constexpr int kWarpPieces = kSlabs * kFragments;
+  static constexpr int kPieces = kWarps * kWarpPieces;
+  static constexpr int kPieceBytes = kWarpThreads * 4 * sizeof(float);
 
-  // A part is kept where the stages were. The padding spreads a warp's writes over the banks.
-  static DEVICE_FUNCTION u32 PartAt(int token, int column) {
-    return Stage{0}.tokens() + (token * (BLOCK_N + 4) + column) * sizeof(float);
+  // Parts arrive where the stages were. `round` counts the pieces that the owner has before this.
+  DEVICE_FUNCTION u32 PartAt(int round, int part) const {
+    return Stage{0}.tokens() + (round * seat_.parts + part) * kPieceBytes + Lane() * 16;
   }
 
-  DEVICE_FUNCTION void OfferPart(const Sums& sums) const {
-    constexpr int kConsumersDone = 1;
-    SyncOn(kConsumersDone, kConsumerThreads);  // The others may still be reading the stages.
-    const u32 first = PartAt(Lane() % 4 * 2, WarpRow() + Lane() / 4);
+  DEVICE_FUNCTION void SendParts(const Sums& sums) const {
+    const int owned = CeilDiv(kPieces - seat_.part, seat_.parts);
+    if (threadIdx.x == 0) ArriveExpecting(PartsBarrier(), owned * (seat_.parts - 1) * kPieceBytes);
+    int round = Warp() * kWarpPieces / seat_.parts;
+    int owner = Warp() * kWarpPieces % seat_.parts;
+    MeetCluster();  // Until then, some are still reading their stages.
 #pragma unroll
-    for (int fragment = 0; fragment < kFragments; ++fragment) {
-#pragma unroll
-      for (int i = 0; i < kSlabs * 4; ++i) {
-        const u32 offset =
-            PartAt(fragment * 8 + i % 2, i / 4 * kMmaRows + i / 2 % 2 * 8) - PartAt(0, 0);
-        StoreShared(first + offset, sums[i / 4][fragment][i % 4]);
+    for (int i = 0; i < kWarpPieces; ++i) {
+      const u32 place = PartAt(round, seat_.part);
+      const int rank = seat_.RankOf(owner, seat_.peer);
+      if (owner == seat_.part) {
+        StoreShared(place, sums[i % kSlabs][i / kSlabs]);
+      } else {
+        SendToCluster(InBlock(place, rank), sums[i % kSlabs][i / kSlabs],
+                      InBlock(PartsBarrier(), rank));
+      }
+      if (++owner == seat_.parts) {
+        owner = 0;
+        ++round;
       }
     }
   }
 
-  // Transposing a fragment gives each lane two pairs of one token's results. Trading a pair with
-  // its neighbour makes them four in a row.
-  DEVICE_FUNCTION void StoreWhole(const Sums& sums, const Tile& tile) const {
+  DEVICE_FUNCTION void AddParts(const Tile& tile) const {
+    constexpr int kOwnPartsStored = 1;
+    SyncOn(kOwnPartsStored, kConsumerThreads);
+    Await(PartsBarrier(), 0);
+    const int owned = CeilDiv(kPieces - seat_.part, seat_.parts);
+    // Several pieces at a time, so that their waits for shared memory overlap.
+    constexpr int kTogether = kWarpPieces >= 8 ? 4 : 1;
+#pragma unroll 1
+    for (int first = Warp(); first < owned; first += kTogether * kWarps) {
+      float totals[kTogether][4] = {};
+#pragma unroll 2
+      for (int part = 0; part < seat_.parts; ++part) {
+#pragma unroll
+        for (int i = 0; i < kTogether; ++i) {
+          AddShared(totals[i], PartAt(min(first + i * kWarps, owned - 1), part));
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kTogether; ++i) {
+        const u32 piece = (first + i * kWarps) * seat_.parts + seat_.part;
+        if (piece < kPieces) StorePiece(totals[i], tile, piece / kWarpPieces, piece % kWarpPieces);
+      }
+    }
+  }
+
+  // Stores `warp`'s piece `index`. Transposing it gives each lane two pairs of one token's results,
+  // and trading a pair with its neighbour makes them four in a row.
+  DEVICE_FUNCTION void StorePiece(const float (&piece)[4], const Tile& tile, int warp,
+                                  int index) const {
     const bool odd = Lane() % 2 == 1;
-    const int column = tile.n + WarpRow() + (odd ? 8 : 0) + (Lane() & 2) * 2;
-#pragma unroll
-    for (int fragment = 0; fragment < kFragments; ++fragment) {
-      const int token = tile.m + fragment * 8 + Lane() / 4;
-#pragma unroll
-      for (int slab = 0; slab < kSlabs; ++slab) {
-        const float(&four)[4] = sums[slab][fragment];
-        const u32 low = Transposed(Rounded(four[0], four[1]));
-        const u32 high = Transposed(Rounded(four[2], four[3]));
-        const u32 traded = __shfl_xor_sync(kAllLanes, odd ? low : high, 1);
-        if (token >= tile.m_end) continue;
-        StoreRun(params_, OutputRow(params_, tile.batch(), token), column + slab * kMmaRows,
-                 {odd ? traded : low, odd ? high : traded});
-      }
-    }
+    const u32 low = Transposed(Rounded(piece[0], piece[1]));
+    const u32 high = Transposed(Rounded(piece[2], piece[3]));
+    const u32 traded = __shfl_xor_sync(kAllLanes, odd ? low : high, 1);
+    const int token = tile.m + index / kSlabs * 8 + Lane() / 4;
+    const int row = RowOfWarp(warp) + index % kSlabs * kMmaRows + (odd ? 8 : 0) + (Lane() & 2) * 2;
+    if (token >= tile.m_end) return;
+    StoreRun(params_, OutputRow(params_, tile.batch(), token), tile.n + row,
+             {odd ? traded : low, odd ? high : traded});
   }
 
   const Params& params_;

@@ -14,23 +14,21 @@ class Loader {
         token_share_(params.cluster_n > 1 ? BLOCK_M / seat.peers * seat.peer : 0),
         weight_share_(params.cluster_m > 1 ? BLOCK_N / seat.peers * seat.peer : 0),
         // Weights that only one tile reads should not push anything else out of L2.
-        eviction_(params.m <= BLOCK_M * params.cluster_m && !(params.knob & 8)
-                      ? Eviction::kFirst
-                      : Eviction::kNormal) {
-    if (Elected()) {
-      PrefetchMap(params.b_map);
-      PrefetchMap(params.a_map);
-    }
-  }
+        eviction_(params.m <= BLOCK_M * params.cluster_m ? Eviction::kFirst : Eviction::kNormal) {}
 
-  // Keeps the memory busy while the kernel ahead finishes. Constant weights can be loaded already.
-  // Any weights can be brought into L2, where a later write would replace them.
+  // Keeps the memory busy while the kernel ahead finishes. Any weights can be brought into L2,
+  // where a later write would replace them. Constant ones can be loaded already.
   DEVICE_FUNCTION void GetAhead(const Tile& first) {
-    loaded_ = params_.constant_weights ? min(static_cast<int>(params_.stages), steps_.count) : 0;
-    prefetched_ = min(loaded_ + static_cast<int>(params_.prefetch), steps_.count);
+    const int ahead = min(static_cast<int>(params_.prefetch), steps_.count);
+    loaded_ = params_.preload ? min(static_cast<int>(params_.stages), ahead) : 0;
     if (!Elected()) return;
-    for (int step = 0; step < loaded_; ++step) BeginStage(Stage{step}, first, step);
-    for (int step = loaded_; step < prefetched_; ++step) PrefetchWeights(first, step);
+    for (int step = 0; step < ahead; ++step) {
+      if (step < loaded_) {
+        BeginStage(Stage{step}, first, step);
+      } else {
+        PrefetchBox(params_.b_map, WeightsAt(first, step));
+      }
+    }
   }
 
   DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) {
@@ -39,14 +37,9 @@ class Loader {
       if (Elected()) {
         if (step >= loaded_) BeginStage(stage, tile, step);
         LoadTokens(stage, tile, step);
-        // These steps come from L2, and would leave the memory idle.
-        if ((params_.knob & 4) && step < prefetched_ && step + prefetched_ < steps_.count) {
-          PrefetchWeights(tile, step + prefetched_);
-        }
       }
     }
     loaded_ = 0;
-    prefetched_ = 0;
   }
 
  private:
@@ -56,10 +49,6 @@ class Loader {
 
   DEVICE_FUNCTION Coordinates WeightsAt(const Tile& tile, int step) const {
     return {Column(step), tile.n + weight_share_, tile.group};
-  }
-
-  DEVICE_FUNCTION void PrefetchWeights(const Tile& tile, int step) const {
-    PrefetchBox(params_.b_map, WeightsAt(tile, step));
   }
 
   // Peers that share an operand each load a share of its rows, for all of them.
@@ -90,5 +79,4 @@ class Loader {
   int weight_share_;
   Eviction eviction_;
   int loaded_ = 0;
-  int prefetched_ = 0;
 };

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tests/server/tuning/fixture.h"
+
+namespace gemmtune {
+
+class HopperTest : public TunerTest {
+ protected:
+  // From text like "block_m=64,128 tma=1".
+  static v1::Scope ScopeOf(const std::string& restrictions) {
+    v1::Scope scope;
+    for (const std::string& text : Split(restrictions, " ")) {
+      const std::vector<std::string> sides = Split(text, "=");
+      v1::Restriction& restriction = *scope.add_restrictions();
+      restriction.set_name(sides[0]);
+      const std::vector<int64_t> values = ParseWholeNumbers(sides[0], sides[1]).value();
+      restriction.mutable_values()->Add(values.begin(), values.end());
+    }
+    return scope;
+  }
+};
+
+// Problems with every kind of edge: of a tile, of K, of alignment, of a group.
+inline const std::vector<std::string> kAwkwardProblems = {
+    "shape=1x1x1",
+    "shape=13x200x1096 constant_weights=1",
+    "shape=67x129x255 bias=1",
+    "shape=300x1001x1032 dtype=f16 bias=1",
+    "shape=700x3400x200 batch=3",
+    "op=fp8_rowwise shape=45x333x2052 bias=1",
+    "op=fp8_rowwise shape=333x520x1040 precise=1",
+    "op=fp8_grouped_stacked shape=3000x1000x528 groups=37",
+    "op=fp8_grouped_dynamic shape=150x264x1040 groups=5",
+    "op=fp8_grouped_dynamic shape=20x77x301 groups=70 no_zero_output=1 precise=1",
+};
+
+}  // namespace gemmtune

@@ -1,0 +1,55 @@
+// Every candidate of the Hopper families, on a GPU. In these, a wrong result is a bug and no skip.
+#include "tests/kernels_src/hopper_fixture.h"
+
+namespace gemmtune {
+namespace {
+
+using testing::AnyOf;
+
+class OnHopper : public HopperTest {
+ protected:
+  void SetUp() override {
+    tuner_ = Start(BuiltInFamilies());
+    if (tuner_->devices().devices(0).arch() != "sm_90") GTEST_SKIP() << "no Hopper GPU";
+  }
+
+  std::unique_ptr<Tuner> tuner_;
+};
+
+TEST_F(OnHopper, EveryCandidateIsRightAtEveryEdge) {
+  for (const std::string& problem : kAwkwardProblems) {
+    v1::TuneRequest request = Request(problem, "cuda:0");
+    request.mutable_scope()->set_no_library(true);
+    request.mutable_effort()->set_exhaustive(true);
+    ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
+    for (const v1::Trial& trial : result.trials()) {
+      if (trial.family() == "cublaslt") continue;
+      ASSERT_THAT(NameOf(trial.status()), AnyOf("timed", "indivisible", "over_limit"))
+          << problem << ": " << trial.ShortDebugString();
+    }
+  }
+}
+
+// Only a winner is checked at other row counts, pitches and group sizes, so each kind must win
+// once.
+TEST_F(OnHopper, EachKindOfKernelHoldsAcrossItsRange) {
+  for (const char* problem :
+       {"op=fp8_rowwise shape=300x520x1040", "op=fp8_grouped_stacked shape=500x264x1040 groups=5",
+        "op=fp8_grouped_dynamic shape=150x264x1040 groups=5"}) {
+    for (const char* kind : {"persistent=0 tma=0", "persistent=0 tma=1", "persistent=1 tma=0",
+                             "persistent=1 tma=1", "split_k=3", "cluster_n=2", "ping_pong=1"}) {
+      v1::TuneRequest request = Request(problem, "cuda:0");
+      *request.mutable_scope() = ScopeOf(fmt::format("{} block_n=128", kind));
+      request.set_across_range(true);
+      ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
+      for (const v1::Trial& trial : result.trials()) {
+        if (trial.family() == "cublaslt") continue;
+        ASSERT_THAT(NameOf(trial.status()), AnyOf("timed", "pruned", "over_limit"))
+            << problem << ": " << trial.ShortDebugString();
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gemmtune
