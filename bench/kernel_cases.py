@@ -1,0 +1,98 @@
+"""For each operation: random operands, gemmtune's call on them, and the call to beat."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import gemmtune
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+TYPES = {"bf16": torch.bfloat16, "f16": torch.float16}
+
+
+@dataclass
+class Contest:
+    ours: Callable[[], Tensor]
+    theirs: Callable[[], Tensor]
+    input_bytes: int
+    # The part of a result on which the two must agree.
+    counted: Callable[[Tensor], Tensor] = lambda result: result
+
+
+def quantized(*shape: int) -> tuple[Tensor, Tensor]:
+    """An E4M3 tensor, and a scale for each of its rows."""
+    values = torch.randn(shape, dtype=torch.bfloat16).to(torch.float8_e4m3fn)
+    return values, torch.empty(shape[:-1]).uniform_(0.5, 1.5)
+
+
+def routed(rows: int, groups: int) -> Tensor:
+    """Row counts as a router gives them: uneven, and zero for one expert."""
+    shares = torch.empty(groups).uniform_(0.2, 1.2)
+    shares[groups // 2] = 0 if groups > 1 else 1
+    return shares.multinomial(rows, replacement=True).bincount(minlength=groups)
+
+
+def linear(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
+    dtype = TYPES[row.get("dtype") or "bf16"]
+    x, w = torch.randn(m, k, dtype=dtype), torch.randn(n, k, dtype=dtype)
+    ours = partial(gemmtune.linear, x, w, constant_weights=row.get("constant_weights") == "1")
+    return Contest(ours, partial(functional.linear, x, w), x.nbytes + w.nbytes)
+
+
+def rowwise(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
+    (x, x_scale), (w, w_scale) = quantized(m, k), quantized(n, k)
+    precise = row.get("precise") == "1"
+    theirs = partial(torch._scaled_mm, x, w.T, x_scale.view(m, 1), w_scale.view(1, n))
+    return Contest(
+        partial(gemmtune.fp8_rowwise, x, w, x_scale, w_scale, precise=precise),
+        partial(theirs, out_dtype=torch.bfloat16, use_fast_accum=not precise),
+        x.nbytes + w.nbytes,
+    )
+
+
+grouped_mm = partial(torch._scaled_grouped_mm, out_dtype=torch.bfloat16, use_fast_accum=True)
+
+
+def stacked(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
+    groups = int(row["groups"])
+    (x, x_scale), (w, w_scale), counts = quantized(m, k), quantized(groups, n, k), routed(m, groups)
+    return Contest(
+        partial(gemmtune.fp8_grouped_stacked, x, w, x_scale, w_scale, counts),
+        partial(grouped_mm, x, w.mT, x_scale, w_scale, counts.cumsum(0, dtype=torch.int32)),
+        x.nbytes + w.nbytes,
+    )
+
+
+def dynamic(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
+    """Groups are half full. PyTorch takes no counts for them, and so computes every row.
+
+    With `no_zero_output`, the call to beat is gemmtune's own with zeroing.
+    """
+    groups = int(row["groups"])
+    (x, x_scale), (w, w_scale) = quantized(groups, m, k), quantized(groups, n, k)
+    counts = routed(groups * m // 2, groups).clamp(max=m)
+    ours = partial(gemmtune.fp8_grouped_dynamic, x, w, x_scale, w_scale, counts)
+    theirs = partial(grouped_mm, x, w.mT, x_scale, w_scale)
+    if row.get("no_zero_output") == "1":
+        ours, theirs = partial(ours, zero_output=False), ours
+    valid = torch.arange(m) < counts.unsqueeze(1)
+    return Contest(ours, theirs, x.nbytes + w.nbytes, lambda result: result[valid])
+
+
+OPERATIONS = {
+    "gemm": (linear, {"dtype", "constant_weights"}),
+    "fp8_rowwise": (rowwise, {"precise"}),
+    "fp8_grouped_stacked": (stacked, {"groups"}),
+    "fp8_grouped_dynamic": (dynamic, {"groups", "no_zero_output"}),
+}
+
+
+def contest_of(row: dict[str, str]) -> Contest:
+    """`row` is a line of a shape file."""
+    make, columns = OPERATIONS[row.get("op") or "gemm"]
+    if unknown := {name for name, value in row.items() if value} - columns - {"op", "shape"}:
+        raise ValueError(f"the benchmark has no {', '.join(sorted(unknown))} for {row['shape']}")
+    m, n, k = map(int, row["shape"].split("x"))
+    return make(m, n, k, row)
