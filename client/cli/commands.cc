@@ -15,6 +15,8 @@
 #include "client/cli/requests.h"
 #include "client/cli/shape_file.h"
 #include "client/cli/tables.h"
+#include "client/report/formats.h"
+#include "client/report/wording.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/private_server.h"
 #include "client/snapshot/snapshot.h"
@@ -128,6 +130,7 @@ class Commands {
   }
 
   Status ListWinners() {
+    if (options_.csv && options_.json) return BadInput("--csv and --json are mutually exclusive");
     GT_ASSIGN_OR_RETURN(const auto connection, Connect());
     v1::ListWinnersRequest request;
     v1::ListWinnersResponse all;
@@ -137,7 +140,9 @@ class Commands {
       all.mutable_winners()->MergeFrom(page.winners());
       request.set_page_token(page.next_page_token());
     } while (!request.page_token().empty());
-    return Print(all);
+    if (!options_.csv) return Print(all);
+    output_ = ToCsv({all.winners().begin(), all.winners().end()});
+    return OkStatus();
   }
 
   Status ListMisses() {

@@ -161,6 +161,7 @@ void AddCommands(CLI::App& app, Options& options) {
       list.add_flag("--misses", options.misses, "Print what lacks a winner, as a shape file");
   list.add_flag("--all", options.all_misses, "Include the misses that have a winner by now")
       ->needs(misses);
+  list.add_flag("--csv", options.csv, "Print the winners as CSV");
 
   CLI::App& save = add(Command::kExport, "export", "Write the winners and binaries to a snapshot");
   CLI::App& merge = add(Command::kImport, "import", "Merge a snapshot into the store");

@@ -39,6 +39,7 @@ struct Options {
   std::string output;
   bool misses = false;
   bool all_misses = false;
+  bool csv = false;
   std::string file;
 
   // For a workload file that is a model's configuration.

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "client/report/wording.h"
 #include "ops/names.h"
 #include "ops/operation.h"
 #include "ops/problem.h"
@@ -49,11 +50,8 @@ std::string SpeedUp(double baseline_us, double time_us) {
 }
 
 std::string ProblemOf(const v1::Winner& winner) {
-  std::string text = Describe(winner.problem());
-  for (const v1::Restriction& restriction : winner.scope().restrictions()) {
-    text += fmt::format(" --set {}={}", restriction.name(), fmt::join(restriction.values(), ","));
-  }
-  return winner.scope().no_library() ? text + " --no-library" : text;
+  const std::string flags = FlagsOf(winner.scope());
+  return Describe(winner.problem()) + (flags.empty() ? "" : " " + flags);
 }
 
 std::string HeadingOf(const v1::Winner& winner, std::string_view outcome) {
@@ -135,13 +133,6 @@ std::string MatchOf(const v1::LookupResponse& response) {
 
 }  // namespace
 
-std::vector<std::string> SettingsOf(const google::protobuf::Map<std::string, int32_t>& config) {
-  std::vector<std::string> settings;
-  for (const auto& [name, value] : config) settings.push_back(fmt::format("{}={}", name, value));
-  std::ranges::sort(settings);
-  return settings;
-}
-
 std::string CountOf(int64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
@@ -185,10 +176,7 @@ std::string ToText(const v1::ListWinnersResponse& response) {
   if (response.winners().empty()) return "the store has no winners\n";
   std::vector<Row> rows = {{"problem", "device", "time", "vs library", "marks", "kernel"}};
   for (const v1::Winner& winner : response.winners()) {
-    Row marks;
-    for (const Mark& mark : kMarks) {
-      if ((winner.*mark.applies)()) marks.emplace_back(mark.name);
-    }
+    const Row marks = MarksOf(winner);
     rows.push_back({ProblemOf(winner), winner.device().name(), FormatMicros(winner.time_us()),
                     SpeedUp(winner.library_time_us(), winner.time_us()),
                     marks.empty() ? "-" : fmt::to_string(fmt::join(marks, ",")), KernelOf(winner)});

@@ -1,10 +1,7 @@
 // Answers for people.
 #pragma once
 
-#include <google/protobuf/map.h>
-
 #include <string>
-#include <vector>
 
 #include "gemmtune/v1/tuner.pb.h"
 
@@ -16,9 +13,6 @@ std::string ToText(const v1::LookupResponse& response);
 std::string ToText(const v1::CompileResult& result);
 std::string ToText(const v1::ListWinnersResponse& response);
 std::string ToText(const v1::ImportResponse& response);
-
-// "block_m=64", "stages=4", by name.
-std::vector<std::string> SettingsOf(const google::protobuf::Map<std::string, int32_t>& config);
 
 // "1 winner", "2 winners".
 std::string CountOf(int64_t count, std::string_view one, std::string_view many);
