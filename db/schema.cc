@@ -2,6 +2,8 @@
 
 #include <iterator>
 
+#include "base/text.h"
+
 namespace gemmtune {
 namespace {
 
@@ -14,6 +16,19 @@ constexpr Migration kMigrations[] = {
 #include "migrations.inc"
 };
 constexpr int64_t kLatestVersion = std::ssize(kMigrations);
+
+std::string ScriptFor(std::string_view dialect, const Migration& migration) {
+  constexpr std::string_view kMark = "-- For ";
+  std::string script;
+  bool applies = true;
+  for (const std::string& line : Split(migration.script, "\n")) {
+    if (line.starts_with(kMark) && line.ends_with(':')) {
+      applies = line == fmt::format("{}{}:", kMark, dialect) || line == "-- For both:";
+    }
+    if (applies) script += line + "\n";
+  }
+  return script;
+}
 
 StatusOr<int64_t> KnownVersion(SqlSession& session) {
   GT_ASSIGN_OR_RETURN(const int64_t version, session.SchemaVersion());
@@ -43,7 +58,8 @@ Status UpdateSchema(Database& database) {
     GT_ASSIGN_OR_RETURN(version, KnownVersion(session));
     for (; version < kLatestVersion; ++version) {
       const Migration& migration = kMigrations[version];
-      GT_RETURN_IF_ERROR(Annotate(session.Migrate(migration.script, version + 1), migration.name));
+      const std::string script = ScriptFor(database.dialect(), migration);
+      GT_RETURN_IF_ERROR(Annotate(session.Migrate(script, version + 1), migration.name));
     }
     return OkStatus();
   });

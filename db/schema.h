@@ -1,4 +1,8 @@
 // The numbered scripts under db/migrations, which are built in. A released one never changes.
+//
+// They are written for SQLite, and PostgreSQL's session renames the types. Where that is not
+// enough, the lines "-- For sqlite:", "-- For postgres:" and "-- For both:" say whom the next lines
+// are for.
 #pragma once
 
 #include <cstdint>

@@ -43,6 +43,8 @@ struct Sql {
 class SqlSession {
  public:
   using OnRow = absl::FunctionRef<Status(const SqlRow&)>;
+  using Run = absl::FunctionRef<Status(SqlValues)>;
+  using RunOne = absl::FunctionRef<Status(int64_t, Run)>;
 
   virtual ~SqlSession() = default;
 
@@ -52,6 +54,18 @@ class SqlSession {
   Status Execute(Sql sql, SqlValues values = {}) {
     return Query(sql, values, [](const SqlRow&) { return OkStatus(); });
   }
+
+  // Executes a statement `count` times within a transaction. `run_one` gets each index in turn, and
+  // passes that one's values to its second argument.
+  virtual Status ExecuteEach(Sql sql, int64_t count, RunOne run_one) {
+    for (int64_t i = 0; i < count; ++i) {
+      GT_RETURN_IF_ERROR(run_one(i, [&](SqlValues values) { return Execute(sql, values); }));
+    }
+    return OkStatus();
+  }
+
+  // Milliseconds since 1970, by the one clock that all users of the database share.
+  virtual StatusOr<int64_t> NowMillis() = 0;
 
   // The number of migrations that have been applied.
   virtual StatusOr<int64_t> SchemaVersion() = 0;
@@ -67,11 +81,17 @@ class Database {
 
   virtual ~Database() = default;
 
+  // Its name in a migration: "sqlite" or "postgres".
+  virtual std::string_view dialect() const = 0;
+
   // Each query of `work` sees what was committed when it began.
   virtual Status Read(Work work) = 0;
 
   // Runs `work` as the only writer, and commits it unless it fails.
   virtual Status Write(Work work) = 0;
+
+  // Gives the room that deleted rows took back to the file system, where that needs asking.
+  virtual Status Compact() = 0;
 
   // From now on, calls fail where they would wait for another writer.
   virtual void StopWaiting() = 0;

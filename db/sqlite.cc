@@ -43,6 +43,8 @@ class Sqlite final : public Database {
     return Read([](SqlSession&) { return OkStatus(); });
   }
 
+  std::string_view dialect() const override { return "sqlite"; }
+
   Status Read(Work work) override {
     GT_ASSIGN_OR_RETURN(std::unique_ptr<SqliteSession> session, Borrow());
     Status status = work(*session);
@@ -60,6 +62,14 @@ class Sqlite final : public Database {
       // It fails only where SQLite has rolled back by itself.
       if (!status.ok()) session.Execute("ROLLBACK").IgnoreError();
       return status;
+    });
+  }
+
+  Status Compact() override {
+    const std::lock_guard lock(writer_mutex_);
+    return Read([](SqlSession& session) {
+      GT_RETURN_IF_ERROR(session.Execute("VACUUM"));
+      return session.Execute("PRAGMA wal_checkpoint(TRUNCATE)");
     });
   }
 

@@ -1,6 +1,7 @@
 #include "db/sqlite_session.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/time/clock.h>
 
 #include <algorithm>
 #include <array>
@@ -127,6 +128,8 @@ Status SqliteSession::Query(Sql sql, SqlValues values, OnRow on_row) {
   }
   return Check(result);
 }
+
+StatusOr<int64_t> SqliteSession::NowMillis() { return absl::ToUnixMillis(absl::Now()); }
 
 StatusOr<int64_t> SqliteSession::SchemaVersion() {
   int64_t version = 0;

@@ -25,6 +25,7 @@ class SqliteSession final : public SqlSession {
   ~SqliteSession() override;
 
   Status Query(Sql sql, SqlValues values, OnRow on_row) override;
+  StatusOr<int64_t> NowMillis() override;
   StatusOr<int64_t> SchemaVersion() override;
   Status Migrate(const std::string& script, int64_t version) override;
 

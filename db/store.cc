@@ -4,6 +4,8 @@
 #include <absl/time/clock.h>
 
 #include "base/text.h"
+#include "db/postgres.h"
+#include "db/records.h"
 #include "db/sqlite.h"
 #include "ops/names.h"
 #include "ops/problem_text.h"
@@ -18,41 +20,6 @@ BinariesByHash ByHash(const Binaries& binaries) {
   BinariesByHash by_hash;
   for (const v1::Binary& binary : binaries) by_hash[binary.hash()] = &binary;
   return by_hash;
-}
-
-Status Parse(std::string_view bytes, google::protobuf::MessageLite& message) {
-  if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return OkStatus();
-  return Error(StatusCode::kDataLoss, "the database holds a damaged {}", message.GetTypeName());
-}
-
-Status Query(Database& database, Sql sql, SqlValues values, SqlSession::OnRow on_row) {
-  return database.Read([&](SqlSession& session) { return session.Query(sql, values, on_row); });
-}
-
-// For a query whose one column holds messages.
-template <typename Message>
-StatusOr<std::vector<Message>> QueryMessages(Database& database, Sql sql, SqlValues values) {
-  std::vector<Message> messages;
-  GT_RETURN_IF_ERROR(Query(database, sql, values, [&](const SqlRow& row) {
-    return Parse(row.Bytes(0), messages.emplace_back());
-  }));
-  return messages;
-}
-
-// For a query of up to $2 rows whose ids, in the first column, come after $1.
-template <typename Item, typename ReadItem>
-StatusOr<Page<Item>> QueryPage(Database& database, Sql sql, int64_t after, int limit,
-                               ReadItem read_item) {
-  Page<Item> page;
-  GT_RETURN_IF_ERROR(Query(database, sql, {after, int64_t{limit} + 1}, [&](const SqlRow& row) {
-    if (std::ssize(page.items) == limit) {
-      page.next = after;
-      return OkStatus();
-    }
-    after = row.Integer(0);
-    return read_item(row, page.items.emplace_back());
-  }));
-  return page;
 }
 
 StatusOr<std::optional<v1::Winner>> SelectWinner(SqlSession& session, const Key& key) {
@@ -101,6 +68,7 @@ StatusOr<int64_t> PutWinner(SqlSession& session, v1::Winner winner,
         id = row.Integer(0);
         return OkStatus();
       }));
+  GT_RETURN_IF_ERROR(PutDevice(session, winner.device(), 0));
   GT_RETURN_IF_ERROR(session.Execute("DELETE FROM trials WHERE winner_id = $1", {id}));
   GT_RETURN_IF_ERROR(session.Execute("DELETE FROM winner_binaries WHERE winner_id = $1", {id}));
   for (const std::string& hash : winner.plan().binaries()) {
@@ -125,12 +93,50 @@ bool Supersedes(const v1::Winner& incoming, const v1::Winner& stored) {
 
 }  // namespace
 
+StatusOr<int64_t> PutSweep(SqlSession& session, const v1::Winner& winner,
+                           std::span<const v1::Trial> trials,
+                           std::span<const v1::Binary> binaries) {
+  GT_ASSIGN_OR_RETURN(const int64_t id, PutWinner(session, winner, ByHash(binaries)));
+  GT_RETURN_IF_ERROR(session.ExecuteEach(
+      R"(INSERT INTO trials (winner_id, ordinal, family, status, reason, time_us, trial)
+         VALUES ($1, $2, $3, $4, $5, $6, $7))",
+      std::ssize(trials), [&](int64_t ordinal, SqlSession::Run run) {
+        const v1::Trial& trial = trials[ordinal];
+        return run({id, ordinal, trial.family(), NameOf(trial.status()), trial.reason(),
+                    trial.time_us(), Blob{trial.SerializeAsString()}});
+      }));
+  return id;
+}
+
+Status PutDevice(SqlSession& session, const v1::Device& device, int64_t online_until_ms) {
+  const std::string key = DeviceKey(device);
+  GT_ASSIGN_OR_RETURN(
+      const std::optional<int64_t> before,
+      QueryInteger(session, "SELECT online_until_ms FROM devices WHERE device = $1", {key}));
+  if (before >= online_until_ms) return OkStatus();
+  // What a target or the default device means may change with it.
+  if (before.value_or(0) == 0) {
+    GT_RETURN_IF_ERROR(session.Execute("UPDATE revision SET number = number + 1"));
+  }
+  return session.Execute(R"(INSERT INTO devices (device, online_until_ms, description)
+                            VALUES ($1, $2, $3)
+                            ON CONFLICT (device) DO UPDATE SET online_until_ms = $2, description = $3)",
+                         {key, online_until_ms, Blob{device.SerializeAsString()}});
+}
+
 Store::Store(std::unique_ptr<Database> database) : database_(std::move(database)) {}
 Store::~Store() = default;
 
 StatusOr<std::unique_ptr<Store>> Store::Open(const Path& path) {
   StatusOr<std::unique_ptr<Database>> database = OpenSqlite(path);
   GT_RETURN_IF_ERROR(Annotate(database.status(), "cannot open the store " + Quoted(path.string())));
+  return std::unique_ptr<Store>(new Store(*std::move(database)));
+}
+
+StatusOr<std::unique_ptr<Store>> Store::Connect(const std::string& url) {
+  GT_ASSIGN_OR_RETURN(const std::string shown, PublicPartOf(url));
+  StatusOr<std::unique_ptr<Database>> database = OpenPostgres(url);
+  GT_RETURN_IF_ERROR(Annotate(database.status(), "cannot open the store " + Quoted(shown)));
   return std::unique_ptr<Store>(new Store(*std::move(database)));
 }
 
@@ -187,18 +193,8 @@ Status Store::SaveCompilation(const std::string& key, const Compilation& compila
 
 Status Store::SaveSweep(const v1::Winner& winner, std::span<const v1::Trial> trials,
                         std::span<const v1::Binary> binaries) {
-  return database_->Write([&](SqlSession& session) {
-    GT_ASSIGN_OR_RETURN(const int64_t id, PutWinner(session, winner, ByHash(binaries)));
-    int64_t ordinal = 0;
-    for (const v1::Trial& trial : trials) {
-      GT_RETURN_IF_ERROR(session.Execute(
-          R"(INSERT INTO trials (winner_id, ordinal, family, status, reason, time_us, trial)
-             VALUES ($1, $2, $3, $4, $5, $6, $7))",
-          {id, ordinal++, trial.family(), NameOf(trial.status()), trial.reason(), trial.time_us(),
-           Blob{trial.SerializeAsString()}}));
-    }
-    return OkStatus();
-  });
+  return database_->Write(
+      [&](SqlSession& session) { return PutSweep(session, winner, trials, binaries).status(); });
 }
 
 StatusOr<std::optional<v1::Winner>> Store::FindWinner(const Key& key) {

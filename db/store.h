@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -36,9 +37,16 @@ struct Page {
   std::optional<int64_t> next;
 };
 
-// Safe to call from any thread, and any number of processes may share one file. Each method that
-// writes is one transaction. It waits for other writers, and is ABORTED if that takes minutes.
-// Problems and scopes must be normalized.
+// What Store::Prune dropped.
+struct Pruned {
+  int64_t trials = 0;
+  int64_t binaries = 0;
+  int64_t bytes = 0;
+};
+
+// Safe to call from any thread, and any number of processes may share one database. Each method
+// that writes is one transaction, except for Prune. It waits for other writers, and is ABORTED if
+// that takes minutes or the database is down. Problems and scopes must be normalized.
 class Store {
  public:
   static constexpr RowRange kAllRows = {.least = 1, .most = std::numeric_limits<int64_t>::max()};
@@ -46,6 +54,8 @@ class Store {
   // Creates the file and its directory if need be, and brings an older schema up to date. A newer
   // schema, or a file that is not a store, is FAILED_PRECONDITION and is left untouched.
   static StatusOr<std::unique_ptr<Store>> Open(const Path& path);
+  // The same for a PostgreSQL database, which must exist. No error shows the URL's password.
+  static StatusOr<std::unique_ptr<Store>> Connect(const std::string& url);
   ~Store();
 
   // From now on, calls fail where they would wait for another writer. For shutting down.
@@ -72,6 +82,7 @@ class Store {
   StatusOr<std::vector<v1::Winner>> WinnersOf(const std::string& series, RowRange rows = kAllRows);
 
   // It changes whenever any process replaces or removes a winner, but not when one adds a new key.
+  // It also changes when a kind of device becomes known or joins the fleet.
   StatusOr<int64_t> Revision();
 
   // The first page is the one after zero.
@@ -85,7 +96,13 @@ class Store {
   Status AddMisses(std::span<const v1::Miss> misses);
   StatusOr<Page<v1::Miss>> ListMisses(int64_t after, int limit);
 
+  // Drops the trials of the winners that are stale, and the compilations and binaries that no
+  // winner uses.
+  StatusOr<Pruned> Prune(const std::function<bool(const v1::Winner&)>& is_stale);
+
  private:
+  friend class Queue;
+
   explicit Store(std::unique_ptr<Database> database);
 
   std::unique_ptr<Database> database_;

@@ -16,11 +16,12 @@ jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(env -u OMP_NUM_THREADS nproc)}
 readonly nvrtc_version=13.0.88
 readonly build_packages=(
   ccache cmake g++ mold ninja-build pkg-config python3-venv
-  libabsl-dev libcli11-dev libfmt-dev libspdlog-dev libsqlite3-dev libssl-dev
+  libabsl-dev libcli11-dev libfmt-dev libpq-dev libspdlog-dev libsqlite3-dev libssl-dev
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
+  libcsv-dev libre2-dev rapidjson-dev zlib1g-dev
   libbenchmark-dev libgmock-dev libgtest-dev libopenblas-dev librapidcheck-dev
 )
-readonly test_packages=(clang patchelf)
+readonly test_packages=(clang patchelf postgresql)
 
 say() { echo "${0##*/}: $*" >&2; }
 

@@ -1,5 +1,6 @@
 add_executable(gemmtune
-  commands.cc json.cc main.cc options.cc progress_bar.cc requests.cc shape_file.cc tables.cc)
+  commands.cc job_commands.cc job_text.cc
+  json.cc main.cc options.cc progress_bar.cc requests.cc shape_file.cc tables.cc)
 target_link_libraries(gemmtune PRIVATE
   gemmtune_ops gemmtune_report gemmtune_rpc gemmtune_runtime gemmtune_snapshot CLI11::CLI11)
 set_source_files_properties(options.cc PROPERTIES

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "client/cli/job_commands.h"
 #include "client/cli/json.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/requests.h"
@@ -165,7 +166,9 @@ class Commands {
       return BadInput("{} is a database, which the snapshot would replace; name another file",
                       Quoted(options_.file));
     }
-    GT_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, connection->Export());
+    v1::ExportRequest request;
+    request.set_target(Printable(options_.target, 500));
+    GT_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, connection->Export(request));
     GT_RETURN_IF_ERROR(WriteSnapshot(options_.file, snapshot));
     output_ = options_.json ? fmt::format("{{\"winners\": {}, \"binaries\": {}}}\n",
                                           snapshot.winners_size(), snapshot.binaries_size())
@@ -179,6 +182,23 @@ class Commands {
     GT_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, ReadSnapshot(options_.file));
     GT_ASSIGN_OR_RETURN(const auto connection, Connect());
     GT_ASSIGN_OR_RETURN(const v1::ImportResponse response, connection->Import(snapshot));
+    return Print(response);
+  }
+
+  Status Batch() {
+    GT_ASSIGN_OR_RETURN(const v1::SubmitJobRequest request, SubmitRequestOf(options_));
+    GT_ASSIGN_OR_RETURN(const auto connection, Connect());
+    return RunBatch(*connection, request, options_, output_);
+  }
+
+  Status Jobs() {
+    GT_ASSIGN_OR_RETURN(const auto connection, Connect());
+    return RunJobs(*connection, options_, output_);
+  }
+
+  Status Prune() {
+    GT_ASSIGN_OR_RETURN(const auto connection, Connect());
+    GT_ASSIGN_OR_RETURN(const v1::PruneResponse response, connection->Prune());
     return Print(response);
   }
 
@@ -221,6 +241,12 @@ Status Run(Command command, const Options& options, std::string& output) {
       return commands.Export();
     case Command::kImport:
       return commands.Import();
+    case Command::kBatch:
+      return commands.Batch();
+    case Command::kJobs:
+      return commands.Jobs();
+    case Command::kPrune:
+      return commands.Prune();
   }
   return Failure("no such command");
 }

@@ -55,7 +55,8 @@ CLI::Option* AddText(CLI::App& app, const std::string& name, std::string& text,
 }
 
 void AddStoreFlag(CLI::App& app, Options& options) {
-  AddText(app, "--db", options.db, "PATH", "The store; by default under $XDG_CACHE_HOME/gemmtune");
+  AddText(app, "--db", options.db, "PATH|URL",
+          "A file or postgresql://...; by default under $XDG_CACHE_HOME/gemmtune");
 }
 
 void AddCommonFlags(CLI::App& app, Options& options) {
@@ -92,8 +93,14 @@ void AddScopeFlags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Options");
 }
 
+CLI::Option* AddTargetFlag(CLI::App& app, Options& options) {
+  return AddText(app, "--target", options.target, "NAME",
+                 "A kind of device that the store knows: h100");
+}
+
 void AddDeviceFlag(CLI::App& app, Options& options) {
-  AddText(app, "--device", options.device, "cpu|cuda:N", "By default the first GPU, else the CPU");
+  AddText(app, "--device", options.device, "cpu|cuda:N", "By default the first GPU, else the CPU")
+      ->excludes(AddTargetFlag(app, options));
 }
 
 void AddEffortFlags(CLI::App& app, Options& options) {
@@ -109,7 +116,7 @@ void AddEffortFlags(CLI::App& app, Options& options) {
 }
 
 // Returns the argument that names the file.
-[[maybe_unused]] CLI::Option* AddWorkloadFile(CLI::App& app, Options& options) {
+CLI::Option* AddWorkloadFile(CLI::App& app, Options& options) {
   CLI::Option* const file =
       AddText(app, "file", options.file, "FILE", "A shape table, log, trace or config.json");
   app.option_defaults()->group("Model configurations");
@@ -118,6 +125,33 @@ void AddEffortFlags(CLI::App& app, Options& options) {
   app.add_flag("--unfused", options.unfused, "Keep Q, K, V, gate and up apart")->needs(file);
   app.option_defaults()->group("Options");
   return file;
+}
+
+void AddBatchFlags(CLI::App& app, Options& options) {
+  AddWorkloadFile(app, options);
+  AddScopeFlags(app, options);
+  AddDeviceFlag(app, options);
+  AddEffortFlags(app, options);
+  app.add_flag("--stale", options.stale,
+               "Also tune noisy winners again; with no FILE, all that are stale or noisy");
+  app.add_flag("--detach", options.detach, "Print the job's id, and do not wait for it");
+}
+
+void AddJobsFlags(CLI::App& app, Options& options) {
+  const auto check = [](const std::string& text) {
+    const bool is_id = !text.starts_with('0') && ParseWholeNumber("it", text).value_or(0) > 0;
+    return is_id ? "" : Quoted(text) + " is not a job's id, which is a number from 1";
+  };
+  CLI::Option* const id =
+      app.add_option("id", options.job, "Show this job's problems")->check(check);
+  CLI::Option* const watch =
+      app.add_flag("--watch", options.watch, "Wait for the job, or the most recent, as batch does");
+  CLI::Option* const retry =
+      app.add_flag("--retry", options.retry, "Queue its failed and cancelled problems again")
+          ->needs(id);
+  app.add_flag("--cancel", options.cancel, "Cancel what is left of it")
+      ->needs(id)
+      ->excludes(watch, retry);
 }
 
 void AddServerFlag(CLI::App& app, Options& options, const std::string& name,
@@ -155,6 +189,15 @@ void AddCommands(CLI::App& app, Options& options) {
   AddServerFlag(serve, options, "--listen", "HOST:PORT",
                 "By default on loopback; port 0 picks a free one");
   AddServerFlag(serve, options, "--compilers", "N", "How many may run at once");
+  AddServerFlag(serve, options, "--lease", "SECONDS", "How long a silent server keeps a task");
+  serve.add_flag_callback(
+      Spellings("exit_when_empty"),
+      [&options] { options.server_arguments.emplace_back("--exit-when-empty"); },
+      "Exit once no job has a task left for this server's devices");
+
+  AddBatchFlags(add(Command::kBatch, "batch", "Tune a workload's problems as a job"), options);
+  AddJobsFlags(add(Command::kJobs, "jobs", "List, show, watch, cancel or retry jobs"), options);
+  add(Command::kPrune, "prune", "Drop stale winners' trials and unused binaries");
 
   CLI::App& list = add(Command::kList, "list", "List the stored winners");
   CLI::Option* const misses =
@@ -168,6 +211,7 @@ void AddCommands(CLI::App& app, Options& options) {
   for (CLI::App* command : {&save, &merge}) {
     AddText(*command, "file", options.file, "FILE", "The snapshot")->required();
   }
+  AddTargetFlag(save, options);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The command line as it was typed.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,7 +11,19 @@
 
 namespace gemmtune {
 
-enum class Command { kDevices, kTune, kLookup, kCompile, kServe, kList, kExport, kImport };
+enum class Command {
+  kDevices,
+  kTune,
+  kLookup,
+  kCompile,
+  kServe,
+  kList,
+  kExport,
+  kImport,
+  kBatch,
+  kJobs,
+  kPrune
+};
 
 struct Options {
   // Nothing where --help or --version has been answered.
@@ -23,6 +36,7 @@ struct Options {
   // By the names of Problem's fields.
   std::map<std::string, std::string> problem;
   std::string device;
+  std::string target;
 
   std::vector<std::string> restrictions;
   bool use_persistent = false;
@@ -46,6 +60,13 @@ struct Options {
   std::string tokens;
   std::string tensor_parallel;
   bool unfused = false;
+
+  bool stale = false;
+  bool detach = false;
+  int64_t job = 0;  // Zero if none is named.
+  bool watch = false;
+  bool cancel = false;
+  bool retry = false;
 
   // What `serve` passes on.
   std::vector<std::string> server_arguments;

@@ -18,11 +18,8 @@ constexpr const char* kEraseLine = "\r\033[K";
 
 std::string LineOf(const v1::Progress& progress) {
   if (progress.phase() == v1::PHASE_WAITING) return "waiting for another sweep to free the device";
-  const int total = std::max(progress.total(), 1);
-  const int filled = std::clamp(progress.done(), 0, total) * kBarWidth / total;
   std::string line =
-      fmt::format("{:<10} [{:<{}}] {}/{}", NameOf(progress.phase()), std::string(filled, '#'),
-                  kBarWidth, progress.done(), progress.total());
+      fmt::format("{:<10} {}", NameOf(progress.phase()), BarOf(progress.done(), progress.total()));
   if (progress.best_time_us() > 0) line += "  best " + FormatMicros(progress.best_time_us());
   return line;
 }
@@ -35,15 +32,23 @@ size_t LongestLine() {
 
 }  // namespace
 
+std::string BarOf(int done, int total) {
+  const int64_t whole = std::max(total, 1);
+  const int64_t filled = std::clamp<int64_t>(done, 0, whole) * kBarWidth / whole;
+  return fmt::format("[{:<{}}] {}/{}", std::string(filled, '#'), kBarWidth, done, total);
+}
+
 ProgressBar::ProgressBar() : on_terminal_(isatty(STDERR_FILENO) && Environment("TERM") != "dumb") {}
 
 ProgressBar::~ProgressBar() {
   if (drawn_) std::fputs(kEraseLine, stderr);
 }
 
-void ProgressBar::Show(const v1::Progress& progress) {
+void ProgressBar::Show(const v1::Progress& progress) { ShowLine(LineOf(progress)); }
+
+void ProgressBar::ShowLine(const std::string& line) {
   if (!on_terminal_) return;
-  std::fprintf(stderr, "%s%s", kEraseLine, LineOf(progress).substr(0, LongestLine()).c_str());
+  std::fprintf(stderr, "%s%s", kEraseLine, line.substr(0, LongestLine()).c_str());
   drawn_ = true;
 }
 

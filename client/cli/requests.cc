@@ -34,6 +34,16 @@ StatusOr<v1::Restriction> ParseRestriction(const std::string& text) {
   return restriction;
 }
 
+template <typename Request>
+StatusOr<Request> ScopedProblemOf(const Options& options) {
+  Request request;
+  GT_ASSIGN_OR_RETURN(*request.mutable_scope(), ScopeOf(options));
+  GT_ASSIGN_OR_RETURN(*request.mutable_problem(), ProblemOf(options));
+  return request;
+}
+
+}  // namespace
+
 StatusOr<v1::Scope> ScopeOf(const Options& options) {
   if (options.use_persistent && options.no_use_persistent) {
     return BadInput("--use_persistent and --no_use_persistent are mutually exclusive");
@@ -52,30 +62,27 @@ StatusOr<v1::Scope> ScopeOf(const Options& options) {
 
 StatusOr<v1::DeviceSelector> SelectorOf(const Options& options) {
   v1::DeviceSelector selector;
+  if (!options.target.empty()) selector.set_target(Printable(options.target, 500));
   if (options.device.empty()) return selector;
   GT_ASSIGN_OR_RETURN(const DeviceId id, DeviceId::Parse(options.device));
   selector.set_id(id.ToString());
   return selector;
 }
 
-template <typename Request>
-StatusOr<Request> ScopedProblemOf(const Options& options) {
-  Request request;
-  GT_ASSIGN_OR_RETURN(*request.mutable_scope(), ScopeOf(options));
-  GT_ASSIGN_OR_RETURN(*request.mutable_problem(), ProblemOf(options));
-  return request;
-}
-
-}  // namespace
-
-StatusOr<v1::TuneRequest> TuneRequestOf(const Options& options) {
-  GT_ASSIGN_OR_RETURN(auto request, ScopedProblemOf<v1::TuneRequest>(options));
-  GT_ASSIGN_OR_RETURN(*request.mutable_device(), SelectorOf(options));
-  v1::Effort& effort = *request.mutable_effort();
+v1::Effort EffortOf(const Options& options) {
+  v1::Effort effort;
   effort.set_exhaustive(options.exhaustive);
   effort.set_force(options.force);
   effort.set_budget_seconds(options.budget_seconds);
   effort.set_trial_timeout_seconds(options.trial_timeout_seconds);
+  effort.set_retune_noisy(options.stale);
+  return effort;
+}
+
+StatusOr<v1::TuneRequest> TuneRequestOf(const Options& options) {
+  GT_ASSIGN_OR_RETURN(auto request, ScopedProblemOf<v1::TuneRequest>(options));
+  GT_ASSIGN_OR_RETURN(*request.mutable_device(), SelectorOf(options));
+  *request.mutable_effort() = EffortOf(options);
   return request;
 }
 

@@ -7,6 +7,10 @@
 
 namespace gemmtune {
 
+StatusOr<v1::Scope> ScopeOf(const Options& options);
+StatusOr<v1::DeviceSelector> SelectorOf(const Options& options);
+v1::Effort EffortOf(const Options& options);
+
 StatusOr<v1::TuneRequest> TuneRequestOf(const Options& options);
 StatusOr<v1::LookupRequest> LookupRequestOf(const Options& options);
 StatusOr<v1::CompileRequest> CompileRequestOf(const Options& options);

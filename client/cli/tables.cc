@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "client/report/wording.h"
+#include "ops/key.h"
 #include "ops/names.h"
 #include "ops/operation.h"
 #include "ops/problem.h"
@@ -15,38 +16,12 @@ namespace {
 
 constexpr size_t kCandidatesShown = 5;
 
-using Row = std::vector<std::string>;
 using Trials = google::protobuf::RepeatedPtrField<v1::Trial>;
-
-// Text from a store or a server must not reach a terminal as control codes.
-std::string OneLine(std::string_view text) {
-  return Printable(text.substr(0, text.find('\n')), 300);
-}
-
-std::string Table(const std::vector<Row>& rows) {
-  std::vector<size_t> widths;
-  for (const Row& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], OneLine(row[i]).size());
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i)
-      text += fmt::format("{:<{}}  ", OneLine(row[i]), widths[i]);
-    text.erase(text.find_last_not_of(' ') + 1);
-    text += '\n';
-  }
-  return text;
-}
 
 // Of a Trial or a Winner.
 template <typename Candidate>
 std::string KernelOf(const Candidate& candidate) {
   return fmt::format("{} {}", candidate.family(), fmt::join(SettingsOf(candidate.config()), " "));
-}
-
-std::string SpeedUp(double baseline_us, double time_us) {
-  return baseline_us > 0 && time_us > 0 ? fmt::format("{:.2f}x", baseline_us / time_us) : "-";
 }
 
 std::string ProblemOf(const v1::Winner& winner) {
@@ -133,6 +108,30 @@ std::string MatchOf(const v1::LookupResponse& response) {
 
 }  // namespace
 
+std::string OneLine(std::string_view text) {
+  return Printable(text.substr(0, text.find('\n')), 300);
+}
+
+std::string Table(const std::vector<Row>& rows) {
+  std::vector<size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], OneLine(row[i]).size());
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i)
+      text += fmt::format("{:<{}}  ", OneLine(row[i]), widths[i]);
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text;
+}
+
+std::string SpeedUp(double baseline_us, double time_us) {
+  return baseline_us > 0 && time_us > 0 ? fmt::format("{:.2f}x", baseline_us / time_us) : "-";
+}
+
 std::string CountOf(int64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
@@ -152,7 +151,12 @@ std::string ToText(const v1::ListDevicesResponse& response) {
     if (!state.device_error().empty())
       backends.push_back({"", "unavailable:", state.device_error()});
   }
-  return Table(devices) + "\n" + Table(backends);
+  std::vector<Row> targets = {{"target", "servers"}};
+  for (const v1::DeviceKind& kind : response.targets()) {
+    const char* const idle = kind.in_fleet() ? "offline" : "-";
+    targets.push_back({DeviceKey(kind.device()), kind.online() ? "online" : idle});
+  }
+  return Table(devices) + "\n" + Table(backends) + "\n" + Table(targets);
 }
 
 std::string ToText(const v1::TuneResult& result) {
@@ -182,6 +186,13 @@ std::string ToText(const v1::ListWinnersResponse& response) {
                     marks.empty() ? "-" : fmt::to_string(fmt::join(marks, ",")), KernelOf(winner)});
   }
   return Table(rows);
+}
+
+std::string ToText(const v1::PruneResponse& response) {
+  return fmt::format("dropped {} and {}, {} in all\n",
+                     CountOf(response.trials(), "trial", "trials"),
+                     CountOf(response.binaries(), "binary", "binaries"),
+                     FormatBytes(static_cast<double>(response.bytes())));
 }
 
 std::string ToText(const v1::ImportResponse& response) {

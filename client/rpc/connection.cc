@@ -212,11 +212,12 @@ class GrpcConnection final : public Connection {
     return Ask(&Stub::ListMisses, request, limits);
   }
 
-  StatusOr<v1::Snapshot> Export(const CallLimits& limits) override {
+  StatusOr<v1::Snapshot> Export(const v1::ExportRequest& request,
+                                const CallLimits& limits) override {
     v1::Snapshot whole;
     GT_RETURN_IF_ERROR(Call(limits, [&](Stub& stub, grpc::ClientContext& context) {
       whole.Clear();
-      const auto reader = stub.Export(&context, {});
+      const auto reader = stub.Export(&context, request);
       for (v1::Snapshot piece; reader->Read(&piece);) whole.MergeFrom(piece);
       return reader->Finish();
     }));
@@ -241,6 +242,56 @@ class GrpcConnection final : public Connection {
       return writer->Finish();
     }));
     return response;
+  }
+
+  StatusOr<v1::ListTrialsResponse> ListTrials(const v1::ListTrialsRequest& request,
+                                              const CallLimits& limits) override {
+    return Ask(&Stub::ListTrials, request, limits);
+  }
+
+  StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request,
+                                            const CallLimits& limits) override {
+    return Ask(&Stub::SubmitJob, request, limits);
+  }
+
+  StatusOr<v1::Job> GetJob(const v1::JobRequest& request, const CallLimits& limits) override {
+    return Ask(&Stub::GetJob, request, limits);
+  }
+
+  StatusOr<v1::Job> CancelJob(const v1::JobRequest& request, const CallLimits& limits) override {
+    return Ask(&Stub::CancelJob, request, limits);
+  }
+
+  StatusOr<v1::Job> RetryJob(const v1::JobRequest& request, const CallLimits& limits) override {
+    return Ask(&Stub::RetryJob, request, limits);
+  }
+
+  StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request,
+                                          const CallLimits& limits) override {
+    return Ask(&Stub::ListJobs, request, limits);
+  }
+
+  StatusOr<v1::ListTasksResponse> ListTasks(const v1::ListTasksRequest& request,
+                                            const CallLimits& limits) override {
+    return Ask(&Stub::ListTasks, request, limits);
+  }
+
+  StatusOr<v1::PruneResponse> Prune(const CallLimits& limits) override {
+    return Ask(&Stub::Prune, v1::PruneRequest(), limits);
+  }
+
+  StatusOr<v1::Job> WatchJob(const v1::JobRequest& request, const CallLimits& limits,
+                             const std::function<void(const v1::Job&)>& on_change) override {
+    v1::Job job;
+    GT_RETURN_IF_ERROR(Call(limits, [&](Stub& stub, grpc::ClientContext& context) {
+      const auto reader = stub.WatchJob(&context, request);
+      for (v1::Job change; reader->Read(&change);) {
+        job = change;
+        if (on_change) on_change(job);
+      }
+      return reader->Finish();
+    }));
+    return job;
   }
 
  private:

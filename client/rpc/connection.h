@@ -67,15 +67,35 @@ class Connection {
   virtual StatusOr<v1::ListDevicesResponse> ListDevices(const CallLimits& limits = {}) = 0;
   virtual StatusOr<v1::ListWinnersResponse> ListWinners(const v1::ListWinnersRequest& request,
                                                         const CallLimits& limits = {}) = 0;
+  virtual StatusOr<v1::ListTrialsResponse> ListTrials(const v1::ListTrialsRequest& request,
+                                                      const CallLimits& limits = {}) = 0;
+  virtual StatusOr<v1::PruneResponse> Prune(const CallLimits& limits = {}) = 0;
 
   virtual Status ReportMisses(const v1::ReportMissesRequest& request,
                               const CallLimits& limits = {}) = 0;
   virtual StatusOr<v1::ListMissesResponse> ListMisses(const v1::ListMissesRequest& request,
                                                       const CallLimits& limits = {}) = 0;
 
-  virtual StatusOr<v1::Snapshot> Export(const CallLimits& limits = {}) = 0;
+  virtual StatusOr<v1::Snapshot> Export(const v1::ExportRequest& request = {},
+                                        const CallLimits& limits = {}) = 0;
   virtual StatusOr<v1::ImportResponse> Import(const v1::Snapshot& snapshot,
                                               const CallLimits& limits = {}) = 0;
+
+  virtual StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request,
+                                                    const CallLimits& limits = {}) = 0;
+  virtual StatusOr<v1::Job> GetJob(const v1::JobRequest& request,
+                                   const CallLimits& limits = {}) = 0;
+  virtual StatusOr<v1::Job> CancelJob(const v1::JobRequest& request,
+                                      const CallLimits& limits = {}) = 0;
+  virtual StatusOr<v1::Job> RetryJob(const v1::JobRequest& request,
+                                     const CallLimits& limits = {}) = 0;
+  virtual StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request,
+                                                  const CallLimits& limits = {}) = 0;
+  virtual StatusOr<v1::ListTasksResponse> ListTasks(const v1::ListTasksRequest& request,
+                                                    const CallLimits& limits = {}) = 0;
+  // Returns the job once it is done or cancelled. `on_change` is called on the calling thread.
+  virtual StatusOr<v1::Job> WatchJob(const v1::JobRequest& request, const CallLimits& limits = {},
+                                     const std::function<void(const v1::Job&)>& on_change = {}) = 0;
 };
 
 }  // namespace gemmtune

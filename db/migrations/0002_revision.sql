@@ -5,6 +5,7 @@ CREATE TABLE revision (
 );
 INSERT INTO revision (number) VALUES (0);
 
+-- For sqlite:
 CREATE TRIGGER winner_replaced AFTER UPDATE ON winners
 BEGIN
   UPDATE revision SET number = number + 1;
@@ -14,3 +15,13 @@ CREATE TRIGGER winner_removed AFTER DELETE ON winners
 BEGIN
   UPDATE revision SET number = number + 1;
 END;
+
+-- For postgres:
+CREATE FUNCTION next_revision() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+  UPDATE revision SET number = number + 1;
+  RETURN NULL;
+END $$;
+
+CREATE TRIGGER winner_changed AFTER UPDATE OR DELETE ON winners
+FOR EACH ROW EXECUTE FUNCTION next_revision();

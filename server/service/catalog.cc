@@ -9,12 +9,12 @@
 #include "base/text.h"
 #include "client/snapshot/snapshot.h"
 #include "ops/problem.h"
+#include "server/service/paging.h"
 #include "server/tuning/lookup.h"
 
 namespace gemmtune {
 namespace {
 
-constexpr int kLargestPage = 1000;
 constexpr int kMostMissesInReport = 10'000;
 // Far from any overflow, however often it is added.
 constexpr int64_t kLargestMissCount = int64_t{1} << 40;
@@ -25,11 +25,11 @@ struct Question {
   v1::Device device;
 };
 
-StatusOr<Question> QuestionOf(const v1::LookupRequest& request, const Tuner& tuner) {
+StatusOr<Question> QuestionOf(const v1::LookupRequest& request, Fleet& fleet) {
   Question question;
   GT_ASSIGN_OR_RETURN(question.problem, Normalize(request.problem()));
   GT_ASSIGN_OR_RETURN(question.scope, Normalize(request.scope()));
-  GT_ASSIGN_OR_RETURN(question.device, tuner.Resolve(request.device()));
+  GT_ASSIGN_OR_RETURN(question.device, fleet.Resolve(request.device()));
   return question;
 }
 
@@ -60,24 +60,6 @@ Status CheckNormal(const v1::Winner& winner) {
   return BadInput("its problem or scope does not have every default filled in");
 }
 
-struct PageRequest {
-  int64_t after = 0;
-  int limit = kLargestPage;
-};
-
-StatusOr<PageRequest> PageOf(int size, const std::string& token) {
-  if (size < 0) return BadInput("page_size is {}, but must not be negative", size);
-  PageRequest page;
-  if (size > 0) page.limit = std::min(size, kLargestPage);
-  if (!token.empty()) page.after = ParseWholeNumber("page_token", token).value_or(-1);
-  if (page.after < 0) return BadInput("page_token is {}, which no page gave", Quoted(token));
-  return page;
-}
-
-std::string TokenOf(std::optional<int64_t> next) {
-  return next.has_value() ? std::to_string(*next) : "";
-}
-
 }  // namespace
 
 StatusOr<std::string> Catalog::Lookup(const std::string& request) {
@@ -95,7 +77,7 @@ StatusOr<std::string> Catalog::Lookup(const std::string& request) {
 }
 
 StatusOr<v1::LookupResponse> Catalog::LookupInStore(const v1::LookupRequest& request) {
-  GT_ASSIGN_OR_RETURN(Question question, QuestionOf(request, tuner_));
+  GT_ASSIGN_OR_RETURN(Question question, QuestionOf(request, fleet_));
   StatusOr<v1::LookupResponse> response =
       LookUp(store_, question.device, question.problem, question.scope);
   if (response.ok()) MarkIfStale(*response->mutable_winner());
@@ -104,7 +86,7 @@ StatusOr<v1::LookupResponse> Catalog::LookupInStore(const v1::LookupRequest& req
 }
 
 StatusOr<v1::LookupSeriesResponse> Catalog::LookupSeries(const v1::LookupRequest& request) {
-  GT_ASSIGN_OR_RETURN(const Question question, QuestionOf(request, tuner_));
+  GT_ASSIGN_OR_RETURN(const Question question, QuestionOf(request, fleet_));
   GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners,
                       LookUpSeries(store_, question.device, question.problem, question.scope));
   v1::LookupSeriesResponse response;
@@ -155,12 +137,46 @@ StatusOr<v1::ListMissesResponse> Catalog::ListMisses(const v1::ListMissesRequest
   return response;
 }
 
-Status Catalog::Export(const PieceWriter::Send& send) {
+StatusOr<v1::ListDevicesResponse> Catalog::ListDevices() {
+  v1::ListDevicesResponse response = tuner_.devices();
+  GT_ASSIGN_OR_RETURN(const std::vector<v1::DeviceKind> kinds, fleet_.Kinds());
+  response.mutable_targets()->Add(kinds.begin(), kinds.end());
+  return response;
+}
+
+StatusOr<v1::ListTrialsResponse> Catalog::ListTrials(const v1::ListTrialsRequest& request) {
+  GT_ASSIGN_OR_RETURN(const v1::Problem problem, Normalize(request.problem()));
+  GT_ASSIGN_OR_RETURN(const v1::Scope scope, Normalize(request.scope()));
+  GT_ASSIGN_OR_RETURN(std::vector<v1::Trial> trials,
+                      store_.TrialsOf(Key::Of(request.device(), problem, scope)));
+  v1::ListTrialsResponse response;
+  for (v1::Trial& trial : trials) *response.add_trials() = std::move(trial);
+  return response;
+}
+
+StatusOr<v1::PruneResponse> Catalog::Prune() {
+  GT_ASSIGN_OR_RETURN(const Pruned pruned, store_.Prune(std::bind_front(&Tuner::IsStale, &tuner_)));
+  v1::PruneResponse response;
+  response.set_trials(pruned.trials);
+  response.set_binaries(pruned.binaries);
+  response.set_bytes(pruned.bytes);
+  return response;
+}
+
+Status Catalog::Export(const v1::ExportRequest& request, const PieceWriter::Send& send) {
+  std::optional<std::string> kind;
+  if (!request.target().empty()) {
+    v1::DeviceSelector selector;
+    selector.set_target(request.target());
+    GT_ASSIGN_OR_RETURN(const v1::Device device, fleet_.Resolve(selector));
+    kind = DeviceKey(device);
+  }
   PieceWriter pieces(send);
   absl::flat_hash_set<std::string> sent;
   for (std::optional<int64_t> after = 0; after.has_value();) {
     GT_ASSIGN_OR_RETURN(Page<v1::Winner> page, store_.ListWinners(*after, kLargestPage));
     for (v1::Winner& winner : page.items) {
+      if (kind.has_value() && DeviceKey(winner.device()) != *kind) continue;
       for (const std::string& hash : winner.plan().binaries()) {
         if (!sent.insert(hash).second) continue;
         GT_ASSIGN_OR_RETURN(v1::Binary binary, store_.GetBinary(hash));

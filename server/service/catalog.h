@@ -8,6 +8,7 @@
 #include "client/rpc/protocol.h"
 #include "db/store.h"
 #include "gemmtune/v1/tuner.pb.h"
+#include "server/jobs/fleet.h"
 #include "server/service/answer_cache.h"
 #include "server/service/miss_counter.h"
 #include "server/tuning/tuner.h"
@@ -17,8 +18,9 @@ namespace gemmtune {
 // Safe to call from any thread. Requests are taken as they came over the wire, and checked here.
 class Catalog {
  public:
-  // Both must outlive it.
-  Catalog(Store& store, const Tuner& tuner) : store_(store), tuner_(tuner), misses_(store) {}
+  // All three must outlive it.
+  Catalog(Store& store, const Tuner& tuner, Fleet& fleet)
+      : store_(store), tuner_(tuner), fleet_(fleet), misses_(store) {}
 
   // From a serialized LookupRequest to a serialized LookupResponse, since parsing and serializing
   // are most of the work for a request that has been answered before.
@@ -26,12 +28,15 @@ class Catalog {
   StatusOr<v1::LookupSeriesResponse> LookupSeries(const v1::LookupRequest& request);
   StatusOr<v1::Binary> GetBinary(const v1::GetBinaryRequest& request);
   StatusOr<v1::ListWinnersResponse> ListWinners(const v1::ListWinnersRequest& request);
+  StatusOr<v1::ListTrialsResponse> ListTrials(const v1::ListTrialsRequest& request);
+  StatusOr<v1::ListDevicesResponse> ListDevices();
+  StatusOr<v1::PruneResponse> Prune();
 
   StatusOr<v1::ReportMissesResponse> ReportMisses(const v1::ReportMissesRequest& request);
   StatusOr<v1::ListMissesResponse> ListMisses(const v1::ListMissesRequest& request);
 
   // A binary is sent ahead of the first winner that names it.
-  Status Export(const PieceWriter::Send& send);
+  Status Export(const v1::ExportRequest& request, const PieceWriter::Send& send);
   StatusOr<v1::ImportResponse> Import(const v1::Snapshot& snapshot);
 
  private:
@@ -42,6 +47,7 @@ class Catalog {
 
   Store& store_;
   const Tuner& tuner_;
+  Fleet& fleet_;
   MissCounter misses_;
   AnswerCache exact_answers_{kRememberedBytes};
 };

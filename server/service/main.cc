@@ -11,27 +11,30 @@
 #include <cstdio>
 #include <optional>
 
+#include "base/sleep.h"
 #include "base/text.h"
+#include "db/postgres.h"
+#include "server/jobs/crew.h"
 #include "server/service/lifetime.h"
 #include "server/service/server.h"
-#include "server/service/sleep.h"
 
 namespace gemmtune {
 namespace {
 
 // How long a write may wait for another process's lock, once the server is stopping.
 constexpr auto kTimeForLastWrites = std::chrono::seconds(1);
+constexpr auto kQueueCheckInterval = std::chrono::milliseconds(200);
 
 struct Options {
   std::string listen = "127.0.0.1:7466";
   std::string db;
   int compilers = 0;
+  int lease_seconds = 30;
+  bool exit_when_empty = false;
   std::string private_directory;
 };
 
 StatusOr<Path> StorePath(const std::string& db) {
-  // It is not echoed, as it may hold a password.
-  if (IsUrl(db)) return BadInput("this release keeps its store in a SQLite file, not at a URL");
   if (!db.empty()) return Path(db);
   Path cache = Environment("XDG_CACHE_HOME");
   if (!cache.is_absolute()) {
@@ -44,30 +47,63 @@ StatusOr<Path> StorePath(const std::string& db) {
   return cache / "gemmtune" / "gemmtune.db";
 }
 
+struct NamedStore {
+  std::unique_ptr<Store> store;
+  std::string name;  // It holds no password.
+};
+
+StatusOr<NamedStore> OpenStore(const std::string& db) {
+  NamedStore opened;
+  if (IsUrl(db)) {
+    GT_ASSIGN_OR_RETURN(opened.name, PublicPartOf(db));
+    GT_ASSIGN_OR_RETURN(opened.store, Store::Connect(db));
+  } else {
+    GT_ASSIGN_OR_RETURN(opened.name, StorePath(db));
+    GT_ASSIGN_OR_RETURN(opened.store, Store::Open(opened.name));
+  }
+  return opened;
+}
+
 // The running server's parts.
 class Parts {
  public:
   Status Start(const Options& options, const std::string& address) {
     GT_RETURN_IF_ERROR(CheckAddress(address));
-    GT_ASSIGN_OR_RETURN(const Path path, StorePath(options.db));
     // Opening may wait for a lock, and there is nothing yet to clean up.
     HoldStopSignals(false);
-    StatusOr<std::unique_ptr<Store>> store = Store::Open(path);
+    StatusOr<NamedStore> opened = OpenStore(options.db);
     HoldStopSignals(true);
-    GT_ASSIGN_OR_RETURN(store_, std::move(store));
+    GT_RETURN_IF_ERROR(opened.status());
+    store_ = std::move(opened->store);
     GT_ASSIGN_OR_RETURN(tuner_, Tuner::Start(*store_, {.compilers = options.compilers}));
-    GT_ASSIGN_OR_RETURN(server_, Server::Start(*store_, *tuner_, address));
-    spdlog::info("serving the store {} on {}", Quoted(path.string()), server_->address());
+    const bool is_private = !options.private_directory.empty();
+    GT_ASSIGN_OR_RETURN(server_, Server::Start(*store_, *tuner_, address, is_private));
+    spdlog::info("serving the store {} on {}", Quoted(opened->name), server_->address());
     return OkStatus();
   }
 
   const std::string& address() const { return server_->address(); }
+
+  void TakeTasks(const Options& options) {
+    crew_ = std::make_unique<Crew>(
+        *store_, *tuner_, WorkOptions{.lease = std::chrono::seconds(options.lease_seconds)});
+    if (!options.exit_when_empty) return;
+    queue_watcher_ = std::jthread([this](const std::stop_token& stop) {
+      while (crew_->HasWork().value_or(true)) {
+        if (!SleepFor(kQueueCheckInterval, stop)) return;
+      }
+      spdlog::info("the queue has nothing for this server's devices");
+      kill(getpid(), SIGTERM);
+    });
+  }
 
   void Stop() {
     spdlog::info("stopping");
     const std::jthread timer([this](const std::stop_token& stopped) {
       if (SleepFor(kTimeForLastWrites, stopped)) store_->StopWaiting();
     });
+    queue_watcher_ = {};
+    crew_ = nullptr;
     server_ = nullptr;
     tuner_ = nullptr;
   }
@@ -76,11 +112,14 @@ class Parts {
   std::unique_ptr<Store> store_;
   std::unique_ptr<Tuner> tuner_;
   std::unique_ptr<Server> server_;
+  std::unique_ptr<Crew> crew_;
+  std::jthread queue_watcher_;
 };
 
 Status ServePublicly(const Options& options) {
   Parts parts;
   GT_RETURN_IF_ERROR(parts.Start(options, options.listen));
+  parts.TakeTasks(options);
   std::printf("listening on %s\n", parts.address().c_str());
   std::fflush(stdout);
   WaitForStopSignal(0);
@@ -105,9 +144,15 @@ int Main(int argc, char** argv) {
   CLI::App app("Serves gemmtune's tuner over gRPC.", "gemmtune-server");
   app.add_option("--listen", options.listen, "HOST:PORT or unix:PATH; port 0 picks a free one")
       ->capture_default_str();
-  app.add_option("--db", options.db, "The store; by default under $XDG_CACHE_HOME/gemmtune");
+  app.add_option("--db", options.db,
+                 "A file or postgresql://...; by default under $XDG_CACHE_HOME");
   app.add_option("--compilers", options.compilers, "How many may run at once; 0 is one a processor")
       ->check(CLI::Range(0, 1024));
+  app.add_option("--lease", options.lease_seconds, "The seconds that a silent server keeps a task")
+      ->check(CLI::Range(1, 86400))
+      ->capture_default_str();
+  app.add_flag("--exit-when-empty,--exit_when_empty", options.exit_when_empty,
+               "Exit once no job has a task left for this server's devices");
   app.add_option("--private", options.private_directory)->group("");
   try {
     app.parse(argc, argv);

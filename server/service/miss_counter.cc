@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "server/service/sleep.h"
+#include "base/sleep.h"
 
 namespace gemmtune {
 namespace {

@@ -10,13 +10,14 @@
 
 #include <thread>
 
+#include "base/sleep.h"
 #include "base/text.h"
 #include "client/rpc/grpc_status.h"
 #include "client/rpc/protocol.h"
 #include "gemmtune/v1/tuner.grpc.pb.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/service/catalog.h"
-#include "server/service/sleep.h"
+#include "server/service/job_desk.h"
 
 namespace gemmtune {
 namespace {
@@ -55,18 +56,22 @@ Status CallerGone() { return absl::CancelledError("the caller has gone"); }
 // thread that received it.
 class Handlers final : public v1::Tuner::WithRawCallbackMethod_Lookup<v1::Tuner::Service> {
  public:
-  Handlers(Store& store, Tuner& tuner) : tuner_(tuner), catalog_(store, tuner) {}
+  Handlers(Store& store, Tuner& tuner, bool is_private)
+      : tuner_(tuner),
+        fleet_(store, tuner),
+        catalog_(store, tuner, fleet_),
+        desk_(store, tuner, fleet_, is_private) {}
 
   void StopSweeps() { stopping_.request_stop(); }
 
   grpc::Status Tune(Context* context, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneResponse>* writer) override {
-    return Finish(Stream(&Tuner::Tune, *context, *request, *writer));
+    return Finish(Stream(std::bind_front(&Fleet::Tune, &fleet_), *context, *request, *writer));
   }
 
   grpc::Status Compile(Context* context, const v1::CompileRequest* request,
                        grpc::ServerWriter<v1::CompileResponse>* writer) override {
-    return Finish(Stream(&Tuner::Compile, *context, *request, *writer));
+    return Finish(Stream(std::bind_front(&Tuner::Compile, &tuner_), *context, *request, *writer));
   }
 
   grpc::ServerUnaryReactor* Lookup(grpc::CallbackServerContext* context,
@@ -94,8 +99,7 @@ class Handlers final : public v1::Tuner::WithRawCallbackMethod_Lookup<v1::Tuner:
 
   grpc::Status ListDevices(Context*, const v1::ListDevicesRequest*,
                            v1::ListDevicesResponse* response) override {
-    *response = tuner_.devices();
-    return grpc::Status::OK;
+    return Reply(catalog_.ListDevices(), response);
   }
 
   grpc::Status ListWinners(Context*, const v1::ListWinnersRequest* request,
@@ -113,9 +117,9 @@ class Handlers final : public v1::Tuner::WithRawCallbackMethod_Lookup<v1::Tuner:
     return Reply(catalog_.ListMisses(*request), response);
   }
 
-  grpc::Status Export(Context*, const v1::ExportRequest*,
+  grpc::Status Export(Context*, const v1::ExportRequest* request,
                       grpc::ServerWriter<v1::Snapshot>* writer) override {
-    return Finish(catalog_.Export([&](const v1::Snapshot& piece) {
+    return Finish(catalog_.Export(*request, [&](const v1::Snapshot& piece) {
       return writer->Write(piece) ? OkStatus() : CallerGone();
     }));
   }
@@ -133,11 +137,53 @@ class Handlers final : public v1::Tuner::WithRawCallbackMethod_Lookup<v1::Tuner:
     return Finish(BadInput("the stream ended with no message that has `last` set"));
   }
 
+  grpc::Status ListTrials(Context*, const v1::ListTrialsRequest* request,
+                          v1::ListTrialsResponse* response) override {
+    return Reply(catalog_.ListTrials(*request), response);
+  }
+
+  grpc::Status Prune(Context*, const v1::PruneRequest*, v1::PruneResponse* response) override {
+    return Reply(catalog_.Prune(), response);
+  }
+
+  grpc::Status SubmitJob(Context*, const v1::SubmitJobRequest* request,
+                         v1::SubmitJobResponse* response) override {
+    return Reply(desk_.Submit(*request), response);
+  }
+
+  grpc::Status GetJob(Context*, const v1::JobRequest* request, v1::Job* response) override {
+    return Reply(desk_.Get(*request), response);
+  }
+
+  grpc::Status WatchJob(Context* context, const v1::JobRequest* request,
+                        grpc::ServerWriter<v1::Job>* writer) override {
+    return Finish(UntilCancelled(*context, [&](const std::stop_token& stop) {
+      return desk_.Watch(*request, stop, [&](const v1::Job& job) { writer->Write(job); });
+    }));
+  }
+
+  grpc::Status ListJobs(Context*, const v1::ListJobsRequest* request,
+                        v1::ListJobsResponse* response) override {
+    return Reply(desk_.List(*request), response);
+  }
+
+  grpc::Status ListTasks(Context*, const v1::ListTasksRequest* request,
+                         v1::ListTasksResponse* response) override {
+    return Reply(desk_.ListTasks(*request), response);
+  }
+
+  grpc::Status CancelJob(Context*, const v1::JobRequest* request, v1::Job* response) override {
+    return Reply(desk_.Cancel(*request), response);
+  }
+
+  grpc::Status RetryJob(Context*, const v1::JobRequest* request, v1::Job* response) override {
+    return Reply(desk_.Retry(*request), response);
+  }
+
  private:
-  // Runs a method of the tuner, passing on its progress and then its result.
-  template <typename Method, typename Request, typename Response>
-  Status Stream(Method method, const Context& context, const Request& request,
-                grpc::ServerWriter<Response>& writer) {
+  // Stops `work` if the caller goes or the server does.
+  Status UntilCancelled(const Context& context,
+                        const std::function<Status(const std::stop_token&)>& work) {
     std::stop_source cancel;
     const std::stop_callback on_stopping(stopping_.get_token(), [&] { cancel.request_stop(); });
     // gRPC's blocking API has no callback for a call that is cancelled or past its deadline.
@@ -146,20 +192,30 @@ class Handlers final : public v1::Tuner::WithRawCallbackMethod_Lookup<v1::Tuner:
         if (context.IsCancelled()) cancel.request_stop();
       }
     });
-    Response event;
-    auto result = (tuner_.*method)(request, cancel.get_token(), [&](const v1::Progress& progress) {
-      *event.mutable_progress() = progress;
-      writer.Write(event);
+    const Status status = work(cancel.get_token());
+    const bool interrupted = absl::IsCancelled(status) && stopping_.stop_requested();
+    return interrupted ? absl::UnavailableError("it is shutting down") : status;
+  }
+
+  // Runs a tuning or a compilation, passing on its progress and then its result.
+  template <typename Method, typename Request, typename Response>
+  Status Stream(Method method, const Context& context, const Request& request,
+                grpc::ServerWriter<Response>& writer) {
+    return UntilCancelled(context, [&](const std::stop_token& stop) {
+      Response event;
+      auto result = method(request, stop, [&](const v1::Progress& progress) {
+        *event.mutable_progress() = progress;
+        writer.Write(event);
+      });
+      GT_ASSIGN_OR_RETURN(*event.mutable_result(), std::move(result));
+      return writer.Write(event) ? OkStatus() : CallerGone();
     });
-    if (absl::IsCancelled(result.status()) && stopping_.stop_requested()) {
-      return absl::UnavailableError("it is shutting down");
-    }
-    GT_ASSIGN_OR_RETURN(*event.mutable_result(), std::move(result));
-    return writer.Write(event) ? OkStatus() : CallerGone();
   }
 
   Tuner& tuner_;
+  Fleet fleet_;
   Catalog catalog_;
+  JobDesk desk_;
   std::stop_source stopping_;
 };
 
@@ -180,7 +236,7 @@ bool IsListenedOn(std::string_view socket_path) {
 
 class GrpcServer final : public Server {
  public:
-  GrpcServer(Store& store, Tuner& tuner) : handlers_(store, tuner) {}
+  GrpcServer(Store& store, Tuner& tuner, bool is_private) : handlers_(store, tuner, is_private) {}
 
   ~GrpcServer() override {
     if (server_ == nullptr) return;
@@ -225,13 +281,13 @@ class GrpcServer final : public Server {
 }  // namespace
 
 StatusOr<std::unique_ptr<Server>> Server::Start(Store& store, Tuner& tuner,
-                                                const std::string& address) {
+                                                const std::string& address, bool is_private) {
   GT_RETURN_IF_ERROR(CheckAddress(address));
   gpr_set_log_function([](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", entry->message); });
   // Debian's Abseil has this debugging aid on, at a cost to every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   AddHealthAndReflection();
-  auto server = std::make_unique<GrpcServer>(store, tuner);
+  auto server = std::make_unique<GrpcServer>(store, tuner, is_private);
   GT_RETURN_IF_ERROR(server->Listen(address));
   return server;
 }

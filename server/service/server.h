@@ -12,9 +12,10 @@ namespace gemmtune {
 // The Tuner service over gRPC, with health checks and reflection.
 class Server {
  public:
-  // Returns once it is serving. Port 0 picks a free one. `store` and `tuner` must outlive it.
+  // Returns once it is serving. Port 0 picks a free one. `store` and `tuner` must outlive it. A
+  // private server works on a job while that is watched.
   static StatusOr<std::unique_ptr<Server>> Start(Store& store, Tuner& tuner,
-                                                 const std::string& address);
+                                                 const std::string& address, bool is_private);
 
   // Ends the sweeps' calls with UNAVAILABLE, and waits for every call to return.
   virtual ~Server() = default;

@@ -173,7 +173,7 @@ TEST_F(CliTest, GivesTheServersRefusalsTheirExitCodes) {
   ExpectError("tune --shape 8x8x8 --set colour=1", 2, "colour");
   ExpectError("tune --shape 4000000x4000000x64", 2, "TiB");
   ExpectError("compile --shape 8x8x8 --arch sm_1", 2, "sm_1");
-  ExpectError("list --db postgresql://localhost/x", 2, "SQLite");
+  ExpectError("list --db mysql://localhost/x", 2, "postgresql://");
   ExpectError("tune --shape 8x8x8 --device cuda:99", 1, "cuda:99");
   ASSERT_OK(WriteFile(directory_.path() / "notes", "Buy milk."));
   ExpectError("list --db @/notes", 1, "not a gemmtune database");

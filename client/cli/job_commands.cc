@@ -1,0 +1,178 @@
+#include "client/cli/job_commands.h"
+
+#include <cstdio>
+#include <thread>
+
+#include "base/text.h"
+#include "client/cli/job_text.h"
+#include "client/cli/json.h"
+#include "client/cli/progress_bar.h"
+#include "client/cli/requests.h"
+#include "client/cli/workload_file.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr size_t kLongestName = 200;
+constexpr int kFailuresShown = 10;
+constexpr auto kTimeForARestart = std::chrono::seconds(60);
+constexpr auto kReconnectInterval = std::chrono::milliseconds(250);
+constexpr auto kLogInterval = std::chrono::seconds(30);
+
+void Say(const std::string& text) { std::fprintf(stderr, "%s\n", text.c_str()); }
+
+v1::JobRequest Naming(int64_t id) {
+  v1::JobRequest request;
+  request.set_id(id);
+  return request;
+}
+
+std::string JobNameOf(const Options& options) {
+  if (options.file.empty()) return "stale winners";
+  std::string name =
+      options.file == "-" ? "standard input" : Path(options.file).filename().string();
+  if (!options.tokens.empty()) name += " --tokens " + options.tokens;
+  if (!options.tensor_parallel.empty()) name += " --tp " + options.tensor_parallel;
+  if (options.unfused) name += " --unfused";
+  return Printable(name, kLongestName).substr(0, kLongestName);
+}
+
+// The job outlives its server, so a server that is restarted is waited for.
+StatusOr<v1::Job> Follow(Connection& connection, int64_t id) {
+  ProgressBar bar;
+  Clock::time_point next_line = Clock::now() + kLogInterval;
+  std::optional<Clock::time_point> lost_at;
+  const auto show = [&](const v1::Job& job) {
+    lost_at.reset();
+    bar.ShowLine(ProgressOf(job));
+    if (bar.on_terminal() || Clock::now() < next_line) return;
+    Say(ProgressOf(job));
+    next_line = Clock::now() + kLogInterval;
+  };
+  while (true) {
+    StatusOr<v1::Job> job = connection.WatchJob(Naming(id), {}, show);
+    if (!absl::IsUnavailable(job.status())) return job;
+    if (!lost_at.has_value()) lost_at = Clock::now();
+    if (Clock::now() - *lost_at > kTimeForARestart) {
+      return Annotate(job.status(), fmt::format("job {} stays in the store", id));
+    }
+    bar.ShowLine("waiting for the server to come back");
+    std::this_thread::sleep_for(kReconnectInterval);
+  }
+}
+
+StatusOr<v1::ListTasksResponse> AllTasks(Connection& connection, const v1::Job& job) {
+  v1::ListTasksRequest request;
+  request.set_job_id(job.id());
+  v1::ListTasksResponse all;
+  do {
+    GT_ASSIGN_OR_RETURN(const v1::ListTasksResponse page, connection.ListTasks(request));
+    all.mutable_tasks()->MergeFrom(page.tasks());
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty());
+  return all;
+}
+
+// {"job": ..., "tasks": [...]}.
+StatusOr<std::string> JsonOf(const v1::Job& job, const v1::ListTasksResponse& list) {
+  std::vector<std::string> tasks;
+  for (const v1::Task& task : list.tasks()) {
+    GT_ASSIGN_OR_RETURN(tasks.emplace_back(), ToJson(task));
+  }
+  GT_ASSIGN_OR_RETURN(const std::string head, ToJson(job));
+  return fmt::format("{{\"job\": {}, \"tasks\": [{}]}}\n", head, fmt::join(tasks, ","));
+}
+
+StatusOr<std::string> InFull(Connection& connection, const v1::Job& job, const Options& options) {
+  GT_ASSIGN_OR_RETURN(const v1::ListTasksResponse tasks, AllTasks(connection, job));
+  if (options.json) return JsonOf(job, tasks);
+  return ToText(job) + ToText(tasks);
+}
+
+StatusOr<std::string> WithFailures(Connection& connection, const v1::Job& job) {
+  v1::ListTasksRequest request;
+  request.set_job_id(job.id());
+  request.set_state(v1::TASK_STATE_FAILED);
+  request.set_page_size(kFailuresShown);
+  GT_ASSIGN_OR_RETURN(const v1::ListTasksResponse failed, connection.ListTasks(request));
+  return ToText(job) + ToText(failed);
+}
+
+Status WaitFor(Connection& connection, int64_t id, const Options& options, std::string& output) {
+  GT_ASSIGN_OR_RETURN(const v1::Job job, Follow(connection, id));
+  GT_ASSIGN_OR_RETURN(
+      output, options.json ? InFull(connection, job, options) : WithFailures(connection, job));
+  const int missing = job.tasks().failed() + job.tasks().cancelled();
+  if (missing == 0) return OkStatus();
+  return Unmet("job {0} has no winner for {1} of {2}; see `gemmtune jobs {0}`, and its --retry", id,
+               missing, job.tasks().total());
+}
+
+Status Leave(const v1::Job& job, const Options& options, std::string text, std::string& output) {
+  if (options.server.empty() && job.state() == v1::JOB_STATE_QUEUED) {
+    Say(
+        fmt::format("job {0} waits for a `gemmtune serve` on its store, or for `gemmtune jobs {0} "
+                    "--watch`",
+                    job.id()));
+  }
+  GT_ASSIGN_OR_RETURN(output, options.json ? JsonOf(job, {}) : std::move(text));
+  return OkStatus();
+}
+
+Status ListJobs(Connection& connection, const Options& options, std::string& output) {
+  v1::ListJobsRequest request;
+  v1::ListJobsResponse all;
+  do {
+    GT_ASSIGN_OR_RETURN(const v1::ListJobsResponse page, connection.ListJobs(request));
+    all.mutable_jobs()->MergeFrom(page.jobs());
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty());
+  GT_ASSIGN_OR_RETURN(output, options.json ? ToJson(all) : ToText(all));
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<v1::SubmitJobRequest> SubmitRequestOf(const Options& options) {
+  v1::SubmitJobRequest request;
+  request.set_name(JobNameOf(options));
+  GT_ASSIGN_OR_RETURN(*request.mutable_device(), SelectorOf(options));
+  GT_ASSIGN_OR_RETURN(*request.mutable_scope(), ScopeOf(options));
+  *request.mutable_effort() = EffortOf(options);
+  if (options.file.empty()) {
+    if (!options.stale) return BadInput("batch needs a FILE, or --stale");
+    request.set_stale_winners(true);
+    return request;
+  }
+  GT_ASSIGN_OR_RETURN(Workload workload, StatusOr<Workload>(Unmet("no reader is built in")));
+  if (workload.problems.empty()) return BadInput("{} has no problem to tune", Quoted(options.file));
+  for (CountedProblem& counted : workload.problems) {
+    v1::CountedProblem& added = *request.add_problems();
+    *added.mutable_problem() = std::move(counted.problem);
+    added.set_count(counted.count);
+  }
+  return request;
+}
+
+Status RunBatch(Connection& connection, const v1::SubmitJobRequest& request, const Options& options,
+                std::string& output) {
+  GT_ASSIGN_OR_RETURN(const v1::SubmitJobResponse response, connection.SubmitJob(request));
+  const v1::Job& job = response.job();
+  Say((response.resumed() ? "resuming " : "") + HeadingOf(job));
+  if (options.detach) return Leave(job, options, fmt::format("{}\n", job.id()), output);
+  return WaitFor(connection, job.id(), options, output);
+}
+
+Status RunJobs(Connection& connection, const Options& options, std::string& output) {
+  if (options.job == 0 && !options.watch) return ListJobs(connection, options, output);
+  const v1::JobRequest named = Naming(options.job);
+  GT_ASSIGN_OR_RETURN(const v1::Job job, options.cancel  ? connection.CancelJob(named)
+                                         : options.retry ? connection.RetryJob(named)
+                                                         : connection.GetJob(named));
+  if (options.watch) return WaitFor(connection, job.id(), options, output);
+  if (options.cancel || options.retry) return Leave(job, options, ToText(job), output);
+  GT_ASSIGN_OR_RETURN(output, InFull(connection, job, options));
+  return OkStatus();
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,139 @@
+#include "server/jobs/device_worker.h"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "base/sleep.h"
+#include "base/text.h"
+#include "ops/problem_text.h"
+#include "server/jobs/process_tag.h"
+
+namespace gemmtune {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kPollInterval{200};
+constexpr int kRenewalsInATerm = 10;
+constexpr int kTasksAhead = 2;
+
+// A host whose device is broken would otherwise fail the whole queue before the others got to it.
+constexpr milliseconds kShortestBackOff{100};
+constexpr milliseconds kLongestBackOff{10'000};
+
+Taker TakerFor(const v1::Device& device, int64_t only_job) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  return {
+      .device = device,
+      .process = ProcessTag(getpid()),
+      .name = fmt::format("{}:{}:{}", Printable(host.data(), host.size()), getpid(), device.id()),
+      .only_job = only_job};
+}
+
+}  // namespace
+
+DeviceWorker::DeviceWorker(Store& store, Tuner& tuner, const v1::Device& device,
+                           const WorkOptions& options)
+    : queue_(store),
+      tuner_(tuner),
+      options_(options),
+      taker_(TakerFor(device, options.only_job)),
+      store_trouble_("the queue of " + device.id()),
+      thread_([this](const std::stop_token& stop) { Work(stop); }) {}
+
+void DeviceWorker::Work(const std::stop_token& stop) {
+  milliseconds back_off{};
+  while (!stop.stop_requested()) {
+    const StatusOr<std::optional<Lease>> lease = queue_.Take(taker_, options_.lease);
+    if (!store_trouble_.Check(lease.status()) || !lease->has_value()) {
+      SleepFor(kPollInterval, stop);
+    } else if (Attempt(**lease, stop)) {
+      back_off = {};
+    } else {
+      back_off = std::clamp(2 * back_off, kShortestBackOff, kLongestBackOff);
+      SleepFor(back_off, stop);
+    }
+  }
+}
+
+bool DeviceWorker::Attempt(const Lease& lease, const std::stop_token& stop) {
+  const StatusOr<v1::TuneResult> result = Tune(lease, stop);
+  if (result.ok()) {
+    if (!result->cached()) return true;
+    const Solution stored{.winner = result->winner()};
+    EndLease([&] { return queue_.Finish(lease.id, stored, {}); }, stop).IgnoreError();
+    return true;
+  }
+
+  const Status& error = result.status();
+  const std::string subject =
+      fmt::format("job {}: {}", lease.job_id, Describe(lease.request.problem()));
+  if (absl::IsCancelled(error) || absl::IsAborted(error)) {
+    spdlog::info("{} is given up: {}", subject, MessageOf(error));
+    EndLease([&] { return queue_.Release(lease.id); }, stop).IgnoreError();
+    return true;
+  }
+  const bool hopeless = !tuner_.CheckRequest(lease.request, taker_.device).ok();
+  spdlog::warn("{} failed: {}", subject, MessageOf(error));
+  EndLease([&] { return queue_.Fail(lease.id, MessageOf(error), hopeless); }, stop).IgnoreError();
+  return hopeless;
+}
+
+// A new winner finishes its task as it is stored.
+StatusOr<v1::TuneResult> DeviceWorker::Tune(const Lease& lease, const std::stop_token& stop) {
+  const std::stop_source cancel;
+  const std::stop_callback on_stop(stop, [&] { cancel.request_stop(); });
+  const std::jthread keeper([&](const std::stop_token& done) { KeepLease(lease, cancel, done); });
+
+  const Clock::time_point start = Clock::now();
+  const auto save = [&](const v1::Winner& winner, std::span<const v1::Trial> trials,
+                        std::span<const v1::Binary> binaries) {
+    const Solution found{.winner = winner, .is_new = true, .trials = trials, .binaries = binaries};
+    const auto time = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - start);
+    return EndLease([&] { return queue_.Finish(lease.id, found, time); }, stop);
+  };
+
+  const bool looks_ahead =
+      taker_.device.backend() != v1::BACKEND_CPU || options_.compile_ahead_for_cpu;
+  std::jthread scout;
+  const auto on_progress = [&](const v1::Progress& progress) {
+    if (!looks_ahead || scout.joinable() || progress.phase() != v1::PHASE_TIMING) return;
+    scout = std::jthread([&] { CompileAhead(stop); });
+  };
+  const TaskTerms terms{.urgency = lease.urgent ? Urgency::kRequest : Urgency::kJob, .save = save};
+  return tuner_.TuneTask(lease.request, terms, cancel.get_token(), on_progress);
+}
+
+void DeviceWorker::KeepLease(const Lease& lease, const std::stop_source& lost,
+                             const std::stop_token& done) {
+  while (SleepFor(options_.lease / kRenewalsInATerm, done)) {
+    if (!queue_.Renew(lease.id, options_.lease).value_or(true)) lost.request_stop();
+  }
+}
+
+// Whatever goes wrong here is met again, and reported, when the task's turn comes.
+void DeviceWorker::CompileAhead(const std::stop_token& stop) {
+  const StatusOr<std::vector<v1::TuneRequest>> next = queue_.Peek(taker_, kTasksAhead);
+  if (!next.ok()) return;
+  for (const v1::TuneRequest& request : *next) {
+    if (!stop.stop_requested()) tuner_.CompileAhead(request).IgnoreError();
+  }
+}
+
+Status DeviceWorker::EndLease(const std::function<StatusOr<bool>()>& call,
+                              const std::stop_token& stop) {
+  StatusOr<bool> stood;
+  do {
+    stood = call();
+    store_trouble_.Check(stood.status());
+  } while (absl::IsAborted(stood.status()) && SleepFor(kPollInterval, stop));
+  GT_RETURN_IF_ERROR(stood.status());
+  return *stood ? OkStatus() : absl::CancelledError("its lease has ended");
+}
+
+}  // namespace gemmtune
