@@ -7,8 +7,8 @@ gemmtune_library(report_page SOURCES ${messages}.cc DEPS gemmtune_proto)
 target_compile_options(gemmtune_report_page PRIVATE -w -O1)
 
 gemmtune_library(report
-  SOURCES formats.cc report.cc sweep.cc wording.cc
-  DEPS gemmtune_api gemmtune_ops gemmtune_report_page absl::time)
+  SOURCES formats.cc gather.cc report.cc sweep.cc wording.cc
+  DEPS gemmtune_api gemmtune_ops gemmtune_report_page gemmtune_rpc absl::time)
 gemmtune_embed(gemmtune_report client/report/page_files.inc page/*)
 set_source_files_properties(report.cc PROPERTIES
   COMPILE_DEFINITIONS GEMMTUNE_VERSION="${PROJECT_VERSION}")

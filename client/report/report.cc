@@ -3,11 +3,9 @@
 #include <absl/time/time.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <set>
 
-#include "base/text.h"
 #include "client/report/sweep.h"
 #include "client/report/wording.h"
 #include "ops/key.h"
@@ -162,15 +160,6 @@ report::Section SectionOf(const Group& group) {
     gap.set_reason(one->reason);
   }
   return section;
-}
-
-// A file's name need not be UTF-8, and a protobuf string must be.
-std::string AsUtf8(const std::string& text) {
-  try {
-    return std::filesystem::path(std::filesystem::path(text).u32string()).string();
-  } catch (const std::filesystem::filesystem_error&) {
-    return Printable(text, std::string::npos);
-  }
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "client/report/wording.h"
 
 #include <algorithm>
+#include <filesystem>
 
+#include "base/text.h"
 #include "ops/problem.h"
 
 namespace gemmtune {
@@ -28,6 +30,14 @@ std::vector<std::string> MarksOf(const v1::Winner& winner) {
   if (winner.noisy()) marks.emplace_back("noisy");
   if (winner.partial()) marks.emplace_back("partial");
   return marks;
+}
+
+std::string AsUtf8(const std::string& text) {
+  try {
+    return std::filesystem::path(std::filesystem::path(text).u32string()).string();
+  } catch (const std::filesystem::filesystem_error&) {
+    return Printable(text, std::string::npos);
+  }
 }
 
 Work WorkOf(const v1::Winner& winner) {

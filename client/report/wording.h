@@ -18,6 +18,9 @@ std::string FlagsOf(const v1::Scope& scope);
 // Those of "stale", "noisy" and "partial" that apply.
 std::vector<std::string> MarksOf(const v1::Winner& winner);
 
+// `text`, made printable if it is not UTF-8. A file's name need not be, and a protobuf string must.
+std::string AsUtf8(const std::string& text);
+
 // Zero for a problem that only a later release has.
 Work WorkOf(const v1::Winner& winner);
 

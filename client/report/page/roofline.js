@@ -21,7 +21,8 @@ function logScale(values, from, to) {
 function plotAxes(x, y) {
   const [left, right, bottom, top] = [x.at(x.least), x.at(x.most), y.at(y.least), y.at(y.most)];
   const line = (x1, y1, x2, y2) => svg("line", { class: "grid", x1, y1, x2, y2 });
-  const text = (attributes, words) => svg("text", { "text-anchor": "middle", ...attributes }, words);
+  const text = (attributes, words) =>
+    svg("text", { "text-anchor": "middle", ...attributes }, words);
   const label = (tick) => (tick < 1 ? `${tick}` : whole(tick));
   return [
     line(left, bottom, right, bottom),
@@ -40,8 +41,8 @@ function plotAxes(x, y) {
 
 // `ceilings` are in TFLOP/s, and `slope` is in TB/s.
 function plotRoofs(x, y, slope, ceilings) {
-  const line = (series, [x1, y1], [x2, y2]) =>
-    svg("line", { class: `roof ${series}`, x1: x.at(x1), y1: y.at(y1), x2: x.at(x2), y2: y.at(y2) });
+  const line = (series, ...ends) =>
+    svg("polyline", { class: `roof ${series}`, points: ends.map(([a, b]) => [x.at(a), y.at(b)]) });
   const highest = Math.max(...ceilings.map(({ rate }) => rate));
   const [start, end] = [Math.max(x.least, y.least / slope), Math.min(x.most, highest / slope)];
   return [
@@ -112,7 +113,7 @@ function drawRoofline(section, onSelect) {
 
   const plot = svg(
     "svg",
-    { width: "100%", viewBox: `0 0 ${width} ${PLOT.height}`, role: "img", "aria-label": "Roofline" },
+    { viewBox: `0 0 ${width} ${PLOT.height}`, role: "img", "aria-label": "Roofline plot" },
     plotAxes(x, y),
     plotRoofs(x, y, slope, ceilings),
     baselines.map(({ intensity, rate, before }) => {

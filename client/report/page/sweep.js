@@ -53,7 +53,7 @@ function heatLegend() {
   return html(
     "p",
     { class: "legend" },
-    html("span", {}, "A cell is its fastest candidate's time in µs; the winner is outlined."),
+    html("span", {}, "A cell is its best time in µs. The winner is outlined."),
     html("span", {}, "within 2%", html("span", { class: "ramp" }, ramp), "over 2×"),
     ["· not tried", "÷ indivisible", "> over a limit", "✕ failed"].map((s) => html("span", {}, s)),
   );
