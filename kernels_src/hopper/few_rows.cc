@@ -57,7 +57,7 @@ void AddStagings(Variant variant, std::vector<Choices>& list) {
 
 // The ways of spreading one shape of tile over the device.
 void AddGrids(Variant variant, std::vector<Choices>& list) {
-  const double tiles = variant.TypicalUnitsAlongM() * variant.UnitsAlongN() * variant.Peers();
+  const double tiles = variant.TypicalBlocks();
   const int multiprocessors = variant.device.multiprocessors();
   for (int split = 1; split * variant.Peers() <= kMostCluster; ++split) {
     if (split > 1 && (tiles * split > 4 * multiprocessors ||

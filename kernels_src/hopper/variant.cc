@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -106,7 +107,7 @@ double Variant::TypicalUnitsAlongM() const {
   const double mean = static_cast<double>(product.TypicalRows()) / product.batches;
   double units = 0;
   for (int i = 0; i < kSamples; ++i) {
-    const auto rows = static_cast<int64_t>(mean * (1 + 4.0 * i / (kSamples - 1)) / 3 + 0.5);
+    const int64_t rows = std::lround(mean * (1 + 4.0 * i / (kSamples - 1)) / 3);
     units += CeilDiv(std::min(rows, product.m), unit_rows);
   }
   return std::max(units / kSamples * product.batches, 1.0);
