@@ -1,13 +1,10 @@
 #include "db/store.h"
 
-#include <sqlite3.h>
-
 #include <future>
 #include <thread>
 
-#include "tests/support/matchers.h"
-#include "tests/support/programs.h"
-#include "tests/support/winners.h"
+#include "db/postgres.h"
+#include "tests/db/fixture.h"
 
 namespace gemmtune {
 namespace {
@@ -16,49 +13,8 @@ using namespace std::chrono_literals;
 using testing::IsEmpty;
 using testing::SizeIs;
 
-// The file as another program sees it.
-class Outsider {
- public:
-  explicit Outsider(const Path& path) { sqlite3_open(path.c_str(), &handle_); }
-  ~Outsider() { sqlite3_close(handle_); }
-
-  // The first cell of the last row.
-  std::string Run(const std::string& sql) {
-    std::string cell;
-    const auto keep = [](void* kept, int, char** cells, char**) {
-      *static_cast<std::string*>(kept) = cells[0];
-      return 0;
-    };
-    EXPECT_EQ(sqlite3_exec(handle_, sql.c_str(), keep, &cell, nullptr), SQLITE_OK) << sql;
-    return cell;
-  }
-
-  // As if it had crashed.
-  void LeaveLogBehind() {
-    sqlite3_db_config(handle_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
-  }
-
- private:
-  sqlite3* handle_ = nullptr;
-};
-
-v1::Trial TrialOf(const std::string& reason) {
-  v1::Trial trial;
-  trial.set_status(v1::TRIAL_STATUS_INDIVISIBLE);
-  trial.set_reason(reason);
-  return trial;
-}
-
-class StoreTest : public testing::Test {
+class SqliteTest : public AnyStoreTest {
  protected:
-  Status Save(const v1::Winner& winner, const std::vector<v1::Trial>& trials = {}) {
-    return store_->SaveSweep(winner, trials, std::vector{RecordedBinary()});
-  }
-
-  double StoredTime(const v1::Winner& like) {
-    return store_->FindWinner(Key::Of(like)).value().value().time_us();
-  }
-
   // The hash of each file, but for the log's index, which holds no data.
   std::map<Path, std::string> Files() const {
     std::map<Path, std::string> files;
@@ -73,18 +29,19 @@ class StoreTest : public testing::Test {
     EXPECT_THAT(Store::Open(path).status(), IsError(StatusCode::kFailedPrecondition, why));
     EXPECT_EQ(Files(), before);
   }
-
-  const TemporaryDirectory directory_ = Scratch();
-  const Path path_ = directory_.path() / "not yet there?" / "store.db";
-  std::unique_ptr<Store> store_ = Store::Open(path_).value();
-  const v1::Winner winner_ = RecordOf("shape=16x64x64");
 };
 
-TEST_F(StoreTest, KeepsASweepAcrossReopening) {
+using StoreTest = AnyStoreTest;
+using PostgresTest = AnyStoreTest;
+GT_RUN_ON(StoreTest, "Sqlite", "Postgres");
+GT_RUN_ON(SqliteTest, "Sqlite");
+GT_RUN_ON(PostgresTest, "Postgres");
+
+TEST_P(StoreTest, KeepsASweepAcrossReopening) {
   const std::string awkward = "'); DROP TABLE winners; -- $1 \"é\"\n";
   ASSERT_OK(Save(winner_, {TrialOf(awkward), TrialOf("")}));
   store_ = nullptr;
-  ASSERT_OK_AND_ASSIGN(store_, Store::Open(path_));
+  ASSERT_OK_AND_ASSIGN(store_, Open());
 
   EXPECT_EQ(store_->FindWinner(Key::Of(winner_)).value().value().DebugString(),
             winner_.DebugString());
@@ -93,11 +50,11 @@ TEST_F(StoreTest, KeepsASweepAcrossReopening) {
   EXPECT_EQ(trials[0].reason(), awkward);
   EXPECT_EQ(store_->GetBinary(RecordedBinary().hash()).value().code(), RecordedBinary().code());
   EXPECT_THAT(store_->GetBinary("00").status(), IsError(StatusCode::kNotFound, "00"));
-  EXPECT_EQ(Outsider(path_).Run("PRAGMA journal_mode"), "wal");
-  EXPECT_EQ(Outsider(path_).Run("SELECT status FROM trials"), "indivisible");
+  EXPECT_EQ(RunOutside("SELECT DISTINCT status FROM trials"), "indivisible");
+  EXPECT_EQ(RunOutside("SELECT count(*) FROM winners WHERE time_us = 10"), "1");
 }
 
-TEST_F(StoreTest, ReplacesASweepWholeOrNotAtAll) {
+TEST_P(StoreTest, ReplacesASweepWholeOrNotAtAll) {
   ASSERT_OK(Save(winner_, {TrialOf("a"), TrialOf("b")}));
   v1::Winner second = winner_;
   second.set_time_us(20);
@@ -110,7 +67,7 @@ TEST_F(StoreTest, ReplacesASweepWholeOrNotAtAll) {
   EXPECT_THAT(store_->TrialsOf(Key::Of(winner_)).value(), SizeIs(1));
 }
 
-TEST_F(StoreTest, CachesBinariesAndFailures) {
+TEST_P(StoreTest, CachesBinariesAndFailures) {
   Compilation built{.binary = RecordedBinary()};
   built.resources.set_registers(40);
   ASSERT_OK(store_->SaveCompilation("good", built));
@@ -125,7 +82,7 @@ TEST_F(StoreTest, CachesBinariesAndFailures) {
   EXPECT_OK(store_->SaveSweep(winner_, {}));
 }
 
-TEST_F(StoreTest, PagesInTheOrderFirstStored) {
+TEST_P(StoreTest, PagesInTheOrderFirstStored) {
   for (const int rows : {5, 3, 9, 1, 5})
     ASSERT_OK(Save(RecordOf(fmt::format("shape={}x8x8", rows))));
   std::vector<int64_t> seen;
@@ -139,7 +96,7 @@ TEST_F(StoreTest, PagesInTheOrderFirstStored) {
   EXPECT_EQ(pages, 2);
 }
 
-TEST_F(StoreTest, MergesOnlyWhatSupersedes) {
+TEST_P(StoreTest, MergesOnlyWhatSupersedes) {
   v1::Winner stored = winner_;
   stored.set_tuned_at_ms(100);
   const auto merged = [&](double time_us, int64_t tuned_at_ms, const char* sources, bool noisy) {
@@ -163,7 +120,7 @@ TEST_F(StoreTest, MergesOnlyWhatSupersedes) {
   EXPECT_TRUE(merged(11, 50, "", false));
 }
 
-TEST_F(StoreTest, MergesAllOrNothing) {
+TEST_P(StoreTest, MergesAllOrNothing) {
   v1::Winner broken = RecordOf("shape=1x8x8");
   broken.mutable_plan()->add_binaries("absent");
   EXPECT_THAT(store_->Merge(SnapshotOf({winner_, broken})),
@@ -171,18 +128,19 @@ TEST_F(StoreTest, MergesAllOrNothing) {
   EXPECT_THAT(store_->ListWinners(0, 10).value().items, IsEmpty());
 }
 
-TEST_F(StoreTest, TheRevisionFollowsReplacementsAndRemovalsByAnyProgram) {
+TEST_P(StoreTest, TheRevisionFollowsReplacementsAndRemovalsByAnyProgram) {
+  ASSERT_OK(Save(RecordOf("shape=1x8x8")));  // Its kind of device is new.
   const int64_t first = store_->Revision().value();
   ASSERT_OK(Save(winner_));
   EXPECT_EQ(store_->Revision().value(), first);
   ASSERT_OK(Save(winner_));
   const int64_t second = store_->Revision().value();
   EXPECT_GT(second, first);
-  Outsider(path_).Run("DELETE FROM winners");
+  RunOutside("DELETE FROM winners");
   EXPECT_GT(store_->Revision().value(), second);
 }
 
-TEST_F(StoreTest, MigratesTheFirstSchemaAndKeepsItsRows) {
+TEST_P(SqliteTest, MigratesTheFirstSchemaAndKeepsItsRows) {
   const Path old = directory_.path() / "old.db";
   Outsider(old).Run(ReadFile(FIRST_MIGRATION).value() +
                     "PRAGMA application_id = 0x47454d54; PRAGMA user_version = 1;"
@@ -192,7 +150,7 @@ TEST_F(StoreTest, MigratesTheFirstSchemaAndKeepsItsRows) {
   EXPECT_EQ(migrated->GetBinary("hash").value().code(), "code");
 }
 
-TEST_F(StoreTest, AddsUpMisses) {
+TEST_P(StoreTest, AddsUpMisses) {
   v1::Miss miss;
   *miss.mutable_problem() = winner_.problem();
   *miss.mutable_device() = Card();
@@ -205,7 +163,33 @@ TEST_F(StoreTest, AddsUpMisses) {
   EXPECT_GT(page.items[0].last_seen_ms(), 0);
 }
 
-TEST_F(StoreTest, RefusesFilesThatAreNotOurs) {
+TEST_P(StoreTest, PrunesStaleTrialsAndUnusedBinariesOnly) {
+  v1::Winner stale = RecordOf("shape=1x8x8");
+  stale.set_sources("old");
+  ASSERT_OK(Save(stale, std::vector(2500, TrialOf("a"))));
+  ASSERT_OK(Save(winner_, {TrialOf("b")}));
+  const v1::Binary unused = BinaryOf(std::string(kMiB, 'x'));
+  ASSERT_OK(store_->SaveCompilation("used", {.binary = RecordedBinary()}));
+  ASSERT_OK(store_->SaveCompilation("unused", {.binary = unused}));
+
+  const auto is_stale = [](const v1::Winner& winner) { return winner.sources() == "old"; };
+  ASSERT_OK_AND_ASSIGN(const Pruned pruned, store_->Prune(is_stale));
+  EXPECT_EQ(pruned.trials, 2500);
+  EXPECT_EQ(pruned.binaries, 1);
+  EXPECT_EQ(pruned.bytes, kMiB + 2500 * TrialOf("a").ByteSizeLong());
+  EXPECT_EQ(StoredTime(stale), 10);
+  EXPECT_THAT(store_->TrialsOf(Key::Of(stale)).value(), IsEmpty());
+  EXPECT_THAT(store_->TrialsOf(Key::Of(winner_)).value(), SizeIs(1));
+  EXPECT_TRUE(store_->FindCompilation("used").value().has_value());
+  EXPECT_FALSE(store_->FindCompilation("unused").value().has_value());
+  EXPECT_THAT(store_->GetBinary(unused.hash()), IsError(StatusCode::kNotFound, ""));
+  EXPECT_EQ(store_->Prune(is_stale).value().bytes, 0);
+  if (postgres_ == nullptr) {
+    EXPECT_LT(file_size(path_) + file_size(Path(path_.string() + "-wal")), kMiB);
+  }
+}
+
+TEST_P(SqliteTest, RefusesFilesThatAreNotOurs) {
   const Path other = path_.parent_path() / "other";
   for (const std::string& text : {std::string("x"), std::string(5000, 'x')}) {
     ASSERT_OK(WriteFile(other, text));
@@ -223,13 +207,13 @@ TEST_F(StoreTest, RefusesFilesThatAreNotOurs) {
   ExpectRefusedAndUntouched(path_.parent_path(), "not a regular file");
 }
 
-TEST_F(StoreTest, RefusesANewerSchema) {
+TEST_P(SqliteTest, RefusesANewerSchema) {
   store_ = nullptr;
   Outsider(path_).Run("PRAGMA user_version = 999");
   ExpectRefusedAndUntouched(path_, "version 999");
 }
 
-TEST_F(StoreTest, RefusesANewerSchemaThatIsStillInTheLog) {
+TEST_P(SqliteTest, RefusesANewerSchemaThatIsStillInTheLog) {
   store_ = nullptr;
   {
     Outsider newer(path_);
@@ -239,13 +223,14 @@ TEST_F(StoreTest, RefusesANewerSchemaThatIsStillInTheLog) {
   ExpectRefusedAndUntouched(path_, "version 999");
 }
 
-TEST_F(StoreTest, StopsWritingOnceANewerReleaseHasMigratedTheFile) {
+TEST_P(SqliteTest, StopsWritingOnceANewerReleaseHasMigratedTheFile) {
   Outsider(path_).Run("PRAGMA user_version = 999");
   EXPECT_THAT(Save(winner_), IsError(StatusCode::kFailedPrecondition, "upgrade gemmtune"));
 }
 
-TEST_F(StoreTest, WritersWaitForAHeldLockAndReadersDoNot) {
+TEST_P(SqliteTest, WritersWaitForAHeldLockAndReadersDoNot) {
   Outsider holder(path_);
+  EXPECT_EQ(holder.Run("PRAGMA journal_mode"), "wal");
   holder.Run("BEGIN IMMEDIATE");
   auto saved = std::async(std::launch::async, [&] { return Save(winner_); });
   EXPECT_EQ(saved.wait_for(200ms), std::future_status::timeout);
@@ -255,7 +240,7 @@ TEST_F(StoreTest, WritersWaitForAHeldLockAndReadersDoNot) {
   EXPECT_OK(saved.get());
 }
 
-TEST_F(StoreTest, AWaitCanBeEnded) {
+TEST_P(SqliteTest, AWaitCanBeEnded) {
   Outsider holder(path_);
   holder.Run("BEGIN IMMEDIATE");
   auto saved = std::async(std::launch::async, [&] { return Save(winner_); });
@@ -263,7 +248,7 @@ TEST_F(StoreTest, AWaitCanBeEnded) {
   EXPECT_THAT(saved.get(), IsError(StatusCode::kAborted, "locked"));
 }
 
-TEST_F(StoreTest, ManyMayCreateOneFileAtOnce) {
+TEST_P(SqliteTest, ManyMayCreateOneFileAtOnce) {
   constexpr int kRacers = 8;
   for (int round = 0; round < 10; ++round) {
     const Path fresh = directory_.path() / std::to_string(round);
@@ -276,6 +261,68 @@ TEST_F(StoreTest, ManyMayCreateOneFileAtOnce) {
       racers[i] = std::async(std::launch::async, open_and_save, i + 1);
     for (auto& racer : racers) EXPECT_OK(racer.get());
     EXPECT_THAT(Store::Open(fresh).value()->ListWinners(0, 100).value().items, SizeIs(kRacers));
+  }
+}
+
+TEST_P(PostgresTest, ConnectsAgainAfterARestart) {
+  ASSERT_OK(Save(winner_));
+  postgres_->Crash();
+  postgres_->Start();
+  EXPECT_EQ(StoredTime(winner_), 10);
+
+  postgres_->Crash();
+  EXPECT_THAT(Save(winner_), IsError(StatusCode::kAborted, "cannot reach the database"));
+  postgres_->Start();
+  EXPECT_OK(Save(winner_));
+}
+
+TEST_P(PostgresTest, WritersWaitForAHeldLockUntilToldNotToAndReadersDoNot) {
+  const auto holder = std::async(std::launch::async, [&] {
+    postgres_->Run(
+        "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1195724116);"
+        "WHILE NOT EXISTS (SELECT FROM binaries) LOOP PERFORM pg_sleep(0.02); END LOOP; END $$");
+  });
+  const auto locks = [&] {
+    return RunOutside("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'");
+  };
+  EXPECT_TRUE(Eventually([&] { return locks() == "1"; }));
+  auto saved = std::async(std::launch::async, [&] { return Save(winner_); });
+  EXPECT_TRUE(Eventually([&] { return locks() == "2"; }));
+  EXPECT_OK(store_->FindWinner(Key::Of(winner_)));
+  store_->StopWaiting();
+  EXPECT_THAT(saved.get(), IsError(StatusCode::kAborted, "in time"));
+  RunOutside("INSERT INTO binaries VALUES ('the end', '')");
+}
+
+TEST_P(PostgresTest, ManyMayCreateTheSchemaAtOnceButNotOverAnothersTablesOrANewerOne) {
+  RunOutside("DROP SCHEMA public CASCADE; CREATE SCHEMA public; CREATE TABLE winners (name TEXT)");
+  EXPECT_THAT(Open(), IsError(StatusCode::kFailedPrecondition, "\"winners\" already exists"));
+  EXPECT_EQ(RunOutside("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'"), "1");
+
+  RunOutside("DROP TABLE winners");
+  std::array<std::future<Status>, 6> racers;
+  for (auto& racer : racers)
+    racer = std::async(std::launch::async, [&] { return Open().status(); });
+  for (auto& racer : racers) EXPECT_OK(racer.get());
+
+  ASSERT_OK_AND_ASSIGN(store_, Open());
+  RunOutside("INSERT INTO gemmtune_schema VALUES (999)");
+  EXPECT_THAT(Save(winner_), IsError(StatusCode::kFailedPrecondition, "upgrade gemmtune"));
+  EXPECT_THAT(Open(), IsError(StatusCode::kFailedPrecondition, "version 999"));
+}
+
+TEST_P(PostgresTest, NoErrorShowsAPassword) {
+  const std::string place = postgres_->url().substr(postgres_->url().find('@') + 1);
+  EXPECT_EQ(PublicPartOf(postgres_->url()).value(), "postgresql://tester@" + place);
+  for (const char* form :
+       {"postgresql://tester:secret@{}", "postgresql://{}?user=tester&password=secret",
+        "postgresql://tester:secret%zz@{}", "postgresql://tester:secret/secret@{}",
+        "postgresql://tester:x@secret@{}", "postgresql://{}?password=x&secret",
+        "postgresql://{}?password=x@secret", "postgresql://tester:secret@{}?nonsense=1",
+        "mysql://tester:secret@{}"}) {
+    const Status status = Store::Connect(fmt::format(fmt::runtime(form), place)).status();
+    EXPECT_FALSE(status.ok()) << form;
+    EXPECT_THAT(MessageOf(status), testing::Not(testing::HasSubstr("secret"))) << form;
   }
 }
 

@@ -1,4 +1,4 @@
-gemmtune_library(test_support SOURCES programs.cc DEPS gemmtune_base GTest::gmock)
+gemmtune_library(test_support SOURCES postgres.cc programs.cc DEPS gemmtune_base GTest::gmock)
 
 # For tests that start the project's programs.
 add_custom_target(gemmtune_programs)
