@@ -1,8 +1,10 @@
 add_executable(gemmtune
   commands.cc job_commands.cc job_text.cc
-  json.cc main.cc options.cc progress_bar.cc requests.cc shape_file.cc tables.cc)
+  json.cc main.cc options.cc progress_bar.cc requests.cc shape_file.cc
+  shapes_command.cc tables.cc workload_file.cc)
 target_link_libraries(gemmtune PRIVATE
-  gemmtune_ops gemmtune_report gemmtune_rpc gemmtune_runtime gemmtune_snapshot CLI11::CLI11)
+  gemmtune_ops gemmtune_report gemmtune_rpc gemmtune_runtime gemmtune_snapshot gemmtune_workloads
+  CLI11::CLI11)
 set_source_files_properties(options.cc PROPERTIES
   COMPILE_DEFINITIONS GEMMTUNE_VERSION="${PROJECT_VERSION}"
   COMPILE_OPTIONS -O1)  # CLI11 is slow to optimize, and runs once.

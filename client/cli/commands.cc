@@ -15,6 +15,7 @@
 #include "client/cli/progress_bar.h"
 #include "client/cli/requests.h"
 #include "client/cli/shape_file.h"
+#include "client/cli/shapes_command.h"
 #include "client/cli/tables.h"
 #include "client/report/formats.h"
 #include "client/report/wording.h"
@@ -241,6 +242,8 @@ Status Run(Command command, const Options& options, std::string& output) {
       return commands.Export();
     case Command::kImport:
       return commands.Import();
+    case Command::kShapes:
+      return RunShapes(options, output);
     case Command::kBatch:
       return commands.Batch();
     case Command::kJobs:

@@ -1,5 +1,6 @@
 #include "client/cli/job_commands.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <thread>
 
@@ -9,6 +10,7 @@
 #include "client/cli/progress_bar.h"
 #include "client/cli/requests.h"
 #include "client/cli/workload_file.h"
+#include "ops/key.h"
 
 namespace gemmtune {
 namespace {
@@ -42,8 +44,16 @@ StatusOr<v1::Job> Follow(Connection& connection, int64_t id) {
   ProgressBar bar;
   Clock::time_point next_line = Clock::now() + kLogInterval;
   std::optional<Clock::time_point> lost_at;
-  const auto show = [&](const v1::Job& job) {
+  v1::Job shown;
+  const auto show = [&](v1::Job job) {
     lost_at.reset();
+    // A job is queued for a moment between two tasks, which must not make the bar flicker.
+    if (job.state() == v1::JOB_STATE_QUEUED && shown.state() == v1::JOB_STATE_RUNNING &&
+        job.tasks().queued() <= shown.tasks().queued()) {
+      job.set_state(shown.state());
+      job.set_seconds_left(shown.seconds_left());
+    }
+    shown = job;
     bar.ShowLine(ProgressOf(job));
     if (bar.on_terminal() || Clock::now() < next_line) return;
     Say(ProgressOf(job));
@@ -98,7 +108,25 @@ StatusOr<std::string> WithFailures(Connection& connection, const v1::Job& job) {
   return ToText(job) + ToText(failed);
 }
 
-Status WaitFor(Connection& connection, int64_t id, const Options& options, std::string& output) {
+bool HasWorkers(const v1::ListDevicesResponse& listing, const v1::Job& job) {
+  const auto fits = [&](const v1::Device& device) {
+    return DeviceKey(device) == DeviceKey(job.device());
+  };
+  return std::ranges::any_of(listing.devices(), fits) ||
+         std::ranges::any_of(listing.targets(), [&](const v1::DeviceKind& kind) {
+           return kind.online() && fits(kind.device());
+         });
+}
+
+Status WaitFor(Connection& connection, const v1::Job& wanted, const Options& options,
+               std::string& output) {
+  const int64_t id = wanted.id();
+  if (wanted.state() == v1::JOB_STATE_QUEUED) {
+    const StatusOr<v1::ListDevicesResponse> listing = connection.ListDevices();
+    if (listing.ok() && !HasWorkers(*listing, wanted)) {
+      Say("no running server has that kind of device; waiting for one");
+    }
+  }
   GT_ASSIGN_OR_RETURN(const v1::Job job, Follow(connection, id));
   GT_ASSIGN_OR_RETURN(
       output, options.json ? InFull(connection, job, options) : WithFailures(connection, job));
@@ -144,7 +172,7 @@ StatusOr<v1::SubmitJobRequest> SubmitRequestOf(const Options& options) {
     request.set_stale_winners(true);
     return request;
   }
-  GT_ASSIGN_OR_RETURN(Workload workload, StatusOr<Workload>(Unmet("no reader is built in")));
+  GT_ASSIGN_OR_RETURN(Workload workload, LoadWorkload(options));
   if (workload.problems.empty()) return BadInput("{} has no problem to tune", Quoted(options.file));
   for (CountedProblem& counted : workload.problems) {
     v1::CountedProblem& added = *request.add_problems();
@@ -160,7 +188,7 @@ Status RunBatch(Connection& connection, const v1::SubmitJobRequest& request, con
   const v1::Job& job = response.job();
   Say((response.resumed() ? "resuming " : "") + HeadingOf(job));
   if (options.detach) return Leave(job, options, fmt::format("{}\n", job.id()), output);
-  return WaitFor(connection, job.id(), options, output);
+  return WaitFor(connection, job, options, output);
 }
 
 Status RunJobs(Connection& connection, const Options& options, std::string& output) {
@@ -169,7 +197,7 @@ Status RunJobs(Connection& connection, const Options& options, std::string& outp
   GT_ASSIGN_OR_RETURN(const v1::Job job, options.cancel  ? connection.CancelJob(named)
                                          : options.retry ? connection.RetryJob(named)
                                                          : connection.GetJob(named));
-  if (options.watch) return WaitFor(connection, job.id(), options, output);
+  if (options.watch) return WaitFor(connection, job, options, output);
   if (options.cancel || options.retry) return Leave(job, options, ToText(job), output);
   GT_ASSIGN_OR_RETURN(output, InFull(connection, job, options));
   return OkStatus();

@@ -195,6 +195,8 @@ void AddCommands(CLI::App& app, Options& options) {
       [&options] { options.server_arguments.emplace_back("--exit-when-empty"); },
       "Exit once no job has a task left for this server's devices");
 
+  CLI::App& shapes = add(Command::kShapes, "shapes", "Print the problems in a workload file");
+  AddWorkloadFile(shapes, options)->required();
   AddBatchFlags(add(Command::kBatch, "batch", "Tune a workload's problems as a job"), options);
   AddJobsFlags(add(Command::kJobs, "jobs", "List, show, watch, cancel or retry jobs"), options);
   add(Command::kPrune, "prune", "Drop stale winners' trials and unused binaries");

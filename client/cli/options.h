@@ -20,6 +20,7 @@ enum class Command {
   kList,
   kExport,
   kImport,
+  kShapes,
   kBatch,
   kJobs,
   kPrune

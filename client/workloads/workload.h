@@ -12,7 +12,7 @@
 
 namespace gemmtune {
 
-// How a model is run. Only a model's configuration takes these, and it needs `tokens`.
+// How a model is run. A model's configuration needs `tokens`; other formats take none of these.
 struct ModelOptions {
   // The row counts to run it at.
   std::vector<int64_t> tokens;

@@ -1,0 +1,52 @@
+#include "client/cli/shapes_command.h"
+
+#include <absl/strings/ascii.h>
+#include <google/protobuf/wrappers.pb.h>
+
+#include "base/text.h"
+#include "client/cli/json.h"
+#include "client/cli/workload_file.h"
+#include "client/workloads/shape_file.h"
+
+namespace gemmtune {
+namespace {
+
+std::string JsonString(std::string_view text) {
+  google::protobuf::StringValue value;
+  value.set_value(Printable(text, std::string::npos));
+  return std::string(absl::StripAsciiWhitespace(ToJson(value).value_or("\"\"")));
+}
+
+std::string JsonList(const std::vector<std::string>& items) {
+  return items.empty() ? "[]" : fmt::format("[\n  {}\n ]", fmt::join(items, ",\n  "));
+}
+
+StatusOr<std::string> WorkloadJson(const Workload& workload) {
+  std::vector<std::string> problems;
+  for (const CountedProblem& counted : workload.problems) {
+    GT_ASSIGN_OR_RETURN(std::string problem, ToJson(counted.problem));
+    std::erase_if(problem, absl::ascii_isspace);  // A problem has no free text.
+    problems.push_back(fmt::format(R"({{"problem": {}, "count": {}}})", problem, counted.count));
+  }
+  std::vector<std::string> left_out;
+  for (const LeftOut& rows : workload.left_out) {
+    left_out.push_back(
+        fmt::format(R"({{"kind": {}, "count": {}}})", JsonString(rows.kind), rows.count));
+  }
+  std::vector<std::string> notes;
+  for (const std::string& note : workload.notes) notes.push_back(JsonString(note));
+  return fmt::format(
+      "{{\n \"format\": {},\n \"problems\": {},\n \"left_out\": {},\n \"notes\": {}\n}}\n",
+      JsonString(workload.format), JsonList(problems), JsonList(left_out), JsonList(notes));
+}
+
+}  // namespace
+
+Status RunShapes(const Options& options, std::string& output) {
+  GT_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options));
+  GT_ASSIGN_OR_RETURN(output,
+                      options.json ? WorkloadJson(workload) : ToShapeFile(workload.problems));
+  return OkStatus();
+}
+
+}  // namespace gemmtune

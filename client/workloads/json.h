@@ -1,0 +1,54 @@
+// One pass over a JSON document, which may be a profiler's trace or a model's configuration.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "client/workloads/input.h"
+
+namespace gemmtune {
+
+// What matters of an event in Chrome's trace format. Numbers are kept as they were written.
+struct TraceEvent {
+  using Lists = std::vector<std::vector<std::string>>;
+
+  int64_t line = 0;
+  std::string name;
+  std::string phase;
+  std::string process;
+  std::string thread;
+  std::string start;
+  std::string duration;
+  // An element for each of the operator's inputs.
+  Lists dims;
+  Lists strides;
+  std::vector<std::string> types;
+  std::vector<std::string> values;
+};
+
+struct JsonValue {
+  int64_t line = 0;
+  // One for a scalar, and those of a list of scalars. Null is "".
+  std::vector<std::string> items;
+};
+
+struct JsonDocument {
+  bool has_events = false;
+  // What is near the root and not an event, by its path: "text_config.hidden_size".
+  std::map<std::string, JsonValue> values;
+};
+
+// Skips blank lines and comments, and says whether a JSON document follows.
+bool AtJson(Input& input);
+
+// Reads one document. Events go to `visit`, if `wanted` takes their name, and are not kept. After
+// an error, `input` is at the line of the fault.
+StatusOr<JsonDocument> ReadJson(Input& input, bool (*wanted)(std::string_view name),
+                                const std::function<void(const TraceEvent&)>& visit);
+
+}  // namespace gemmtune

@@ -1,0 +1,93 @@
+#include "client/workloads/workload.h"
+
+#include <functional>
+
+#include "client/workloads/input.h"
+#include "client/workloads/json.h"
+#include "client/workloads/lines.h"
+#include "client/workloads/model.h"
+#include "client/workloads/tally.h"
+#include "client/workloads/trace.h"
+#include "client/workloads/values.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr const char* kTrace = "PyTorch profiler trace";
+constexpr const char* kModel = "model configuration";
+
+// A second document would otherwise be dropped in silence.
+void CheckNothingFollows(Input& input, Tally& tally) {
+  std::string line;
+  for (int64_t number = input.line(); input.ReadLine(line); number = input.line()) {
+    MakePlain(line);
+    const size_t start = line.find_first_not_of(" \t");
+    if (start == std::string::npos || IsComment(line.substr(start))) continue;
+    return tally.Check(number, BadInput("there is more text after the end of the JSON"));
+  }
+}
+
+// Returns the format's name, or "" for a document that is of none.
+StatusOr<std::string> ReadDocument(Input& input, const ModelOptions& options, Tally& tally) {
+  TraceReader trace(tally);
+  const StatusOr<JsonDocument> document =
+      ReadJson(input, TraceReader::IsProduct, std::bind_front(&TraceReader::Add, &trace));
+  if (!document.ok()) {
+    tally.Check(input.line(), document.status());
+    return "JSON";
+  }
+  trace.Finish();
+  if (document->has_events) {
+    CheckNothingFollows(input, tally);
+    return kTrace;
+  }
+  if (!IsModelConfiguration(*document)) return "";
+  CheckNothingFollows(input, tally);
+  if (const std::optional<Model> model = ParseModel(*document, tally)) {
+    GT_RETURN_IF_ERROR(AddLayers(*model, options, tally));
+  }
+  return kModel;
+}
+
+StatusOr<std::string> ReadInto(const Path& path, const ModelOptions& options, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(Input input, Input::Open(path));
+  std::string format;
+  if (AtJson(input)) {
+    GT_ASSIGN_OR_RETURN(format, ReadDocument(input, options, tally));
+  } else if (input.Ahead(1).empty() && input.status().ok()) {
+    return BadInput("the file is empty");
+  }
+  // A log may well begin with a line of JSON.
+  if (format.empty()) format = ReadLines(input, tally);
+  GT_RETURN_IF_ERROR(input.status());
+  if (format.empty()) {
+    return BadInput(
+        "no problems were found. A table needs a header with `shape`, or with M, N and K. Also "
+        "read are TunableOp files, cuBLASLt logs (CUBLASLT_LOG_LEVEL=2), hipBLASLt logs "
+        "(HIPBLASLT_LOG_MASK=32 or 64), PyTorch profiler traces and a model's config.json");
+  }
+  const bool has_options =
+      !options.tokens.empty() || options.tensor_parallel != 1 || options.unfused;
+  if (has_options && format != kModel) {
+    tally.Note("--tokens, --tp and --unfused have no effect, as this is no model's configuration");
+  }
+  return format;
+}
+
+}  // namespace
+
+StatusOr<Workload> ReadWorkload(const Path& path, const ModelOptions& options) {
+  const std::string name = path == "-" ? "standard input" : path.string();
+  Tally tally;
+  StatusOr<std::string> format = ReadInto(path, options, tally);
+  if (!format.ok()) return Annotate(format.status(), name);
+  const bool is_empty = tally.empty();
+  GT_ASSIGN_OR_RETURN(Workload workload, std::move(tally).Finish(name, *format));
+  if (is_empty && *format == kTrace) {
+    return BadInput("{}: the trace has no aten::mm or its like; profile with CPU activities", name);
+  }
+  if (is_empty) workload.notes.emplace_back("the file has no rows");
+  return workload;
+}
+
+}  // namespace gemmtune
