@@ -10,3 +10,7 @@ add_dependencies(lookup_bench gemmtune_programs)
 add_executable(find_plan_bench find_plan.cc)
 target_link_libraries(find_plan_bench PRIVATE gemmtune_c_api benchmark::benchmark)
 install(TARGETS find_plan_bench RUNTIME DESTINATION bin COMPONENT benchmarks)
+
+add_executable(queue_bench queue.cc)
+target_link_libraries(queue_bench PRIVATE gemmtune_db gemmtune_rpc gemmtune_test_support)
+add_dependencies(queue_bench gemmtune_programs)
