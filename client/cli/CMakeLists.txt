@@ -1,5 +1,5 @@
 add_executable(gemmtune
-  commands.cc job_commands.cc job_text.cc
+  commands.cc job_commands.cc job_text.cc report_command.cc
   json.cc main.cc options.cc progress_bar.cc requests.cc shape_file.cc
   shapes_command.cc tables.cc workload_file.cc)
 target_link_libraries(gemmtune PRIVATE

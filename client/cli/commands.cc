@@ -13,11 +13,13 @@
 #include "client/cli/job_commands.h"
 #include "client/cli/json.h"
 #include "client/cli/progress_bar.h"
+#include "client/cli/report_command.h"
 #include "client/cli/requests.h"
 #include "client/cli/shape_file.h"
 #include "client/cli/shapes_command.h"
 #include "client/cli/tables.h"
 #include "client/report/formats.h"
+#include "client/report/gather.h"
 #include "client/report/wording.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/private_server.h"
@@ -134,17 +136,14 @@ class Commands {
   Status ListWinners() {
     if (options_.csv && options_.json) return BadInput("--csv and --json are mutually exclusive");
     GT_ASSIGN_OR_RETURN(const auto connection, Connect());
-    v1::ListWinnersRequest request;
+    GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners, AllWinners(*connection));
+    if (options_.csv) {
+      output_ = ToCsv(winners);
+      return OkStatus();
+    }
     v1::ListWinnersResponse all;
-    do {
-      GT_ASSIGN_OR_RETURN(v1::ListWinnersResponse page, connection->ListWinners(request));
-      for (v1::Winner& winner : *page.mutable_winners()) winner.clear_plan();
-      all.mutable_winners()->MergeFrom(page.winners());
-      request.set_page_token(page.next_page_token());
-    } while (!request.page_token().empty());
-    if (!options_.csv) return Print(all);
-    output_ = ToCsv({all.winners().begin(), all.winners().end()});
-    return OkStatus();
+    for (v1::Winner& winner : winners) *all.add_winners() = std::move(winner);
+    return Print(all);
   }
 
   Status ListMisses() {
@@ -195,6 +194,12 @@ class Commands {
   Status Jobs() {
     GT_ASSIGN_OR_RETURN(const auto connection, Connect());
     return RunJobs(*connection, options_, output_);
+  }
+
+  Status Report() {
+    GT_ASSIGN_OR_RETURN(const ReportRequest request, ReportRequestOf(options_));
+    GT_ASSIGN_OR_RETURN(const auto connection, Connect());
+    return RunReport(*connection, request, options_, output_);
   }
 
   Status Prune() {
@@ -248,6 +253,8 @@ Status Run(Command command, const Options& options, std::string& output) {
       return commands.Batch();
     case Command::kJobs:
       return commands.Jobs();
+    case Command::kReport:
+      return commands.Report();
     case Command::kPrune:
       return commands.Prune();
   }

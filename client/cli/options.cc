@@ -137,13 +137,28 @@ void AddBatchFlags(CLI::App& app, Options& options) {
   app.add_flag("--detach", options.detach, "Print the job's id, and do not wait for it");
 }
 
+std::string CheckJobId(const std::string& text) {
+  const bool is_id = !text.starts_with('0') && ParseWholeNumber("it", text).value_or(0) > 0;
+  return is_id ? "" : Quoted(text) + " is not a job's id, which is a number from 1";
+}
+
+void AddReportFlags(CLI::App& app, Options& options) {
+  CLI::Option* const file = AddWorkloadFile(app, options);
+  app.add_option("--job", options.job, "Report on this job, and not on every winner")
+      ->type_name("ID")
+      ->check(CheckJobId)
+      ->excludes(file);
+  AddText(app, "-o,--output", options.output, "FILE",
+          "report.html by default; - is standard output");
+  app.add_option("--details", options.details, "How many problems get heat maps")
+      ->type_name("N")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 1'000'000).description(""));
+}
+
 void AddJobsFlags(CLI::App& app, Options& options) {
-  const auto check = [](const std::string& text) {
-    const bool is_id = !text.starts_with('0') && ParseWholeNumber("it", text).value_or(0) > 0;
-    return is_id ? "" : Quoted(text) + " is not a job's id, which is a number from 1";
-  };
   CLI::Option* const id =
-      app.add_option("id", options.job, "Show this job's problems")->check(check);
+      app.add_option("id", options.job, "Show this job's problems")->check(CheckJobId);
   CLI::Option* const watch =
       app.add_flag("--watch", options.watch, "Wait for the job, or the most recent, as batch does");
   CLI::Option* const retry =
@@ -199,6 +214,8 @@ void AddCommands(CLI::App& app, Options& options) {
   AddWorkloadFile(shapes, options)->required();
   AddBatchFlags(add(Command::kBatch, "batch", "Tune a workload's problems as a job"), options);
   AddJobsFlags(add(Command::kJobs, "jobs", "List, show, watch, cancel or retry jobs"), options);
+  AddReportFlags(add(Command::kReport, "report", "Write an HTML page of what tuning gained"),
+                 options);
   add(Command::kPrune, "prune", "Drop stale winners' trials and unused binaries");
 
   CLI::App& list = add(Command::kList, "list", "List the stored winners");

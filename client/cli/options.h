@@ -23,6 +23,7 @@ enum class Command {
   kShapes,
   kBatch,
   kJobs,
+  kReport,
   kPrune
 };
 
@@ -68,6 +69,9 @@ struct Options {
   bool watch = false;
   bool cancel = false;
   bool retry = false;
+
+  // How many problems get heat maps in a report.
+  int details = 500;
 
   // What `serve` passes on.
   std::vector<std::string> server_arguments;

@@ -1,0 +1,120 @@
+#include "client/cli/report_command.h"
+
+#include <absl/strings/ascii.h>
+
+#include <fstream>
+#include <functional>
+
+#include "base/text.h"
+#include "client/cli/json.h"
+#include "client/cli/tables.h"
+#include "client/cli/workload_file.h"
+#include "client/report/formats.h"
+#include "client/report/gather.h"
+#include "client/report/report.h"
+#include "client/report/wording.h"
+
+namespace gemmtune {
+namespace {
+
+bool IsNamedAsHtml(const Path& path) {
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  return extension == ".html" || extension == ".htm";
+}
+
+// A mistyped --output must not cost the user a store or a workload.
+bool MayReplace(const Path& path) {
+  std::error_code ignored;
+  if (IsNamedAsHtml(path) || !std::filesystem::is_regular_file(path, ignored)) return true;
+  constexpr std::string_view kStart = "<!DOCTYPE html>";
+  std::string start(kStart.size(), '\0');
+  start.resize(std::ifstream(path).read(start.data(), std::ssize(start)).gcount());
+  return start.empty() || start == kStart;
+}
+
+Status CheckFlags(const Options& options, const Path& path) {
+  if (IsNamedAsHtml(options.file)) {
+    return BadInput("FILE is the workload to report on; to write the page there, use --output {}",
+                    Quoted(options.file));
+  }
+  if (path == "-") {
+    return options.json ? BadInput("--json and `--output -` both need standard output")
+                        : OkStatus();
+  }
+  if (MayReplace(path)) return OkStatus();
+  return BadInput("{} is not an HTML page, and the report would replace it; name another file",
+                  Quoted(path.string()));
+}
+
+StatusOr<Findings> Gather(Connection& connection, const Options& options,
+                          const std::optional<Workload>& workload) {
+  if (workload.has_value()) {
+    const std::string name = options.file == "-" ? workload->format : options.file;
+    return GatherWorkload(connection, Path(name).filename(), *workload);
+  }
+  return options.job > 0 ? GatherJob(connection, options.job) : GatherStore(connection);
+}
+
+report::Summary SummaryOf(const report::Page& page, const Path& path) {
+  report::Summary summary;
+  summary.set_file(AsUtf8(path));
+  for (const report::Section& section : page.sections()) {
+    report::Summary::Section& line = *summary.add_sections();
+    line.set_device(section.device());
+    line.set_scope(section.scope());
+    line.set_winners(section.rows_size());
+    line.set_without_winner(section.gaps_size());
+    line.set_before_us(section.total().before_us());
+    line.set_after_us(section.total().after_us());
+  }
+  return summary;
+}
+
+std::string ToText(const report::Summary& summary) {
+  std::string text;
+  for (const report::Summary::Section& line : summary.sections()) {
+    std::vector<std::string> parts = {CountOf(line.winners(), "winner", "winners")};
+    if (line.after_us() > 0) {
+      parts.push_back(fmt::format("{} before, {} after ({:.2f}x)", FormatMicros(line.before_us()),
+                                  FormatMicros(line.after_us()),
+                                  line.before_us() / line.after_us()));
+    }
+    if (line.without_winner() > 0) {
+      parts.push_back(CountOf(line.without_winner(), "problem", "problems") + " without one");
+    }
+    const std::string name = line.device() + (line.scope().empty() ? "" : " " + line.scope());
+    text += fmt::format("{}{}\n", name.empty() ? "" : Printable(name, 300) + ": ",
+                        fmt::join(parts, "; "));
+  }
+  if (text.empty()) text = "the store has no winners\n";
+  return text + fmt::format("wrote {}\n", summary.file());
+}
+
+}  // namespace
+
+StatusOr<ReportRequest> ReportRequestOf(const Options& options) {
+  ReportRequest request = {.path = options.output.empty() ? "report.html" : options.output};
+  GT_RETURN_IF_ERROR(CheckFlags(options, request.path));
+  if (options.file.empty()) return request;
+  GT_ASSIGN_OR_RETURN(request.workload, LoadWorkload(options));
+  return request;
+}
+
+Status RunReport(Connection& connection, const ReportRequest& request, const Options& options,
+                 std::string& output) {
+  GT_ASSIGN_OR_RETURN(const Findings findings, Gather(connection, options, request.workload));
+  GT_ASSIGN_OR_RETURN(
+      const report::Page page,
+      BuildPage(findings, options.details, std::bind_front(GatherTrials, std::ref(connection))));
+  GT_ASSIGN_OR_RETURN(std::string html, ToHtml(page));
+  if (request.path == "-") {
+    output = std::move(html);
+    return OkStatus();
+  }
+  GT_RETURN_IF_ERROR(WriteFile(request.path, html));
+  const report::Summary summary = SummaryOf(page, request.path);
+  GT_ASSIGN_OR_RETURN(output, options.json ? ToJson(summary) : ToText(summary));
+  return OkStatus();
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,28 @@
+// `report`.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/files.h"
+#include "base/status.h"
+#include "client/cli/options.h"
+#include "client/rpc/connection.h"
+#include "client/workloads/workload.h"
+
+namespace gemmtune {
+
+struct ReportRequest {
+  // Where the page goes; "-" is standard output.
+  Path path;
+  std::optional<Workload> workload;
+};
+
+// Checks the flags, and reads the workload's file if there is one.
+StatusOr<ReportRequest> ReportRequestOf(const Options& options);
+
+// Writes the page, and sets `output` to its totals. For standard output, `output` is the page.
+Status RunReport(Connection& connection, const ReportRequest& request, const Options& options,
+                 std::string& output);
+
+}  // namespace gemmtune
