@@ -81,8 +81,8 @@ class LineReader {
     for (const LogFormat& format : kLogFormats) {
       const std::optional<Status> status = format.read(line, tally_);
       if (!status.has_value()) continue;
-      if (header_.has_value() && !header_->IsBlas()) header_.reset();
-      ForgetHeldErrors();
+      if (header_.has_value() && !header_->IsBlas()) DropHeader();
+      ReportHeldErrors();
       Recognize(format.name);
       tally_.Check(number_, *status);
       is_log_ = true;
@@ -95,10 +95,11 @@ class LineReader {
     std::optional<Header> header = Header::Parse(line);
     if (!header.has_value() || (is_log_ && !header->IsBlas())) return false;
     if (strict_ && header->IsDoubtful() && header_->separator() != ' ') return false;
-    if (header_.has_value() && (header_->IsDoubtful() || commented_)) ForgetHeldErrors();
+    if (header_.has_value() && !confirmed_ && (header_->IsDoubtful() || commented_)) DropHeader();
     header_ = std::move(header);
+    header_line_ = number_;
     commented_ = false;
-    columns_noted_ = false;
+    confirmed_ = false;
     return true;
   }
 
@@ -145,7 +146,7 @@ class LineReader {
     ReportHeldErrors();
     Recognize(TableFormat());
     strict_ = !header_->IsBlas();
-    if (std::exchange(columns_noted_, true)) return;
+    if (std::exchange(confirmed_, true)) return;
     if (const std::vector<std::string> unread = header_->UnreadColumns(); !unread.empty()) {
       tally_.Note(fmt::format("columns that are not read: {}", fmt::join(unread, ", ")));
     }
@@ -154,8 +155,8 @@ class LineReader {
   void Reject(const Status& error) {
     constexpr size_t kMostHeld = 100;
     if (!formats_.empty()) return tally_.Check(number_, error);
-    held_errors_.size() < kMostHeld ? void(held_errors_.emplace_back(number_, error))
-                                    : PassOver(number_);
+    if (held_errors_.size() == kMostHeld) return PassOver(number_);
+    held_errors_.emplace_back(number_, error);
   }
 
   void FinishTableWithNoGoodRow() {
@@ -173,7 +174,10 @@ class LineReader {
     held_errors_.clear();
   }
 
-  void ForgetHeldErrors() {
+  // It was prose, and so were the lines below it.
+  void DropHeader() {
+    if (!commented_) PassOver(header_line_);
+    header_.reset();
     for (const auto& [line, error] : held_errors_) PassOver(line);
     held_errors_.clear();
   }
@@ -205,8 +209,10 @@ class LineReader {
   bool is_log_ = false;
 
   std::optional<Header> header_;
+  int64_t header_line_ = 0;
   bool commented_ = false;
-  bool columns_noted_ = false;
+  // Whether a good row has followed it.
+  bool confirmed_ = false;
   // Whether every line must be a row of `header_`.
   bool strict_ = false;
   // Those of rows below a header that no good row has confirmed yet.

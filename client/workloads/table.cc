@@ -27,9 +27,11 @@ std::string ColumnKey(std::string_view title) {
       {"indtype", "dtype"},   {"inputdtype", "dtype"}, {"outputdtype", "outdtype"},
       {"operation", "op"},    {"qdtypew", "btype"},    {"qdtypea", "atype"},
       {"biasvector", "bias"}, {"hasbias", "bias"},     {"mxnxk", "shape"}};
-  // hipblaslt-bench numbers its headers: "[0]:transA".
-  const size_t colon = title.find("]:");
-  const std::string key = KeyOf(colon == std::string_view::npos ? title : title.substr(colon));
+  // As in "[0]:transA", "M (tokens)" and "K # the depth".
+  static const RE2 kDecoration(R"(^\[\d+\]:|\s\(.*\)$|\s#.*)");
+  std::string bare(title);
+  RE2::GlobalReplace(&bare, kDecoration, "");
+  const std::string key = KeyOf(bare);
   const auto alias = kAliases.find(key);
   return alias == kAliases.end() ? key : alias->second;
 }

@@ -135,6 +135,7 @@ bool Tally::HasEnoughErrors() const { return errors_.size() >= kMostErrors; }
 StatusOr<Workload> Tally::Finish(std::string_view file, std::string format) && {
   workload_.format = std::move(format);
   if (errors_.empty()) return std::move(workload_);
+  std::ranges::stable_sort(errors_, {}, &std::pair<int64_t, std::string>::first);
   std::vector<std::string> lines;
   for (const auto& [line, cause] : errors_) {
     lines.push_back(fmt::format("{}:{}: {}", file, line, cause));

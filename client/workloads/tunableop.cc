@@ -17,6 +17,7 @@ std::vector<std::string> TypesIn(re2::StringPiece names) {
 }
 
 StatusOr<LoggedProduct> ParseSignature(const std::string& signature) {
+  if (signature.empty()) return BadInput("no cell is a signature like tn_64_32_16_ld_16_16_64");
   static const RE2 kSignature(
       "(?i)([ntc])([ntc])_([^_]+)_([^_]+)_([^_]+)(?:_B_([^_]+))?"
       "(?:_ld_([^_]+)_([^_]+)_([^_]+))?(?:_rw_[01])?(?:_bias_(\\w+))?");
@@ -73,16 +74,21 @@ Status AddRow(const std::string& kind, const std::string& suffix, const std::str
 
 std::optional<Status> ReadTunableOpLine(std::string_view line, Tally& tally) {
   static const RE2 kValidator(R"((?i)^["\s]*Validator["\s]*[,;\t])");
-  static const RE2 kMention("(?i)TunableOp_");
-  static const RE2 kRow(R"((?i)(?:^|[\s"\]:])([a-z]+)TunableOp_([\w:<>]+))"
-                        R"((?:["\s]*(?:[,;\t|]|$)["\s]*([^,;|"\s]*)|["\s]+([ntc]{2}_[^,;|"\s]*)))");
+  // Each must be a whole cell, which a mention in a message is not.
+  static const RE2 kOperator(R"((?i)(?:^|[\s"\]:,;|])([a-z]+)TunableOp_([\w:<>]+))"
+                             R"((?:["\s]*(?:[,;\t|]|$)|["\s]+[ntc]{2}_))");
+  static const RE2 kSignature(R"((?i)(?:^|[\s",;|])([ntc]{2}_[^\s",;|]*))");
+  static const RE2 kEither(R"((?i)TunableOp_|(?:^|[,;\t|])["\s]*[ntc]{2}_\d+_\d+_\w+_ld_)");
   if (RE2::PartialMatch(line, kValidator)) return OkStatus();
-  std::string kind, suffix, signature, spaced_signature;
-  if (!RE2::PartialMatch(line, kMention) ||
-      !RE2::PartialMatch(line, kRow, &kind, &suffix, &signature, &spaced_signature)) {
-    return std::nullopt;
+  if (!RE2::PartialMatch(line, kEither)) return std::nullopt;
+  std::string kind, suffix, signature;
+  const bool has_signature = RE2::PartialMatch(line, kSignature, &signature);
+  if (RE2::PartialMatch(line, kOperator, &kind, &suffix)) {
+    return AddRow(kind, suffix, signature, tally);
   }
-  return AddRow(kind, suffix, signature + spaced_signature, tally);
+  if (!has_signature) return std::nullopt;
+  return BadInput("{} has no operator such as GemmTunableOp_BFloat16_TN in a cell of its own",
+                  Quoted(signature));
 }
 
 }  // namespace gemmtune

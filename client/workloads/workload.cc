@@ -41,7 +41,10 @@ StatusOr<std::string> ReadDocument(Input& input, const ModelOptions& options, Ta
     CheckNothingFollows(input, tally);
     return kTrace;
   }
-  if (!IsModelConfiguration(*document)) return "";
+  if (!IsModelConfiguration(*document)) {
+    tally.Note("the JSON that the file begins with was passed over");
+    return "";
+  }
   CheckNothingFollows(input, tally);
   if (const std::optional<Model> model = ParseModel(*document, tally)) {
     GT_RETURN_IF_ERROR(AddLayers(*model, options, tally));
