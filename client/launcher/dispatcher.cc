@@ -67,7 +67,11 @@ Status Dispatcher::Launch(const Request& request) {
   }
   GT_RETURN_IF_ERROR(status);
   const Executable& executable = *found.choice->executable;
-  GT_RETURN_IF_ERROR(executable.Run(call));
+  if (Status ran = executable.Run(call); !ran.ok()) [[unlikely]] {
+    // The library may refuse a call within its plan's needs, and then has queued nothing.
+    const bool refused = executable.uses_library() && absl::IsFailedPrecondition(ran);
+    return refused ? Status(kNoPlan, ran.message()) : ran;
+  }
   const Route winner = executable.uses_library() ? Route::kLibrary : Route::kJit;
   counters_.Add(found.hit ? winner : Route::kFallback);
   return OkStatus();

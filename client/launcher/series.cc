@@ -54,8 +54,8 @@ Status Series::Adopt(std::span<const v1::Winner* const> winners, Standing standi
 }
 
 void Series::AdoptLibrary(int64_t rows) {
-  if (has_no_library_) return;
   const RowRange range = RowRange::Of(rows);
+  if (driver_.device().library_version() == 0 || refused_range_ == range.most) return;
   v1::Plan plan;
   *plan.add_steps()->mutable_library()->mutable_problem() = ProblemWith(rows);
   v1::Needs& needs = *plan.mutable_needs();
@@ -65,7 +65,7 @@ void Series::AdoptLibrary(int64_t rows) {
   needs.set_library_version(driver_.device().library_version());
   const Executable* const executable = Load(plan, {}).value_or(nullptr);
   if (executable == nullptr) {
-    has_no_library_ = true;
+    refused_range_ = range.most;
     return;
   }
   // A frozen series takes it too: it comes last, so it serves only calls that had no plan.

@@ -67,7 +67,7 @@ class Series {
   std::atomic<const Plans*> plans_;
   Driver& driver_;
   const v1::Problem problem_;
-  std::atomic<bool> has_no_library_ = false;
+  std::atomic<int64_t> refused_range_ = 0;  // The end of the last that the library had nothing for.
   std::atomic<bool> warned_of_capture_ = false;
 
   std::mutex mutex_;  // Never held while waiting for a server or a driver.

@@ -185,3 +185,21 @@ def test_a_written_weight_is_not_constant_until_the_next_warmup(cuda, configure,
         layer(x)
     gemmtune.warmup(layer, tokens=[M])
     assert_rounded(layer(x), exact_linear(x, layer.weight))
+
+
+def test_transforms_and_forward_derivatives_see_through_a_patched_layer():
+    layer, x, tangent = gemmtune.patch(nn.Linear(32, 16)), torch.randn(4, 32), torch.randn(4, 32)
+    w = layer.weight.detach()
+    for function in (layer, lambda x: gemmtune.linear(x, w), lambda x: gemmtune.matmul(x, w.T)):
+        torch.testing.assert_close(torch.func.jvp(function, (x,), (tangent,))[1], tangent @ w.T)
+        with torch.autograd.forward_ad.dual_level():
+            result = function(torch.autograd.forward_ad.make_dual(x, tangent))
+            got = torch.autograd.forward_ad.unpack_dual(result).tangent
+        torch.testing.assert_close(got, tangent @ w.T)
+    torch.testing.assert_close(torch.vmap(layer)(x), x @ w.T + layer.bias)
+
+
+def test_a_negation_that_pytorch_has_put_off_is_applied():
+    x, w = torch.randn(4, 1, dtype=torch.complex64).conj().imag, torch.randn(16, 1)
+    assert x.is_neg()
+    torch.testing.assert_close(gemmtune.linear(x, w), x @ w.T)

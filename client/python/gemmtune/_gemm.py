@@ -9,7 +9,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import _native as native
-from ._launch import RECIPES_KEPT, Recipe, fall_back, launch, make_recipe, needs_operator
+from ._launch import (
+    RECIPES_KEPT,
+    Recipe,
+    fall_back,
+    is_transformed,
+    launch,
+    make_recipe,
+    needs_operator,
+)
 from ._views import (
     Shape,
     Signature,
@@ -45,6 +53,8 @@ def linear(
     `constant_weights` is a promise that no work still in flight writes `w`, so that a kernel may
     load it before the kernels ahead of it have finished.
     """
+    if is_transformed():
+        return functional.linear(x, w, bias)
     flags = native.CONSTANT_WEIGHTS if constant_weights else 0
     if needs_operator(x, w, bias):
         return linear_operator(x, w, bias, flags)  # type: ignore[no-any-return]
@@ -53,6 +63,8 @@ def linear(
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b` for a [..., M, K] and b [..., K, N]. The layout is read from the strides."""
+    if is_transformed():
+        return a @ b
     if needs_operator(a, b):
         return _matmul_operator(a, b)  # type: ignore[no-any-return]
     return _run_matmul(a, b)

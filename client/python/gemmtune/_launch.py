@@ -10,6 +10,7 @@ from typing import NamedTuple, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from . import _native as native
@@ -35,20 +36,27 @@ def _slow_raw_stream(ordinal: int) -> int:
 _raw_stream: Callable[[int], int] = getattr(torch._C, "_cuda_getCurrentRawStream", _slow_raw_stream)
 _dispatch_modes: Callable[[], int] = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 0)
 _is_jit_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", lambda: False)
+_transforms_active: Callable[[], bool] = torch._C._are_functorch_transforms_active
 _is_grad_enabled = torch.is_grad_enabled
 _launch = native.library.gemmtune_launch
 _pack = native.OPERANDS.pack
 _OPERANDS_SIZE = native.OPERANDS.size
 
 
+def is_transformed() -> bool:
+    """Whether torch.func or forward-mode autograd is at work. Only PyTorch's kernels serve them."""
+    return _transforms_active() or forward_ad._current_level >= 0
+
+
 def needs_operator(*tensors: Tensor | None) -> bool:
-    """Whether PyTorch must see the call, to trace it or for a gradient. That costs 20 us."""
+    """Whether PyTorch must see the call: to trace it, for a gradient, or to apply a negation that
+    it has put off. That costs 20 us."""
     if is_dynamo_compiling() or _dispatch_modes() or _is_jit_tracing():
         return True
-    if _is_grad_enabled():
-        for tensor in tensors:
-            if getattr(tensor, "requires_grad", False):
-                return True
+    with_grad = _is_grad_enabled()
+    for tensor in tensors:
+        if isinstance(tensor, Tensor) and (with_grad and tensor.requires_grad or tensor.is_neg()):
+            return True
     return False
 
 

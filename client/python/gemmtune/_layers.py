@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from . import _native as native
 from ._gemm import GEMM_DTYPES, linear_operator, linear_recipe, run_linear
-from ._launch import needs_operator, warm
+from ._launch import is_transformed, needs_operator, warm
 from ._views import signature
 from ._weights import CONSTANT_IF_SETTLED, resolve_flags, settle
 
@@ -23,7 +23,7 @@ class TunedLinear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
-        if not (_is_plain(weight) and _suits(input)):
+        if is_transformed() or not (_is_plain(weight) and _suits(input)):
             return functional.linear(input, weight, bias)
         if needs_operator(input, weight, bias):
             return linear_operator(input, weight, bias, self.gemmtune_flags)  # type: ignore[no-any-return]

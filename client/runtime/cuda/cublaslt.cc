@@ -1,6 +1,6 @@
 #include "client/runtime/cuda/cublaslt.h"
 
-#include <vector>
+#include <array>
 
 #include "base/numbers.h"
 #include "base/shared_library.h"
@@ -120,24 +120,23 @@ Call TypicalCall(const v1::Problem& problem) {
   return call;
 }
 
-StatusOr<lt::Algorithm> Choose(void* handle, const v1::Problem& problem, int choice,
-                               uint64_t workspace_bytes) {
+StatusOr<lt::Algorithm> Choose(void* handle, const Matmul& matmul, const v1::Alignment& align,
+                               int choice, uint64_t workspace_bytes) {
   const lt::Api& api = *Library();
   lt::Preference preference{};
+  GT_RETURN_IF_ERROR(matmul.status());
   GT_RETURN_IF_ERROR(Check(api.PreferenceInit(&preference, sizeof(preference)), "cuBLASLt"));
   const auto prefer = [&](lt::PreferenceAttribute attribute, auto value) {
     api.PreferenceSet(&preference, attribute, &value, sizeof(value));
   };
   prefer(lt::kMostWorkspace, workspace_bytes);
   prefer(lt::kReductionSchemes, lt::kReduceInF32);  // The others round partial sums to 16 bits.
-  prefer(lt::kAlignmentA, problem.align().b());
-  prefer(lt::kAlignmentB, problem.align().a());
-  prefer(lt::kAlignmentC, problem.align().out());
-  prefer(lt::kAlignmentD, problem.align().out());
+  prefer(lt::kAlignmentA, align.b());
+  prefer(lt::kAlignmentB, align.a());
+  prefer(lt::kAlignmentC, align.out());
+  prefer(lt::kAlignmentD, align.out());
 
-  const Matmul matmul(*Product::Of(problem), TypicalCall(problem));
-  GT_RETURN_IF_ERROR(matmul.status());
-  std::vector<lt::Choice> choices(choice + 1);
+  std::array<lt::Choice, kMostChoices> choices{};
   int found = 0;
   GT_RETURN_IF_ERROR(Check(
       api.GetHeuristic(handle, &matmul.description, &matmul.first, &matmul.second, &matmul.out,
@@ -149,8 +148,12 @@ StatusOr<lt::Algorithm> Choose(void* handle, const v1::Problem& problem, int cho
 
 class MatmulKernel final : public LibraryKernel {
  public:
-  MatmulKernel(Gpu& gpu, void* handle, const Product& product, const lt::Algorithm& algorithm)
-      : gpu_(gpu), handle_(handle), product_(product), algorithm_(algorithm) {}
+  MatmulKernel(Gpu& gpu, void* handle, const v1::Problem& problem, const lt::Algorithm& algorithm)
+      : gpu_(gpu),
+        handle_(handle),
+        product_(*Product::Of(problem)),
+        align_(problem.align()),
+        algorithm_(algorithm) {}
 
   Status Run(const Call& call) const override {
     const Matmul matmul(product_, call);
@@ -166,14 +169,18 @@ class MatmulKernel final : public LibraryKernel {
                                &kZero, out, &matmul.out, out, &matmul.out, algorithm,
                                call.workspace, call.workspace_bytes, call.stream);
     };
-    // The choice may not suit this call's rows or workspace; the library then makes another.
-    return multiply(&algorithm_) == 0 ? OkStatus() : Check(multiply(nullptr), "cublasLtMatmul");
+    if (multiply(&algorithm_) == 0) return OkStatus();
+    // The choice does not suit this call's rows, workspace, or the address of its bias.
+    GT_ASSIGN_OR_RETURN(const lt::Algorithm other,
+                        Choose(handle_, matmul, align_, 0, call.workspace_bytes));
+    return Check(multiply(&other), "cublasLtMatmul");
   }
 
  private:
   Gpu& gpu_;
   void* handle_;
   Product product_;
+  v1::Alignment align_;
   lt::Algorithm algorithm_;
 };
 
@@ -200,8 +207,9 @@ StatusOr<std::unique_ptr<LibraryKernel>> CublasLt::Load(const v1::LibraryCall& c
   const std::lock_guard lock(mutex_);
   if (handle_ == nullptr) GT_RETURN_IF_ERROR(Check(Library()->Create(&handle_), "cublasLtCreate"));
   GT_ASSIGN_OR_RETURN(const lt::Algorithm algorithm,
-                      Choose(handle_, problem, call.choice(), workspace_bytes));
-  return std::make_unique<MatmulKernel>(gpu_, handle_, *product, algorithm);
+                      Choose(handle_, Matmul(*product, TypicalCall(problem)), problem.align(),
+                             call.choice(), workspace_bytes));
+  return std::make_unique<MatmulKernel>(gpu_, handle_, problem, algorithm);
 }
 
 }  // namespace gemmtune::cuda
