@@ -6,6 +6,7 @@ add_executable(lookup_bench lookup.cc)
 target_link_libraries(lookup_bench PRIVATE
   gemmtune_grpc gemmtune_health_grpc gemmtune_kernels gemmtune_rpc gemmtune_test_support)
 add_dependencies(lookup_bench gemmtune_programs)
+install(TARGETS lookup_bench RUNTIME DESTINATION bin COMPONENT benchmarks)
 
 add_executable(find_plan_bench find_plan.cc)
 target_link_libraries(find_plan_bench PRIVATE gemmtune_c_api benchmark::benchmark)
