@@ -47,7 +47,9 @@ Names Siblings(const Parameters& parameters, const std::string& stem) {
 // Takes the parameters that make the best axis out of `space`.
 Names TakeAxis(Space& space, const std::string& preferred) {
   const auto best = std::ranges::max_element(space, {}, [&](const auto& parameter) {
-    return std::pair(absl::AsciiStrToLower(parameter.first) == preferred, parameter.second.size());
+    const auto& [name, values] = parameter;
+    return std::tuple(absl::AsciiStrToLower(name) == preferred, values.size(),
+                      !StemOf(name).empty());
   });
   if (best == space.end()) return {};
   const std::string stem = StemOf(best->first);

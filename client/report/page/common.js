@@ -25,7 +25,13 @@ const grouping = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const whole = (number) => grouping.format(number);
 const digits = (number) => (number >= 99.95 ? whole(number) : number.toPrecision(3));
 const countOf = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-const teraPerSecond = (amount, micros) => amount / micros / 1e6;
+
+// The units of a section's rates: tera for a GPU's, and giga for a processor's.
+function unitsOf(section) {
+  const [prefix, size] = section.bytes_per_second >= 2e11 ? ["T", 1e12] : ["G", 1e9];
+  const rate = (amount, micros) => (amount / micros / size) * 1e6;
+  return { flops: `${prefix}FLOP/s`, bytes: `${prefix}B/s`, size, rate };
+}
 
 function duration(micros) {
   if (micros < 999.5) return `${digits(micros)} µs`;

@@ -10,7 +10,7 @@ function logScale(values, from, to) {
   const least = values.reduce((a, b) => Math.min(a, b)) / 1.6;
   const most = values.reduce((a, b) => Math.max(a, b)) * 1.6;
   const at = (value) => from + ((to - from) * Math.log(value / least)) / Math.log(most / least);
-  const steps = most / least < 40 ? [1, 2, 5] : [1];
+  const steps = most / least < 100 ? [1, 2, 5] : [1];
   const ticks = [];
   for (let power = Math.floor(Math.log10(least)); 10 ** power < most; ++power) {
     ticks.push(...steps.map((step) => Number(`${step}e${power}`)));
@@ -18,7 +18,7 @@ function logScale(values, from, to) {
   return { at, least, most, ticks: ticks.filter((tick) => tick > least && tick < most) };
 }
 
-function plotAxes(x, y) {
+function plotAxes(x, y, units) {
   const [left, right, bottom, top] = [x.at(x.least), x.at(x.most), y.at(y.least), y.at(y.most)];
   const line = (x1, y1, x2, y2) => svg("line", { class: "grid", x1, y1, x2, y2 });
   const text = (attributes, words) =>
@@ -35,11 +35,11 @@ function plotAxes(x, y) {
       text({ x: left - 6, y: y.at(tick) + 4, "text-anchor": "end" }, label(tick)),
     ]),
     text({ x: (left + right) / 2, y: PLOT.height - 3 }, "FLOP per byte"),
-    text({ transform: `translate(10 ${(top + bottom) / 2}) rotate(-90)` }, "TFLOP/s"),
+    text({ transform: `translate(10 ${(top + bottom) / 2}) rotate(-90)` }, units.flops),
   ];
 }
 
-// `ceilings` are in TFLOP/s, and `slope` is in TB/s.
+// `ceilings` limit the arithmetic, and `slope` is the rate of the memory.
 function plotRoofs(x, y, slope, ceilings) {
   const line = (series, ...ends) =>
     svg("polyline", { class: `roof ${series}`, points: ends.map(([a, b]) => [x.at(a), y.at(b)]) });
@@ -53,7 +53,7 @@ function plotRoofs(x, y, slope, ceilings) {
   ];
 }
 
-function drawRooflineLegends(slope, ceilings, withBaselines) {
+function drawRooflineLegends(slope, ceilings, withBaselines, units) {
   const key = (kind, words) => html("span", { class: kind }, words);
   replace(
     byId("roofline-legend"),
@@ -63,18 +63,18 @@ function drawRooflineLegends(slope, ceilings, withBaselines) {
   replace(
     byId("roofs"),
     key("", "Roofs are the best measured:"),
-    key("dash memory", `${digits(slope)} TB/s`),
+    key("dash memory", `${digits(slope)} ${units.bytes}`),
     ceilings.map(({ dtype, rate, series }) =>
-      key(`dash ${series}`, `${digits(rate)} TFLOP/s ${dtype}`),
+      key(`dash ${series}`, `${digits(rate)} ${units.flops} ${dtype}`),
     ),
   );
 }
 
-function plotWinner({ row, intensity, rate }, x, y, series, onSelect) {
+function plotWinner({ row, intensity, rate }, x, y, units, series, onSelect) {
   const tip = [
     row.problem,
     `${duration(row.time_us)}, ${times(ratio(row.before_us, row.time_us))} as fast as before`,
-    `${digits(rate)} TFLOP/s, ${digits(rate / intensity)} TB/s`,
+    `${digits(rate)} ${units.flops}, ${digits(rate / intensity)} ${units.bytes}`,
   ].join("\n");
   const place = { cx: x.at(intensity), cy: y.at(rate), r: 4.5 };
   const dot = svg("circle", { class: `winner ${series}`, ...place, "data-tip": tip });
@@ -83,13 +83,14 @@ function plotWinner({ row, intensity, rate }, x, y, series, onSelect) {
 }
 
 function drawRoofline(section, onSelect) {
+  const units = unitsOf(section);
   const points = section.rows
     .filter((row) => row.flops > 0 && row.bytes > 0 && row.time_us > 0)
     .map((row) => ({
       row,
       intensity: row.flops / row.bytes,
-      rate: teraPerSecond(row.flops, row.time_us),
-      before: teraPerSecond(row.flops, row.before_us),
+      rate: units.rate(row.flops, row.time_us),
+      before: units.rate(row.flops, row.before_us),
     }));
   if (points.length === 0) {
     replace(byId("roofline-legend"), "No winner has arithmetic to plot.");
@@ -100,10 +101,10 @@ function drawRoofline(section, onSelect) {
   const dtypes = [...new Set(points.map(({ row }) => row.dtype))].sort();
   const ceilings = dtypes.map((dtype, index) => ({
     dtype,
-    rate: section.flops_per_second[dtype] / 1e12,
+    rate: section.flops_per_second[dtype] / units.size,
     series: `series-${index % SERIES_COLORS}`,
   }));
-  const slope = section.bytes_per_second / 1e12;
+  const slope = section.bytes_per_second / units.size;
   const seriesOf = (row) => ceilings.find(({ dtype }) => dtype === row.dtype).series;
   const baselines = points.length <= MOST_BASELINES ? points : [];
   const width = byId("roofline").clientWidth;
@@ -114,7 +115,7 @@ function drawRoofline(section, onSelect) {
   const plot = svg(
     "svg",
     { viewBox: `0 0 ${width} ${PLOT.height}`, role: "img", "aria-label": "Roofline plot" },
-    plotAxes(x, y),
+    plotAxes(x, y, units),
     plotRoofs(x, y, slope, ceilings),
     baselines.map(({ intensity, rate, before }) => {
       const [cx, cy] = [x.at(intensity), y.at(before)];
@@ -124,8 +125,8 @@ function drawRoofline(section, onSelect) {
       ];
     }),
     // The costliest are drawn last, and so lie on top.
-    points.map((point) => plotWinner(point, x, y, seriesOf(point.row), onSelect)).reverse(),
+    points.map((point) => plotWinner(point, x, y, units, seriesOf(point.row), onSelect)).reverse(),
   );
   replace(byId("roofline"), plot);
-  drawRooflineLegends(slope, ceilings, baselines.length > 0);
+  drawRooflineLegends(slope, ceilings, baselines.length > 0, units);
 }

@@ -11,7 +11,8 @@ const MARKS = {
 const collator = new Intl.Collator("en", { numeric: true });
 
 // A column sorts by `value`, and shows what `show` makes of it. One with `text` sorts as text.
-function winnerColumns(total) {
+function winnerColumns(section) {
+  const units = unitsOf(section);
   const rate = (value) => (Number.isFinite(value) ? digits(value) : "–");
   const mark = (name) => html("span", { class: "mark", "data-tip": MARKS[name] }, name);
   return [
@@ -25,14 +26,14 @@ function winnerColumns(total) {
     {
       name: "Share",
       tip: "Of the workload's time after tuning",
-      value: (row) => (row.count * row.time_us) / total.after_us,
+      value: (row) => (row.count * row.time_us) / section.total.after_us,
       show: (share) => (share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`),
     },
     { name: "Time", value: (row) => row.time_us, show: duration },
     { name: "vs library", value: (row) => ratio(row.library_us, row.time_us), show: speedUp },
     { name: "vs default", value: (row) => ratio(row.default_us, row.time_us), show: speedUp },
-    { name: "TFLOP/s", value: (row) => teraPerSecond(row.flops, row.time_us), show: rate },
-    { name: "TB/s", value: (row) => teraPerSecond(row.bytes, row.time_us), show: rate },
+    { name: units.flops, value: (row) => units.rate(row.flops, row.time_us), show: rate },
+    { name: units.bytes, value: (row) => units.rate(row.bytes, row.time_us), show: rate },
     {
       name: "Kernel",
       text: true,
@@ -54,9 +55,9 @@ class WinnerTable {
     byId("more").addEventListener("click", () => this.showMore());
   }
 
-  load({ rows, total }) {
-    this.rows = rows;
-    this.columns = winnerColumns(total);
+  load(section) {
+    this.rows = section.rows;
+    this.columns = winnerColumns(section);
     this.opened = new Set();
     this.headings = this.columns.map((column) => {
       const heading = html("th", column.text ? {} : { class: "number" });
