@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "client/rpc/connection.h"
+#include "client/rpc/protocol.h"
 #include "tests/support/postgres.h"
 #include "tests/support/winners.h"
 
@@ -17,28 +18,15 @@ constexpr int kShort = 1000;
 constexpr int kLong = 100'000;
 
 // The jobs are for a kind of device that the server lacks, so it leaves their tasks alone.
-class Bench {
+class Site {
  public:
-  Bench(const std::string& db, std::unique_ptr<Store> store)
-      : store_(std::move(store)), connection_(Connection::Open({.db = db}).value()) {
+  explicit Site(const std::string& db)
+      : store_((IsUrl(db) ? Store::Connect(db) : Store::Open(db)).value()),
+        connection_(Connection::Open({.db = db}).value()) {
     store_->Merge(SnapshotOf({winner_})).value();
   }
 
-  void Run(const char* name) {
-    Submit(kShort);
-    const double few = MedianMicros(kShort);
-    const double seconds = Submit(kLong);
-    const double first = MedianMicros(kShort);
-    MedianMicros(kLong - 2 * kShort);
-    const double last = MedianMicros(kShort);
-    fmt::print("{}\n  submitting {} problems: {:.2f} s\n", name, kLong, seconds);
-    fmt::print("  a task of a job of {}: {:.0f} us\n", kShort, few);
-    fmt::print("  of the first {} of {}: {:.2f} times that\n", kShort, kLong, first / few);
-    fmt::print("  of the last {} of {}: {:.2f} times that\n", kShort, kLong, last / few);
-    std::fflush(stdout);
-  }
-
- private:
+  // Returns the seconds that it took.
   double Submit(int problems) {
     v1::SubmitJobRequest request;
     *request.mutable_device()->mutable_like() = Card();
@@ -51,34 +39,56 @@ class Bench {
     return SecondsSince(start);
   }
 
-  // Takes and finishes that many tasks.
-  double MedianMicros(int tasks) {
-    const Taker taker{.device = Card()};
-    std::vector<double> times(tasks);
-    for (double& time : times) {
-      const Clock::time_point start = Clock::now();
-      const Lease lease = queue_.Take(taker, std::chrono::hours(1)).value().value();
-      queue_.Finish(lease.id, {.winner = winner_}, {}).value();
-      time = SecondsSince(start) * 1e6;
-    }
-    std::ranges::sort(times);
-    return times[times.size() / 2];
+  // Takes and finishes a task, and returns the microseconds that it took.
+  double DoOne() {
+    const Clock::time_point start = Clock::now();
+    const Lease lease = queue_.Take({.device = Card()}, std::chrono::hours(1)).value().value();
+    queue_.Finish(lease.id, {.winner = winner_}, {}).value();
+    return SecondsSince(start) * 1e6;
   }
 
+ private:
   const v1::Winner winner_ = RecordOf("shape=1x4096x4096");
   std::unique_ptr<Store> store_;
   Queue queue_{*store_};
   std::unique_ptr<Connection> connection_;
 };
 
+double Median(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+// The two stores take turns, so that whatever else the machine does slows both alike.
+void Compare(const char* when, Site& with_short, Site& with_long) {
+  with_short.Submit(kShort);
+  std::vector<double> of_short;
+  std::vector<double> of_long;
+  for (int i = 0; i < kShort; ++i) {
+    of_short.push_back(with_short.DoOne());
+    of_long.push_back(with_long.DoOne());
+  }
+  fmt::print("  a task at its {}: {:.0f} us, {:.2f} times one of a job of {}\n", when,
+             Median(of_long), Median(of_long) / Median(of_short), kShort);
+  std::fflush(stdout);
+}
+
+void Run(const char* name, const std::string& one_db, const std::string& another_db) {
+  Site with_short(one_db);
+  Site with_long(another_db);
+  fmt::print("{}: a job of {} is submitted in {:.2f} s\n", name, kLong, with_long.Submit(kLong));
+  Compare("start", with_short, with_long);
+  for (int i = 0; i < kLong - 2 * kShort; ++i) with_long.DoOne();
+  Compare("end", with_short, with_long);
+}
+
 }  // namespace
 }  // namespace gemmtune
 
 int main() {
-  using gemmtune::Store;
   const gemmtune::TemporaryDirectory directory = gemmtune::Scratch();
-  const gemmtune::Path file = directory.path() / "store.db";
-  gemmtune::Bench(file, Store::Open(file).value()).Run("SQLite");
-  const gemmtune::TestPostgres postgres;
-  gemmtune::Bench(postgres.url(), Store::Connect(postgres.url()).value()).Run("PostgreSQL");
+  gemmtune::Run("SQLite", directory.path() / "one.db", directory.path() / "another.db");
+  const gemmtune::TestPostgres one;
+  const gemmtune::TestPostgres another;
+  gemmtune::Run("PostgreSQL", one.url(), another.url());
 }

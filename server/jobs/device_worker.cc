@@ -76,7 +76,7 @@ bool DeviceWorker::Attempt(const Lease& lease, const std::stop_token& stop) {
   if (absl::IsCancelled(error) || absl::IsAborted(error)) {
     spdlog::info("{} is given up: {}", subject, MessageOf(error));
     EndLease([&] { return queue_.Release(lease.id); }, stop).IgnoreError();
-    return true;
+    return absl::IsCancelled(error);
   }
   const bool hopeless = !tuner_.CheckRequest(lease.request, taker_.device).ok();
   spdlog::warn("{} failed: {}", subject, MessageOf(error));

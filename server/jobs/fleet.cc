@@ -74,6 +74,11 @@ StatusOr<v1::Device> Fleet::Resolve(const v1::DeviceSelector& selector) {
   return OwnLike(device).value_or(device);
 }
 
+StatusOr<std::optional<v1::Device>> Fleet::Probed(const v1::Device& device) {
+  GT_ASSIGN_OR_RETURN(const v1::DeviceKind kind, KindOf(device));
+  return kind.in_fleet() ? kind.device() : OwnLike(device);
+}
+
 Status Fleet::CheckServed(const v1::Device& device) {
   const std::optional<v1::Device> own = OwnLike(device);
   GT_ASSIGN_OR_RETURN(const v1::DeviceKind kind, KindOf(device));

@@ -28,6 +28,10 @@ class Fleet {
   // The device that a request is about, as device.proto describes.
   StatusOr<v1::Device> Resolve(const v1::DeviceSelector& selector);
 
+  // A device of that kind as this or another server has probed it, if one has. What a caller or a
+  // snapshot says of a device may be too incomplete to list candidates for.
+  StatusOr<std::optional<v1::Device>> Probed(const v1::Device& device);
+
   // FAILED_PRECONDITION if a job for that kind could only wait: this host has such a device but
   // cannot compile for it, and no server has offered one.
   Status CheckServed(const v1::Device& device);

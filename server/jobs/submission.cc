@@ -127,8 +127,9 @@ StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request, S
     return Queue(store).Submit(job, CostliestFirst(std::move(tasks), job.device()), "stale");
   }
   GT_ASSIGN_OR_RETURN(Tasks tasks, RequestedTasks(request));
-  if (!request.scope().restrictions().empty()) {
-    GT_RETURN_IF_ERROR(CheckRestrictions(tasks, job.device(), tuner));
+  GT_ASSIGN_OR_RETURN(const std::optional<v1::Device> probed, fleet.Probed(job.device()));
+  if (probed.has_value() && !request.scope().restrictions().empty()) {
+    GT_RETURN_IF_ERROR(CheckRestrictions(tasks, *probed, tuner));
   }
   return Queue(store).Submit(job, CostliestFirst(std::move(tasks), job.device()));
 }

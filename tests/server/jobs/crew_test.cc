@@ -96,6 +96,12 @@ TEST_F(Jobs, RefuseABadRequestWhole) {
   request.mutable_effort()->set_budget_seconds(-1);
   expect_refused(request, "budget");
   EXPECT_FALSE(queue_.Get(0).ok());
+
+  // No family is asked about a device that only the caller has described.
+  request.clear_effort();
+  *request.mutable_device()->mutable_like() = Card(0);
+  request.mutable_device()->mutable_like()->set_memory_bytes(kGiB);
+  EXPECT_OK(Submit(request));
 }
 
 TEST_F(Jobs, CompleteThoughAProblemKeepsFailing) {
