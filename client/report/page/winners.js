@@ -134,7 +134,8 @@ class WinnerTable {
     if (index < 0 || index >= ROWS_AT_A_TIME) byId("filter").value = row.problem;
     this.opened.add(row);
     this.arrange();
-    const line = byId("winners").querySelectorAll("tr.winner")[this.matching.indexOf(row)];
-    line?.scrollIntoView({ block: "start" });
+    const place = this.matching.indexOf(row);
+    while (this.shown <= place) this.showMore();
+    byId("winners").querySelectorAll("tr.winner")[place].scrollIntoView();
   }
 }

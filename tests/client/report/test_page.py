@@ -86,6 +86,7 @@ def test_a_row_opens_its_heat_map_and_skip_reasons(show, workload):
 def test_a_point_of_the_roofline_opens_its_problem(show, workload):
     page = show(*workload)
     assert page.locator("circle.winner").count() == 3
+    page.get_by_label("Filter").fill("no such problem")
     page.locator("circle.winner").last.click()
     assert page.locator(".details").count() == 1
 
