@@ -16,8 +16,8 @@ constexpr std::string_view kTypes[] = {
     "bf16 bfloat16 bf16r r16bf",
     "f16 fp16 float16 half f16r r16f",
     "f32 fp32 float32 float single f32r r32f",
-    "e4m3 fp8 f8 float8 f8r f8fnuzr e4m3fn e4m3fnuz fp8e4m3 f8e4m3 fp8e4m3fn fp8e4m3fnuz "
-    "float8e4m3 float8e4m3fn float8e4m3fnuz r8fe4m3 r8fe4m3fnuz",
+    "e4m3 fp8 f8 float8 f8r f8fnuzr e4m3fn e4m3fnuz fp8e4m3 f8e4m3 fp8e4m3fn fp8e4m3fnuz",
+    "e4m3 float8e4m3 float8e4m3fn float8e4m3fnuz r8fe4m3 r8fe4m3fnuz",
     "mxfp4",
     "mxfp6_e2m3 mxfp6e2m3",
     "mxfp6_e3m2 mxfp6e3m2",
