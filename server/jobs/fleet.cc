@@ -1,5 +1,6 @@
 #include "server/jobs/fleet.h"
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
@@ -22,7 +23,7 @@ std::vector<std::string> WordsOf(std::string_view text) {
 
 bool Fits(const std::vector<std::string>& words, const v1::Device& device) {
   const std::vector<std::string> own = WordsOf(DeviceKey(device));
-  return !std::ranges::search(own, words).empty();
+  return !words.empty() && absl::c_search(own, words) != own.end();
 }
 
 std::string ListOf(std::span<const v1::DeviceKind> kinds) {

@@ -125,7 +125,7 @@ class LocalTuner final : public Tuner {
                                                 const ProgressCallback& report) mutable {
       const TaskTerms terms{.urgency = Urgency::kRequest,
                             .save = std::bind_front(&Store::SaveSweep, &store_)};
-      return TuneInTurn(std::move(own), terms, cancel, report);
+      return TuneInTurn(own, terms, cancel, report);
     };
     return sweeps_.Join(key, std::move(job), stop, on_progress);
   }
@@ -136,7 +136,7 @@ class LocalTuner final : public Tuner {
     GT_ASSIGN_OR_RETURN(Admission admission, Admit(request));
     Errand* const errand = std::get_if<Errand>(&admission);
     if (errand == nullptr) return std::get<v1::TuneResult>(std::move(admission));
-    return TuneInTurn(std::move(*errand), terms, stop, [&](const v1::Progress& progress) {
+    return TuneInTurn(*errand, terms, stop, [&](const v1::Progress& progress) {
       if (on_progress) on_progress(progress);
     });
   }
@@ -244,9 +244,12 @@ class LocalTuner final : public Tuner {
     return result;
   }
 
-  StatusOr<v1::TuneResult> TuneInTurn(Errand errand, const TaskTerms& terms,
+  StatusOr<v1::TuneResult> TuneInTurn(Errand& errand, const TaskTerms& terms,
                                       const std::stop_token& stop, const ProgressCallback& report) {
-    auto& [request, toolchain, candidates] = errand;
+    const v1::TuneRequest& request = errand.request;
+    const Toolchain& toolchain = errand.toolchain;
+    // They hold builds, whose compilers stop once the sweep lets go of them.
+    std::vector<Candidate> candidates = std::move(errand.candidates);
     const v1::Device& device = toolchain.device;
     Station& station = stations_.at(device.id());
     const auto on_wait = [&] { ReportPhase(report, v1::PHASE_WAITING, 0, 0); };
