@@ -196,6 +196,7 @@ TEST_P(QueueTest, KnowsWhichKindsOfDeviceAreOffered) {
   ASSERT_OK(Save(winner_));
   std::vector<std::string> states;
   ASSERT_OK_AND_ASSIGN(const auto kinds, queue_.Kinds());
+  states.reserve(kinds.size());
   for (const v1::DeviceKind& kind : kinds) {
     states.push_back(
         fmt::format("{} {} {}", kind.device().multiprocessors(), kind.in_fleet(), kind.online()));
