@@ -9,14 +9,16 @@
 
 #include "base/numbers.h"
 #include "base/status.h"
+#include "client/rpc/credentials.h"
 #include "gemmtune/v1/tuner.pb.h"
 
 namespace gemmtune {
 
-// Where winners come from. At most one field may be set; with neither, it is the default store.
+// Where winners come from. With neither `server` nor `db`, it is the default store.
 struct Endpoint {
-  std::string server;  // "HOST:PORT" or "unix:PATH".
-  std::string db;      // A store, for which a private server is started.
+  std::string server;       // "HOST:PORT" or "unix:PATH".
+  std::string db;           // In place of that: a store, for which a private server is started.
+  Credentials credentials;  // For `server`.
 };
 
 // When a call gives up: with DEADLINE_EXCEEDED, or with CANCELLED.
@@ -39,7 +41,8 @@ class Connection {
   // Called on the calling thread.
   using OnProgress = std::function<void(const v1::Progress&)>;
 
-  // For an address it only checks the spelling, so the server may be down. For a store it waits
+  // For an address it only checks the spelling and the credentials' files, so the server may be
+  // down. For a store it waits
   // until the private server is up, or returns the reason that it is not. That server ends with the
   // connection, or with this process however it dies.
   static StatusOr<std::unique_ptr<Connection>> Open(const Endpoint& endpoint,
