@@ -18,7 +18,7 @@ readonly build_packages=(
   ccache cmake g++ mold ninja-build pkg-config python3-venv
   libabsl-dev libcli11-dev libfmt-dev libpq-dev libspdlog-dev libsqlite3-dev libssl-dev
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
-  libcsv-dev libre2-dev rapidjson-dev zlib1g-dev
+  libcsv-dev libmuparser-dev libre2-dev libtomlplusplus-dev prometheus-cpp-dev rapidjson-dev zlib1g-dev
   libbenchmark-dev libgmock-dev libgtest-dev libopenblas-dev librapidcheck-dev
 )
 readonly test_packages=(clang patchelf postgresql)
