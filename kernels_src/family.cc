@@ -2,8 +2,25 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "ops/amd_arch.h"
 
 namespace gemmtune {
+namespace {
+
+v1::Device TypicalAmdDevice(const AmdArch& arch) {
+  v1::Device device;
+  device.set_backend(v1::BACKEND_HIP);
+  device.set_arch(std::string(arch.name));
+  device.set_multiprocessors(arch.compute_units);
+  device.set_memory_bytes(arch.memory_bytes);
+  device.set_cache_bytes(arch.cache_bytes);
+  device.set_shared_bytes(arch.lds_bytes);
+  device.set_wave_size(arch.wave_size);
+  device.set_chiplets(arch.chiplets);
+  return device;
+}
+
+}  // namespace
 
 std::optional<Skip> CheckDivides(std::string_view extent_name, int64_t extent, const Config& config,
                                  const std::string& parameter) {
@@ -14,9 +31,12 @@ std::optional<Skip> CheckDivides(std::string_view extent_name, int64_t extent, c
 }
 
 StatusOr<v1::Device> TypicalDevice(std::string_view arch) {
+  if (const AmdArch* amd = FindAmdArch(arch)) return TypicalAmdDevice(*amd);
   if (arch != "sm_90" && arch != "sm_90a") {
-    return BadInput("the architecture {} is unknown; there are kernels for sm_90 and cpu",
-                    Quoted(arch));
+    std::string known = "sm_90";
+    for (const AmdArch& amd : kAmdArchs) known += fmt::format(", {}", amd.name);
+    return BadInput("the architecture {} is unknown; there are kernels for {} and cpu",
+                    Quoted(arch), known);
   }
   v1::Device device;  // An H100 SXM.
   device.set_backend(v1::BACKEND_CUDA);

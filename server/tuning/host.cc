@@ -45,7 +45,7 @@ StatusOr<Host> Host::Probe() {
     v1::BackendState& state = *host.listing_.add_backends();
     state.set_backend(kBackends[i]);
     state.set_device_error(result.device_error());
-    state.set_compiler(result.compiler().version());
+    if (!result.compilers().empty()) state.set_compiler(result.compilers(0).version());
     state.set_compiler_error(result.compiler_error());
   }
   if (host.listing_.devices().empty()) {
@@ -81,8 +81,8 @@ StatusOr<v1::Device> Host::FindLike(const v1::Device& device) const {
 
 const wire::Compiler* Host::CompilerFor(v1::Backend backend) const {
   const auto found = backends_.find(backend);
-  const bool has_one = found != backends_.end() && found->second.has_compiler();
-  return has_one ? &found->second.compiler() : nullptr;
+  const bool has_one = found != backends_.end() && !found->second.compilers().empty();
+  return has_one ? &found->second.compilers(0) : nullptr;
 }
 
 StatusOr<Toolchain> Host::ToolchainFor(const v1::Device& device) const {

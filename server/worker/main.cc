@@ -32,7 +32,7 @@ StatusOr<wire::ProbeResult> Probe(const wire::ProbeRequest& request) {
     result.set_device_error(Printable(MessageOf(devices.status()), kLongestError));
   }
   if (const auto compiler = CompilerOf(request.backend()).Identify(); compiler.ok()) {
-    *result.mutable_compiler() = *compiler;
+    *result.add_compilers() = *compiler;
   } else {
     result.set_compiler_error(Printable(MessageOf(compiler.status()), kLongestError));
   }
