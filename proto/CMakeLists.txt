@@ -27,7 +27,8 @@ function(gemmtune_proto_library target)
   target_compile_options(gemmtune_${target} PRIVATE -w)
 endfunction()
 
-gemmtune_proto_library(proto NAMES problem device plan winner snapshot DEPS protobuf::libprotobuf)
+gemmtune_proto_library(proto NAMES problem device plan winner snapshot kernel
+                       DEPS protobuf::libprotobuf)
 gemmtune_proto_library(api NAMES job tuner DEPS gemmtune_proto)
 gemmtune_proto_library(grpc GRPC NAMES tuner DEPS gemmtune_api PkgConfig::grpcpp)
 gemmtune_proto_library(health PACKAGE grpc/health/v1 NAMES health DEPS protobuf::libprotobuf)
