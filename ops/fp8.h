@@ -1,9 +1,15 @@
 // Products of E4M3 operands with a scale for each row, giving bf16.
 #pragma once
 
+#include <string_view>
+
 #include "ops/product.h"
 
 namespace gemmtune {
+
+// Whether E4M3 means its `fnuz` variant on this architecture. Kernel sources learn the same from
+// kE4m3IsFnuz.
+constexpr bool UsesFnuz(std::string_view arch) { return arch == "gfx942"; }
 
 class Fp8Rowwise final : public ProductOperation {
  public:

@@ -1,8 +1,15 @@
 #include "ops/operation.h"
 
+#include <utility>
+
 #include "base/numbers.h"
+#include "base/text.h"
 #include "ops/fp8.h"
 #include "ops/gemm.h"
+#include "ops/index_shuffle.h"
+#include "ops/mx_gemm.h"
+#include "ops/names.h"
+#include "ops/sum.h"
 
 namespace gemmtune {
 
@@ -12,11 +19,29 @@ double Operand::Bytes() const {
   return static_cast<double>(batches) * static_cast<double>(rows) * static_cast<double>(RowBytes());
 }
 
+Status Operation::CheckShape(const v1::Problem& problem) const {
+  const std::vector<std::string> names = ExtentNames();
+  if (std::cmp_not_equal(problem.shape_size(), names.size())) {
+    return BadInput("the shape has {} extents, but {} takes {}", problem.shape_size(),
+                    NameOf(problem.op()), fmt::join(names, "x"));
+  }
+  for (int i = 0; i < problem.shape_size(); ++i) {
+    if (problem.shape(i) < 1 || problem.shape(i) > kLargestExtent) {
+      return BadInput("{} is {}, but must be from 1 to {}", names[i], problem.shape(i),
+                      kLargestExtent);
+    }
+  }
+  return OkStatus();
+}
+
 const Operation* FindOperation(v1::Operation op) {
   static const Gemm gemm;
   static const Fp8Rowwise fp8_rowwise;
   static const Fp8Grouped fp8_grouped_dynamic(Grouping::kPadded);
   static const Fp8Grouped fp8_grouped_stacked(Grouping::kStacked);
+  static const MxGemm mx_gemm;
+  static const IndexShuffle index_shuffle;
+  static const Sum sum;
   switch (op) {
     case v1::OPERATION_GEMM:
       return &gemm;
@@ -26,9 +51,20 @@ const Operation* FindOperation(v1::Operation op) {
       return &fp8_grouped_dynamic;
     case v1::OPERATION_FP8_GROUPED_STACKED:
       return &fp8_grouped_stacked;
+    case v1::OPERATION_MX_GEMM:
+      return &mx_gemm;
+    case v1::OPERATION_INDEX_SHUFFLE:
+      return &index_shuffle;
+    case v1::OPERATION_SUM:
+      return &sum;
     default:
       return nullptr;
   }
+}
+
+double Roundoff(v1::DataType type) {
+  if (type == v1::DATA_TYPE_BF16) return 0x1p-8;
+  return type == v1::DATA_TYPE_F16 ? 0x1p-11 : 0x1p-24;
 }
 
 int BitsOf(v1::DataType type) {
@@ -39,11 +75,13 @@ int BitsOf(v1::DataType type) {
     case v1::DATA_TYPE_MXFP6_E3M2:
       return 6;
     case v1::DATA_TYPE_E4M3:
+    case v1::DATA_TYPE_E8M0:
       return 8;
     case v1::DATA_TYPE_BF16:
     case v1::DATA_TYPE_F16:
       return 16;
     case v1::DATA_TYPE_F32:
+    case v1::DATA_TYPE_INT32:
       return 32;
     case v1::DATA_TYPE_INT64:
       return 64;

@@ -22,6 +22,8 @@ struct Operand {
   int64_t batches = 1;
   int64_t rows = 1;
   int64_t cols = 1;
+  // It is one run of `cols` elements, whatever the shape, so only its address has an alignment.
+  bool flat = false;
 
   int64_t RowBytes() const;
   // In floating point, as it is asked before a problem is known to be of a sane size.
@@ -40,14 +42,18 @@ struct Tolerance {
   double absolute = 0;
 };
 
-// Implementations hold no state. Except for Complete, methods take a problem that has been through
-// Normalize.
+// Implementations hold no state. Except for CheckShape and Complete, methods take a problem that
+// has been through Normalize, and perhaps WithRows.
 class Operation {
  public:
   virtual ~Operation() = default;
 
   // The names of the extents: "M", "N", "K".
   virtual std::vector<std::string> ExtentNames() const = 0;
+
+  // Rejects a shape that it does not take. Unless overridden, it takes one extent for each name,
+  // from 1 to kLargestExtent.
+  virtual Status CheckShape(const v1::Problem& problem) const;
 
   // The fields of Problem that it has, beyond `op`, `shape`, `dtype`, `out_dtype` and `align`.
   virtual std::vector<std::string> Fields() const = 0;
@@ -71,7 +77,16 @@ inline const Operation& OperationOf(const v1::Problem& problem) {
   return *FindOperation(problem.op());
 }
 
+// Whether a call writes the operand.
+constexpr bool IsResult(v1::Slot slot) {
+  return slot == v1::SLOT_OUT || slot == v1::SLOT_EXPERT_INDICES || slot == v1::SLOT_TOKEN_INDICES;
+}
+
+// The largest relative error of rounding to the nearest bf16, f16 or f32.
+double Roundoff(v1::DataType type);
+
 int BitsOf(v1::DataType type);
+// Zero for a type that is narrower than a byte.
 inline int BytesOf(v1::DataType type) { return BitsOf(type) / 8; }
 
 }  // namespace gemmtune

@@ -2,6 +2,7 @@
 
 #include <absl/algorithm/container.h>
 
+#include <algorithm>
 #include <bit>
 #include <string>
 
@@ -32,26 +33,11 @@ Status CheckFields(const v1::Problem& problem, const Operation& operation) {
   return OkStatus();
 }
 
-Status CheckShape(const v1::Problem& problem, const Operation& operation) {
-  const std::vector<std::string> names = operation.ExtentNames();
-  if (std::cmp_not_equal(problem.shape_size(), names.size())) {
-    return BadInput("the shape has {} extents, but {} takes {}", problem.shape_size(),
-                    NameOf(problem.op()), fmt::join(names, "x"));
-  }
-  for (int i = 0; i < problem.shape_size(); ++i) {
-    if (problem.shape(i) < 1 || problem.shape(i) > kLargestExtent) {
-      return BadInput("{} is {}, but must be from 1 to {}", names[i], problem.shape(i),
-                      kLargestExtent);
-    }
-  }
-  return OkStatus();
-}
-
 Status CompleteAlignment(v1::Problem& problem, const std::vector<Operand>& operands) {
   v1::Alignment complete;
   for (const Operand& operand : operands) {
     int bytes = AlignmentOf(problem.align(), operand.slot);
-    if (bytes == 0) bytes = CommonAlignment(operand.RowBytes());
+    if (bytes == 0) bytes = CommonAlignment(operand.flat ? 0 : operand.RowBytes());
     switch (operand.slot) {
       case v1::SLOT_A:
         complete.set_a(bytes);
@@ -65,10 +51,11 @@ Status CompleteAlignment(v1::Problem& problem, const std::vector<Operand>& opera
       default:
         continue;
     }
-    if (bytes < BytesOf(operand.type) || bytes > kFullAlignment ||
+    const int least = std::max(BytesOf(operand.type), 1);
+    if (bytes < least || bytes > kFullAlignment ||
         !std::has_single_bit(static_cast<unsigned>(bytes))) {
       return BadInput("the alignment of {} is {}, but must be a power of two from {} to {}",
-                      NameOf(operand.slot), bytes, BytesOf(operand.type), kFullAlignment);
+                      NameOf(operand.slot), bytes, least, kFullAlignment);
     }
   }
   *problem.mutable_align() = complete;
@@ -90,7 +77,7 @@ StatusOr<v1::Problem> Normalize(v1::Problem problem) {
     return BadInput("this release does not have the operation {}", NameOf(problem.op()));
   }
   GT_RETURN_IF_ERROR(CheckFields(problem, *operation));
-  GT_RETURN_IF_ERROR(CheckShape(problem, *operation));
+  GT_RETURN_IF_ERROR(operation->CheckShape(problem));
   GT_RETURN_IF_ERROR(operation->Complete(problem));
   const std::vector<Operand> operands = operation->Operands(problem);
   if (const double bytes = TotalBytes(operands); bytes > kMostOperandBytes) {

@@ -8,12 +8,6 @@
 namespace gemmtune {
 namespace {
 
-// The largest relative error of rounding to nearest.
-double Roundoff(v1::DataType type) {
-  if (type == v1::DATA_TYPE_BF16) return 0x1p-8;
-  return type == v1::DATA_TYPE_F16 ? 0x1p-11 : 0x1p-24;
-}
-
 // The error that summing K products may have, as a fraction of the sum's standard deviation.
 // Roundings to nearest add up as a random walk. Tensor cores truncate, so theirs add up in step.
 double SummationError(const Product& product) {
@@ -64,7 +58,7 @@ int64_t Product::TypicalRows() const {
   return grouping == Grouping::kPadded ? CeilDiv(batches * m, 2) : batches * m;
 }
 
-std::array<Operand, v1::Slot_MAX> Product::Slots() const {
+std::array<Operand, v1::SLOT_ROW_COUNTS> Product::Slots() const {
   const int64_t row_batches = grouping == Grouping::kStacked ? 1 : batches;
   const auto present = [](bool condition, v1::DataType type) {
     return condition ? type : v1::DATA_TYPE_UNSPECIFIED;
@@ -102,7 +96,10 @@ Work ProductOperation::Cost(const v1::Problem& problem) const {
 }
 
 Tolerance ProductOperation::Accuracy(const v1::Problem& problem) const {
-  const Product product = *Product::Of(problem);
+  return ToleranceOf(*Product::Of(problem));
+}
+
+Tolerance ToleranceOf(const Product& product) {
   const double largest_scale = product.scaled ? 1.5 * 1.5 : 1;
   const double deviation = std::sqrt(static_cast<double>(product.k)) * largest_scale;
   const double summation = SummationError(product);

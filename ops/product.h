@@ -40,10 +40,13 @@ struct Product {
   // half full.
   int64_t TypicalRows() const;
 
-  // An entry for each slot, in order and starting with SLOT_A. One that the product lacks has no
+  // An entry for each slot from SLOT_A to SLOT_ROW_COUNTS. One that the product lacks has no
   // type. It does not allocate.
-  std::array<Operand, v1::Slot_MAX> Slots() const;
+  std::array<Operand, v1::SLOT_ROW_COUNTS> Slots() const;
 };
+
+// See Operation::Accuracy.
+Tolerance ToleranceOf(const Product& product);
 
 // The parts of an Operation that follow from its Product.
 class ProductOperation : public Operation {

@@ -4,6 +4,8 @@
 
 #ifdef __CUDACC_RTC__
 #define DEVICE_FUNCTION __device__ __forceinline__
+#elif defined(__HIP__)
+#define DEVICE_FUNCTION inline __attribute__((device, always_inline))
 #else
 #define DEVICE_FUNCTION inline __attribute__((always_inline))
 #endif
@@ -20,7 +22,22 @@ using i64 = long long;
 constexpr int kBf16 = 1;
 constexpr int kF16 = 2;
 constexpr int kF32 = 3;
-constexpr int kE4m3 = 4;
+constexpr int kE4m3 = 4;  // The device's own variant: one of the two below.
+constexpr int kMxfp4 = 5;
+constexpr int kMxfp6E2m3 = 6;
+constexpr int kMxfp6E3m2 = 7;
+constexpr int kInt32 = 9;
+constexpr int kE8m0 = 10;
+
+// No problem names these.
+constexpr int kE4m3Fn = -1;
+constexpr int kE4m3Fnuz = -2;
+
+#ifdef __gfx942__
+constexpr bool kE4m3IsFnuz = true;
+#else
+constexpr bool kE4m3IsFnuz = false;
+#endif
 
 #ifdef __CUDACC_RTC__
 DEVICE_FUNCTION u32 BitsOfFloat(float value) { return __float_as_uint(value); }
@@ -109,9 +126,9 @@ struct Number<kF16> {
   }
 };
 
-// The `fn` variant. It has no infinity, so whatever is too large becomes 448.
+// It has no infinity, so whatever is too large becomes 448.
 template <>
-struct Number<kE4m3> {
+struct Number<kE4m3Fn> {
   using Storage = u8;
   using Finite = SmallFloat<3, 7>;
   static constexpr u32 kSign = 0x80;
@@ -131,6 +148,33 @@ struct Number<kE4m3> {
     return static_cast<u8>((BitsOfFloat(value) >> 24 & kSign) | code);
   }
 };
+
+// Whatever is too large becomes 240. Its one NaN takes the place of a negative zero, so neither a
+// NaN nor a zero has a sign.
+template <>
+struct Number<kE4m3Fnuz> {
+  using Storage = u8;
+  using Finite = SmallFloat<3, 8>;
+  static constexpr u32 kSign = 0x80;
+  static constexpr u32 kLargest = 0x7F;
+  static constexpr u32 kNan = 0x80;
+
+  static DEVICE_FUNCTION float ToFloat(u8 code) {
+    return FloatOfBits(code == kNan ? kFloatNan
+                                    : (code & kSign) << 24 | Finite::Widen(code & ~kSign));
+  }
+
+  static DEVICE_FUNCTION u8 FromFloat(float value) {
+    const u32 magnitude = BitsOfFloat(value) & ~kFloatSign;
+    if (magnitude > kFloatInfinity) return kNan;
+    const u32 nearest = Finite::Narrow(magnitude);
+    const u32 sign = nearest == 0 ? 0 : BitsOfFloat(value) >> 24 & kSign;
+    return static_cast<u8>(sign | (nearest < kLargest ? nearest : kLargest));
+  }
+};
+
+template <>
+struct Number<kE4m3> : Number<kE4m3IsFnuz ? kE4m3Fnuz : kE4m3Fn> {};
 
 template <int kType>
 using Storage = typename Number<kType>::Storage;
