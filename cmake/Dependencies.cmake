@@ -19,6 +19,7 @@ pkg_check_modules(grpcpp REQUIRED IMPORTED_TARGET grpc++)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
+pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
 pkg_check_modules(muparser REQUIRED IMPORTED_TARGET muparser)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)

@@ -17,6 +17,7 @@ readonly nvrtc_version=13.0.88
 readonly build_packages=(
   ccache cmake g++ mold ninja-build pkg-config python3-venv
   libabsl-dev libcli11-dev libfmt-dev libpq-dev libspdlog-dev libsqlite3-dev libssl-dev
+  libmsgpack-dev
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
   libcsv-dev libmuparser-dev libre2-dev libtomlplusplus-dev prometheus-cpp-dev rapidjson-dev zlib1g-dev
   libbenchmark-dev libgmock-dev libgtest-dev libopenblas-dev librapidcheck-dev
@@ -95,6 +96,8 @@ install_nvrtc() {
   cp "$wheel"/nvidia/cu13/lib/libnvrtc{-builtins,}.so.* "$1/lib/vendor"
 }
 
+source "$root/scripts/amd.sh"
+
 # Arguments go to CMake. After the first time, Ninja keeps the configuration up to date.
 configure() {
   local lock=${build##*/}
@@ -111,6 +114,9 @@ compile() {
 # Everything that the tests need. The downloads run beside the build.
 prepare_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}" "$@"
+  # CMake looks for these.
+  install_amd_compilers "$build"
+  install_hip_headers
   {
     has_nvrtc || install_nvrtc "$build"
     install_python_packages
