@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gemmtune VERSION 0.1.0 LANGUAGES C CXX)
+project(gemmtune VERSION 0.1.0 DESCRIPTION "A JIT autotuner for matrix kernels" LANGUAGES C CXX)
 
 option(GEMMTUNE_TESTS "Build the tests, benchmarks and examples" ON)
 set(GEMMTUNE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
@@ -16,6 +16,7 @@ add_subdirectory(kernels_src)
 add_subdirectory(db)
 add_subdirectory(client)
 add_subdirectory(server)
+add_subdirectory(packaging)
 
 if(GEMMTUNE_TESTS)
   enable_testing()

@@ -20,6 +20,10 @@ std::vector<Path> SearchPath() {
   }
   directories.emplace_back("/usr/local/cuda/lib64");
   directories.push_back(InstallPrefix() / "lib/vendor");
+  // Installed from the wheel, the prefix is a package beside NVIDIA's, which PyTorch brings.
+  for (const char* package : {"cu13", "cuda_nvrtc", "cublas"}) {
+    directories.push_back(InstallPrefix().parent_path() / "nvidia" / package / "lib");
+  }
   return directories;
 }
 

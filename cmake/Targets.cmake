@@ -19,7 +19,7 @@ function(gemmtune_test name)
     set(ARG_LABEL quick)
   endif()
   if(ARG_LABEL STREQUAL gpu)
-    install(TARGETS ${name}_test RUNTIME DESTINATION bin COMPONENT gpu_tests)
+    install(TARGETS ${name}_test RUNTIME DESTINATION bin COMPONENT gpu_tests EXCLUDE_FROM_ALL)
   endif()
   include(GoogleTest)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

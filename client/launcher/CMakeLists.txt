@@ -23,9 +23,10 @@ target_link_options(gemmtune_shared PRIVATE LINKER:--version-script=${exports} L
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(gemmtuneConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(TARGETS gemmtune_shared EXPORT gemmtune LIBRARY DESTINATION lib)
-install(DIRECTORY include/ DESTINATION include)
+install(TARGETS gemmtune_shared EXPORT gemmtune
+        LIBRARY DESTINATION lib NAMELINK_COMPONENT development)
+install(DIRECTORY include/ DESTINATION include COMPONENT development)
 install(EXPORT gemmtune NAMESPACE gemmtune:: FILE gemmtuneConfig.cmake
-        DESTINATION lib/cmake/gemmtune)
+        DESTINATION lib/cmake/gemmtune COMPONENT development)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gemmtuneConfigVersion.cmake
-        DESTINATION lib/cmake/gemmtune)
+        DESTINATION lib/cmake/gemmtune COMPONENT development)

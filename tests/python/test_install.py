@@ -1,16 +1,17 @@
-"""What is installed from a build: the CMake package, the examples and the wheel."""
+"""What is installed from a build: the programs, the CMake package and the examples."""
 
+import json
 import os
 import sys
 
 import pytest
-from support import PREFIX, ROOT, run, run_script
+from support import PREFIX, ROOT, run
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     prefix = tmp_path_factory.mktemp("prefix")
-    run("cmake", "--install", PREFIX, "--prefix", prefix, "--component", "Unspecified")
+    run("cmake", "--install", PREFIX, "--prefix", prefix)
     return prefix
 
 
@@ -43,15 +44,12 @@ def test_the_library_exports_only_the_c_api(installed):
     assert [name for name in names if not name.startswith("gemmtune_")] == []
 
 
-def test_the_wheel_tunes_on_its_own(installed, server, tmp_path):
-    run(sys.executable, ROOT / "client" / "python" / "build_wheel.py", installed, tmp_path)
-    (wheel,) = tmp_path.glob("gemmtune-*-py3-none-linux_*.whl")
-    site = tmp_path / "site"
-    run(sys.executable, "-m", "pip", "install", "--no-index", "--target", site, wheel)
-    assert (site / "gemmtune" / "py.typed").exists()
-    script = """
-        import sys, gemmtune
-        gemmtune.configure(db=sys.argv[1])
-        print(gemmtune.tune("5x128x128", device="cpu", force=True)["cached"])
-    """
-    assert run_script(script, server.db, flags=["-S"], path=site) == "False\n"
+def test_the_installed_command_tunes(installed, server):
+    tune = ["tune", "--shape", "5x128x128", "--device", "cpu", "--force", "--json"]
+    answer = json.loads(run(installed / "bin" / "gemmtune", *tune, "--db", server.db, cwd="/"))
+    assert answer["winner"]["time_us"] > 0
+
+
+def test_tests_and_benchmarks_are_not_installed(installed):
+    programs = sorted(path.name for path in (installed / "bin").iterdir())
+    assert programs == ["gemmtune", "gemmtune-server", "gemmtune-worker"]
