@@ -107,6 +107,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suites", nargs="+", type=Path, help="shape files")
     parser.add_argument("--library", action="store_true", help="let the vendor library win")
+    parser.add_argument("--db", help="the store to use (default: a new, empty one)")
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("there is no CUDA GPU")
@@ -115,7 +116,8 @@ def main() -> int:
     torch.set_default_device("cuda")
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as scratch:
-        gemmtune.configure(f"{scratch}/winners.db", on_miss="tune", library=arguments.library)
+        db = arguments.db or f"{scratch}/winners.db"
+        gemmtune.configure(db, on_miss="tune", library=arguments.library)
         outcomes = [outcome for path in arguments.suites for outcome in run_suite(path)]
         calls = gemmtune.stats()
     first, *further = (outcome.tuning_seconds for outcome in outcomes)
