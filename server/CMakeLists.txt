@@ -1,6 +1,7 @@
 add_subdirectory(worker)
 add_subdirectory(compile)
 add_subdirectory(measure)
+add_subdirectory(telemetry)
 add_subdirectory(tuning)
 add_subdirectory(jobs)
 add_subdirectory(service)

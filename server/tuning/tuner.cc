@@ -14,6 +14,7 @@
 #include "ops/key.h"
 #include "ops/problem.h"
 #include "ops/problem_text.h"
+#include "server/telemetry/metrics.h"
 #include "server/tuning/candidate.h"
 #include "server/tuning/device_lock.h"
 #include "server/tuning/head_starts.h"
@@ -252,6 +253,7 @@ class LocalTuner final : public Tuner {
     std::vector<Candidate> candidates = std::move(errand.candidates);
     const v1::Device& device = toolchain.device;
     Station& station = stations_.at(device.id());
+    metrics::SweepMeter meter;
     const auto on_wait = [&] { ReportPhase(report, v1::PHASE_WAITING, 0, 0); };
     GT_ASSIGN_OR_RETURN(const DeviceLock::Turn turn,
                         station.lock.Take(stop, on_wait, terms.urgency));
@@ -260,6 +262,7 @@ class LocalTuner final : public Tuner {
     GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored, FindStored(request, device));
     if (stored.has_value()) return *std::move(stored);
 
+    meter.Start();
     const std::string subject = fmt::format("{} on {}", Describe(request.problem()), device.id());
     spdlog::info("tuning {}: {} candidates", subject, candidates.size());
     StatusOr<v1::Winner> winner = Sweep({.target = {device, request.problem()},
@@ -274,7 +277,9 @@ class LocalTuner final : public Tuner {
                                          .compiled_ahead = head_start.keys},
                                         candidates)
                                       .Run();
+    for (const Candidate& candidate : candidates) meter.Count(candidate.trial);
     if (!winner.ok()) {
+      meter.Finish(winner.status());
       spdlog::info("no winner for {}: {}", subject, MessageOf(winner.status()));
       return winner.status();
     }
@@ -283,7 +288,10 @@ class LocalTuner final : public Tuner {
     *winner->mutable_scope() = request.scope();
     winner->set_sources(sources_);
     winner->set_compiler(toolchain.compiler.version());
-    return Save(*std::move(winner), candidates, terms);
+    StatusOr<v1::TuneResult> result = Save(*std::move(winner), candidates, terms);
+    meter.Finish(result.status());
+    if (!result.ok()) spdlog::warn("cannot store {}: {}", subject, MessageOf(result.status()));
+    return result;
   }
 
   static StatusOr<v1::TuneResult> Save(v1::Winner winner, std::span<const Candidate> candidates,
