@@ -1,0 +1,6 @@
+gemmtune_library(manifest SOURCES check.cc expression.cc kernel.cc vocabulary.cc
+  DEPS gemmtune_ops PkgConfig::muparser)
+
+# Only clients read manifests. A server is sent what they say.
+gemmtune_library(manifest_reader SOURCES reader.cc
+  DEPS gemmtune_manifest tomlplusplus::tomlplusplus)
