@@ -7,3 +7,4 @@ gemmtune_library(kernels
     library/library.cc
   DEPS gemmtune_ops)
 gemmtune_embed(gemmtune_kernels kernels_src/device_sources.inc *.cu *.cuh)
+add_subdirectory(user)

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "ops/kernel_versions.h"
 #include "ops/problem.h"
 
 namespace gemmtune {
@@ -35,8 +36,11 @@ StatusOr<v1::Scope> Normalize(const v1::Scope& scope) {
     std::erase_if(kept, [&](int value) { return !values.contains(value); });
     if (kept.empty()) return BadInput("the restrictions leave {} no value", restriction.name());
   }
+  GT_RETURN_IF_ERROR(CheckKernelIn(scope));
   v1::Scope normal;
-  normal.set_no_library(scope.no_library());
+  normal.set_no_library(scope.no_library() && scope.kernel().empty());
+  normal.set_kernel(scope.kernel());
+  normal.set_kernel_version(scope.kernel_version());
   for (const auto& [name, values] : allowed) {
     v1::Restriction& restriction = *normal.add_restrictions();
     restriction.set_name(name);
@@ -47,9 +51,11 @@ StatusOr<v1::Scope> Normalize(const v1::Scope& scope) {
 
 // Neither message has a map or an unknown field, so each has one encoding: its set fields in order.
 std::string SeriesKey(const std::string& arch, const v1::Problem& problem, const v1::Scope& scope) {
+  v1::Scope any_version = scope;
+  any_version.clear_kernel_version();
   return fmt::format("{}/{}/{}", arch,
                      absl::BytesToHexString(WithRows(problem, 0).SerializeAsString()),
-                     absl::BytesToHexString(scope.SerializeAsString()));
+                     absl::BytesToHexString(any_version.SerializeAsString()));
 }
 
 std::string DeviceKey(const v1::Device& device) {
@@ -57,8 +63,9 @@ std::string DeviceKey(const v1::Device& device) {
 }
 
 Key Key::Of(const v1::Device& device, const v1::Problem& problem, const v1::Scope& scope) {
+  const std::string& version = scope.kernel_version();
   return {.series = SeriesKey(device.arch(), problem, scope),
-          .device = DeviceKey(device),
+          .device = DeviceKey(device) + (version.empty() ? "" : "@" + version),
           .rows = RowsOf(problem)};
 }
 

@@ -14,6 +14,7 @@ StatusOr<v1::Scope> Normalize(const v1::Scope& scope);
 
 // The same for problems that differ only in their row count, on devices of one architecture. It is
 // the hexadecimal of the normalized messages, so a field that is added to either is in it too.
+// Only the version of a user's kernel is not, so that its name finds them all.
 std::string SeriesKey(const std::string& arch, const v1::Problem& problem, const v1::Scope& scope);
 
 // The same for devices of one kind.
@@ -21,7 +22,7 @@ std::string DeviceKey(const v1::Device& device);
 
 struct Key {
   std::string series;
-  std::string device;
+  std::string device;  // With "@" and the version after it, for a user's kernel.
   int64_t rows = 0;
 
   static Key Of(const v1::Device& device, const v1::Problem& problem, const v1::Scope& scope);

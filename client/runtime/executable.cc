@@ -74,11 +74,28 @@ StatusOr<std::unique_ptr<Executable>> Executable::Load(Driver& driver, const v1:
   std::unique_ptr<Executable> executable(new Executable);
   executable->needs_ = plan.needs();
   GT_ASSIGN_OR_RETURN(executable->workspace_bytes_, Formula::From(plan.workspace_bytes()));
+  for (const v1::Spacing& spacing : plan.needs().spacings()) {
+    GT_RETURN_IF_ERROR(executable->Assume(spacing));
+  }
   for (const v1::Step& step : plan.steps()) {
     GT_ASSIGN_OR_RETURN(executable->steps_.emplace_back(), LoadStep(driver, step, plan, binaries));
     executable->uses_library_ |= step.has_library();
   }
   return executable;
+}
+
+Status Executable::Assume(const v1::Spacing& spacing) {
+  const auto add = [&](const v1::Integer& distance, const v1::Integer& value) -> Status {
+    GT_ASSIGN_OR_RETURN(const Formula actual, Formula::From(distance));
+    GT_ASSIGN_OR_RETURN(const Formula assumed, Formula::From(value));
+    assumptions_.push_back({spacing.operand(), actual, assumed});
+    return OkStatus();
+  };
+  v1::Integer distance;
+  distance.set_pitch(spacing.operand());
+  if (spacing.has_pitch()) GT_RETURN_IF_ERROR(add(distance, spacing.pitch()));
+  distance.set_batch_stride(spacing.operand());
+  return spacing.has_batch_stride() ? add(distance, spacing.batch_stride()) : OkStatus();
 }
 
 Status Executable::Run(const Call& call) const {
@@ -99,6 +116,11 @@ Status Executable::Check(const Call& call) const {
     if (const int needed = AlignmentOf(needs_.align(), slot); given < needed) {
       return Unmet("the plan needs {} aligned to {} bytes, not {}", NameOf(slot), needed, given);
     }
+  }
+  for (const auto& [slot, actual, assumed] : assumptions_) {
+    if (actual.For(call) == assumed.For(call)) continue;
+    return Unmet("the plan needs {} to be contiguous, with a stride of {} bytes and not {}",
+                 NameOf(slot), assumed.For(call), actual.For(call));
   }
   const int64_t bytes = WorkspaceBytes(call);
   if (bytes > 0 && (call.workspace == nullptr || call.workspace_bytes < bytes ||

@@ -30,15 +30,24 @@ class Executable {
   int64_t WorkspaceBytes(const Call& call) const { return workspace_bytes_.For(call); }
 
   // Queues the plan on the call's stream; with no rows it does nothing. It neither allocates nor
-  // waits for a GPU. FAILED_PRECONDITION, with nothing queued, if the call's rows, alignment or
-  // workspace are not what the plan needs.
+  // waits for a GPU. FAILED_PRECONDITION, with nothing queued, if the call's rows, alignment,
+  // strides or workspace are not what the plan needs.
   Status Run(const Call& call) const;
 
  private:
+  // From Needs.spacings: a distance in the call, and what the plan takes it to be.
+  struct Assumption {
+    v1::Slot slot;
+    Formula actual;
+    Formula assumed;
+  };
+
   Executable() = default;
+  Status Assume(const v1::Spacing& spacing);
   Status Check(const Call& call) const;
 
   v1::Needs needs_;
+  std::vector<Assumption> assumptions_;
   Formula workspace_bytes_;
   bool uses_library_ = false;
   std::vector<std::unique_ptr<LoadedStep>> steps_;

@@ -165,14 +165,16 @@ StatusOr<wire::Measurement> Runner::CheckEdges(const wire::Test& test,
   const std::vector<std::string> variants = ReferenceOf(problem_).Variants(problem_);
   const CheckOptions options{.late_inputs = IsDependent(test.plan()),
                              .expected_micros = test.known_us()};
+  const bool padded = test.plan().needs().spacings().empty();
+  const Packing packing = padded ? Packing::kAwkward : Packing::kContiguous;
   for (const int64_t rows : test.rows()) {
     const bool last = rows == *test.rows().rbegin();
     for (int variant = 0; variant < (last ? std::ssize(variants) : 1); ++variant) {
       const std::string where =
-          fmt::format("with {} rows, padded operands and {}", rows, variants[variant]);
-      GT_ASSIGN_OR_RETURN(
-          const std::unique_ptr<Exercise> exercise,
-          Exercise::Make(*rig_, WithRows(problem_, rows), Packing::kAwkward, variant));
+          fmt::format("with {} rows, {} operands and {}", rows, padded ? "padded" : "contiguous",
+                      variants[variant]);
+      GT_ASSIGN_OR_RETURN(const std::unique_ptr<Exercise> exercise,
+                          Exercise::Make(*rig_, WithRows(problem_, rows), packing, variant));
       StatusOr<Verdict> verdict = exercise->Check(executable, options);
       if (!verdict.ok()) return Annotate(verdict.status(), where);
       if (verdict->fault.empty()) continue;
