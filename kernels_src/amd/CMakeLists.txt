@@ -1,0 +1,2 @@
+target_sources(gemmtune_kernels PRIVATE
+  candidates.cc estimate.cc matrix_family.cc plan.cc variant.cc)

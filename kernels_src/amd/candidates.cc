@@ -1,0 +1,181 @@
+// The candidates of product.cu, and their order.
+#include <algorithm>
+#include <array>
+#include <map>
+#include <tuple>
+
+#include "kernels_src/amd/variant.h"
+#include "ops/row_range.h"
+
+namespace gemmtune::amd {
+namespace {
+
+// Beyond this, by Variant::Registers, the compilers spill.
+constexpr int kMostRegisters = 208;
+constexpr int kMostRegistersWhenSpilling = 264;
+
+constexpr int kMostSplit = 16;
+constexpr int kLeastStepsOfPart = 2;
+constexpr int64_t kMostWorkspace = 64 * kMiB;
+
+struct Shape {
+  int block_m;
+  int block_n;
+  int warps;
+  int step_bytes;  // Of a row, in LDS.
+};
+
+// Narrow tiles are bound by memory, and take long steps to keep more loads in flight.
+constexpr std::array<Shape, 12> kShapes = {{
+    {16, 64, 4, 256},
+    {16, 128, 4, 256},
+    {32, 64, 4, 256},
+    {32, 128, 4, 128},
+    {64, 64, 4, 128},
+    {64, 128, 4, 128},
+    {128, 64, 4, 128},
+    {128, 128, 4, 128},
+    {128, 128, 8, 128},
+    {128, 128, 4, 64},
+    {256, 128, 8, 128},
+    {256, 256, 8, 128},
+}};
+
+struct Pipeline {
+  int stages;
+  int lds_buffers;
+  int persistent;
+};
+
+constexpr std::array<Pipeline, 5> kPipelines = {
+    {{2, 1, 0}, {2, 2, 0}, {3, 1, 0}, {1, 1, 0}, {2, 1, 1}}};
+constexpr std::array<Pipeline, 5> kNarrowPipelines = {
+    {{2, 1, 0}, {3, 2, 0}, {4, 1, 0}, {1, 1, 0}, {2, 1, 1}}};
+
+// Every mx_gemm has these, in this order. The first suits gfx950, and the last RDNA 4.
+constexpr std::array<Choices, 5> kMxTiles = {{
+    {.block_m = 128, .block_n = 128, .block_k = 256, .warps = 8},
+    {.block_m = 128, .block_n = 128, .block_k = 128, .warps = 8},
+    {.block_m = 128, .block_n = 128, .block_k = 64, .warps = 8},
+    {.block_m = 64, .block_n = 128, .block_k = 64, .warps = 4},
+    {.block_m = 128, .block_n = 128, .block_k = 64, .warps = 4, .stages = 1},
+}};
+
+bool IsNarrow(int block_m) { return block_m < 64; }
+
+// See the assertions in device/matrix_unit.cuh and device/loaders.cuh.
+bool CanCompile(const Situation& situation, const Shape& shape) {
+  const Product& product = situation.product;
+  if (shape.step_bytes < 128) {
+    // Radeon has twice the sums in a lane, and so less room for loads.
+    return situation.is_radeon() && product.a_k_major && product.b_k_major && !situation.mx;
+  }
+  return product.a_k_major || shape.block_m >= 32;
+}
+
+// The tile is neither mostly empty nor needlessly small.
+bool Suits(const Situation& situation, const Shape& shape) {
+  const int64_t typical = situation.TypicalRows();
+  const int64_t most = std::min(RowRange::Of(situation.product.m).most, 3 * typical);
+  const int least_m = situation.product.a_k_major ? 16 : 32;
+  return (shape.block_m == least_m || shape.block_m < 2 * most) &&
+         4 * shape.block_m >= std::min<int64_t>(typical, 256) &&
+         (shape.block_n == 64 || shape.block_n < 2 * situation.product.n);
+}
+
+int BlockKOf(const Situation& situation, const Shape& shape) {
+  if (!situation.mx) return shape.step_bytes / BytesOf(situation.product.type);
+  if (situation.has_scaled_mfma() && situation.token_type == situation.product.type) {
+    return shape.block_m > 128 ? shape.step_bytes : 2 * shape.step_bytes;
+  }
+  return IsNarrow(shape.block_m) ? shape.step_bytes : shape.step_bytes / 2;
+}
+
+// These choices are arguments, and so cost no compile.
+void AddGrids(Variant variant, std::vector<Choices>& list) {
+  list.push_back(variant);
+  const int units = variant.device.multiprocessors();
+  if (variant.TypicalTiles() > units) {
+    Choices other = variant;
+    for (const int band : {variant.band / 2, variant.band * 2}) {
+      other.band = band;
+      if (variant.TypicalRows() > std::min(band, variant.band)) list.push_back(other);
+    }
+    other.band = variant.band;
+    other.chiplets = 1;
+    if (variant.chiplets > 1) list.push_back(other);
+  }
+  if (variant.persistent != 0) return;
+  for (variant.split_k = 2; variant.split_k <= kMostSplit; variant.split_k *= 2) {
+    if (variant.Steps() >= int64_t{kLeastStepsOfPart} * variant.split_k &&
+        variant.TypicalTiles() * variant.split_k <= 4 * units &&
+        variant.MostTiles() * variant.PartsBytes() <= kMostWorkspace) {
+      list.push_back(variant);
+    }
+  }
+}
+
+Variant Complete(const Situation& situation, Choices choices) {
+  choices.chiplets = std::max(situation.device.chiplets(), 1);
+  return {situation, choices};
+}
+
+std::vector<Choices> List(const Situation& situation) {
+  std::vector<Choices> list;
+  for (const Shape& shape : kShapes) {
+    if (!CanCompile(situation, shape) || !Suits(situation, shape)) continue;
+    for (const Pipeline& pipeline : IsNarrow(shape.block_m) ? kNarrowPipelines : kPipelines) {
+      const Variant variant = Complete(situation, {.block_m = shape.block_m,
+                                                   .block_n = shape.block_n,
+                                                   .block_k = BlockKOf(situation, shape),
+                                                   .warps = shape.warps,
+                                                   .stages = pipeline.stages,
+                                                   .lds_buffers = pipeline.lds_buffers,
+                                                   .persistent = pipeline.persistent});
+      if (variant.Registers() <= kMostRegistersWhenSpilling) AddGrids(variant, list);
+    }
+  }
+  return list;
+}
+
+// What can be the default comes first: what runs, and is sure not to spill.
+void Rank(const Situation& situation, std::vector<Choices>& list) {
+  std::multimap<std::pair<bool, double>, Choices> ranked;
+  for (const Choices& choices : list) {
+    const Variant variant{situation, choices};
+    const bool doubtful = variant.Check().has_value() || variant.Registers() > kMostRegisters;
+    ranked.emplace(std::pair{doubtful, EstimateOf(variant)}, choices);
+  }
+  list.clear();
+  for (const auto& [rank, choices] : ranked) list.push_back(choices);
+}
+
+bool HasMxTile(const Choices& choices) {
+  return std::ranges::any_of(kMxTiles, [&](const Choices& tile) {
+    return std::tie(tile.block_m, tile.block_n, tile.block_k, tile.warps) ==
+           std::tie(choices.block_m, choices.block_n, choices.block_k, choices.warps);
+  });
+}
+
+// Puts the five in front, behind a default of another tile unless the first of them is better.
+void AddMxTiles(const Situation& situation, std::vector<Choices>& list) {
+  std::vector<Choices> front;
+  front.reserve(kMxTiles.size() + 1);
+  for (const Choices& tile : kMxTiles) front.push_back(Complete(situation, tile));
+  std::vector<Choices> rivals = {front[0], *std::ranges::find_if_not(list, HasMxTile)};
+  Rank(situation, rivals);
+  if (rivals[0] != front[0]) front.insert(front.begin(), rivals[0]);
+  for (const Choices& choices : front) std::erase(list, choices);
+  list.insert(list.begin(), front.begin(), front.end());
+}
+
+}  // namespace
+
+std::vector<Choices> CandidatesOf(const Situation& situation) {
+  std::vector<Choices> list = List(situation);
+  Rank(situation, list);
+  if (situation.mx) AddMxTiles(situation, list);
+  return list;
+}
+
+}  // namespace gemmtune::amd

@@ -1,0 +1,24 @@
+// The order in which tiles are taken. Like layout.cuh it is plain arithmetic.
+#pragma once
+
+#include "kernels_src/amd/device/layout.cuh"
+
+// Tiles are walked in bands of rows, so that those in flight share their operands in L2.
+constexpr Place PlaceInBands(unsigned index, unsigned down, unsigned across, unsigned band) {
+  const unsigned top = index / across / band * band;
+  const unsigned height = down - top < band ? down - top : band;
+  const unsigned in_band = index - top * across;
+  return {top + in_band % height, in_band / height};
+}
+
+// Chiplets take a grid's blocks in turn, and each has its own L2. This permutes the `units` so that
+// a chiplet has runs of neighbours instead. The units of any one chiplet still rise.
+constexpr unsigned UnitOfTurn(unsigned turn, unsigned units, unsigned chiplets, unsigned run) {
+  const unsigned round = chiplets * run;
+  const unsigned first = turn / round * round;
+  const unsigned size = units - first < round ? units - first : round;
+  const unsigned chiplet = turn % chiplets;
+  const unsigned longer = size % chiplets;  // In the last round, the runs with one more unit.
+  return first + chiplet * (size / chiplets) + (chiplet < longer ? chiplet : longer) +
+         (turn - first) / chiplets;
+}

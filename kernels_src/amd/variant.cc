@@ -1,0 +1,178 @@
+#include "kernels_src/amd/variant.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "base/text.h"
+#include "kernels_src/embedded.h"
+#include "ops/mx_gemm.h"
+#include "ops/row_range.h"
+
+namespace gemmtune::amd {
+namespace {
+
+constexpr int kScaledMfmaK = 128;
+// The widths for which device/layout.cuh is free of bank conflicts.
+constexpr int kMostPackedSliceK = 256;
+constexpr int kMostExpandedSliceK = 128;
+constexpr int kLeastExpandedSliceK = 64;
+
+constexpr int kMostResidentBlocks = 4;
+constexpr int kRegistersForIndices = 40;
+
+constexpr std::array<std::pair<const char*, int Choices::*>, 10> kParameters = {{
+    {"block_m", &Choices::block_m},
+    {"block_n", &Choices::block_n},
+    {"block_k", &Choices::block_k},
+    {"warps", &Choices::warps},
+    {"stages", &Choices::stages},
+    {"lds_buffers", &Choices::lds_buffers},
+    {"split_k", &Choices::split_k},
+    {"persistent", &Choices::persistent},
+    {"band", &Choices::band},
+    {"chiplets", &Choices::chiplets},
+}};
+
+bool IsPacked(v1::DataType type) { return BitsOf(type) < 8; }
+
+bool HasInstructionFor(const AmdArch& arch, v1::DataType type) {
+  if (type == v1::DATA_TYPE_E4M3) return arch.fp8 != Fp8Encoding::kNone;
+  return type != v1::DATA_TYPE_F32 || arch.wave_size == 64;
+}
+
+// What a thread keeps of one operand on its way to LDS, and of its addresses.
+int LoaderRegisters(const Variant& variant, v1::DataType type, int rows, bool k_major) {
+  const int slice_k = variant.SliceK();
+  const int words = IsPacked(type) ? BitsOf(type) : k_major ? 4 : 16;  // Of a piece.
+  const int pieces = CeilDiv(rows * slice_k * BitsOf(type) / 32 / words, variant.Threads());
+  const int held = std::max(variant.stages - 1, 1) * (variant.block_k / slice_k);
+  return pieces * (IsPacked(type) ? held * (words + 1) + 4 : held * words + words / 2);
+}
+
+}  // namespace
+
+Choices Choices::From(const Config& config) {
+  Choices choices;
+  for (const auto& [name, member] : kParameters) choices.*member = config.at(name);
+  return choices;
+}
+
+Config Choices::ToConfig() const {
+  Config config;
+  for (const auto& [name, member] : kParameters) config[name] = this->*member;
+  return config;
+}
+
+std::optional<Situation> Situation::Of(const Target& target) {
+  const AmdArch* const arch = FindAmdArch(target.device.arch());
+  if (arch == nullptr) return std::nullopt;
+  if (const std::optional<MxProduct> mx = MxProduct::Of(target.problem)) {
+    const Product product{
+        .m = mx->m, .n = mx->n, .k = mx->k, .type = mx->b_type, .out_type = mx->out_type};
+    return Situation{target.device, *arch, product, mx->a_type, /*mx=*/true};
+  }
+  const std::optional<Product> product = Product::Of(target.problem);
+  if (!product.has_value() || !HasInstructionFor(*arch, product->type)) return std::nullopt;
+  return Situation{target.device, *arch, *product, product->type};
+}
+
+int Variant::WavesM() const {
+  int waves = 1;
+  while (waves < warps && block_m / waves > kFragmentRows &&
+         block_m / waves > block_n * waves / warps * 2) {
+    waves *= 2;
+  }
+  return waves;
+}
+
+v1::DataType Variant::MmaType() const {
+  const bool scaled = has_scaled_mfma() && IsPacked(token_type) && block_k % kScaledMfmaK == 0;
+  return mx && !scaled ? v1::DATA_TYPE_BF16 : product.type;
+}
+
+int64_t Variant::BufferBytes(int slice_k) const {
+  const int scales = IsPacked(MmaType()) ? slice_k / MxProduct::kBlock : 0;
+  return int64_t{block_m + block_n} * (slice_k * BitsOf(MmaType()) / 8 + scales);
+}
+
+int Variant::SliceK() const {
+  if (!mx) return block_k;
+  if (!Expands()) return std::min(block_k, kMostPackedSliceK);
+  const bool fits = lds_buffers * BufferBytes(kMostExpandedSliceK) <= device.shared_bytes();
+  return std::min(block_k, fits ? kMostExpandedSliceK : kLeastExpandedSliceK);
+}
+
+int Variant::Registers() const {
+  const bool wide = arch.name == "gfx1100" || (has_scaled_mfma() && BitsOf(MmaType()) <= 8);
+  const int fragments = (FragmentsM() + FragmentsN()) * (wide ? 8 : 4);
+  return block_m * block_n / Threads() + fragments + kRegistersForIndices +
+         LoaderRegisters(*this, token_type, block_m, product.a_k_major) +
+         LoaderRegisters(*this, product.type, block_n, product.b_k_major);
+}
+
+int Variant::ResidentBlocks() const {
+  // Of one lane in each SIMD of a compute unit. The compiler takes more than a thread must have.
+  const int register_file = is_radeon() ? 2 * 1536 : 4 * 512;
+  const int by_registers = register_file / warps / std::min(Registers() * 5 / 4, 256);
+  const int by_lds = device.shared_bytes() / LdsBytes();
+  return std::clamp(std::min(by_registers, by_lds), 1, kMostResidentBlocks);
+}
+
+double Variant::TypicalTiles() const {
+  if (!grouped()) return 1.0 * product.batches * CeilDiv(product.m, block_m) * TilesAlongN();
+  // Counts are uneven, so a group's last tile is half full.
+  const auto rows = static_cast<double>(product.TypicalRows());
+  const double groups = std::min<double>(product.batches, rows);
+  return std::max(rows / block_m + groups / 2, groups) * TilesAlongN();
+}
+
+double Variant::MostTiles() const {
+  const double down = CeilDiv(RowRange::Of(product.m).most, block_m);
+  const bool stacked = product.grouping == Grouping::kStacked;
+  return (stacked ? down + product.batches - 1 : down * product.batches) * TilesAlongN();
+}
+
+std::optional<Skip> Variant::Check() const {
+  if (LdsBytes() > device.shared_bytes()) {
+    return Skip{v1::TRIAL_STATUS_OVER_LIMIT,
+                fmt::format("it needs {} of LDS, and a block may have {}", FormatBytes(LdsBytes()),
+                            FormatBytes(device.shared_bytes()))};
+  }
+  // HIP counts a grid's threads in 32 bits, and the schedule its units in 31.
+  const double most_units = persistent != 0 ? std::numeric_limits<int32_t>::max()
+                                            : std::numeric_limits<uint32_t>::max() / Threads();
+  if (MostTiles() * split_k > most_units) {
+    return Skip{v1::TRIAL_STATUS_OVER_LIMIT, "it has more tiles than a grid can take"};
+  }
+  return std::nullopt;
+}
+
+Source Variant::MakeSource() const {
+  const std::string path = "kernels_src/amd/product.cu";
+  Source source{.name = path, .text = EmbeddedSource(path)};
+  const auto define = [&](const char* name, int64_t value) {
+    source.definitions[name] = std::to_string(value);
+  };
+  define("A_TYPE", token_type);
+  define("B_TYPE", product.type);
+  define("MMA_TYPE", MmaType());
+  define("OUT_TYPE", product.out_type);
+  define("A_K_MAJOR", product.a_k_major);
+  define("B_K_MAJOR", product.b_k_major);
+  define("BIAS", product.bias);
+  define("GROUPING", static_cast<int>(product.grouping));
+  define("BLOCK_M", block_m);
+  define("BLOCK_N", block_n);
+  define("BLOCK_K", block_k);
+  define("SLICE_K", SliceK());
+  define("WAVES_M", WavesM());
+  define("WAVES_N", WavesN());
+  define("STAGES", stages);
+  define("LDS_BUFFERS", lds_buffers);
+  define("LDS_BYTES", LdsBytes());
+  define("PERSISTENT", persistent);
+  return source;
+}
+
+}  // namespace gemmtune::amd
