@@ -7,4 +7,5 @@ gemmtune_library(kernels
     library/library.cc
   DEPS gemmtune_ops)
 gemmtune_embed(gemmtune_kernels kernels_src/device_sources.inc *.cu *.cuh)
+add_subdirectory(amd)
 add_subdirectory(user)

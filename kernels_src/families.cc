@@ -1,4 +1,5 @@
 // The one list that a new family is added to.
+#include "kernels_src/amd/families.h"
 #include "kernels_src/cpu/families.h"
 #include "kernels_src/family.h"
 #include "kernels_src/hopper/families.h"
@@ -8,8 +9,8 @@ namespace gemmtune {
 
 const Families& BuiltInFamilies() {
   static const Families families = {
-      &HopperManyRowsFamily(), &HopperFewRowsFamily(), &CublasLtFamily(),
-      &CpuPackedFamily(),      &CpuDotFamily(),
+      &HopperManyRowsFamily(), &HopperFewRowsFamily(), &AmdMatrixFamily(),
+      &CublasLtFamily(),       &CpuPackedFamily(),     &CpuDotFamily(),
   };
   return families;
 }
