@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "db/postgres_session.h"
+#include "db/read_deadline.h"
 #include "db/schema.h"
 
 namespace gemmtune {
@@ -56,7 +57,7 @@ class Postgres final : public Database {
   }
 
   Status WithSession(absl::FunctionRef<Status(PostgresSession&)> work) {
-    std::unique_ptr<PostgresSession> session = Borrow();
+    GT_ASSIGN_OR_RETURN(std::unique_ptr<PostgresSession> session, Borrow());
     const absl::Cleanup give_back = [&] {
       const std::lock_guard lock(pool_mutex_);
       if (session != nullptr) idle_.push_back(std::move(session));
@@ -71,11 +72,12 @@ class Postgres final : public Database {
   }
 
   // Null if the caller is to open one.
-  std::unique_ptr<PostgresSession> Borrow() {
+  StatusOr<std::unique_ptr<PostgresSession>> Borrow() {
     std::unique_lock lock(pool_mutex_);
-    returned_.wait(lock, [&] { return lent_ < kMostSessions; });
+    const auto is_free = [&] { return lent_ < kMostSessions; };
+    if (!returned_.wait_until(lock, ReadDeadline::Current(), is_free)) return NoAnswer();
     ++lent_;
-    if (idle_.empty()) return nullptr;
+    if (idle_.empty()) return std::unique_ptr<PostgresSession>();
     std::unique_ptr<PostgresSession> session = std::move(idle_.back());
     idle_.pop_back();
     return session;

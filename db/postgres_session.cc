@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "db/read_deadline.h"
 
 namespace gemmtune {
 namespace {
@@ -103,10 +104,12 @@ class PostgresRow final : public SqlRow {
 
 StatusOr<std::unique_ptr<PostgresSession>> PostgresSession::Open(const std::string& url,
                                                                  std::stop_token stop) {
+  // libpq counts in whole seconds, and waits for at least two.
+  const char* const patience = ReadDeadline::Current() == Clock::time_point::max() ? "5" : "2";
   // The URL comes last, so that it may override the rest.
   const std::pair<const char*, const char*> options[] = {{"fallback_application_name", "gemmtune"},
                                                          {"client_encoding", "UTF8"},
-                                                         {"connect_timeout", "5"},
+                                                         {"connect_timeout", patience},
                                                          {"keepalives_idle", "10"},
                                                          {"keepalives_interval", "3"},
                                                          {"tcp_user_timeout", "20000"},
@@ -234,8 +237,9 @@ StatusOr<PostgresSession::Result> PostgresSession::NextResult() {
     if (PQisBusy(connection) == 0) break;  // Flushing reads too.
     pollfd socket{.fd = PQsocket(connection), .events = POLLIN};
     if (unsent > 0) socket.events |= POLLOUT;
-    if (poll(&socket, 1, kPollMillis) == 0 && stop_.stop_requested()) {
-      return absl::AbortedError("the database did not answer in time");
+    if (poll(&socket, 1, kPollMillis) == 0 &&
+        (stop_.stop_requested() || Clock::now() >= ReadDeadline::Current())) {
+      return NoAnswer();
     }
     if (PQconsumeInput(connection) == 0) return Lost();
   }
@@ -261,6 +265,8 @@ Status PostgresSession::Check(const PGresult& result) const {
   if (is({"22", "54"})) return absl::InvalidArgumentError(message);
   // No room, read-only, no permission, no schema, another program's table of the same name.
   if (is({"53", "25006", "42501", "3F", "42P07"})) return absl::FailedPreconditionError(message);
+  // Its tables have been dropped, or their files are damaged.
+  if (is({"42P01", "XX001", "XX002"})) return absl::DataLossError(message);
   return absl::InternalError(message);
 }
 

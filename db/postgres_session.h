@@ -11,11 +11,13 @@
 
 namespace gemmtune {
 
+inline Status NoAnswer() { return absl::AbortedError("the database did not answer in time"); }
+
 // One connection to PostgreSQL, which keeps the statements that it has prepared. A call that loses
 // the connection is ABORTED.
 class PostgresSession final : public SqlSession {
  public:
-  // Waits for the database end when `stop` is requested.
+  // Waits for the database end when `stop` is requested, or at the thread's ReadDeadline.
   static StatusOr<std::unique_ptr<PostgresSession>> Open(const std::string& url,
                                                          std::stop_token stop);
 

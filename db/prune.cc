@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kWinnersInAPage = 1000;
 constexpr int64_t kMillisInADay = int64_t{24} * 60 * 60 * 1000;
+constexpr int64_t kDaysToKeepAJob = 30;
 
 // For a DELETE that returns the size of each row.
 Status Drop(SqlSession& session, Sql sql, SqlValues values, int64_t& rows, int64_t& bytes) {
@@ -30,11 +31,21 @@ Status DropTrials(SqlSession& session, const v1::Winner& winner, Pruned& pruned)
               pruned.bytes);
 }
 
-Status DropUnused(SqlSession& session, Pruned& pruned) {
+Status DropOldJobs(SqlSession& session, Pruned& pruned) {
   // An urgent job outlives its request only if the server that made it has died.
   GT_ASSIGN_OR_RETURN(const int64_t now, session.NowMillis());
   GT_RETURN_IF_ERROR(session.Execute("DELETE FROM jobs WHERE urgent = 1 AND changed_at_ms < $1",
                                      {now - kMillisInADay}));
+  return session.Query(
+      "DELETE FROM jobs WHERE queued + running = 0 AND changed_at_ms < $1 RETURNING id",
+      {now - kDaysToKeepAJob * kMillisInADay}, [&](const SqlRow&) {
+        ++pruned.jobs;
+        return OkStatus();
+      });
+}
+
+Status DropUnused(SqlSession& session, Pruned& pruned) {
+  GT_RETURN_IF_ERROR(DropOldJobs(session, pruned));
   GT_RETURN_IF_ERROR(session.Execute(
       R"(DELETE FROM compilations WHERE NOT EXISTS
            (SELECT 1 FROM winner_binaries AS used WHERE used.binary_hash = compilations.binary_hash))"));
@@ -61,7 +72,7 @@ StatusOr<Pruned> Store::Prune(const std::function<bool(const v1::Winner&)>& is_s
   }
   GT_RETURN_IF_ERROR(
       database_->Write([&](SqlSession& session) { return DropUnused(session, pruned); }));
-  if (pruned.bytes > 0) GT_RETURN_IF_ERROR(database_->Compact());
+  if (pruned.bytes > 0 || pruned.jobs > 0) GT_RETURN_IF_ERROR(database_->Compact());
   return pruned;
 }
 

@@ -73,6 +73,9 @@ class Queue {
   StatusOr<Page<v1::Job>> List(int64_t after, int limit);
   StatusOr<Page<v1::Task>> ListTasks(int64_t job_id, v1::TaskState only, int64_t after, int limit);
 
+  // The queued and the running tasks of all jobs. The other counts are left at zero.
+  StatusOr<v1::TaskCounts> Unfinished();
+
   // Leases the next task for `term`, if there is one.
   StatusOr<std::optional<Lease>> Take(const Taker& taker, Duration term);
 

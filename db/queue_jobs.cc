@@ -208,6 +208,18 @@ StatusOr<Page<v1::Task>> Queue::ListTasks(int64_t job_id, v1::TaskState only, in
                              after, limit, ReadTask, job_id, NameOf(only));
 }
 
+StatusOr<v1::TaskCounts> Queue::Unfinished() {
+  v1::TaskCounts tasks;
+  GT_RETURN_IF_ERROR(
+      Query(database_, "SELECT queued, running FROM jobs WHERE queued + running > 0", {},
+            [&](const SqlRow& row) {
+              tasks.set_queued(tasks.queued() + static_cast<int32_t>(row.Integer(0)));
+              tasks.set_running(tasks.running() + static_cast<int32_t>(row.Integer(1)));
+              return OkStatus();
+            }));
+  return tasks;
+}
+
 StatusOr<std::vector<v1::DeviceKind>> Queue::Kinds() {
   std::vector<v1::DeviceKind> kinds;
   GT_RETURN_IF_ERROR(database_.Read([&](SqlSession& session) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "db/schema.h"
+#include "db/sqlite_files.h"
 #include "db/sqlite_session.h"
 
 namespace gemmtune {
@@ -35,41 +36,53 @@ class Sqlite final : public Database {
  public:
   explicit Sqlite(Path path) : path_(std::move(path)) {}
 
+  ~Sqlite() override { Guard(&SqliteFiles::CheckAll).IgnoreError(); }
+
   // A new file is marked as ours first, so that the mark is in the file itself and not in its log.
   Status Prepare() {
     GT_RETURN_IF_ERROR(UpdateSchema(*this));
     idle_.clear();
     write_ahead_ = !IsOnNetwork(path_);
-    return Read([](SqlSession&) { return OkStatus(); });
+    GT_ASSIGN_OR_RETURN(keeper_, Borrow());
+    GT_RETURN_IF_ERROR(keeper_->SchemaVersion().status());  // A read opens the log.
+    files_.emplace(path_);
+    return OkStatus();
   }
 
   std::string_view dialect() const override { return "sqlite"; }
 
   Status Read(Work work) override {
+    GT_RETURN_IF_ERROR(Guard(&SqliteFiles::CheckDatabase));
     GT_ASSIGN_OR_RETURN(std::unique_ptr<SqliteSession> session, Borrow());
     Status status = work(*session);
     const std::lock_guard lock(pool_mutex_);
-    if (idle_.size() < kMostIdle) idle_.push_back(std::move(session));
+    if (!loss_.ok()) {
+      session->KeepLogOnClose();
+    } else if (idle_.size() < kMostIdle) {
+      idle_.push_back(std::move(session));
+    }
     return status;
   }
 
   Status Write(Work work) override {
     // This process's writers queue here, rather than poll for SQLite's lock.
     const std::lock_guard lock(writer_mutex_);
-    return Read([&](SqlSession& session) {
+    Status written = Read([&](SqlSession& session) {
       GT_RETURN_IF_ERROR(session.Execute("BEGIN IMMEDIATE"));
       Status status = Commit(session, work);
       // It fails only where SQLite has rolled back by itself.
       if (!status.ok()) session.Execute("ROLLBACK").IgnoreError();
       return status;
     });
+    GT_RETURN_IF_ERROR(Guard(&SqliteFiles::CheckAll));
+    return written;
   }
 
   Status Compact() override {
     const std::lock_guard lock(writer_mutex_);
     return Read([](SqlSession& session) {
       GT_RETURN_IF_ERROR(session.Execute("VACUUM"));
-      return session.Execute("PRAGMA wal_checkpoint(TRUNCATE)");
+      return FoldLog(session);
     });
   }
 
@@ -78,31 +91,64 @@ class Sqlite final : public Database {
  private:
   static constexpr size_t kMostIdle = 32;
 
-  static Status Commit(SqlSession& session, Work work) {
+  Status Commit(SqlSession& session, Work work) const {
     // A newer release may have migrated the file since it was opened.
     GT_ASSIGN_OR_RETURN(const int64_t version, session.SchemaVersion());
     GT_RETURN_IF_ERROR(CheckSchemaVersion(version));
     GT_RETURN_IF_ERROR(work(session));
+    if (files_.has_value()) GT_RETURN_IF_ERROR(files_->CheckAll());
     return session.Execute("COMMIT");
   }
 
-  StatusOr<std::unique_ptr<SqliteSession>> Borrow() {
-    if (const std::lock_guard lock(pool_mutex_); !idle_.empty()) {
-      std::unique_ptr<SqliteSession> session = std::move(idle_.back());
-      idle_.pop_back();
-      return session;
+  static Status FoldLog(SqlSession& session) {
+    return session.Execute("PRAGMA wal_checkpoint(TRUNCATE)");
+  }
+
+  // Gives the store up for good if `check` finds that a file is lost. The log is emptied first: a
+  // database that was moved needs what is in it, and one that took its place would be damaged by
+  // it.
+  Status Guard(Status (SqliteFiles::*check)() const) {
+    if (!files_.has_value()) return OkStatus();
+    Status status = (*files_.*check)();
+    if (!absl::IsDataLoss(status)) return status;
+    std::vector<std::unique_ptr<SqliteSession>> sessions;
+    {
+      const std::lock_guard lock(pool_mutex_);
+      if (!loss_.ok()) return loss_;
+      loss_ = status;
+      sessions.swap(idle_);
     }
-    GT_ASSIGN_OR_RETURN(auto session, SqliteSession::Open(path_, stop_.get_token()));
+    if (files_->MayFoldLog()) FoldLog(*keeper_).IgnoreError();
+    sessions.push_back(std::move(keeper_));
+    for (const auto& session : sessions) session->KeepLogOnClose();
+    return status;
+  }
+
+  StatusOr<std::unique_ptr<SqliteSession>> Borrow() {
+    {
+      const std::lock_guard lock(pool_mutex_);
+      GT_RETURN_IF_ERROR(loss_);
+      if (!idle_.empty()) {
+        std::unique_ptr<SqliteSession> session = std::move(idle_.back());
+        idle_.pop_back();
+        return session;
+      }
+    }
+    GT_ASSIGN_OR_RETURN(auto session, SqliteSession::Open(path_, /*create=*/!files_.has_value(),
+                                                          stop_.get_token()));
     if (write_ahead_.has_value()) GT_RETURN_IF_ERROR(session->SetJournal(*write_ahead_));
     return session;
   }
 
   const Path path_;
   std::optional<bool> write_ahead_;
+  std::optional<SqliteFiles> files_;
+  std::unique_ptr<SqliteSession> keeper_;  // It holds the files open, and is never lent.
   std::stop_source stop_;
   std::mutex writer_mutex_;
   std::mutex pool_mutex_;
   std::vector<std::unique_ptr<SqliteSession>> idle_;
+  Status loss_;
 };
 
 }  // namespace

@@ -66,14 +66,19 @@ struct Binder {
   }
 };
 
+bool IsFailedWrite(int code) {
+  return code == SQLITE_IOERR_WRITE || code == SQLITE_IOERR_FSYNC ||
+         code == SQLITE_IOERR_TRUNCATE || code == SQLITE_IOERR_SHMSIZE;
+}
+
 }  // namespace
 
-StatusOr<std::unique_ptr<SqliteSession>> SqliteSession::Open(const Path& path,
+StatusOr<std::unique_ptr<SqliteSession>> SqliteSession::Open(const Path& path, bool create,
                                                              std::stop_token stop) {
   std::unique_ptr<SqliteSession> session(new SqliteSession(std::move(stop)));
   sqlite3*& handle = session->handle_;
-  constexpr int kFlags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-  GT_RETURN_IF_ERROR(session->Check(sqlite3_open_v2(path.c_str(), &handle, kFlags, nullptr)));
+  const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
+  GT_RETURN_IF_ERROR(session->Check(sqlite3_open_v2(path.c_str(), &handle, flags, nullptr)));
   GT_RETURN_IF_ERROR(session->CheckHeader());
   const auto on_busy = [](void* self, int attempts) -> int {
     return static_cast<SqliteSession*>(self)->WaitForLock(attempts);
@@ -81,10 +86,10 @@ StatusOr<std::unique_ptr<SqliteSession>> SqliteSession::Open(const Path& path,
   sqlite3_busy_handler(handle, on_busy, session.get());
 
   // A newer version may be in the log alone, which closing must then not fold into the file.
-  sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  session->KeepLogOnClose();
   GT_ASSIGN_OR_RETURN(const int64_t version, session->SchemaVersion());
   GT_RETURN_IF_ERROR(CheckSchemaVersion(version));
-  sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
+  session->KeepLogOnClose(false);
 
   GT_RETURN_IF_ERROR(session->RunScript("PRAGMA foreign_keys = ON"));
   return session;
@@ -161,6 +166,10 @@ Status SqliteSession::SetJournal(bool write_ahead) {
   return status;
 }
 
+void SqliteSession::KeepLogOnClose(bool keep) {
+  sqlite3_db_config(handle_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int{keep}, nullptr);
+}
+
 StatusOr<sqlite3_stmt*> SqliteSession::Prepared(Sql sql) {
   sqlite3_stmt*& statement = statements_[sql.text];
   if (statement == nullptr) {
@@ -193,7 +202,14 @@ Status SqliteSession::Check(int result) const {
       return absl::DataLossError("the database is damaged; restore it, or name another file");
     case SQLITE_CANTOPEN:
       return Unmet("{}", ErrnoText(sqlite3_system_errno(handle_)));
+    case SQLITE_IOERR:
+      // A quota or a limit on a file's size is not SQLITE_FULL.
+      if (!IsFailedWrite(sqlite3_extended_errcode(handle_))) {
+        return Failure("SQLite: {}", sqlite3_errmsg(handle_));
+      }
+      [[fallthrough]];
     case SQLITE_FULL:
+      return Unmet("cannot write to the store: its disk is full or failing, or a quota is used up");
     case SQLITE_READONLY:
       return Unmet("{}", sqlite3_errmsg(handle_));
     default:

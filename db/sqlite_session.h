@@ -16,9 +16,10 @@ namespace gemmtune {
 // One connection to a SQLite file, which keeps the statements that it has prepared.
 class SqliteSession final : public SqlSession {
  public:
-  // Creates the file if there is none. One that is not a store, or has a newer schema, is refused
+  // A file that is not a store, or has a newer schema, is refused
   // and left as it is. Waits for other processes end when `stop` is requested.
-  static StatusOr<std::unique_ptr<SqliteSession>> Open(const Path& path, std::stop_token stop);
+  static StatusOr<std::unique_ptr<SqliteSession>> Open(const Path& path, bool create,
+                                                       std::stop_token stop);
 
   SqliteSession(const SqliteSession&) = delete;
   SqliteSession& operator=(const SqliteSession&) = delete;
@@ -31,6 +32,9 @@ class SqliteSession final : public SqlSession {
 
   // Chooses between the write-ahead log and a rollback journal. The choice is kept in the file.
   Status SetJournal(bool write_ahead);
+
+  // Closing it will then neither copy the log into the database nor delete it.
+  void KeepLogOnClose(bool keep = true);
 
  private:
   explicit SqliteSession(std::stop_token stop) : stop_(std::move(stop)) {}

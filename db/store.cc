@@ -142,6 +142,8 @@ StatusOr<std::unique_ptr<Store>> Store::Connect(const std::string& url) {
 
 void Store::StopWaiting() { database_->StopWaiting(); }
 
+Status Store::Check() { return Revision().status(); }
+
 StatusOr<v1::Binary> Store::GetBinary(const std::string& hash) {
   std::optional<v1::Binary> binary;
   GT_RETURN_IF_ERROR(Query(*database_, "SELECT code FROM binaries WHERE hash = $1", {hash},

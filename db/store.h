@@ -41,12 +41,14 @@ struct Page {
 struct Pruned {
   int64_t trials = 0;
   int64_t binaries = 0;
-  int64_t bytes = 0;
+  int64_t bytes = 0;  // Of those two.
+  int64_t jobs = 0;
 };
 
 // Safe to call from any thread, and any number of processes may share one database. Each method
 // that writes is one transaction, except for Prune. It waits for other writers, and is ABORTED if
-// that takes minutes or the database is down. Problems and scopes must be normalized.
+// that takes minutes or the database is down. Once its file has been deleted or replaced, every
+// call is DATA_LOSS. Problems and scopes must be normalized.
 class Store {
  public:
   static constexpr RowRange kAllRows = {.least = 1, .most = std::numeric_limits<int64_t>::max()};
@@ -60,6 +62,10 @@ class Store {
 
   // From now on, calls fail where they would wait for another writer. For shutting down.
   void StopWaiting();
+
+  // Whether the store can be read: OK, or why it is lost or out of reach. It is quick and waits for
+  // no writer. A store that is full passes, as it still answers lookups.
+  Status Check();
 
   // The code with this hash, or NOT_FOUND.
   StatusOr<v1::Binary> GetBinary(const std::string& hash);
@@ -96,8 +102,8 @@ class Store {
   Status AddMisses(std::span<const v1::Miss> misses);
   StatusOr<Page<v1::Miss>> ListMisses(int64_t after, int limit);
 
-  // Drops the trials of the winners that are stale, and the compilations and binaries that no
-  // winner uses.
+  // Drops the trials of the winners that are stale, the compilations and binaries that no
+  // winner uses, and the jobs that ended over 30 days ago.
   StatusOr<Pruned> Prune(const std::function<bool(const v1::Winner&)>& is_stale);
 
  private:

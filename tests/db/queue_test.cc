@@ -166,6 +166,25 @@ TEST_P(QueueTest, FailsATaskThatKeepsFailingAndRetriesWhatFailedOrWasCancelled) 
   EXPECT_THAT(TasksOf(id), IsEmpty());
 }
 
+TEST_P(QueueTest, PrunesOnlyTheJobsThatEndedLongAgo) {
+  const int64_t old = Submit(1);
+  const Lease lease = Take();
+  ASSERT_TRUE(Finish(lease));
+  const int64_t unfinished = Submit(3, 10);
+  Take();
+  RunOutside("UPDATE jobs SET changed_at_ms = 0");
+  const int64_t recent = Submit(1, 20);
+  ASSERT_OK(queue_.Cancel(recent));
+
+  EXPECT_EQ(store_->Prune([](const v1::Winner&) { return false; }).value().jobs, 1);
+  EXPECT_THAT(queue_.Get(old), IsError(StatusCode::kNotFound, "no job"));
+  EXPECT_THAT(TasksOf(old), IsEmpty());
+  EXPECT_EQ(StoredTime(WinnerFor(lease)), 10);
+  EXPECT_OK(queue_.Get(recent));
+  EXPECT_EQ(Counts(unfinished), "total: 3 queued: 2 running: 1");
+  EXPECT_EQ(queue_.Unfinished().value().ShortDebugString(), "queued: 2 running: 1");
+}
+
 TEST_P(QueueTest, RacingTakersShareNoTask) {
   const int64_t id = Submit(60);
   const auto work = [&] {

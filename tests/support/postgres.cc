@@ -78,7 +78,21 @@ std::string TestPostgres::Run(const std::string& sql) const {
                    "--command", sql, url()});
 }
 
-void TestPostgres::Crash() { program_->Stop(SIGQUIT); }
+void TestPostgres::Crash() {
+  Thaw();
+  program_->Stop(SIGQUIT);
+}
+
+void TestPostgres::Freeze() {
+  kill(program_->pid(), SIGSTOP);  // First, so that it starts no more.
+  frozen_ = DescendantsOf(program_->pid());
+  for (const pid_t pid : frozen_) kill(pid, SIGSTOP);
+  frozen_.push_back(program_->pid());
+}
+
+void TestPostgres::Thaw() {
+  for (const pid_t pid : std::exchange(frozen_, {})) kill(pid, SIGCONT);
+}
 
 void TestPostgres::Start() {
   program_ = std::make_unique<Program>(

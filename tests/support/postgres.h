@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "tests/support/programs.h"
 
@@ -31,10 +32,15 @@ class TestPostgres {
   // On the same port and files.
   void Start();
 
+  // Stops its processes where they are, so that it neither answers nor hangs up.
+  void Freeze();
+  void Thaw();
+
  private:
   TemporaryDirectory directory_ = Scratch();
   int port_ = 0;
   std::unique_ptr<Program> program_;
+  std::vector<pid_t> frozen_;
 };
 
 }  // namespace gemmtune

@@ -124,16 +124,18 @@ CommandLine Cli(CommandLine arguments) {
   return arguments;
 }
 
-TestServer::TestServer(Path db, std::vector<std::string> environment)
+TestServer::TestServer(Path db, std::vector<std::string> environment, CommandLine flags)
     : db_(db.empty() ? directory_.path() / "store.db" : std::move(db)),
-      environment_(std::move(environment)) {
+      environment_(std::move(environment)),
+      flags_(std::move(flags)) {
   Restart();
 }
 
 void TestServer::Restart() {
   program_ = nullptr;
-  program_ =
-      std::make_unique<Program>(Cli({"serve", "--listen", address_, "--db", db_}), environment_);
+  CommandLine command = Cli({"serve", "--listen", address_, "--db", db_});
+  command.insert(command.end(), flags_.begin(), flags_.end());
+  program_ = std::make_unique<Program>(command, environment_);
   Eventually([&] { return program_->out().ends_with('\n') || !IsRunning(program_->pid()); });
   const std::string line = program_->out();
   if (!line.ends_with('\n'))

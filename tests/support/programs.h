@@ -72,8 +72,9 @@ inline Outcome RunCli(const CommandLine& arguments,
 // A gemmtune-server on a free loopback port. It is serving once it is constructed.
 class TestServer {
  public:
-  // With no `db`, it has a new store of its own.
-  explicit TestServer(Path db = {}, std::vector<std::string> environment = {});
+  // With no `db`, it has a new store of its own. `flags` are added to `serve`.
+  explicit TestServer(Path db = {}, std::vector<std::string> environment = {},
+                      CommandLine flags = {});
 
   const std::string& address() const { return address_; }
   const Path& db() const { return db_; }
@@ -89,6 +90,7 @@ class TestServer {
   TemporaryDirectory directory_ = Scratch();
   Path db_;
   std::vector<std::string> environment_;
+  CommandLine flags_;
   std::string address_ = "127.0.0.1:0";
   std::unique_ptr<Program> program_;
 };
