@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "ops/amd_arch.h"
+#include "ops/product.h"
 
 namespace gemmtune {
 namespace {
@@ -46,6 +47,21 @@ StatusOr<v1::Device> TypicalDevice(std::string_view arch) {
   device.set_cache_bytes(50 * kMiB);
   device.set_shared_bytes(227 * kKiB);
   return device;
+}
+
+std::string MissingInstructions(const Target& target) {
+  const AmdArch* const arch = FindAmdArch(target.device.arch());
+  const std::optional<Product> product = Product::Of(target.problem);
+  if (arch == nullptr || arch->fp8 != Fp8Encoding::kNone || !product.has_value() ||
+      !product->scaled) {
+    return "";
+  }
+  std::vector<std::string_view> others;
+  for (const AmdArch& other : kAmdArchs) {
+    if (other.fp8 != Fp8Encoding::kNone) others.push_back(other.name);
+  }
+  return fmt::format("{} has no FP8 matrix instructions; of AMD's architectures, {} have them",
+                     arch->name, fmt::join(others, ", "));
 }
 
 }  // namespace gemmtune

@@ -82,4 +82,7 @@ std::optional<Skip> CheckDivides(std::string_view extent_name, int64_t extent, c
 // listing those that there are families for, if it is unknown.
 StatusOr<v1::Device> TypicalDevice(std::string_view arch);
 
+// What the device lacks for the problem, and which architectures have it. Empty if nothing.
+std::string MissingInstructions(const Target& target);
+
 }  // namespace gemmtune

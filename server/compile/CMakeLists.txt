@@ -1,4 +1,9 @@
-gemmtune_library(compilers SOURCES host_compiler.cc nvrtc.cc
-  DEPS absl::cleanup gemmtune_base gemmtune_wire)
-gemmtune_library(compile SOURCES pool.cc
+gemmtune_library(compilers
+  SOURCES
+    code_object.cc compiler.cc hip_clang.cc hiprtc.cc host_compiler.cc memory_limit.cc nvrtc.cc
+    program.cc
+  DEPS absl::cleanup gemmtune_base gemmtune_runtime gemmtune_wire PkgConfig::msgpack)
+gemmtune_embed(gemmtune_compilers hip_prelude.inc hip_prelude.cuh)
+
+gemmtune_library(compile SOURCES plain_words.cc pool.cc
   DEPS gemmtune_compilers gemmtune_db gemmtune_kernels gemmtune_worker spdlog::spdlog)

@@ -30,18 +30,27 @@ class Compiler {
 
 const Compiler& HostCompiler();
 const Compiler& Nvrtc();
+const Compiler& HipRtc();
+const Compiler& HipClang();
 
-// `backend` is BACKEND_CPU or BACKEND_CUDA.
-inline const Compiler& CompilerOf(v1::Backend backend) {
-  return backend == v1::BACKEND_CUDA ? Nvrtc() : HostCompiler();
-}
+// In order of preference. They all take the same options.
+std::vector<const Compiler*> CompilersOf(v1::Backend backend);
+inline const Compiler& CompilerOf(v1::Backend backend) { return *CompilersOf(backend).front(); }
+
+// The job's text, under its name in the compiler's messages. No file is given that name.
+std::string NamedText(const wire::CompileJob& job);
+
+// Copies a log or a binary out of a program of NVRTC's or hipRTC's. Empty if there is none.
+std::string FetchBytes(void* program, int (*get_size)(void*, size_t*), int (*get)(void*, char*));
 
 // What a trial keeps of a compiler's log: a screenful, from the line of the first error.
-inline std::string Excerpt(std::string_view log) {
-  const size_t error = log.find("error");
-  const size_t line = error == std::string_view::npos ? 0 : log.rfind('\n', error) + 1;
-  return Printable(log.substr(line, log.find_last_not_of('\n') + 1 - line), 1500);
-}
+std::string Excerpt(std::string_view log);
+
+// Whether a log says that the kernel needs more LDS, registers or stack than an AMD GPU has.
+bool IsOverLimit(std::string_view log);
+
+// Whether the log of GCC or clang has an error that the same source will always give.
+bool BlamesTheSource(const std::string& log);
 
 // What the log of `ptxas -v` says about a binary: the most that any of its kernels uses.
 v1::Resources ParsePtxasLog(const std::string& log);

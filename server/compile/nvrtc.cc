@@ -59,13 +59,6 @@ const StatusOr<Api>& TheApi() {
   return api;
 }
 
-std::string Fetch(Program program, int (*get_size)(Program, size_t*), int (*get)(Program, char*)) {
-  size_t size = 0;
-  if (get_size(program, &size) != 0) return "";
-  std::string bytes(size, '\0');
-  return get(program, bytes.data()) == 0 ? bytes : "";
-}
-
 // The whole number that ends just before `label` in `line`, or zero.
 int NumberBefore(const std::string& line, std::string_view label) {
   const size_t end = line.find(label);
@@ -103,7 +96,7 @@ class RuntimeCompiler final : public Compiler {
     if (result != 0) return Failure("nvrtcCreateProgram: {}", api.GetErrorString(result));
     const absl::Cleanup destroy = [&] { api.DestroyProgram(&program); };
     result = api.CompileProgram(program, static_cast<int>(options.size()), options.data());
-    std::string log = Fetch(program, api.GetProgramLogSize, api.GetProgramLog);
+    std::string log = FetchBytes(program, api.GetProgramLogSize, api.GetProgramLog);
     std::erase(log, '\0');
 
     wire::CompileOutput output;
@@ -111,7 +104,7 @@ class RuntimeCompiler final : public Compiler {
       output.set_rejection(Excerpt(log));
       return output;
     }
-    output.set_code(Fetch(program, api.GetCUBINSize, api.GetCUBIN));
+    output.set_code(FetchBytes(program, api.GetCUBINSize, api.GetCUBIN));
     if (result != 0 || output.code().empty()) {
       return Failure("NVRTC gave no binary ({}): {}", api.GetErrorString(result), Excerpt(log));
     }

@@ -7,6 +7,8 @@
 
 #include "base/hash.h"
 #include "server/compile/compiler.h"
+#include "server/compile/memory_limit.h"
+#include "server/compile/plain_words.h"
 
 namespace gemmtune {
 namespace {
@@ -25,8 +27,12 @@ std::vector<std::string> OptionsFor(const v1::Device& device, const Source& sour
 }  // namespace
 
 void Build::Finish(StatusOr<Compilation> result) {
-  const bool rejected = result.ok() && result->failure.has_value();
-  result_ = rejected ? Failure("{}", *result->failure) : std::move(result);
+  if (result.ok() && result->failure.has_value()) {
+    const std::string& log = *result->failure;
+    result_ = IsOverLimit(log) ? absl::ResourceExhaustedError(log) : Failure("{}", log);
+  } else {
+    result_ = std::move(result);
+  }
   done_ = true;
 }
 
@@ -63,6 +69,11 @@ SharedBuild CompilePool::Find(const std::string& key) {
 
 SharedBuild CompilePool::Request(const Toolchain& toolchain, const Source& source,
                                  Urgency urgency) {
+  if (Status plain = CheckPlainWords(toolchain.device, source); !plain.ok()) {
+    auto refused = std::make_shared<Build>();
+    refused->Finish(std::move(plain));
+    return refused;
+  }
   Task task{.key = KeyOf(toolchain, source), .urgency = urgency};
   if (SharedBuild build = Find(task.key)) {
     const std::lock_guard lock(mutex_);
@@ -70,7 +81,9 @@ SharedBuild CompilePool::Request(const Toolchain& toolchain, const Source& sourc
     return build;
   }
   task.job.set_backend(toolchain.device.backend());
-  task.job.set_name(source.name);
+  task.job.set_name(PlainName(source.name));
+  task.job.set_compiler(toolchain.compiler.version());
+  task.job.set_memory_limit_bytes(memory_bytes_);
   task.job.set_text(source.text);
   for (const std::string& option : OptionsFor(toolchain.device, source)) {
     task.job.add_options(option);
@@ -144,7 +157,9 @@ StatusOr<Compilation> CompilePool::Compile(const Task& task, std::unique_ptr<Wor
   const Clock::time_point start = Clock::now();
   auto output = worker->Ask<wire::CompileOutput>(task.job, stop.get_token(), timeout_seconds_);
   if (worker->exit().has_value()) {
+    const bool starved = worker->exit()->code == kOutOfMemoryExit;
     worker = nullptr;
+    if (starved) return OutOfMemory(memory_bytes_);
     return absl::IsDeadlineExceeded(output.status())
                ? Failure("the compiler did not finish in {} s", timeout_seconds_)
                : Failure("the compiler {}", MessageOf(output.status()));

@@ -30,7 +30,8 @@ class Build {
 
   bool done() const { return done_; }
 
-  // These are for a build that is done. The error says why there is no binary.
+  // These are for a build that is done. The error says why there is no binary, and is
+  // RESOURCE_EXHAUSTED where the kernel or its compiler is past a limit.
   const StatusOr<Compilation>& result() const { return result_; }
   bool from_store() const { return from_store_; }
 
@@ -56,8 +57,12 @@ struct Toolchain {
 // Safe to call from any thread. Workers start when there is work, and end after a long rest.
 class CompilePool {
  public:
-  CompilePool(Store& store, int size, double timeout_seconds)
-      : store_(store), size_(size), timeout_seconds_(timeout_seconds) {}
+  // The limits are for one binary. A `memory_bytes` of zero is none.
+  CompilePool(Store& store, int size, double timeout_seconds, int64_t memory_bytes = 0)
+      : store_(store),
+        size_(size),
+        timeout_seconds_(timeout_seconds),
+        memory_bytes_(memory_bytes) {}
 
   int size() const { return size_; }
 
@@ -95,6 +100,7 @@ class CompilePool {
   Store& store_;
   const int size_;
   const double timeout_seconds_;
+  const int64_t memory_bytes_;
 
   std::mutex mutex_;
   std::condition_variable_any work_;

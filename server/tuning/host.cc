@@ -1,5 +1,7 @@
 #include "server/tuning/host.h"
 
+#include <absl/algorithm/container.h>
+
 #include <algorithm>
 #include <array>
 #include <future>
@@ -15,19 +17,40 @@ namespace gemmtune {
 namespace {
 
 // The default device is the first of the first that has one.
-constexpr std::array kBackends = {v1::BACKEND_CUDA, v1::BACKEND_CPU};
+constexpr std::array kBackends = {v1::BACKEND_CUDA, v1::BACKEND_HIP, v1::BACKEND_CPU};
 constexpr double kProbeSeconds = 60;
 
-StatusOr<wire::ProbeResult> ProbeBackend(v1::Backend backend) {
+wire::ProbeResult FailedProbe(const Status& status) {
+  wire::ProbeResult failed;
+  failed.set_device_error("the probe failed: " + MessageOf(status));
+  failed.set_compiler_error(failed.device_error());
+  return failed;
+}
+
+StatusOr<wire::ProbeResult> ProbeBackend(v1::Backend backend, bool devices, bool compilers) {
   GT_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, Worker::Start({"probe"}));
   wire::ProbeRequest request;
   request.set_backend(backend);
+  request.set_devices(devices);
+  request.set_compilers(compilers);
   const auto answer = worker->Ask<wire::ProbeResult>(request, {}, kProbeSeconds);
-  if (answer.ok()) return answer;
-  wire::ProbeResult failed;
-  failed.set_device_error("the probe failed: " + MessageOf(answer.status()));
-  failed.set_compiler_error(failed.device_error());
-  return failed;
+  return answer.ok() ? answer : FailedProbe(answer.status());
+}
+
+wire::ProbeResult ProbeHipCompilers() {
+  const auto result = ProbeBackend(v1::BACKEND_HIP, /*devices=*/false, /*compilers=*/true);
+  return result.ok() ? *result : FailedProbe(result.status());
+}
+
+std::string VersionsOf(const wire::ProbeResult& result) {
+  std::vector<std::string> versions;
+  for (const wire::Compiler& compiler : result.compilers()) versions.push_back(compiler.version());
+  return fmt::to_string(fmt::join(versions, ", then "));
+}
+
+void DescribeCompilers(const wire::ProbeResult& result, v1::BackendState& state) {
+  state.set_compiler(VersionsOf(result));
+  if (result.compilers().empty()) state.set_compiler_error(result.compiler_error());
 }
 
 }  // namespace
@@ -35,9 +58,11 @@ StatusOr<wire::ProbeResult> ProbeBackend(v1::Backend backend) {
 StatusOr<Host> Host::Probe() {
   std::array<std::future<StatusOr<wire::ProbeResult>>, kBackends.size()> probes;
   for (size_t i = 0; i < kBackends.size(); ++i) {
-    probes[i] = std::async(std::launch::async, ProbeBackend, kBackends[i]);
+    probes[i] = std::async(std::launch::async, ProbeBackend, kBackends[i], /*devices=*/true,
+                           /*compilers=*/kBackends[i] != v1::BACKEND_HIP);
   }
   Host host;
+  host.hip_compilers_ = std::async(std::launch::deferred, ProbeHipCompilers);
   for (size_t i = 0; i < kBackends.size(); ++i) {
     GT_ASSIGN_OR_RETURN(const wire::ProbeResult result, probes[i].get());
     host.backends_[kBackends[i]] = result;
@@ -45,13 +70,20 @@ StatusOr<Host> Host::Probe() {
     v1::BackendState& state = *host.listing_.add_backends();
     state.set_backend(kBackends[i]);
     state.set_device_error(result.device_error());
-    if (!result.compilers().empty()) state.set_compiler(result.compilers(0).version());
-    state.set_compiler_error(result.compiler_error());
+    DescribeCompilers(result, state);
   }
   if (host.listing_.devices().empty()) {
     return Failure("cannot list the devices: {}", host.backends_[v1::BACKEND_CPU].device_error());
   }
   return host;
+}
+
+v1::ListDevicesResponse Host::Survey() const {
+  v1::ListDevicesResponse survey = listing_;
+  for (v1::BackendState& state : *survey.mutable_backends()) {
+    DescribeCompilers(CompilersOf(state.backend()), state);
+  }
+  return survey;
 }
 
 StatusOr<v1::Device> Host::Find(const std::string& id) const {
@@ -79,18 +111,38 @@ StatusOr<v1::Device> Host::FindLike(const v1::Device& device) const {
   return Unmet("the server has no device like {} to tune on", Quoted(DeviceKey(device)));
 }
 
-const wire::Compiler* Host::CompilerFor(v1::Backend backend) const {
+const wire::ProbeResult& Host::CompilersOf(v1::Backend backend) const {
+  // Each thread needs its own copy of the future. The result is shared.
+  if (backend == v1::BACKEND_HIP) return std::shared_future(hip_compilers_).get();
   const auto found = backends_.find(backend);
-  const bool has_one = found != backends_.end() && !found->second.compilers().empty();
-  return has_one ? &found->second.compilers(0) : nullptr;
+  return found == backends_.end() ? wire::ProbeResult::default_instance() : found->second;
+}
+
+const wire::Compiler* Host::CompilerFor(v1::Backend backend) const {
+  v1::Device device;
+  device.set_backend(backend);
+  return CompilerFor(device);
+}
+
+const wire::Compiler* Host::CompilerFor(const v1::Device& device) const {
+  for (const wire::Compiler& compiler : CompilersOf(device.backend()).compilers()) {
+    const auto& known = compiler.architectures();
+    if (known.empty() || absl::c_linear_search(known, device.arch())) return &compiler;
+  }
+  return nullptr;
 }
 
 StatusOr<Toolchain> Host::ToolchainFor(const v1::Device& device) const {
-  if (const wire::Compiler* compiler = CompilerFor(device.backend())) {
+  if (const wire::Compiler* compiler = CompilerFor(device)) {
     return Toolchain{.device = device, .compiler = *compiler};
   }
-  return Unmet("there is no compiler for {}: {}", device.arch(),
-               backends_.at(device.backend()).compiler_error());
+  const wire::ProbeResult& found = CompilersOf(device.backend());
+  std::vector<std::string> causes;
+  for (const wire::Compiler& compiler : found.compilers()) {
+    causes.push_back(compiler.version() + " does not know it");
+  }
+  causes.push_back(found.compiler_error().empty() ? "install a newer one" : found.compiler_error());
+  return Unmet("there is no compiler for {}: {}", device.arch(), fmt::join(causes, "; "));
 }
 
 }  // namespace gemmtune

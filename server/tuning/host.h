@@ -1,6 +1,7 @@
 // The devices and compilers of this machine.
 #pragma once
 
+#include <future>
 #include <map>
 #include <string>
 
@@ -18,7 +19,11 @@ class Host {
   // only its own back end.
   static StatusOr<Host> Probe();
 
+  // It leaves out AMD's compilers, which are slow to load and seldom wanted.
   const v1::ListDevicesResponse& listing() const { return listing_; }
+
+  // The listing with every compiler.
+  v1::ListDevicesResponse Survey() const;
 
   // The device with this id, or the default for an empty one.
   StatusOr<v1::Device> Find(const std::string& id) const;
@@ -26,15 +31,19 @@ class Host {
   // That very device if it is here, or else one of its kind.
   StatusOr<v1::Device> FindLike(const v1::Device& device) const;
 
-  // Null if the back end has none.
+  // Null if there is none for its architecture.
+  const wire::Compiler* CompilerFor(const v1::Device& device) const;
   const wire::Compiler* CompilerFor(v1::Backend backend) const;
 
   // FAILED_PRECONDITION, with the reason, if there is no compiler.
   StatusOr<Toolchain> ToolchainFor(const v1::Device& device) const;
 
  private:
+  const wire::ProbeResult& CompilersOf(v1::Backend backend) const;
+
   v1::ListDevicesResponse listing_;
   std::map<v1::Backend, wire::ProbeResult> backends_;
+  std::shared_future<wire::ProbeResult> hip_compilers_;  // Probed when first asked for.
 };
 
 }  // namespace gemmtune

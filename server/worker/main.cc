@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "client/runtime/devices.h"
 #include "server/compile/compiler.h"
+#include "server/compile/memory_limit.h"
 #include "server/measure/runner.h"
 #include "server/worker/worker.h"
 #include "server/worker/worker.pb.h"
@@ -24,27 +25,49 @@ void LowerPriority() {
   setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + kNiceness);
 }
 
-StatusOr<wire::ProbeResult> Probe(const wire::ProbeRequest& request) {
-  wire::ProbeResult result;
-  if (const auto devices = ListDevices(request.backend()); devices.ok()) {
+void ProbeDevices(v1::Backend backend, wire::ProbeResult& result) {
+  if (const auto devices = ListDevices(backend); devices.ok()) {
     result.mutable_devices()->Add(devices->begin(), devices->end());
   } else {
     result.set_device_error(Printable(MessageOf(devices.status()), kLongestError));
   }
-  if (const auto compiler = CompilerOf(request.backend()).Identify(); compiler.ok()) {
-    *result.add_compilers() = *compiler;
-  } else {
-    result.set_compiler_error(Printable(MessageOf(compiler.status()), kLongestError));
+}
+
+void ProbeCompilers(v1::Backend backend, wire::ProbeResult& result) {
+  std::vector<std::string> errors;
+  for (const Compiler* compiler : CompilersOf(backend)) {
+    if (const StatusOr<wire::Compiler> found = compiler->Identify(); found.ok()) {
+      *result.add_compilers() = *found;
+    } else {
+      errors.push_back(Printable(MessageOf(found.status()), kLongestError));
+    }
   }
+  result.set_compiler_error(fmt::to_string(fmt::join(errors, "; and ")));
+}
+
+StatusOr<wire::ProbeResult> Probe(const wire::ProbeRequest& request) {
+  wire::ProbeResult result;
+  if (request.devices()) ProbeDevices(request.backend(), result);
+  if (request.compilers()) ProbeCompilers(request.backend(), result);
   return result;
+}
+
+StatusOr<wire::CompileOutput> Compile(const wire::CompileJob& job) {
+  const std::vector<const Compiler*> compilers = CompilersOf(job.backend());
+  for (const Compiler* compiler : compilers) {
+    if (compilers.size() == 1 ||
+        compiler->Identify().value_or(wire::Compiler()).version() == job.compiler()) {
+      return CompileWithinMemory(*compiler, job);
+    }
+  }
+  return Unmet("{} is no longer installed; restart the server", job.compiler());
 }
 
 [[noreturn]] void ServeProbes(const Parent& parent) { parent.Serve<wire::ProbeRequest>(Probe); }
 
 [[noreturn]] void ServeCompiles(const Parent& parent) {
   LowerPriority();
-  parent.Serve<wire::CompileJob>(
-      [](const wire::CompileJob& job) { return CompilerOf(job.backend()).Compile(job); });
+  parent.Serve<wire::CompileJob>(Compile);
 }
 
 [[noreturn]] void ServeRuns(const Parent& parent, DeviceId device) {

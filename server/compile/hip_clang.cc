@@ -1,0 +1,102 @@
+// Clang as a HIP compiler, for the architectures that hipRTC does not know or where there is none.
+#include <absl/algorithm/container.h>
+
+#include <utility>
+
+#include "base/hash.h"
+#include "client/runtime/hip/rocm.h"
+#include "server/compile/code_object.h"
+#include "server/compile/compiler.h"
+#include "server/compile/hip_options.h"
+#include "server/compile/program.h"
+
+namespace gemmtune {
+namespace {
+
+// The first that has gfx942 and code objects of version 5, and one that is years away.
+constexpr int kOldestVersion = 17;
+constexpr int kNewestVersion = 30;
+
+const std::string& Prelude() {
+  static const std::vector<std::pair<const char*, const char*>> files = {
+#include "hip_prelude.inc"
+  };
+  static const std::string text = fmt::format("#line 1 \"hip_prelude.cuh\"\n{}", files[0].second);
+  return text;
+}
+
+struct Installation {
+  std::string program;
+  wire::Compiler identity;
+};
+
+std::vector<std::string> Programs() {
+  if (std::string named = Environment("GEMMTUNE_HIP_CLANG"); !named.empty()) return {named};
+  std::vector<std::string> programs;
+  for (int version = kNewestVersion; version >= kOldestVersion; --version) {
+    programs.push_back(fmt::format("clang++-{}", version));
+  }
+  for (const Path& root : hip::RocmRoots()) programs.push_back(root / "llvm/bin/clang++");
+  programs.emplace_back("clang++");
+  return programs;
+}
+
+StatusOr<Installation> Find() {
+  for (const std::string& program : Programs()) {
+    const StatusOr<Finished> run =
+        RunProgram({program, "--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus"});
+    if (!run.ok() || !run->exit.ok()) continue;
+    Installation found{.program = program};
+    const std::vector<std::string> lines = Split(Printable(run->output, run->output.size()), "\n");
+    for (const std::string& line : lines) {
+      if (line.starts_with("gfx")) found.identity.add_architectures(line);
+    }
+    if (!absl::c_linear_search(found.identity.architectures(), "gfx942")) continue;
+    // The prelude is as much a part of the compiler as hipRTC's own header is.
+    found.identity.set_version(
+        fmt::format("{:.200} (prelude {:.8})", lines.front(), Sha256(Prelude())));
+    found.identity.set_driver_version(kLeastHipDriver);
+    return found;
+  }
+  return Unmet(
+      "no clang++ for AMD GPUs was found; install clang-22 and lld-22, or name one in "
+      "GEMMTUNE_HIP_CLANG");
+}
+
+const StatusOr<Installation>& Installed() {
+  static const StatusOr<Installation> found = Find();
+  return found;
+}
+
+class Clang final : public Compiler {
+ public:
+  std::vector<std::string> Options(const v1::Device& device) const override {
+    return HipOptions(device);
+  }
+
+  StatusOr<wire::Compiler> Identify() const override {
+    GT_RETURN_IF_ERROR(Installed().status());
+    return Installed()->identity;
+  }
+
+  StatusOr<wire::CompileOutput> Compile(const wire::CompileJob& job) const override {
+    GT_RETURN_IF_ERROR(Installed().status());
+    // Without -fuse-cuid=none, the binary holds a hash of the temporary file's path.
+    GT_ASSIGN_OR_RETURN(
+        wire::CompileOutput output,
+        CompileWithProgram({Installed()->program, "-x", "hip", "--offload-device-only",
+                            "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib", "-fuse-cuid=none"},
+                           job, Prelude()));
+    *output.mutable_resources() = ReadCodeObject(output.code());
+    return output;
+  }
+};
+
+}  // namespace
+
+const Compiler& HipClang() {
+  static const Clang clang;
+  return clang;
+}
+
+}  // namespace gemmtune
