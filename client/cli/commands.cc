@@ -48,7 +48,8 @@ Status KeepFiles(Connection& connection, const v1::CompileResult& result, const 
     GT_RETURN_IF_ERROR(WriteFile(directory / (FileNameOf(result.trials(index)) + ".json"), json));
     hashes.insert(plan.binaries().begin(), plan.binaries().end());
   }
-  const std::string extension = options.arch.starts_with("sm_") ? ".cubin" : ".so";
+  std::string extension = options.arch.starts_with("sm_") ? ".cubin" : ".so";
+  if (options.arch.starts_with("gfx")) extension = ".hsaco";
   for (const std::string& hash : hashes) {
     GT_ASSIGN_OR_RETURN(const v1::Binary binary, connection.GetBinary(hash));
     GT_RETURN_IF_ERROR(WriteFile(directory / (hash + extension), binary.code()));

@@ -24,6 +24,8 @@ struct TunerOptions {
   int compilers = 0;
   // A compiler that takes longer over one binary is stopped.
   double compile_timeout_seconds = 300;
+  // So is one that needs more memory. Zero is no limit.
+  int64_t compile_memory_bytes = int64_t{8} << 30;
   // Where the servers of a host keep the locks by which they take turns on a device.
   Path lock_directory = "/tmp";
 };
@@ -48,7 +50,9 @@ class Tuner {
   // Stops the sweeps in hand and every child process.
   virtual ~Tuner() = default;
 
+  // See Host::listing and Host::Survey.
   virtual const v1::ListDevicesResponse& devices() const = 0;
+  virtual v1::ListDevicesResponse Survey() const = 0;
 
   // The device that a lookup is about: one of the server's, or the caller's own.
   virtual StatusOr<v1::Device> Resolve(const v1::DeviceSelector& selector) const = 0;
