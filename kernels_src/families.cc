@@ -11,6 +11,7 @@ const Families& BuiltInFamilies() {
   static const Families families = {
       &HopperManyRowsFamily(), &HopperFewRowsFamily(), &AmdMatrixFamily(),
       &CublasLtFamily(),       &CpuPackedFamily(),     &CpuDotFamily(),
+      &CpuMxFamily(),          &CpuShuffleFamily(),    &CpuSumFamily(),
   };
   return families;
 }

@@ -17,7 +17,7 @@ struct ProblemFlag {
 
 constexpr ProblemFlag kProblemFlags[] = {
     {"op", "NAME", "The operation; gemm by default"},
-    {"shape", "MxNxK", "Its extents"},
+    {"shape", "MxNxK", "Its extents; TxE for index_shuffle, and one to five for sum"},
     {"dtype", "TYPE", "The inputs' type; bf16 by default for gemm"},
     {"out_dtype", "TYPE", "The result's type"},
     {"layout", "nt|nn|tn|tt", "Whether A and B are transposed; nt by default"},
@@ -26,6 +26,8 @@ constexpr ProblemFlag kProblemFlags[] = {
     {"precise", nullptr, "FP8: add partial sums into fp32"},
     {"groups", "G", "The experts of a grouped product"},
     {"no_zero_output", nullptr, "Leave the rows past a group's count untouched"},
+    {"weight_only", nullptr, "mx_gemm: A is plain bf16"},
+    {"top_k", "K", "index_shuffle: the experts that each token picks"},
     {"align", "A,B,OUT", "The bytes that divide each operand's address and pitch"},
     {"constant_weights", nullptr, "No work in flight writes the weights"},
 };
@@ -79,6 +81,17 @@ void AddProblemFlags(CLI::App& app, Options& options) {
             : app.add_option(Spellings(flag.field), keep)->type_name(flag.value);
     option->description(flag.help)->group("Problem");
   }
+  const auto keep_dims = [&options](const CLI::results_t& texts) {
+    options.problem["dims"] = fmt::to_string(fmt::join(texts, ","));
+    return true;
+  };
+  // The second name is tritonbench's.
+  app.add_option("--dims," + Spellings("reduce_dim"), keep_dims)
+      ->description("sum: the dimensions to add up; all by default")
+      ->type_name("D1,D2")
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->group("Problem");
   app.get_option("--shape")->required();
 }
 

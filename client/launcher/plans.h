@@ -8,6 +8,7 @@
 
 #include "client/runtime/executable.h"
 #include "ops/row_range.h"
+#include "ops/sum.h"
 
 namespace gemmtune {
 
@@ -31,8 +32,10 @@ struct Choice {
 // Immutable.
 class Plans {
  public:
+  static constexpr int64_t kMostRows = Reduction::kMostElements;
+
   Plans() = default;
-  // Row counts, here and below, are from 1 to kLargestExtent.
+  // Row counts, here and below, are from 1 to kMostRows.
   Plans(std::vector<Choice> choices, const Plans* previous);
 
   // The winner for this row count, else the nearest in its range whose plan holds, else null.
@@ -63,8 +66,9 @@ class Plans {
     return std::bit_width(static_cast<uint64_t>(rows - 1) | 7);
   }
 
-  std::vector<Entry> winners_;                    // By rows.
-  std::array<uint32_t, 33> first_of_doubling_{};  // Indices into winners_.
+  std::vector<Entry> winners_;  // By rows.
+  // Indices into winners_.
+  std::array<uint32_t, std::bit_width(uint64_t{kMostRows}) + 1> first_of_doubling_{};
   std::vector<Choice> choices_;
   const Plans* previous_ = nullptr;
 };

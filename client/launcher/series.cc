@@ -12,7 +12,7 @@ namespace gemmtune {
 
 int64_t TunedRowsOf(const v1::Winner& winner) {
   const int64_t rows = winner.problem().shape().empty() ? 0 : RowsOf(winner.problem());
-  return rows >= 1 && rows <= kLargestExtent ? rows : 0;
+  return rows >= 1 && rows <= Plans::kMostRows ? rows : 0;
 }
 
 Series::Series(const SeriesId& id, v1::Problem problem, Driver& driver)

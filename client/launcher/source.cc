@@ -9,6 +9,9 @@
 namespace gemmtune {
 namespace {
 
+// For naming a series. A sum drops an extent of 1, which would put it in another.
+constexpr int64_t kAnyRows = 2;
+
 void Adopt(WinnerSource& source, const Settings& settings, Series& series,
            const std::vector<const v1::Winner*>& winners, Standing standing) {
   const Status status = series.Adopt(winners, standing, source.binaries());
@@ -47,7 +50,7 @@ StatusOr<v1::Binary> SnapshotSource::Binary(const std::string& hash) {
 Status FetchWinners(WinnerSource& source, const Settings& settings, Series& series) {
   GT_ASSIGN_OR_RETURN(
       const std::vector<v1::Winner> winners,
-      source.Winners(series.driver().device(), series.ProblemWith(1), settings.scope));
+      source.Winners(series.driver().device(), series.ProblemWith(kAnyRows), settings.scope));
   std::vector<const v1::Winner*> native;
   for (const v1::Winner& winner : winners) {
     if (series.IsNative(winner)) native.push_back(&winner);
@@ -68,7 +71,7 @@ Status FetchWinners(WinnerSource& source, const Settings& settings, Series& seri
 }
 
 Status FetchStandIns(WinnerSource& source, const Settings& settings, Series& series) {
-  v1::Problem problem = series.ProblemWith(1);
+  v1::Problem problem = series.ProblemWith(kAnyRows);
   v1::Scope scope = settings.scope;
   const bool promised = problem.constant_weights();
   for (const bool constant : std::set{promised, false}) {
