@@ -123,6 +123,7 @@ class Commands {
 
   Status Serve() const {
     if (!options_.server.empty()) return BadInput("serve takes --listen, and not --server");
+    if (options_.credentials != Credentials()) return BadInput("serve's flags go after `serve`");
     CommandLine command = {ServerProgram()};
     command.insert(command.end(), options_.server_arguments.begin(),
                    options_.server_arguments.end());
@@ -214,7 +215,8 @@ class Commands {
     if (!options_.server.empty() && !options_.db.empty()) {
       return BadInput("--server and --db are mutually exclusive, as a server has its own store");
     }
-    return Connection::Open({.server = options_.server, .db = options_.db});
+    return Connection::Open(
+        {.server = options_.server, .db = options_.db, .credentials = options_.credentials});
   }
 
   template <typename Answer>

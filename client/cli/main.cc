@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "base/secrets.h"
 #include "base/text.h"
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
@@ -27,6 +28,7 @@ Status Print(const std::string& output) {
 
 ExitCode Main(int argc, char** argv) {
   const StatusOr<Options> parsed = ParseOptions(argc, argv);
+  HidePasswords(argc, argv);
   const Options options = parsed.value_or(Options());
   std::string output;
   Status status =

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace gemmtune {
@@ -63,6 +64,11 @@ void AddStoreFlag(CLI::App& app, Options& options) {
 
 void AddCommonFlags(CLI::App& app, Options& options) {
   AddText(app, "--server", options.server, "HOST:PORT", "Use this server, and not a private one");
+  Credentials& credentials = options.credentials;
+  AddText(app, "--token-file", credentials.token_file, "FILE", "The token for that server");
+  AddText(app, "--tls-ca", credentials.tls_ca, "FILE|system|none", "Its certificate's authority");
+  AddText(app, "--tls-cert", credentials.tls_cert, "FILE", "A certificate to show it");
+  AddText(app, "--tls-key", credentials.tls_key, "FILE", "The key of that certificate");
   AddStoreFlag(app, options);
   app.add_flag("--json", options.json, "Print one JSON document");
 }
@@ -182,14 +188,6 @@ void AddJobsFlags(CLI::App& app, Options& options) {
       ->excludes(watch, retry);
 }
 
-void AddServerFlag(CLI::App& app, Options& options, const std::string& name,
-                   const std::string& value, const std::string& help) {
-  const auto pass_on = [&options, name](const std::string& text) {
-    options.server_arguments.insert(options.server_arguments.end(), {name, text});
-  };
-  app.add_option_function<std::string>(name, pass_on, help)->type_name(value)->check(CheckNotEmpty);
-}
-
 void AddCommands(CLI::App& app, Options& options) {
   const auto add = [&](Command command, const char* name, const char* help) -> CLI::App& {
     CLI::App& added = *app.add_subcommand(name, help);
@@ -214,14 +212,9 @@ void AddCommands(CLI::App& app, Options& options) {
   AddText(compile, "--output", options.output, "DIR", "Keep each binary and plan there");
 
   CLI::App& serve = add(Command::kServe, "serve", "Run the server");
-  AddServerFlag(serve, options, "--listen", "HOST:PORT",
-                "By default on loopback; port 0 picks a free one");
-  AddServerFlag(serve, options, "--compilers", "N", "How many may run at once");
-  AddServerFlag(serve, options, "--lease", "SECONDS", "How long a silent server keeps a task");
-  serve.add_flag_callback(
-      Spellings("exit_when_empty"),
-      [&options] { options.server_arguments.emplace_back("--exit-when-empty"); },
-      "Exit once no job has a task left for this server's devices");
+  // The server reads its own flags, and --help among them.
+  serve.prefix_command()->set_help_flag();
+  serve.parse_complete_callback([&] { options.server_arguments = serve.remaining(); });
 
   CLI::App& shapes = add(Command::kShapes, "shapes", "Print the problems in a workload file");
   AddWorkloadFile(shapes, options)->required();
@@ -263,7 +256,7 @@ StatusOr<Options> ParseOptions(int argc, char** argv) {
     return Options();
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
-    return BadInput("{}; see `gemmtune {}--help`", Printable(error.what(), 500),
+    return BadInput("{}; see `gemmtune {}--help`", Printable(WithoutPasswords(error.what()), 500),
                     chosen.empty() ? "" : chosen.front()->get_name() + " ");
   }
   if (!options.command.has_value()) return BadInput("a command is required\n\n{}", app.help());

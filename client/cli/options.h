@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "client/rpc/credentials.h"
 
 namespace gemmtune {
 
@@ -33,6 +34,7 @@ struct Options {
 
   std::string server;
   std::string db;
+  Credentials credentials;
   bool json = false;
 
   // By the names of Problem's fields.

@@ -34,6 +34,9 @@ gemmtune_status Fail(const Status& status) {
       return GEMMTUNE_UNAVAILABLE;
     case StatusCode::kDeadlineExceeded:
       return GEMMTUNE_TIMED_OUT;
+    case StatusCode::kUnauthenticated:
+    case StatusCode::kPermissionDenied:
+      return GEMMTUNE_DENIED;
     default:
       return GEMMTUNE_FAILED;
   }

@@ -11,6 +11,7 @@ namespace {
 
 constexpr Clock::duration kFirstBackoff = std::chrono::milliseconds(250);
 constexpr Clock::duration kLongestBackoff = std::chrono::seconds(60);
+constexpr Clock::duration kTimeToTakeADenial = std::chrono::hours(1);
 constexpr Clock::duration kReportPeriod = std::chrono::seconds(1);
 
 bool HasWinner(const Series& series, int64_t rows) { return series.plans().Hit(rows) != nullptr; }
@@ -149,7 +150,11 @@ void Supplier::RunTuning(TuningLane& lane) {
     lane.queue.pop_front();
     const bool awaited = demand.urge.wait;
     const auto tune = [&] { return Tune(*demand.series, demand.rows, awaited); };
-    Finish(demand, frozen_ ? OkStatus() : Unlocked(lock, tune), lock);
+    // Without the role to tune, the misses are still reported, and winners are still looked up.
+    const bool futile = frozen_ || (Clock::now() < denied_until_ && !demand.urge.insist);
+    const Status outcome = futile ? OkStatus() : Unlocked(lock, tune);
+    if (absl::IsPermissionDenied(outcome)) denied_until_ = Clock::now() + kTimeToTakeADenial;
+    Finish(demand, outcome, lock);
   }
 }
 
@@ -189,7 +194,10 @@ void Supplier::RefreshNext(Lock& lock) {
   Series& series = *unrefreshed_.back();
   unrefreshed_.pop_back();
   const Status status = Unlocked(lock, [&] { return FetchWinners(remote_, settings_, series); });
-  if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) unrefreshed_.clear();
+  if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) || absl::IsAborted(status) ||
+      absl::IsUnauthenticated(status)) {
+    unrefreshed_.clear();
+  }
 }
 
 void Supplier::ReportMisses(Lock& lock) {

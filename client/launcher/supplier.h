@@ -91,6 +91,7 @@ class Supplier {
   bool frozen_ = false;
   bool report_wanted_ = false;
   int pending_ = 0;
+  Clock::time_point denied_until_;  // The server has refused to tune for this launcher.
   std::map<std::pair<const Series*, int64_t>, Demand> demands_;  // By the range's end.
   std::deque<Demand*> lookups_;
   std::vector<Series*> watched_;

@@ -79,6 +79,10 @@ def configure(
     *,
     tuning_memory_bytes: int = 0,
     refresh_seconds: float = 60,
+    token_file: PathLike | None = None,
+    tls_ca: PathLike | None = None,
+    tls_cert: PathLike | None = None,
+    tls_key: PathLike | None = None,
 ) -> None:
     """Starts afresh with these settings. If it raises, the earlier ones stay in force.
 
@@ -91,6 +95,11 @@ def configure(
         library: Whether the vendor's library may win.
         tuning_memory_bytes: The device memory that tuning may use. Zero picks a limit.
         refresh_seconds: How often the server is asked for better winners. Negative is never.
+        token_file: Holds the token for `server`. This and the next three default to the variables
+            of their names, such as $GEMMTUNE_TOKEN_FILE.
+        tls_ca: The authority that signed the server's certificate, or "system".
+        tls_cert: This client's certificate, for a server that asks for one.
+        tls_key: That certificate's key.
     """
     global current
     if on_miss not in native.ON_MISS:
@@ -103,6 +112,10 @@ def configure(
         flags=0 if library else native.NO_LIBRARY,
         tuning_memory_bytes=tuning_memory_bytes,
         refresh_seconds=refresh_seconds,
+        token_file=_encode("token_file", token_file),
+        tls_ca=_encode("tls_ca", tls_ca),
+        tls_cert=_encode("tls_cert", tls_cert),
+        tls_key=_encode("tls_key", tls_key),
     )
     current = Launcher(options)
 
