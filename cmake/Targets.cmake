@@ -8,9 +8,10 @@ function(gemmtune_library name)
   target_link_libraries(gemmtune_${name} PUBLIC ${ARG_DEPS})
 endfunction()
 
-# gemmtune_test(<name> SOURCES <file>... [DEPS <target>...] [LABEL slow|gpu]) makes <name>_test.
+# gemmtune_test(<name> SOURCES <file>... [DEPS <target>...] [LABEL slow|gpu] [ALONE]) makes
+# <name>_test. With ALONE, no other test runs beside one of its own.
 function(gemmtune_test name)
-  cmake_parse_arguments(ARG "" "LABEL" "SOURCES;DEPS" ${ARGN})
+  cmake_parse_arguments(ARG "ALONE" "LABEL" "SOURCES;DEPS" ${ARGN})
   add_executable(${name}_test ${ARG_SOURCES})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name}_test PRIVATE ${ARG_DEPS} GTest::gmock GTest::gtest_main rapidcheck)
@@ -23,7 +24,8 @@ function(gemmtune_test name)
   endif()
   include(GoogleTest)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 900 ENVIRONMENT RC_PARAMS=seed=1)
+                       PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 900 RUN_SERIAL ${ARG_ALONE}
+                                  ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
 # gemmtune_embed(<target> <name> <glob>...) lets the target include the texts of the matching files,

@@ -1,6 +1,5 @@
 """Adds up JUnit reports. A test that was skipped for anything but a GPU counts as failed."""
 
-import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -13,7 +12,7 @@ def outcome(case: ElementTree.Element, report: Path) -> str:
     skip = case.find("skipped")
     if skip is None:
         return "passed"
-    if report.stem == "gpu" or re.search("GPU|CUDA", skip.get("message", "")):
+    if report.stem == "gpu" or "GPU" in skip.get("message", ""):
         return "skipped"
     print(f"{case.get('name')} was skipped, but only a test that needs a GPU may be")
     return "failed"
