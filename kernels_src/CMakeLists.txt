@@ -8,4 +8,5 @@ gemmtune_library(kernels
   DEPS gemmtune_ops)
 gemmtune_embed(gemmtune_kernels kernels_src/device_sources.inc *.cu *.cuh)
 add_subdirectory(amd)
+add_subdirectory(portable)
 add_subdirectory(user)

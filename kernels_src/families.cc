@@ -4,14 +4,15 @@
 #include "kernels_src/family.h"
 #include "kernels_src/hopper/families.h"
 #include "kernels_src/library/library.h"
+#include "kernels_src/portable/families.h"
 
 namespace gemmtune {
 
 const Families& BuiltInFamilies() {
   static const Families families = {
-      &HopperManyRowsFamily(), &HopperFewRowsFamily(), &AmdMatrixFamily(),
-      &CublasLtFamily(),       &CpuPackedFamily(),     &CpuDotFamily(),
-      &CpuMxFamily(),          &CpuShuffleFamily(),    &CpuSumFamily(),
+      &HopperManyRowsFamily(),  &HopperFewRowsFamily(), &AmdMatrixFamily(), &PortableSumFamily(),
+      &PortableShuffleFamily(), &CublasLtFamily(),      &CpuPackedFamily(), &CpuDotFamily(),
+      &CpuMxFamily(),           &CpuShuffleFamily(),    &CpuSumFamily(),
   };
   return families;
 }
