@@ -12,3 +12,6 @@ target_link_libraries(example_c PRIVATE gemmtune::gemmtune)
 add_executable(example_cpp serve.cc)
 target_compile_features(example_cpp PRIVATE cxx_std_17)
 target_link_libraries(example_cpp PRIVATE gemmtune::gemmtune)
+
+add_executable(example_own_kernel own_kernel/launch.c)
+target_link_libraries(example_own_kernel PRIVATE gemmtune::gemmtune)

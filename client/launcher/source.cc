@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "client/snapshot/snapshot.h"
+#include "ops/kernel_versions.h"
 #include "ops/key.h"
 
 namespace gemmtune {
@@ -38,7 +39,10 @@ StatusOr<std::vector<v1::Winner>> SnapshotSource::Winners(const v1::Device& devi
                                                           const v1::Problem& problem,
                                                           const v1::Scope& scope) {
   const auto found = winners_.find(SeriesKey(device.arch(), problem, scope));
-  return found == winners_.end() ? std::vector<v1::Winner>() : found->second;
+  if (found == winners_.end()) return std::vector<v1::Winner>();
+  std::vector<v1::Winner> winners = found->second;
+  KeepVersion(scope, winners);
+  return winners;
 }
 
 StatusOr<v1::Binary> SnapshotSource::Binary(const std::string& hash) {
@@ -71,6 +75,7 @@ Status FetchWinners(WinnerSource& source, const Settings& settings, Series& seri
 }
 
 Status FetchStandIns(WinnerSource& source, const Settings& settings, Series& series) {
+  if (!settings.scope.kernel().empty()) return OkStatus();
   v1::Problem problem = series.ProblemWith(kAnyRows);
   v1::Scope scope = settings.scope;
   const bool promised = problem.constant_weights();

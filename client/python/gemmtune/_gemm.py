@@ -84,7 +84,7 @@ def run_linear(x: Tensor, w: Tensor, bias: Tensor | None, flags: int) -> Tensor:
 
 
 def _run_matmul(a: Tensor, b: Tensor) -> Tensor:
-    recipe = _matmul_recipe(signature(a), signature(b))
+    recipe = matmul_recipe(signature(a), signature(b))
     out = a.new_empty(*recipe.shape)
     if launch(recipe, a, b, out, None):
         return out
@@ -92,7 +92,7 @@ def _run_matmul(a: Tensor, b: Tensor) -> Tensor:
     return fall_back(a, torch.matmul, a, b).contiguous()
 
 
-def _check_linear(x: View, w: View, bias: View | None) -> Shape:
+def check_linear(x: View, w: View, bias: View | None) -> Shape:
     check_devices(x=x, w=w, bias=bias)
     check_dtype("x", x, *GEMM_DTYPES)
     check_dtype("w", w, x.dtype)
@@ -104,7 +104,7 @@ def _check_linear(x: View, w: View, bias: View | None) -> Shape:
     return (*x.shape[:-1], w.shape[0])
 
 
-def _check_matmul(a: View, b: View) -> Shape:
+def check_matmul(a: View, b: View) -> Shape:
     check_devices(a=a, b=b)
     check_dtype("a", a, *GEMM_DTYPES)
     check_dtype("b", b, a.dtype)
@@ -144,15 +144,15 @@ def _product_recipe(x: View, w: View, batch_dims: int, shape: Shape, flags: int)
 
 @functools.lru_cache(RECIPES_KEPT)
 def linear_recipe(x: Signature, w: Signature, bias: Signature | None, flags: int) -> Recipe:
-    shape = _check_linear(View(*x), View(*w), view_of(bias))
+    shape = check_linear(View(*x), View(*w), view_of(bias))
     flags |= 0 if bias is None else native.BIAS
     return _product_recipe(View(*x), View(*w), 0, shape, flags).if_dense(view_of(bias))
 
 
 @functools.lru_cache(RECIPES_KEPT)
-def _matmul_recipe(a_signature: Signature, b_signature: Signature) -> Recipe:
+def matmul_recipe(a_signature: Signature, b_signature: Signature) -> Recipe:
     a, b = View(*a_signature), View(*b_signature)
-    shape = _check_matmul(a, b)
+    shape = check_matmul(a, b)
     batch = b.shape[:-2]
     if batch and a.shape[:-2] != batch:
         return make_recipe(native.GEMM, a, shape, (1, 1, 1, 1), [None], 0)
@@ -165,15 +165,15 @@ _matmul_operator = torch.library.custom_op("gemmtune::matmul", _run_matmul, muta
 
 @linear_operator.register_fake
 def _(x: Tensor, w: Tensor, bias: Tensor | None, flags: int) -> Tensor:
-    return x.new_empty(_check_linear(*views_of([x, w, bias])))
+    return x.new_empty(check_linear(*views_of([x, w, bias])))
 
 
 @_matmul_operator.register_fake
 def _(a: Tensor, b: Tensor) -> Tensor:
-    return a.new_empty(_check_matmul(*views_of([a, b])))
+    return a.new_empty(check_matmul(*views_of([a, b])))
 
 
-def _save_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def save_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     """Each operand is needed only for the other's gradient."""
     left, right = inputs[:2]
     ctx.shapes = left.shape, right.shape
@@ -182,7 +182,7 @@ def _save_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     )
 
 
-def _linear_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+def linear_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     x, w = ctx.saved_tensors
     x_shape, (n, k) = ctx.shapes
     rows = math.prod(x_shape[:-1])
@@ -196,7 +196,7 @@ def _linear_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     )
 
 
-def _matmul_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+def matmul_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     a, b = ctx.saved_tensors
     a_shape, b_shape = ctx.shapes
     grad_a = None if b is None else matmul(grad, b.mT).sum_to_size(a_shape)
@@ -205,5 +205,5 @@ def _matmul_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return grad_a, None if a is None else matmul(a.mT, grad).sum_to_size(b_shape)
 
 
-linear_operator.register_autograd(_linear_backward, setup_context=_save_operands)
-_matmul_operator.register_autograd(_matmul_backward, setup_context=_save_operands)
+linear_operator.register_autograd(linear_backward, setup_context=save_operands)
+_matmul_operator.register_autograd(matmul_backward, setup_context=save_operands)

@@ -24,6 +24,9 @@ class Launcher(ctypes.c_void_p):
         options.size = ctypes.sizeof(options)
         options.flags |= native.NO_LIBRARY_FALLBACK
         native.check(native.library.gemmtune_create(ctypes.byref(options), ctypes.byref(self)))
+        self.options = options
+        self.kernels: dict[str, Launcher] = {}  # Like this one, but each for a user's kernel.
+        self.frozen = False
         self.pytorch_calls = 0
         self.workspace_sizes: dict[bytes, int] = {}  # What each problem's plan last asked for.
         destroy = weakref.finalize(
@@ -52,6 +55,20 @@ def launcher() -> Launcher:
         if current is None:
             current = Launcher(native.Options())
         return current
+
+
+def kernel_launcher(name: str) -> Launcher:
+    """The configured launcher's twin that runs only the user's kernel of this name."""
+    parent = current or launcher()
+    if known := parent.kernels.get(name):
+        return known
+    options = native.Options.from_buffer_copy(parent.options)
+    options.kernel = native.c_text("the kernel's name", name.encode())
+    made = Launcher(options)
+    with _lock:
+        if parent.frozen:
+            native.check(native.library.gemmtune_freeze(made))
+        return parent.kernels.setdefault(name, made)
 
 
 def count_pytorch_call() -> None:
@@ -135,13 +152,20 @@ def wait(timeout: float | None = None) -> bool:
 
 def freeze() -> None:
     """No plan changes from here on, so results keep their bits. `configure` undoes it."""
-    native.check(native.library.gemmtune_freeze(launcher()))
+    parent = launcher()
+    with _lock:
+        parent.frozen = True
+        for each in (parent, *parent.kernels.values()):
+            native.check(native.library.gemmtune_freeze(each))
 
 
 def stats() -> dict[str, int]:
     """The calls launched each way since `configure`: "jit", "library" and "fallback"."""
     counted = launcher()
+    totals = {"jit": 0, "library": 0, "fallback": counted.pytorch_calls}
     counts = native.Stats(size=ctypes.sizeof(native.Stats))
-    native.check(native.library.gemmtune_get_stats(counted, ctypes.byref(counts)))
-    fallback = counts.fallback + counted.pytorch_calls
-    return {"jit": counts.jit, "library": counts.library, "fallback": fallback}
+    for each in (counted, *counted.kernels.values()):
+        native.check(native.library.gemmtune_get_stats(each, ctypes.byref(counts)))
+        for route in totals:
+            totals[route] += getattr(counts, route)
+    return totals
