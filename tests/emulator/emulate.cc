@@ -1,0 +1,162 @@
+#include "tests/emulator/emulate.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/hash.h"
+#include "client/runtime/executable.h"
+#include "ops/row_range.h"
+#include "tests/emulator/emulated_driver.h"
+#include "tests/emulator/host_build.h"
+#include "tests/emulator/sample.h"
+#include "tests/support/problems.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr int kComputeUnitsInAChiplet = 2;
+
+StatusOr<v1::Binary> Build(const Source& source, const std::string& arch) {
+  std::vector<std::string> options = {"--offload-arch=" + arch};
+  for (const auto& [name, value] : source.definitions) {
+    options.push_back(fmt::format("-D{}={}", name, value));
+  }
+  static std::map<std::pair<std::string, std::vector<std::string>>, v1::Binary> built;
+  v1::Binary& binary = built[{Sha256(source.text), options}];
+  if (binary.code().empty()) {
+    GT_ASSIGN_OR_RETURN(const Path path, BuildForHost(source.text, options));
+    binary.set_code(path);
+    binary.set_hash(Sha256(binary.code()));
+  }
+  return binary;
+}
+
+// One candidate on an emulator of its own.
+class Session {
+ public:
+  Session(const Target& target, std::unique_ptr<EmulatedGpu> gpu)
+      : target_(target), gpu_(std::move(gpu)), driver_(*gpu_, target.device) {}
+
+  Status Load(const Choice& choice, const Mutation& mutate) {
+    v1::Plan plan = choice.family->MakePlan(target_, choice.config);
+    std::vector<v1::Binary> binaries;
+    for (Source& source : choice.family->Sources(target_, choice.config)) {
+      if (mutate != nullptr) mutate(source.text);
+      GT_ASSIGN_OR_RETURN(binaries.emplace_back(), Build(source, target_.device.arch()));
+      plan.add_binaries(binaries.back().hash());
+    }
+    v1::Needs& needs = *plan.mutable_needs();
+    needs.mutable_rows()->set_least(1);
+    needs.mutable_rows()->set_most(RowRange::Of(RowsOf(target_.problem)).most);
+    *needs.mutable_align() = target_.problem.align();
+    GT_ASSIGN_OR_RETURN(executable_, Executable::Load(driver_, plan, binaries));
+    return OkStatus();
+  }
+
+  Status CheckOwnRows() {
+    const int64_t rows = RowsOf(target_.problem);
+    const Sample sample(target_.problem, target_.device.arch(), /*awkward=*/false);
+    GT_ASSIGN_OR_RETURN(const Tensors upwards, Run(sample, rows, 0));
+    GT_RETURN_IF_ERROR(sample.Check(upwards));
+    GT_ASSIGN_OR_RETURN(const Tensors downwards, Run(sample, rows, 1));
+    GT_RETURN_IF_ERROR(Annotate(sample.Check(downwards), "with the waves in the other order"));
+    if (upwards.at(v1::SLOT_OUT).bytes() == downwards.at(v1::SLOT_OUT).bytes()) return OkStatus();
+    return Failure("the result's bits depend on the order of the waves");
+  }
+
+  Status CheckOtherRows() {
+    const v1::Rows& holds = executable_->needs().rows();
+    const int64_t step = std::max<int64_t>(holds.multiple(), 1);
+    uint32_t order = 2;
+    for (const int64_t rows : std::set{step, RoundUp(RowsOf(target_.problem) / 2 + 1, step),
+                                       holds.most() / step * step}) {
+      const Sample sample(WithRows(target_.problem, rows), target_.device.arch(), /*awkward=*/true);
+      const StatusOr<Tensors> after = Run(sample, rows, ++order);
+      GT_RETURN_IF_ERROR(Annotate(after.ok() ? sample.Check(*after) : after.status(),
+                                  fmt::format("with {} awkward rows", rows)));
+    }
+    return OkStatus();
+  }
+
+ private:
+  // It has no more alignment than it must, and all around its rows is out of bounds.
+  StatusOr<Buffer> Upload(const Tensor& tensor) {
+    GT_ASSIGN_OR_RETURN(char* const memory,
+                        gpu_->Allocate(tensor.alignment() + tensor.bytes().size()));
+    char* const data = memory + tensor.alignment();
+    GT_RETURN_IF_ERROR(gpu_->Write(data, tensor.bytes()));
+    std::vector<wave::Range> outside = tensor.Gaps();
+    outside.push_back({-tensor.alignment(), tensor.alignment()});
+    GT_RETURN_IF_ERROR(gpu_->Forbid(data, outside));
+    if (tensor.operand().flat) return Buffer{data};
+    return Buffer{data, tensor.pitch(), tensor.batch_stride()};
+  }
+
+  // The operands after the call.
+  StatusOr<Tensors> Run(const Sample& sample, int64_t rows, uint32_t order) {
+    Call call{.rows = rows, .scalars = sample.scalars()};
+    Tensors tensors = sample.tensors();
+    for (const auto& [slot, tensor] : tensors) {
+      GT_ASSIGN_OR_RETURN(call.operands[slot], Upload(tensor));
+    }
+    call.workspace_bytes = executable_->WorkspaceBytes(call);
+    if (call.workspace_bytes > 0) {
+      GT_ASSIGN_OR_RETURN(call.workspace, gpu_->Allocate(call.workspace_bytes));
+    }
+    driver_.set_order(order);
+    GT_RETURN_IF_ERROR(executable_->Run(call));
+    for (auto& [slot, tensor] : tensors) {
+      void* const data = call.operands[slot].data;
+      GT_RETURN_IF_ERROR(gpu_->Allow(data, tensor.bytes().size()));
+      GT_ASSIGN_OR_RETURN(tensor.bytes(), gpu_->Read(data, tensor.bytes().size()));
+    }
+    return tensors;
+  }
+
+  const Target& target_;
+  std::unique_ptr<EmulatedGpu> gpu_;
+  EmulatedDriver driver_;
+  std::unique_ptr<Executable> executable_;
+};
+
+}  // namespace
+
+StatusOr<Target> EmulatedTarget(std::string_view arch, std::string_view problem) {
+  Target target;
+  GT_ASSIGN_OR_RETURN(target.device, TypicalDevice(arch));
+  if (target.device.backend() != v1::BACKEND_HIP) return BadInput("{} is not AMD's", arch);
+  target.device.set_multiprocessors(std::max(target.device.chiplets(), 2) *
+                                    kComputeUnitsInAChiplet);
+  GT_ASSIGN_OR_RETURN(target.problem, ParseProblem(problem));
+  return target;
+}
+
+std::string Choice::Describe() const {
+  std::string text = family->name();
+  for (const auto& [name, value] : config) text += fmt::format(" {}={}", name, value);
+  return text;
+}
+
+std::vector<Choice> ListChoices(const Target& target, const Config& wanted) {
+  std::vector<Choice> choices;
+  for (const Family* family : BuiltInFamilies()) {
+    if (family->is_library()) continue;
+    for (Config& config : family->Candidates(target)) {
+      if (std::ranges::includes(config, wanted) && !family->Check(target, config).has_value()) {
+        choices.push_back({family, std::move(config)});
+      }
+    }
+  }
+  return choices;
+}
+
+Status Emulate(const Target& target, const Choice& choice, const Mutation& mutate) {
+  GT_ASSIGN_OR_RETURN(auto gpu, EmulatedGpu::Start(target.device.arch()));
+  Session session(target, std::move(gpu));
+  GT_RETURN_IF_ERROR(session.Load(choice, mutate));
+  GT_RETURN_IF_ERROR(session.CheckOwnRows());
+  return session.CheckOtherRows();
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,38 @@
+#include "tests/emulator/emulated_driver.h"
+
+#include <numeric>
+
+namespace gemmtune {
+
+StatusOr<Kernel> EmulatedDriver::Load(const v1::Binary& binary, const v1::Launch& launch) {
+  GT_ASSIGN_OR_RETURN(const wave::Loaded kernel, gpu_.Load(binary.code(), launch.entry()));
+  const wave::Signature& signature = kernel.signature;
+  const int bytes = std::accumulate(signature.bytes, signature.bytes + signature.parameters, 0);
+  if (signature.parameters != (launch.packed() ? 1 : launch.arguments_size()) ||
+      bytes != 8 * launch.arguments_size()) {
+    return BadInput("{} takes {} bytes in {} parameters, and the plan has {} arguments",
+                    launch.entry(), bytes, signature.parameters, launch.arguments_size());
+  }
+  if (launch.dependent() || !launch.cluster().empty()) {
+    return BadInput("AMD's GPUs have neither clusters nor dependent launches");
+  }
+  if (const int64_t lds = kernel.static_lds_bytes + launch.shared_bytes();
+      lds > device_.shared_bytes()) {
+    return Error(StatusCode::kResourceExhausted, "{} has {} bytes of LDS, and the device {}",
+                 launch.entry(), lds, device_.shared_bytes());
+  }
+  return &kernels_.emplace_back(kernel);
+}
+
+Status EmulatedDriver::Launch(const KernelLaunch& launch, Stream /*stream*/) {
+  const auto& kernel = *static_cast<const wave::Loaded*>(launch.kernel);
+  if (const int64_t threads = launch.block[0] * launch.block[1] * launch.block[2];
+      threads > kernel.signature.most_threads) {
+    return BadInput("the block has {} threads, and the kernel is built for at most {}", threads,
+                    kernel.signature.most_threads);
+  }
+  return gpu_.Launch(kernel, {launch.grid, launch.block, launch.shared_bytes, order_},
+                     EmulatedGpu::Pack(kernel, launch.parameters));
+}
+
+}  // namespace gemmtune

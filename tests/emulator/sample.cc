@@ -1,0 +1,279 @@
+#include "tests/emulator/sample.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "base/numbers.h"
+#include "ops/names.h"
+#include "ops/problem.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr int kMxBlock = 32;
+
+// The values of an operand of a product, with any MX scales applied: by batch, line, then K.
+std::vector<double> AlongK(const Tensors& tensors, v1::Slot slot, v1::Slot scale_slot,
+                           bool k_major) {
+  const Tensor& tensor = tensors.at(slot);
+  const Operand& shape = tensor.operand();
+  const auto scales = tensors.find(scale_slot);
+  const bool is_mx = scales != tensors.end() && scales->second.operand().type == v1::DATA_TYPE_E8M0;
+  std::vector<double> values(shape.batches * shape.rows * shape.cols);
+  tensor.ForEach([&](Index i) {
+    const int64_t offset = k_major ? i.row * shape.cols + i.col : i.col * shape.rows + i.row;
+    values[i.batch * shape.rows * shape.cols + offset] =
+        tensor.Value(i) * (is_mx ? scales->second.Value({0, i.row, i.col / kMxBlock}) : 1);
+  });
+  return values;
+}
+
+// An entry of a bias or of the scales of FP8 rows.
+double EntryOr(const Tensors& tensors, v1::Slot slot, Index index, double absent) {
+  const auto found = tensors.find(slot);
+  const bool present = found != tensors.end() && found->second.operand().type != v1::DATA_TYPE_E8M0;
+  return present ? found->second.Value(index) : absent;
+}
+
+}  // namespace
+
+// What is not expected to have a value is expected to stay as it was.
+class Sample::Verdict {
+ public:
+  Verdict(Tensors before, const Tensors& after) : expected_(std::move(before)), after_(after) {}
+
+  // `magnitude` is the sum of the terms' sizes. fp32 loses a small part of that, in whatever order
+  // they are added, and then the result is rounded once.
+  void ExpectNear(Index index, double value, double magnitude) {
+    const wave::Format& format = after_.at(v1::SLOT_OUT).format();
+    const double size = std::max(std::abs(value), std::ldexp(1, 1 - format.bias));
+    Expect(v1::SLOT_OUT, index, value,
+           std::ldexp(size, -format.mantissa_bits - 1) + 0x1p-20 * magnitude);
+  }
+
+  void Expect(v1::Slot slot, Index index, double value, double allowed = 0) {
+    const double actual = after_.at(slot).Value(index);
+    if (std::isnan(value) ? !std::isnan(actual) : !(std::abs(actual - value) <= allowed)) {
+      if (wrong_++ == 0) {
+        first_ = fmt::format("{}[{},{},{}] is {}, not {}", NameOf(slot), index.batch, index.row,
+                             index.col, actual, value);
+      }
+    }
+    AllowAnything(slot, index);
+  }
+
+  void AllowAnything(v1::Slot slot, Index index) {
+    expected_.at(slot).SetCode(index, after_.at(slot).Code(index));
+  }
+
+  Status Conclude() const {
+    if (wrong_ > 0) return Failure("wrong result: {}; {} elements are wrong", first_, wrong_);
+    for (const auto& [slot, tensor] : expected_) {
+      const auto changed = std::ranges::mismatch(tensor.bytes(), after_.at(slot).bytes()).in1;
+      if (changed == tensor.bytes().end()) continue;
+      return Failure("stray write: byte {} of {}, whose pitch is {}, should be untouched",
+                     changed - tensor.bytes().begin(), NameOf(slot), tensor.pitch());
+    }
+    return OkStatus();
+  }
+
+ private:
+  Tensors expected_;
+  const Tensors& after_;
+  int64_t wrong_ = 0;
+  std::string first_;
+};
+
+Sample::Sample(v1::Problem problem, const std::string& arch, bool awkward)
+    : problem_(std::move(problem)), awkward_(awkward), random_(RowsOf(problem_) * 2 + awkward) {
+  for (const Operand& operand : OperationOf(problem_).Operands(problem_)) {
+    if (operand.slot == v1::SLOT_VALID_TOKENS && !awkward) continue;
+    const int alignment =
+        std::max({AlignmentOf(problem_.align(), operand.slot), BytesOf(operand.type), 1});
+    Tensor& tensor =
+        tensors_.try_emplace(operand.slot, operand, arch, alignment, awkward).first->second;
+    if (!IsResult(operand.slot)) DrawNumbers(tensor);
+  }
+  if (tensors_.contains(v1::SLOT_ROW_COUNTS)) DrawRowCounts();
+  if (problem_.op() == v1::OPERATION_MX_GEMM) DrawMxScales();
+  if (problem_.op() == v1::OPERATION_INDEX_SHUFFLE) DrawRouting();
+}
+
+// Any code of a microscaling format. Otherwise either sign, and from a quarter to two in size, so
+// that no term is too small to be missed.
+void Sample::DrawNumbers(Tensor& tensor) {
+  const wave::Format& format = tensor.format();
+  const uint32_t quarter = (format.bias - 2) << format.mantissa_bits;
+  tensor.ForEach([&](Index index) {
+    const uint32_t bits = random_();
+    const uint32_t magnitude = quarter + bits / 2 % (3 << format.mantissa_bits);
+    tensor.SetCode(index, format.bits() < 8 ? bits : magnitude + bits % 2 * format.sign());
+  });
+}
+
+void Sample::DrawRowCounts() {
+  const int64_t rows = RowsOf(problem_);
+  const int64_t groups = problem_.groups();
+  const bool stacked = problem_.op() == v1::OPERATION_FP8_GROUPED_STACKED;
+  const int64_t most = stacked ? CeilDiv(3 * rows, 2 * groups) : rows;
+  for (int64_t group = 0; group < groups; ++group) {
+    row_counts_.push_back(group % 4 == 1 ? 0 : 1 + static_cast<int64_t>(random_() % most));
+  }
+  if (awkward_) {
+    if (groups > 1) row_counts_[1] = -3;
+    row_counts_[groups - 1 - groups / 4] = (int64_t{1} << 40) + 1;
+  }
+  for (int64_t group = 0; group < groups; ++group) {
+    tensors_.at(v1::SLOT_ROW_COUNTS).SetCode({0, 0, group}, row_counts_[group]);
+  }
+}
+
+// Results stay within f16's range. Extreme scales of A are undone by those of B.
+void Sample::DrawMxScales() {
+  const bool extreme = awkward_ && !problem_.weight_only();
+  for (const auto& [slot, sign] : {std::pair(v1::SLOT_A_SCALE, 1), {v1::SLOT_B_SCALE, -1}}) {
+    if (!tensors_.contains(slot)) continue;
+    Tensor& scales = tensors_.at(slot);
+    const int shift = extreme ? sign * 100 : 0;
+    scales.ForEach([&](Index index) {
+      scales.SetCode(index, 123 + random_() % 4 + (index.col % 3 - 1) * shift);
+    });
+    const Operand& shape = scales.operand();
+    if (awkward_ && shape.rows > 2) scales.SetCode({0, shape.rows / 2, shape.cols - 1}, 0xFF);
+  }
+}
+
+void Sample::DrawRouting() {
+  const int64_t tokens = problem_.shape(0);
+  const int64_t experts = problem_.shape(1);
+  scalars_ = {0, experts};
+  if (!awkward_) return;
+  scalars_ = {experts / 5, experts - experts / 4};
+  tensors_.at(v1::SLOT_VALID_TOKENS)
+      .SetCode({}, tokens % 2 == 0 ? tokens - tokens / 3 : tokens + 5);
+
+  Tensor& scores = tensors_.at(v1::SLOT_A);
+  const uint32_t sign = scores.format().sign();
+  const uint32_t infinity = sign - (1U << scores.format().mantissa_bits);
+  const std::array<uint32_t, 5> magnitudes = {0, 1, sign / 2, infinity, infinity + 1};
+  scores.ForEach([&](Index index) {
+    if (index.row % 2 == 1) return;
+    const uint32_t bits = random_();
+    const uint32_t choices = 1 + index.row / 2 % magnitudes.size();
+    scores.SetCode(index, magnitudes[bits / 2 % choices] + bits % 2 * sign);
+  });
+}
+
+Status Sample::Check(const Tensors& after) const {
+  Verdict verdict(tensors_, after);
+  if (problem_.op() == v1::OPERATION_SUM) {
+    ExpectSum(verdict);
+  } else if (problem_.op() == v1::OPERATION_INDEX_SHUFFLE) {
+    ExpectShuffle(verdict);
+  } else {
+    ExpectProduct(verdict);
+  }
+  return verdict.Conclude();
+}
+
+void Sample::ExpectProduct(Verdict& verdict) const {
+  const int64_t m = problem_.shape(0);
+  const int64_t n = problem_.shape(1);
+  const int64_t k = problem_.shape(2);
+  const v1::Layout layout = problem_.layout();
+  const std::vector<double> a = AlongK(tensors_, v1::SLOT_A, v1::SLOT_A_SCALE,
+                                       layout != v1::LAYOUT_TN && layout != v1::LAYOUT_TT);
+  const std::vector<double> b = AlongK(tensors_, v1::SLOT_B, v1::SLOT_B_SCALE,
+                                       layout != v1::LAYOUT_NN && layout != v1::LAYOUT_TN);
+  const auto expect_row = [&](int64_t batch, int64_t row, int64_t group) {
+    for (int64_t col = 0; col < n; ++col) {
+      double sum = 0;
+      double magnitude = 0;
+      for (int64_t i = 0; i < k; ++i) {
+        const double term = a[(batch * m + row) * k + i] * b[(group * n + col) * k + i];
+        sum += term;
+        magnitude += std::abs(term);
+      }
+      const double scale = EntryOr(tensors_, v1::SLOT_A_SCALE, {batch, 0, row}, 1) *
+                           EntryOr(tensors_, v1::SLOT_B_SCALE, {group, 0, col}, 1);
+      const double bias = EntryOr(tensors_, v1::SLOT_BIAS, {0, 0, col}, 0);
+      verdict.ExpectNear({batch, row, col}, sum * scale + bias,
+                         magnitude * std::abs(scale) + std::abs(bias));
+    }
+  };
+
+  const bool stacked = problem_.op() == v1::OPERATION_FP8_GROUPED_STACKED;
+  int64_t first = 0;
+  for (int64_t group = 0; group < tensors_.at(v1::SLOT_B).operand().batches; ++group) {
+    const int64_t count =
+        row_counts_.empty() ? m : std::clamp<int64_t>(row_counts_[group], 0, m - first);
+    for (int64_t row = 0; row < count; ++row) expect_row(stacked ? 0 : group, first + row, group);
+    if (stacked) {
+      first += count;
+    } else if (!problem_.no_zero_output()) {
+      for (int64_t i = count * n; i < m * n; ++i) {
+        verdict.Expect(v1::SLOT_OUT, {group, i / n, i % n}, 0);
+      }
+    }
+  }
+}
+
+void Sample::ExpectSum(Verdict& verdict) const {
+  const Tensor& input = tensors_.at(v1::SLOT_A);
+  std::vector<double> sums(tensors_.at(v1::SLOT_OUT).operand().cols);
+  std::vector<double> magnitudes(sums.size());
+  input.ForEach([&](Index index) {
+    int64_t rest = index.col;
+    int64_t result = 0;
+    int64_t stride = 1;
+    for (int d = problem_.shape_size() - 1; d >= 0; rest /= problem_.shape(d--)) {
+      if (std::ranges::count(problem_.dims(), d) != 0) continue;
+      result += rest % problem_.shape(d) * stride;
+      stride *= problem_.shape(d);
+    }
+    sums[result] += input.Value(index);
+    magnitudes[result] += std::abs(input.Value(index));
+  });
+  tensors_.at(v1::SLOT_OUT).ForEach([&](Index index) {
+    verdict.ExpectNear(index, sums[index.col], magnitudes[index.col]);
+  });
+}
+
+void Sample::ExpectShuffle(Verdict& verdict) const {
+  const int64_t tokens = problem_.shape(0);
+  const int64_t experts = problem_.shape(1);
+  const double valid = EntryOr(tensors_, v1::SLOT_VALID_TOKENS, {}, tokens);
+  std::vector<std::vector<int64_t>> picked_by(experts);
+  for (int64_t token = 0; token < tokens && token < valid; ++token) {
+    std::vector<std::pair<bool, double>> scores;
+    for (int64_t expert = 0; expert < experts; ++expert) {
+      const double score = tensors_.at(v1::SLOT_A).Value({0, token, expert});
+      scores.emplace_back(std::isnan(score), std::isnan(score) ? 0 : score);
+    }
+    std::vector<int64_t> ranking(experts);
+    std::iota(ranking.begin(), ranking.end(), 0);
+    std::ranges::stable_sort(ranking, std::greater(), [&](int64_t e) { return scores[e]; });
+    for (int64_t pick = 0; pick < problem_.top_k(); ++pick)
+      picked_by[ranking[pick]].push_back(token);
+  }
+
+  int64_t kept = 0;
+  for (int64_t expert = 0; expert < experts; ++expert) {
+    if (expert < scalars_[0] || expert >= scalars_[1]) picked_by[expert].clear();
+    verdict.Expect(v1::SLOT_OUT, {0, 0, expert}, picked_by[expert].size());
+    for (const int64_t token : picked_by[expert]) {
+      verdict.Expect(v1::SLOT_EXPERT_INDICES, {0, 0, kept}, expert - scalars_[0]);
+      verdict.Expect(v1::SLOT_TOKEN_INDICES, {0, 0, kept++}, token);
+    }
+  }
+  verdict.Expect(v1::SLOT_OUT, {0, 0, experts}, tokens);
+  verdict.Expect(v1::SLOT_OUT, {0, 0, experts + 1}, kept);
+  for (; kept < tokens * problem_.top_k(); ++kept) {
+    verdict.AllowAnything(v1::SLOT_EXPERT_INDICES, {0, 0, kept});
+    verdict.AllowAnything(v1::SLOT_TOKEN_INDICES, {0, 0, kept});
+  }
+}
+
+}  // namespace gemmtune
