@@ -10,6 +10,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "client/cli/completion.h"
 #include "client/cli/job_commands.h"
 #include "client/cli/json.h"
 #include "client/cli/progress_bar.h"
@@ -93,7 +94,7 @@ class Commands {
     ProgressBar bar;
     GT_ASSIGN_OR_RETURN(v1::TuneResult result,
                         connection->Tune(request, {}, std::bind_front(&ProgressBar::Show, &bar)));
-    result.mutable_winner()->clear_plan();
+    if (options_.json) result.mutable_winner()->clear_plan();
     return Print(result);
   }
 
@@ -101,7 +102,7 @@ class Commands {
     GT_ASSIGN_OR_RETURN(const v1::LookupRequest request, LookupRequestOf(options_));
     GT_ASSIGN_OR_RETURN(const auto connection, Connect());
     GT_ASSIGN_OR_RETURN(v1::LookupResponse response, connection->Lookup(request));
-    response.mutable_winner()->clear_plan();
+    if (options_.json) response.mutable_winner()->clear_plan();
     return Print(response);
   }
 
@@ -210,6 +211,11 @@ class Commands {
     return Print(response);
   }
 
+  Status Completion() {
+    GT_ASSIGN_OR_RETURN(output_, CompletionScript(options_.shell));
+    return OkStatus();
+  }
+
  private:
   StatusOr<std::unique_ptr<Connection>> Connect() const {
     if (!options_.server.empty() && !options_.db.empty()) {
@@ -260,6 +266,8 @@ Status Run(Command command, const Options& options, std::string& output) {
       return commands.Report();
     case Command::kPrune:
       return commands.Prune();
+    case Command::kCompletion:
+      return commands.Completion();
   }
   return Failure("no such command");
 }

@@ -3,9 +3,12 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "base/secrets.h"
 #include "base/text.h"
+#include "client/cli/examples.h"
+#include "ops/amd_arch.h"
 
 namespace gemmtune {
 namespace {
@@ -118,7 +121,8 @@ CLI::Option* AddTargetFlag(CLI::App& app, Options& options) {
 }
 
 void AddDeviceFlag(CLI::App& app, Options& options) {
-  AddText(app, "--device", options.device, "cpu|cuda:N", "By default the first GPU, else the CPU")
+  AddText(app, "--device", options.device, "cpu|cuda:N|hip:N",
+          "By default the first GPU, else the CPU")
       ->excludes(AddTargetFlag(app, options));
 }
 
@@ -188,10 +192,18 @@ void AddJobsFlags(CLI::App& app, Options& options) {
       ->excludes(watch, retry);
 }
 
+std::string ArchNames() {
+  std::string names = "sm_80, sm_89, sm_90";
+  for (const AmdArch& arch : kAmdArchs) names += fmt::format(", {}", arch.name);
+  return names + " or cpu";
+}
+
 void AddCommands(CLI::App& app, Options& options) {
   const auto add = [&](Command command, const char* name, const char* help) -> CLI::App& {
     CLI::App& added = *app.add_subcommand(name, help);
     added.callback([&options, command] { options.command = command; });
+    added.footer(ExamplesOf(name));
+    if (command == Command::kCompletion) return added;
     command == Command::kServe ? AddStoreFlag(added, options) : AddCommonFlags(added, options);
     return added;
   };
@@ -204,11 +216,15 @@ void AddCommands(CLI::App& app, Options& options) {
   for (CLI::App* command : {&tune, &lookup, &compile}) {
     AddProblemFlags(*command, options);
     AddScopeFlags(*command, options);
+    AddText(*command, "--kernel", options.kernel, "FILE.toml",
+            command == &lookup ? "Your own kernel: its manifest, NAME or NAME@VERSION"
+                               : "Your own kernel's manifest, in place of the built-in ones")
+        ->group("Candidates");
   }
   AddDeviceFlag(tune, options);
   AddEffortFlags(tune, options);
   AddDeviceFlag(lookup, options);
-  AddText(compile, "--arch", options.arch, "ARCH", "sm_90, or cpu")->required();
+  AddText(compile, "--arch", options.arch, "ARCH", ArchNames())->required();
   AddText(compile, "--output", options.output, "DIR", "Keep each binary and plan there");
 
   CLI::App& serve = add(Command::kServe, "serve", "Run the server");
@@ -237,18 +253,43 @@ void AddCommands(CLI::App& app, Options& options) {
     AddText(*command, "file", options.file, "FILE", "The snapshot")->required();
   }
   AddTargetFlag(save, options);
+
+  CLI::App& completion =
+      add(Command::kCompletion, "completion", "Print a shell's completion script");
+  AddText(completion, "shell", options.shell, "bash|zsh|fish", "The shell")->required();
+}
+
+void Define(CLI::App& app, Options& options) {
+  app.name("gemmtune");
+  app.description("Finds, stores and serves the fastest GEMM kernel for a problem.");
+  app.set_version_flag("--version", "gemmtune " GEMMTUNE_VERSION, "Print the version and exit");
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(42);
+  AddCommonFlags(app, options);
+  AddCommands(app, options);
+  app.footer(ExamplesOf(""));
+}
+
+CommandUsage UsageOf(const CLI::App& app, const std::string& name) {
+  CommandUsage usage = {name, app.get_description()};
+  for (const CLI::Option* option : app.get_options()) {
+    const std::string& help = option->get_description();
+    const std::string value = option->get_items_expected_max() == 0 ? "" : option->get_type_name();
+    if (option->get_positional()) usage.argument = ValueUsage::Of("", value, help);
+    for (const std::string& flag : option->get_lnames()) {
+      if (flag.find('_') != std::string::npos) continue;  // It has a twin with dashes.
+      usage.flags.push_back({flag, help, ValueUsage::Of(flag, value, help)});
+    }
+  }
+  return usage;
 }
 
 }  // namespace
 
 StatusOr<Options> ParseOptions(int argc, char** argv) {
   Options options;
-  CLI::App app("Finds, stores and serves the fastest GEMM kernel for a problem.", "gemmtune");
-  app.set_version_flag("--version", "gemmtune " GEMMTUNE_VERSION);
-  app.require_subcommand(0, 1);
-  app.get_formatter()->column_width(42);
-  AddCommonFlags(app, options);
-  AddCommands(app, options);
+  CLI::App app;
+  Define(app, options);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& answer) {
@@ -261,6 +302,17 @@ StatusOr<Options> ParseOptions(int argc, char** argv) {
   }
   if (!options.command.has_value()) return BadInput("a command is required\n\n{}", app.help());
   return options;
+}
+
+std::vector<CommandUsage> DescribeCommands() {
+  Options unused;
+  CLI::App app;
+  Define(app, unused);
+  std::vector<CommandUsage> commands = {UsageOf(app, "")};
+  for (const CLI::App* command : std::as_const(app).get_subcommands(nullptr)) {
+    commands.push_back(UsageOf(*command, command->get_name()));
+  }
+  return commands;
 }
 
 }  // namespace gemmtune

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "client/cli/usage.h"
 #include "client/rpc/credentials.h"
 
 namespace gemmtune {
@@ -25,7 +26,8 @@ enum class Command {
   kBatch,
   kJobs,
   kReport,
-  kPrune
+  kPrune,
+  kCompletion
 };
 
 struct Options {
@@ -41,6 +43,8 @@ struct Options {
   std::map<std::string, std::string> problem;
   std::string device;
   std::string target;
+  // A manifest's path, or for `lookup` also a kernel's name.
+  std::string kernel;
 
   std::vector<std::string> restrictions;
   bool use_persistent = false;
@@ -59,6 +63,7 @@ struct Options {
   bool all_misses = false;
   bool csv = false;
   std::string file;
+  std::string shell;
 
   // For a workload file that is a model's configuration.
   std::string tokens;
@@ -80,5 +85,8 @@ struct Options {
 };
 
 StatusOr<Options> ParseOptions(int argc, char** argv);
+
+// What ParseOptions takes, starting with the program itself. `serve` also takes what it passes on.
+std::vector<CommandUsage> DescribeCommands();
 
 }  // namespace gemmtune

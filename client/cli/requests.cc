@@ -4,6 +4,9 @@
 
 #include "base/text.h"
 #include "client/runtime/devices.h"
+#include "manifest/kernel.h"
+#include "manifest/reader.h"
+#include "ops/kernel_versions.h"
 #include "ops/key.h"
 #include "ops/problem.h"
 #include "ops/problem_text.h"
@@ -11,11 +14,12 @@
 namespace gemmtune {
 namespace {
 
+// It is not normalized.
 StatusOr<v1::Problem> ProblemOf(const Options& options) {
   v1::Problem problem;
   for (const auto& [name, text] : options.problem)
     GT_RETURN_IF_ERROR(SetField(problem, name, text));
-  return Normalize(problem);
+  return problem;
 }
 
 StatusOr<v1::Restriction> ParseRestriction(const std::string& text) {
@@ -37,9 +41,23 @@ StatusOr<v1::Restriction> ParseRestriction(const std::string& text) {
 template <typename Request>
 StatusOr<Request> ScopedProblemOf(const Options& options) {
   Request request;
-  GT_ASSIGN_OR_RETURN(*request.mutable_scope(), ScopeOf(options));
-  GT_ASSIGN_OR_RETURN(*request.mutable_problem(), ProblemOf(options));
+  GT_ASSIGN_OR_RETURN(const v1::Scope scope, ScopeOf(options));
+  GT_ASSIGN_OR_RETURN(const v1::Problem problem, ProblemOf(options));
+  if (options.kernel.empty()) {
+    *request.mutable_scope() = scope;
+    GT_ASSIGN_OR_RETURN(*request.mutable_problem(), Normalize(problem));
+    return request;
+  }
+  GT_ASSIGN_OR_RETURN(*request.mutable_kernel(), ReadManifest(options.kernel));
+  GT_ASSIGN_OR_RETURN(*request.mutable_scope(), ScopeFor(request.kernel(), scope));
+  GT_ASSIGN_OR_RETURN(*request.mutable_problem(), ProblemFor(request.kernel(), problem));
   return request;
+}
+
+// Left to itself, a server would pick its first GPU, whatever the kernel is written for.
+void DefaultTo(v1::Backend backend, v1::DeviceSelector& selector) {
+  if (selector.selector_case() != v1::DeviceSelector::SELECTOR_NOT_SET) return;
+  selector.set_id(DeviceId{backend, 0}.ToString());
 }
 
 }  // namespace
@@ -82,13 +100,24 @@ v1::Effort EffortOf(const Options& options) {
 StatusOr<v1::TuneRequest> TuneRequestOf(const Options& options) {
   GT_ASSIGN_OR_RETURN(auto request, ScopedProblemOf<v1::TuneRequest>(options));
   GT_ASSIGN_OR_RETURN(*request.mutable_device(), SelectorOf(options));
+  if (request.has_kernel()) DefaultTo(request.kernel().backend(), *request.mutable_device());
   *request.mutable_effort() = EffortOf(options);
   return request;
 }
 
 StatusOr<v1::LookupRequest> LookupRequestOf(const Options& options) {
-  GT_ASSIGN_OR_RETURN(auto request, ScopedProblemOf<v1::LookupRequest>(options));
+  const bool by_name = options.kernel.find_first_of("./") == std::string::npos;
+  Options unnamed = options;
+  if (by_name) unnamed.kernel.clear();
+  GT_ASSIGN_OR_RETURN(const auto asked, ScopedProblemOf<v1::TuneRequest>(unnamed));
+  v1::LookupRequest request;
+  *request.mutable_problem() = asked.problem();
+  *request.mutable_scope() = asked.scope();
+  if (by_name) GT_RETURN_IF_ERROR(SetKernelName(*request.mutable_scope(), options.kernel));
   GT_ASSIGN_OR_RETURN(*request.mutable_device(), SelectorOf(options));
+  // A GPU need not be the server's own, as it must for tuning.
+  if (asked.kernel().backend() == v1::BACKEND_CPU)
+    DefaultTo(v1::BACKEND_CPU, *request.mutable_device());
   return request;
 }
 

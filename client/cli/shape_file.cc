@@ -11,6 +11,7 @@ namespace gemmtune {
 std::string ToShapeFile(const v1::ListMissesResponse& response) {
   std::map<std::string, CountedProblem> merged;
   for (const v1::Miss& miss : response.misses()) {
+    if (!miss.scope().kernel().empty()) continue;  // No job could tune it.
     CountedProblem& row = merged[miss.problem().SerializeAsString()];
     row.problem = miss.problem();
     row.count += miss.count();

@@ -55,6 +55,27 @@ std::string NotesOn(const v1::Winner& winner) {
   return text;
 }
 
+// What the author of a kernel wants to know beside its time.
+std::string OwnKernelNotes(const v1::Winner& winner) {
+  if (winner.scope().kernel().empty()) return "";
+  const v1::Trial& rival = winner.built_in();
+  std::string text = "no built-in winner was timed beside it\n";
+  if (winner.has_built_in()) {
+    text = OneLine(fmt::format("vs built-in: {}; its winner takes {}, as {}",
+                               SpeedUp(rival.time_us(), winner.time_us()),
+                               FormatMicros(rival.time_us()), KernelOf(rival))) +
+           "\n";
+  }
+  const v1::Needs& needs = winner.plan().needs();
+  const v1::Rows& rows = needs.rows();
+  text += fmt::format("it holds for M = {}", rows.least());
+  if (rows.most() > rows.least()) text += fmt::format(" to {}", rows.most());
+  if (rows.most() > rows.least() && rows.multiple() > 1) {
+    text += fmt::format(" in steps of {}", rows.multiple());
+  }
+  return text + (needs.spacings().empty() ? "\n" : ", on contiguous operands\n");
+}
+
 // The winner, then the fastest of the others.
 std::string Ranking(const v1::Winner& winner, const Trials& trials) {
   const Work work = OperationOf(winner.problem()).Cost(winner.problem());
@@ -90,7 +111,16 @@ std::string Tally(const Trials& trials) {
     rows.push_back({fmt::format("{:>4}", alike.size()), NameOf(status),
                     alike.size() > 1 && !reason.empty() ? "such as: " + reason : reason});
   }
-  return CountOf(trials.size(), "candidate", "candidates") + ":\n" + Table(rows);
+  std::string text = CountOf(trials.size(), "candidate", "candidates") + ":\n" + Table(rows);
+  // Where nothing compiled, the log is in the error.
+  const auto failed = by_status.find(v1::TRIAL_STATUS_COMPILE_FAILED);
+  if (failed != by_status.end() && (by_status.contains(v1::TRIAL_STATUS_TIMED) ||
+                                    by_status.contains(v1::TRIAL_STATUS_COMPILED))) {
+    const v1::Trial& first = *failed->second.front();
+    text += fmt::format("the compiler's log for {}:\n{}\n", OneLine(KernelOf(first)),
+                        Printable(first.reason(), std::string::npos));
+  }
+  return text;
 }
 
 std::string MatchOf(const v1::LookupResponse& response) {
@@ -163,13 +193,14 @@ std::string ToText(const v1::TuneResult& result) {
   const v1::Winner& winner = result.winner();
   const std::string outcome =
       result.cached() ? "cached" : fmt::format("tuned in {:.2f} s", winner.tuning_seconds());
-  return HeadingOf(winner, outcome) + Ranking(winner, result.trials()) + NotesOn(winner) +
-         Tally(result.trials());
+  return HeadingOf(winner, outcome) + Ranking(winner, result.trials()) + OwnKernelNotes(winner) +
+         NotesOn(winner) + Tally(result.trials());
 }
 
 std::string ToText(const v1::LookupResponse& response) {
   const v1::Winner& winner = response.winner();
-  return HeadingOf(winner, MatchOf(response)) + Ranking(winner, {}) + NotesOn(winner);
+  return HeadingOf(winner, MatchOf(response)) + Ranking(winner, {}) + OwnKernelNotes(winner) +
+         NotesOn(winner);
 }
 
 std::string ToText(const v1::CompileResult& result) {

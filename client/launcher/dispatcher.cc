@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "client/runtime/devices.h"
+#include "ops/kernel_versions.h"
 
 namespace gemmtune {
 namespace {
@@ -24,6 +25,15 @@ const Choice* ReplacedChoiceThatFits(const Series& series, const Request& reques
     if (Fits(*choice, request.call)) return choice;
   }
   return nullptr;
+}
+
+// For a launcher of a user's kernel. `asked` is the outcome of looking for a stored winner.
+Status KernelMiss(const v1::Scope& scope, const std::string& call, const Status& asked) {
+  constexpr const char* kUntuned =
+      "tune it for this very shape with `gemmtune tune --kernel`, as a winner holds only for the "
+      "row counts that its manifest allows";
+  return Error(kMiss, "no winner of {} for {}: {}{}{}", KernelNameIn(scope), call, MessageOf(asked),
+               asked.ok() ? "" : "; ", kUntuned);
 }
 
 }  // namespace
@@ -86,12 +96,14 @@ StatusOr<int64_t> Dispatcher::WorkspaceBytes(const Request& request) {
 Status Dispatcher::Warmup(const Request& request) {
   const int64_t rows = request.call.rows;
   GT_ASSIGN_OR_RETURN(Series* const series, SeriesOf(request));
+  const bool built_in = scope().kernel().empty();
   Status status;
   // The first attempt may be one that was under way for other rows of the range.
   for (int attempt = 0; attempt < 2 && status.ok() && !series->plans().Hit(rows); ++attempt) {
-    status = Ask(*series, rows, {.tune = true, .wait = true, .insist = true});
+    status = Ask(*series, rows, {.tune = built_in, .wait = true, .insist = true});
   }
   if (series->plans().Hit(rows) != nullptr) return OkStatus();
+  if (!built_in) return KernelMiss(scope(), series->Name(rows), status);
   if (status.ok()) status = Unmet("its winner cannot run in this process");
   return Annotate(status, "cannot warm up " + series->Name(rows));
 }
@@ -147,6 +159,7 @@ Status Dispatcher::HandleMiss(const Request& request, Found& found) {
   // That may have been an attempt that was under way for other rows of the range.
   if (urge.wait && asked.ok()) asked = Ask(series, rows, urge);
   if (look()) return OkStatus();
+  if (!scope().kernel().empty()) return KernelMiss(scope(), series.Name(rows), asked);
   if (strict) {
     return Error(kMiss, "no winner for {}: {}", series.Name(rows),
                  asked.ok() ? "tune it first, or choose another on_miss" : MessageOf(asked));

@@ -87,7 +87,8 @@ Cells ResultCells(const v1::Winner& winner, const Work& work) {
   const absl::Time tuned_at = absl::FromUnixMillis(winner.tuned_at_ms());
   return {
       {"scope",
-       TextCell(absl::StrReplaceAll(FlagsOf(winner.scope()), {{"--set ", ""}, {"--", ""}}))},
+       TextCell(absl::StrReplaceAll(FlagsOf(winner.scope()),
+                                    {{"--set ", ""}, {"--kernel ", "kernel="}, {"--", ""}}))},
       {"device", TextCell(winner.device().name())},
       {"arch", TextCell(winner.device().arch())},
       {"multiprocessors", NumberCell(winner.device().multiprocessors())},

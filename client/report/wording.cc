@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "ops/kernel_versions.h"
 #include "ops/problem.h"
 
 namespace gemmtune {
@@ -17,6 +18,7 @@ std::vector<std::string> SettingsOf(const google::protobuf::Map<std::string, int
 
 std::string FlagsOf(const v1::Scope& scope) {
   std::vector<std::string> flags;
+  if (!scope.kernel().empty()) flags.push_back("--kernel " + KernelNameIn(scope));
   for (const v1::Restriction& only : scope.restrictions()) {
     flags.push_back(fmt::format("--set {}={}", only.name(), fmt::join(only.values(), ",")));
   }

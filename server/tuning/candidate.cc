@@ -32,7 +32,7 @@ bool IsInScope(const Family& family, const Config& config, const v1::Scope& scop
          });
 }
 
-std::string Subject(const Target& target) {
+std::string Caption(const Target& target) {
   return fmt::format("{} on {}", Describe(target.problem), target.device.arch());
 }
 
@@ -41,7 +41,7 @@ Status CheckNames(const v1::Scope& scope, const Values& offered, const Target& t
   for (const auto& [name, unused] : offered) names.push_back(name);
   for (const v1::Restriction& restriction : scope.restrictions()) {
     if (!offered.contains(restriction.name()) && !IsZeroWhenMissing(restriction.name())) {
-      return BadInput("no kernel for {} has the parameter {}; they have {}", Subject(target),
+      return BadInput("no kernel for {} has the parameter {}; they have {}", Caption(target),
                       Quoted(restriction.name()), fmt::join(names, ", "));
     }
   }
@@ -49,7 +49,7 @@ Status CheckNames(const v1::Scope& scope, const Values& offered, const Target& t
 }
 
 Status EmptyScope(const v1::Scope& scope, const Values& offered, const Target& target) {
-  std::string text = fmt::format("no candidate for {} meets the restrictions", Subject(target));
+  std::string text = fmt::format("no candidate for {} meets the restrictions", Caption(target));
   for (const v1::Restriction& restriction : scope.restrictions()) {
     const auto found = offered.find(restriction.name());
     text += fmt::format("; {}={} was asked for, and they have {}", restriction.name(),
@@ -61,6 +61,8 @@ Status EmptyScope(const v1::Scope& scope, const Values& offered, const Target& t
 
 Candidate MakeCandidate(const Family& family, Config config, const Target& target) {
   Candidate candidate{.family = &family, .config = std::move(config)};
+  // The library promises nothing for other row counts.
+  candidate.vouches_for_range = !family.is_library();
   candidate.trial.set_family(family.name());
   candidate.trial.mutable_config()->insert(candidate.config.begin(), candidate.config.end());
   if (const std::optional<Skip> skip = family.Check(target, candidate.config)) {
@@ -74,6 +76,11 @@ Candidate MakeCandidate(const Family& family, Config config, const Target& targe
 }  // namespace
 
 bool Candidate::built() const { return std::ranges::all_of(builds, &Build::done); }
+
+bool Candidate::Is(const v1::Winner& winner) const {
+  return trial.family() == winner.family() &&
+         config == Config(winner.config().begin(), winner.config().end());
+}
 
 void Candidate::Close(v1::TrialStatus status, const std::string& reason) {
   trial.set_status(status);
@@ -112,7 +119,7 @@ StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const 
       if (may_win || candidate.is_baseline) candidates.push_back(std::move(candidate));
     }
   }
-  if (!served) return Unmet("there is no kernel for {}", Subject(target));
+  if (!served) return Unmet("there is no kernel for {}", Caption(target));
   GT_RETURN_IF_ERROR(CheckNames(scope, offered, target));
   if (std::ranges::none_of(candidates, &Candidate::may_win)) {
     return EmptyScope(scope, offered, target);
@@ -145,10 +152,12 @@ bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& t
   }
 
   v1::Needs& needs = *plan.mutable_needs();
-  needs.mutable_rows()->set_least(1);
-  needs.mutable_rows()->set_most(RowRange::Of(RowsOf(target.problem)).most);
+  if (needs.rows().most() == 0) {
+    needs.mutable_rows()->set_least(1);
+    needs.mutable_rows()->set_most(RowRange::Of(RowsOf(target.problem)).most);
+  }
   *needs.mutable_align() = target.problem.align();
-  needs.set_feature_level(1);
+  needs.set_feature_level(std::max(needs.feature_level(), 1));
   if (!plan.binaries().empty()) {
     needs.set_driver_version(toolchain.compiler.driver_version());
     *needs.mutable_cpu_features() = target.device.cpu_features();
@@ -159,13 +168,6 @@ bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& t
   return true;
 }
 
-std::vector<v1::Trial> TrialsOf(std::span<const Candidate> candidates) {
-  std::vector<v1::Trial> trials;
-  trials.reserve(candidates.size());
-  for (const Candidate& candidate : candidates) trials.push_back(candidate.trial);
-  return trials;
-}
-
 Status NothingRuns(std::span<const Candidate> candidates, const Target& target) {
   std::map<v1::TrialStatus, std::vector<const Candidate*>> by_status;
   for (const Candidate& candidate : candidates) {
@@ -174,11 +176,13 @@ Status NothingRuns(std::span<const Candidate> candidates, const Target& target) 
   std::vector<std::string> counts;
   counts.reserve(by_status.size());
   for (const auto& [status, alike] : by_status) {
+    // A compiler's log is what the kernel's author has to go by.
+    const size_t longest = status == v1::TRIAL_STATUS_COMPILE_FAILED ? 1500 : 400;
     counts.push_back(fmt::format("{} {} ({}: {})", alike.size(), NameOf(status),
                                  alike.front()->trial.family(),
-                                 Printable(alike.front()->trial.reason(), 400)));
+                                 Printable(alike.front()->trial.reason(), longest)));
   }
-  return Unmet("no candidate for {} can run: {}", Subject(target), fmt::join(counts, "; "));
+  return Unmet("no candidate for {} can run: {}", Caption(target), fmt::join(counts, "; "));
 }
 
 }  // namespace gemmtune

@@ -17,6 +17,9 @@ struct Candidate {
   Config config;
   bool may_win = true;       // It is within the scope.
   bool is_baseline = false;  // It is the default, or the library's.
+  bool is_rival = false;     // It is the built-in winner, in the sweep of a user's kernel.
+  // A wrong answer for another row count fails it, and does not just narrow its plan.
+  bool vouches_for_range = true;
   v1::Trial trial;
   std::vector<SharedBuild> builds;
 
@@ -29,6 +32,7 @@ struct Candidate {
   bool open() const { return trial.status() == v1::TRIAL_STATUS_UNSPECIFIED; }
   bool in_the_race() const { return may_win && trial.status() == v1::TRIAL_STATUS_TIMED; }
   bool built() const;
+  bool Is(const v1::Winner& winner) const;
 
   void Close(v1::TrialStatus status, const std::string& reason);
 
@@ -46,11 +50,10 @@ StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const 
 void RequestBuilds(Candidate& candidate, const Target& target, const Toolchain& toolchain,
                    CompilePool& pool, Urgency urgency = Urgency::kRequest);
 
-// For a candidate that is built: makes its plan, which holds from one row to the end of the
-// problem's range, or closes it if a compiler failed. Returns whether it has a plan.
+// For a candidate that is built: makes its plan, or closes it if a compiler failed. Returns whether
+// it has a plan. Unless the family says otherwise, that holds from one row to the end of the
+// problem's range.
 bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& toolchain);
-
-std::vector<v1::Trial> TrialsOf(std::span<const Candidate> candidates);
 
 // FAILED_PRECONDITION, with a count and an example of each way in which the candidates failed.
 Status NothingRuns(std::span<const Candidate> candidates, const Target& target);

@@ -21,18 +21,22 @@ constexpr double kMostSeconds = 2;
 // Of a time: the spread, or the wait for the device, that makes it noisy.
 constexpr double kNoise = 0.05;
 
+// It is timed in every round, however slow it is.
+bool IsYardstick(const Candidate& candidate) { return candidate.is_baseline || candidate.is_rival; }
+
 }  // namespace
 
 Finals::Finals(std::span<Candidate> candidates) {
   for (Candidate& candidate : candidates) {
     if (!candidate.safe_to_time) continue;
     entrants_.push_back({.candidate = &candidate});
-    if (candidate.is_baseline) finalists_.push_back(&candidate);
+    if (IsYardstick(candidate)) finalists_.push_back(&candidate);
   }
   std::vector<const Entrant*> best = Standings(0);
   best.resize(std::min(best.size(), kMostFinalists));
   for (const Entrant* entrant : best) {
-    if (!entrant->candidate->is_baseline && entrant->Median() <= kWithinReach * best[0]->Median()) {
+    if (!IsYardstick(*entrant->candidate) &&
+        entrant->Median() <= kWithinReach * best[0]->Median()) {
       finalists_.push_back(entrant->candidate);
     }
   }

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "client/runtime/needs.h"
+#include "ops/kernel_versions.h"
 #include "ops/problem.h"
 #include "ops/problem_text.h"
 
@@ -19,8 +20,9 @@ bool IsOfKind(const v1::Winner& winner, const v1::Device& device) {
 
 Status CheckKind(const v1::Winner& winner, const v1::Device& device) {
   if (!winner.plan().needs().same_device() || IsOfKind(winner, device)) return OkStatus();
-  return Unmet("its blocks wait on each other, so it runs only on {} with {} multiprocessors",
-               winner.device().name(), winner.device().multiprocessors());
+  return Unmet("its blocks {} on each other, so it runs only on {} with {} multiprocessors",
+               winner.scope().kernel().empty() ? "wait" : "may wait", winner.device().name(),
+               winner.device().multiprocessors());
 }
 
 Status CheckUsable(const v1::Winner& winner, const v1::Device& device, const v1::Problem& problem) {
@@ -62,6 +64,8 @@ StatusOr<v1::LookupResponse> LookUp(Store& store, const v1::Device& device,
 
   GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners,
                       store.WinnersOf(key.series, RowRange::Of(key.rows)));
+  const bool other_versions = !winners.empty();
+  KeepVersion(scope, winners);
   SortClosestFirst(winners, device, key.rows);
   std::string reason;
   for (v1::Winner& winner : winners) {
@@ -72,14 +76,19 @@ StatusOr<v1::LookupResponse> LookUp(Store& store, const v1::Device& device,
                            fmt::join(winner.problem().shape(), "x"), MessageOf(usable));
     }
   }
-  return Error(StatusCode::kNotFound, "no winner for {} on {}: {}", Describe(problem),
-               device.name(), reason.empty() ? "it has not been tuned" : reason);
+  if (reason.empty()) {
+    reason = other_versions ? "only other versions have been tuned" : "it has not been tuned";
+  }
+  const std::string kernel = scope.kernel().empty() ? "" : " of " + KernelNameIn(scope);
+  return Error(StatusCode::kNotFound, "no winner{} for {} on {}: {}", kernel, Describe(problem),
+               device.name(), reason);
 }
 
 StatusOr<std::vector<v1::Winner>> LookUpSeries(Store& store, const v1::Device& device,
                                                const v1::Problem& problem, const v1::Scope& scope) {
   GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners,
                       store.WinnersOf(SeriesKey(device.arch(), problem, scope)));
+  KeepVersion(scope, winners);
   std::erase_if(winners, [&](const v1::Winner& winner) {
     return !CheckKind(winner, device).ok() || !CheckNeeds(winner.plan().needs(), device).ok();
   });

@@ -5,15 +5,13 @@
 #include <algorithm>
 #include <set>
 
-#include "kernels_src/embedded.h"
+#include "kernels_src/reference/source.h"
 #include "ops/names.h"
 #include "ops/problem.h"
 #include "ops/row_range.h"
 
 namespace gemmtune {
 namespace {
-
-constexpr const char* kCheckingSource = "kernels_src/reference/checking.cu";
 
 // The range of a winner this quick is checked even after the budget has run out.
 constexpr double kCheapLaunchMicros = 1000;
@@ -28,11 +26,12 @@ bool LacksMemory(const wire::Measurement& measurement) {
   return measurement.status() == v1::TRIAL_STATUS_OVER_LIMIT;
 }
 
-// The fewest rows that a plan holds for, and both ends of the range of `rows`.
-std::vector<int64_t> EdgeRows(int64_t rows, int64_t multiple) {
-  const int64_t step = std::max<int64_t>(multiple, 1);
-  const RowRange range = RowRange::Of(rows);
-  const std::set<int64_t> edges = {step, RoundUp(range.least, step), range.most / step * step};
+// The fewest rows that a plan holds for, and both ends of what it holds for in the range of `rows`.
+std::vector<int64_t> EdgeRows(int64_t rows, const v1::Rows& holds) {
+  const int64_t step = std::max<int64_t>(holds.multiple(), 1);
+  const int64_t least_in_range = std::max(RowRange::Of(rows).least, holds.least());
+  const std::set<int64_t> edges = {RoundUp(holds.least(), step), RoundUp(least_in_range, step),
+                                   holds.most() / step * step};
   return {edges.begin(), edges.end()};
 }
 
@@ -47,8 +46,7 @@ Sweep::Sweep(Setting setting, std::span<Candidate> candidates)
 StatusOr<v1::Winner> Sweep::Run() {
   GT_RETURN_IF_ERROR(setting_.runner.Start());
   checking_kernels_ = setting_.pool.Request(
-      setting_.toolchain, {.name = kCheckingSource, .text = EmbeddedSource(kCheckingSource)},
-      setting_.urgency);
+      setting_.toolchain, CheckingSource(setting_.target.problem), setting_.urgency);
   Search search(candidates_, SearchLimits::For(setting_.target.device, setting_.pool.size()),
                 setting_.effort.exhaustive(),
                 [this](const Candidate& candidate) { return MissingBinaries(candidate); });
@@ -208,11 +206,10 @@ Status Sweep::CheckRange(Candidate& candidate) {
   const bool may_narrow = !setting_.across_range;
   if (!may_narrow || candidate.first_micros < kCheapLaunchMicros || !CutShort()) {
     GT_ASSIGN_OR_RETURN(wire::Measurement edges,
-                        Test(candidate, wire::Test::CHECK_EDGES, EdgeRows(rows, holds.multiple())));
+                        Test(candidate, wire::Test::CHECK_EDGES, EdgeRows(rows, holds)));
     if (Passed(edges)) return OkStatus();
     if (!may_narrow && LacksMemory(edges)) return absl::ResourceExhaustedError(edges.reason());
-    // The library promises nothing for other row counts.
-    if (may_narrow && (candidate.family->is_library() || LacksMemory(edges))) {
+    if (may_narrow && (!candidate.vouches_for_range || LacksMemory(edges))) {
       spdlog::debug("{} holds for {} rows only: {}", candidate.Describe(), rows, edges.reason());
       GT_ASSIGN_OR_RETURN(edges, Test(candidate, wire::Test::CHECK_EDGES, {rows}));
     }
@@ -243,6 +240,9 @@ v1::Winner Sweep::Crown(const Candidate& candidate, const Finals& finals) {
       winner.set_library_time_us(finals.TimeOf(other));
     } else if (other.is_baseline) {
       winner.set_default_time_us(finals.TimeOf(other));
+    }
+    if (other.is_rival && other.trial.status() == v1::TRIAL_STATUS_TIMED) {
+      *winner.mutable_built_in() = other.trial;
     }
     if (!other.open()) continue;
     other.Close(v1::TRIAL_STATUS_PRUNED,

@@ -9,17 +9,18 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "client/runtime/needs.h"
 #include "kernels_src/embedded.h"
 #include "ops/key.h"
-#include "ops/problem.h"
 #include "ops/problem_text.h"
 #include "server/telemetry/metrics.h"
 #include "server/tuning/candidate.h"
+#include "server/tuning/compile_all.h"
 #include "server/tuning/device_lock.h"
 #include "server/tuning/head_starts.h"
 #include "server/tuning/host.h"
 #include "server/tuning/shared_sweeps.h"
+#include "server/tuning/stored_winner.h"
+#include "server/tuning/subject.h"
 #include "server/tuning/sweep.h"
 
 namespace gemmtune {
@@ -29,10 +30,6 @@ std::string DigestOf(const Families& families) {
   std::string text = EmbeddedSourcesDigest();
   for (const Family* family : families) text += " " + family->name();
   return Sha256(text);
-}
-
-bool HoldsAcross(const v1::Rows& rows, RowRange range) {
-  return rows.least() <= range.least && rows.most() >= range.most && rows.multiple() <= 1;
 }
 
 // A driver too old for the compiler would refuse every binary, one by one.
@@ -45,29 +42,37 @@ Status CheckDriver(const Toolchain& toolchain) {
       toolchain.device.driver_version());
 }
 
-void ReportPhase(const ProgressCallback& report, v1::Phase phase, int64_t done, int64_t total) {
-  v1::Progress progress;
-  progress.set_phase(phase);
-  progress.set_done(static_cast<int>(done));
-  progress.set_total(static_cast<int>(total));
-  if (report) report(progress);
-}
-
-StatusOr<v1::TuneRequest> NormalRequest(v1::TuneRequest request) {
-  GT_ASSIGN_OR_RETURN(*request.mutable_problem(), Normalize(request.problem()));
-  GT_ASSIGN_OR_RETURN(*request.mutable_scope(), Normalize(request.scope()));
-  GT_RETURN_IF_ERROR(CheckEffort(*request.mutable_effort()));
-  return request;
-}
-
-// A request that needs a sweep, and can have one.
+// A request on its way to a sweep.
 struct Errand {
-  v1::TuneRequest request;
-  Toolchain toolchain;
-  std::vector<Candidate> candidates;
+  // Checks and normalizes the request.
+  static StatusOr<Errand> Of(const v1::TuneRequest& given) {
+    Errand errand{.request = given};
+    GT_ASSIGN_OR_RETURN(errand.subject, Subject::Of(given));
+    *errand.request.mutable_problem() = errand.subject.problem();
+    *errand.request.mutable_scope() = errand.subject.scope();
+    errand.request.clear_kernel();  // The scope stands for it.
+    v1::Effort& effort = *errand.request.mutable_effort();
+    GT_RETURN_IF_ERROR(CheckEffort(effort));
+    // A user's kernel has no estimates for the search to go by.
+    if (given.has_kernel()) effort.set_exhaustive(true);
+    return errand;
+  }
+
+  Status ListCandidates(const Families& built_in, const v1::Device& device) {
+    GT_RETURN_IF_ERROR(CheckFits(device, request.problem(), request.effort().memory_limit_bytes()));
+    GT_ASSIGN_OR_RETURN(candidates, subject.Candidates(built_in, device));
+    const auto can_win = [](const Candidate& c) { return c.may_win && c.open(); };
+    if (std::ranges::any_of(candidates, can_win)) return OkStatus();
+    return NothingRuns(candidates, {device, request.problem()});
+  }
 
   Target target() const { return {toolchain.device, request.problem()}; }
   Key key() const { return Key::Of(toolchain.device, request.problem(), request.scope()); }
+
+  v1::TuneRequest request;
+  Subject subject;
+  Toolchain toolchain;
+  std::vector<Candidate> candidates;
 };
 
 class LocalTuner final : public Tuner {
@@ -76,13 +81,14 @@ class LocalTuner final : public Tuner {
       : store_(store),
         families_(std::move(options.families)),
         host_(std::move(host)),
-        pool_(store, compilers, options.compile_timeout_seconds) {
+        pool_(store, compilers, options.compile_timeout_seconds, options.compile_memory_bytes) {
     for (const v1::Device& device : host_.listing().devices()) {
       stations_.try_emplace(device.id(), options.lock_directory, device);
     }
   }
 
   const v1::ListDevicesResponse& devices() const override { return host_.listing(); }
+  v1::ListDevicesResponse Survey() const override { return host_.Survey(); }
 
   StatusOr<v1::Device> Resolve(const v1::DeviceSelector& selector) const override {
     if (selector.has_target())
@@ -93,8 +99,8 @@ class LocalTuner final : public Tuner {
   }
 
   bool IsStale(const v1::Winner& winner) const override {
-    const wire::Compiler* const compiler = host_.CompilerFor(winner.device().backend());
-    return winner.sources() != sources_ ||
+    const wire::Compiler* const compiler = host_.CompilerFor(winner.device());
+    return winner.sources() != SourcesOf(winner.scope()) ||
            (compiler != nullptr && winner.compiler() != compiler->version());
   }
 
@@ -104,8 +110,8 @@ class LocalTuner final : public Tuner {
   }
 
   Status CheckRequest(const v1::TuneRequest& given, const v1::Device& device) const override {
-    GT_ASSIGN_OR_RETURN(const v1::TuneRequest request, NormalRequest(given));
-    return CandidatesFor(request, device).status();
+    GT_ASSIGN_OR_RETURN(Errand errand, Errand::Of(given));
+    return errand.ListCandidates(families_, device);
   }
 
   Status CompileAhead(const v1::TuneRequest& request) override {
@@ -124,6 +130,7 @@ class LocalTuner final : public Tuner {
     const std::string key = errand->request.SerializeAsString();
     auto job = [this, own = std::move(*errand)](const std::stop_token& cancel,
                                                 const ProgressCallback& report) mutable {
+      if (own.subject.is_user_kernel()) FindRivals(own, cancel, report);
       const TaskTerms terms{.urgency = Urgency::kRequest,
                             .save = std::bind_front(&Store::SaveSweep, &store_)};
       return TuneInTurn(own, terms, cancel, report);
@@ -145,36 +152,17 @@ class LocalTuner final : public Tuner {
   StatusOr<v1::CompileResult> Compile(const v1::CompileRequest& request,
                                       const std::stop_token& stop,
                                       const ProgressCallback& on_progress) override {
-    Target target;
-    GT_ASSIGN_OR_RETURN(target.problem, Normalize(request.problem()));
-    GT_ASSIGN_OR_RETURN(const v1::Scope scope, Normalize(request.scope()));
+    GT_ASSIGN_OR_RETURN(const Subject subject, Subject::Of(request));
+    Target target{.problem = subject.problem()};
     GT_ASSIGN_OR_RETURN(
         target.device, request.arch() == "cpu" ? host_.Find("cpu") : TypicalDevice(request.arch()));
     GT_ASSIGN_OR_RETURN(const Toolchain toolchain, host_.ToolchainFor(target.device));
     Families families = families_;
     std::erase_if(families, std::mem_fn(&Family::is_library));
-    GT_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, ListCandidates(families, target, scope));
-
-    for (Candidate& candidate : candidates) {
-      if (candidate.open()) RequestBuilds(candidate, target, toolchain, pool_);
-    }
-    const auto built = [&] { return std::ranges::count_if(candidates, &Candidate::built); };
-    for (int64_t done = built(); done < std::ssize(candidates); done = built()) {
-      ReportPhase(on_progress, v1::PHASE_COMPILING, done, std::ssize(candidates));
-      pool_.Wait([&] { return built() > done; }, stop, Clock::time_point::max());
-      if (stop.stop_requested()) return absl::CancelledError("the request was cancelled");
-    }
-
-    v1::CompileResult result;
-    result.set_cached(true);
-    for (Candidate& candidate : candidates) {
-      if (!std::ranges::all_of(candidate.builds, &Build::from_store)) result.set_cached(false);
-      if (candidate.open() && CompletePlan(candidate, target, toolchain)) {
-        candidate.trial.set_status(v1::TRIAL_STATUS_COMPILED);
-        if (request.with_plans()) (*result.mutable_plans())[result.trials_size()] = candidate.plan;
-      }
-      *result.add_trials() = candidate.trial;
-    }
+    GT_ASSIGN_OR_RETURN(auto candidates, subject.Candidates(families, target.device));
+    GT_ASSIGN_OR_RETURN(v1::CompileResult result,
+                        CompileAll(candidates, target, toolchain, pool_, stop, on_progress));
+    if (!request.with_plans()) result.clear_plans();
     return result;
   }
 
@@ -192,57 +180,44 @@ class LocalTuner final : public Tuner {
   // The stored answer, or else all that a sweep needs. What is wrong with a request is told here,
   // and not after a wait for the device.
   StatusOr<Admission> Admit(const v1::TuneRequest& given) const {
-    Errand errand;
-    GT_ASSIGN_OR_RETURN(errand.request, NormalRequest(given));
+    GT_ASSIGN_OR_RETURN(Errand errand, Errand::Of(given));
     GT_ASSIGN_OR_RETURN(const v1::Device named, Resolve(given.device()));
     const StatusOr<v1::Device> device = host_.FindLike(named);
     GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored,
-                        FindStored(errand.request, device.value_or(named)));
+                        Stored(errand.request, device.value_or(named)));
     if (stored.has_value()) return *std::move(stored);
     GT_RETURN_IF_ERROR(device.status());
     errand.request.mutable_device()->set_id(device->id());
-    GT_ASSIGN_OR_RETURN(errand.candidates, CandidatesFor(errand.request, *device));
+    GT_RETURN_IF_ERROR(errand.ListCandidates(families_, *device));
     GT_ASSIGN_OR_RETURN(errand.toolchain, host_.ToolchainFor(*device));
     GT_RETURN_IF_ERROR(CheckDriver(errand.toolchain));
     return errand;
   }
 
-  StatusOr<std::vector<Candidate>> CandidatesFor(const v1::TuneRequest& request,
+  StatusOr<std::optional<v1::TuneResult>> Stored(const v1::TuneRequest& request,
                                                  const v1::Device& device) const {
-    const Target target{.device = device, .problem = request.problem()};
-    GT_RETURN_IF_ERROR(CheckFits(device, target.problem, request.effort().memory_limit_bytes()));
-    GT_ASSIGN_OR_RETURN(auto candidates, ListCandidates(families_, target, request.scope()));
-    const auto can_win = [](const Candidate& c) { return c.may_win && c.open(); };
-    if (std::ranges::none_of(candidates, can_win)) return NothingRuns(candidates, target);
-    return candidates;
+    return FindStored(store_, request, device, std::bind_front(&Tuner::IsStale, this));
   }
 
-  // The stored winner that answers a normalized request, if there is one.
-  StatusOr<std::optional<v1::TuneResult>> FindStored(const v1::TuneRequest& request,
-                                                     const v1::Device& device) const {
-    if (request.effort().force()) return std::nullopt;
-    const Key key = Key::Of(device, request.problem(), request.scope());
-    const RowRange range =
-        request.across_range() ? RowRange::Of(key.rows) : RowRange{key.rows, key.rows};
-    GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners, store_.WinnersOf(key.series, range));
-    std::erase_if(winners, [&](const v1::Winner& winner) {
-      const v1::Needs& needs = winner.plan().needs();
-      return DeviceKey(winner.device()) != key.device || IsStale(winner) || winner.partial() ||
-             (request.effort().retune_noisy() && winner.noisy()) ||
-             (request.effort().exhaustive() && !winner.exhaustive()) ||
-             !CheckNeeds(needs, device, request.problem()).ok() ||
-             (request.across_range() && !HoldsAcross(needs.rows(), range));
-    });
-    if (winners.empty()) return std::nullopt;
+  const std::string& SourcesOf(const v1::Scope& scope) const {
+    return scope.kernel().empty() ? sources_ : scope.kernel_version();
+  }
 
-    v1::TuneResult result;
-    result.set_cached(true);
-    *result.mutable_winner() = std::ranges::min(winners, {}, [&](const v1::Winner& winner) {
-      return std::abs(RowsOf(winner.problem()) - key.rows);
-    });
-    GT_ASSIGN_OR_RETURN(std::vector<v1::Trial> trials, store_.TrialsOf(Key::Of(result.winner())));
-    for (v1::Trial& trial : trials) *result.add_trials() = std::move(trial);
-    return result;
+  // The built-in winner is tuned if need be, unless that would eat into a budget. A user's kernel
+  // does without it where there is none.
+  void FindRivals(Errand& errand, const std::stop_token& stop, const ProgressCallback& report) {
+    const v1::Effort& effort = errand.request.effort();
+    v1::TuneRequest request;
+    *request.mutable_problem() = errand.request.problem();
+    *request.mutable_device() = errand.request.device();
+    request.mutable_effort()->set_memory_limit_bytes(effort.memory_limit_bytes());
+    v1::TuneResult built_in;
+    if (effort.budget_seconds() == 0) {
+      built_in = Tune(request, stop, report).value_or(built_in);
+    } else if (const auto stored = Stored(request, errand.toolchain.device); stored.ok()) {
+      built_in = stored->value_or(built_in);
+    }
+    AddRivals(families_, built_in.winner(), errand.target(), errand.candidates);
   }
 
   StatusOr<v1::TuneResult> TuneInTurn(Errand& errand, const TaskTerms& terms,
@@ -254,12 +229,16 @@ class LocalTuner final : public Tuner {
     const v1::Device& device = toolchain.device;
     Station& station = stations_.at(device.id());
     metrics::SweepMeter meter;
-    const auto on_wait = [&] { ReportPhase(report, v1::PHASE_WAITING, 0, 0); };
+    const auto on_wait = [&] {
+      v1::Progress progress;
+      progress.set_phase(v1::PHASE_WAITING);
+      report(progress);
+    };
     GT_ASSIGN_OR_RETURN(const DeviceLock::Turn turn,
                         station.lock.Take(stop, on_wait, terms.urgency));
     const HeadStart head_start = head_starts_.Claim(errand.key());
     // Whoever had the device may have been tuning the same problem.
-    GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored, FindStored(request, device));
+    GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored, Stored(request, device));
     if (stored.has_value()) return *std::move(stored);
 
     meter.Start();
@@ -286,7 +265,7 @@ class LocalTuner final : public Tuner {
     spdlog::info("tuned {} in {:.2f} s: {} takes {}", subject, winner->tuning_seconds(),
                  winner->family(), FormatMicros(winner->time_us()));
     *winner->mutable_scope() = request.scope();
-    winner->set_sources(sources_);
+    winner->set_sources(SourcesOf(request.scope()));
     winner->set_compiler(toolchain.compiler.version());
     StatusOr<v1::TuneResult> result = Save(*std::move(winner), candidates, terms);
     meter.Finish(result.status());
@@ -296,13 +275,16 @@ class LocalTuner final : public Tuner {
 
   static StatusOr<v1::TuneResult> Save(v1::Winner winner, std::span<const Candidate> candidates,
                                        const TaskTerms& terms) {
-    const Config config(winner.config().begin(), winner.config().end());
     const Candidate& best = *std::ranges::find_if(candidates, [&](const Candidate& candidate) {
-      return candidate.trial.family() == winner.family() && candidate.config == config;
+      return candidate.may_win && candidate.Is(winner);
     });
     std::vector<v1::Binary> binaries;
     for (const SharedBuild& build : best.builds) binaries.push_back(build->result()->binary);
-    std::vector<v1::Trial> trials = TrialsOf(candidates);
+    std::vector<v1::Trial> trials;
+    for (const Candidate& candidate : candidates) {
+      // The trials of a user's kernel are its own. The winner has the times of its rivals.
+      if (candidate.may_win || winner.scope().kernel().empty()) trials.push_back(candidate.trial);
+    }
     GT_RETURN_IF_ERROR(terms.save(winner, trials, binaries));
 
     v1::TuneResult result;
