@@ -79,6 +79,7 @@ class LocalTuner final : public Tuner {
  public:
   LocalTuner(Store& store, TunerOptions options, Host host, int compilers)
       : store_(store),
+        longest_trial_seconds_(options.longest_trial_seconds),
         families_(std::move(options.families)),
         host_(std::move(host)),
         pool_(store, compilers, options.compile_timeout_seconds, options.compile_memory_bytes) {
@@ -245,7 +246,7 @@ class LocalTuner final : public Tuner {
     const std::string subject = fmt::format("{} on {}", Describe(request.problem()), device.id());
     spdlog::info("tuning {}: {} candidates", subject, candidates.size());
     StatusOr<v1::Winner> winner = Sweep({.target = {device, request.problem()},
-                                         .effort = request.effort(),
+                                         .effort = EffortFor(request, device),
                                          .across_range = request.across_range(),
                                          .toolchain = toolchain,
                                          .pool = pool_,
@@ -293,7 +294,16 @@ class LocalTuner final : public Tuner {
     return result;
   }
 
+  v1::Effort EffortFor(const v1::TuneRequest& request, const v1::Device& device) const {
+    v1::Effort effort = request.effort();
+    const double given = effort.trial_timeout_seconds();
+    effort.set_trial_timeout_seconds(std::min(
+        given > 0 ? given : DefaultLaunchTimeout(device, request.problem()), longest_trial_seconds_));
+    return effort;
+  }
+
   Store& store_;
+  const double longest_trial_seconds_;
   const Families families_;
   const std::string sources_ = DigestOf(families_);
   const Host host_;

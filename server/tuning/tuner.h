@@ -26,6 +26,8 @@ struct TunerOptions {
   double compile_timeout_seconds = 300;
   // So is one that needs more memory. Zero is no limit.
   int64_t compile_memory_bytes = int64_t{8} << 30;
+  // No launch gets more time, whatever its request or its problem's size asks for.
+  double longest_trial_seconds = 1e7;
   // Where the servers of a host keep the locks by which they take turns on a device.
   Path lock_directory = "/tmp";
 };
