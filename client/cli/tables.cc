@@ -220,10 +220,11 @@ std::string ToText(const v1::ListWinnersResponse& response) {
 }
 
 std::string ToText(const v1::PruneResponse& response) {
-  return fmt::format("dropped {} and {}, {} in all\n",
-                     CountOf(response.trials(), "trial", "trials"),
-                     CountOf(response.binaries(), "binary", "binaries"),
-                     FormatBytes(static_cast<double>(response.bytes())));
+  return fmt::format(
+      "dropped {} and {}, {} in all{}\n", CountOf(response.trials(), "trial", "trials"),
+      CountOf(response.binaries(), "binary", "binaries"),
+      FormatBytes(static_cast<double>(response.bytes())),
+      response.jobs() > 0 ? ", and " + CountOf(response.jobs(), "old job", "old jobs") : "");
 }
 
 std::string ToText(const v1::ImportResponse& response) {

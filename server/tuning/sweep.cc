@@ -15,6 +15,8 @@ namespace {
 
 // The range of a winner this quick is checked even after the budget has run out.
 constexpr double kCheapLaunchMicros = 1000;
+// A winner this slow is then launched no more, if the launch that was checked is its only one.
+constexpr double kCostlyLaunchMicros = 1e6;
 
 Status Cancelled() { return absl::CancelledError("the sweep was cancelled"); }
 
@@ -172,6 +174,7 @@ Status Sweep::RunFinals(Finals& finals) {
   const Clock::time_point start = Clock::now();
   for (auto round = finals.NextRound(0); !round.empty() && !CutShort();
        round = finals.NextRound(SecondsSince(start))) {
+    timed_again_ = true;
     for (Candidate* candidate : round) {
       GT_ASSIGN_OR_RETURN(const wire::Measurement sample, Test(*candidate, wire::Test::TIME));
       if (Passed(sample)) {
@@ -187,6 +190,9 @@ Status Sweep::RunFinals(Finals& finals) {
 }
 
 Status Sweep::Confirm(Candidate& candidate) {
+  if (candidate.first_micros >= kCostlyLaunchMicros && !timed_again_ && CutShort()) {
+    return CheckRange(candidate);
+  }
   Report(v1::PHASE_CONFIRMING, 1, 2);
   GT_ASSIGN_OR_RETURN(wire::Measurement again, Test(candidate, wire::Test::CHECK_DIRTY));
   if (Passed(again)) {

@@ -76,6 +76,7 @@ class Sweep {
   std::map<std::string, SharedBuild> found_;  // What the pool had, by key. Null if nothing.
   int tried_ = 0;
   int chosen_ = 0;
+  bool timed_again_ = false;  // There has been a round of the finals.
   bool partial_ = false;
 };
 
