@@ -8,17 +8,20 @@ namespace gemmtune {
 namespace {
 
 constexpr int kChoices = 4;
-constexpr int64_t kWorkspaceBytes = 32 * kMiB;  // What NVIDIA recommends for Hopper.
 
-class CublasLt final : public Family {
+class VendorLibrary final : public Family {
  public:
-  std::string name() const override { return "cublaslt"; }
+  VendorLibrary(std::string name, v1::Backend backend, int64_t workspace_bytes)
+      : name_(std::move(name)), backend_(backend), workspace_bytes_(workspace_bytes) {}
+
+  std::string name() const override { return name_; }
   bool is_library() const override { return true; }
 
   std::vector<Config> Candidates(const Target& target) const override {
     const std::optional<Product> product = Product::Of(target.problem);
-    if (target.device.backend() != v1::BACKEND_CUDA || target.device.library_version() == 0 ||
-        !product.has_value() || product->grouping != Grouping::kNone) {
+    if (target.device.backend() != backend_ || target.device.library_version() == 0 ||
+        !product.has_value() || product->grouping != Grouping::kNone ||
+        !MissingInstructions(target).empty()) {
       return {};
     }
     std::vector<Config> configs;
@@ -46,15 +49,27 @@ class CublasLt final : public Family {
     v1::LibraryCall& call = *plan.add_steps()->mutable_library();
     *call.mutable_problem() = target.problem;
     call.set_choice(config.at("choice"));
-    *plan.mutable_workspace_bytes() = Constant(kWorkspaceBytes);
+    *plan.mutable_workspace_bytes() = Constant(workspace_bytes_);
     return plan;
   }
+
+ private:
+  std::string name_;
+  v1::Backend backend_;
+  int64_t workspace_bytes_;
 };
 
 }  // namespace
 
 const Family& CublasLtFamily() {
-  static const CublasLt family;
+  // The workspace is what NVIDIA recommends for Hopper.
+  static const VendorLibrary family("cublaslt", v1::BACKEND_CUDA, 32 * kMiB);
+  return family;
+}
+
+const Family& HipBlasLtFamily() {
+  // The workspace is what PyTorch gives it.
+  static const VendorLibrary family("hipblaslt", v1::BACKEND_HIP, 76 * kMiB);
   return family;
 }
 
