@@ -73,6 +73,22 @@ Candidate MakeCandidate(const Family& family, Config config, const Target& targe
   return candidate;
 }
 
+// Notes in the trial what the plan's blocks use, and closes the candidate if that is too much.
+bool FitsLds(Candidate& candidate, const v1::Device& device) {
+  int64_t most = 0;
+  for (const v1::Step& step : candidate.plan.steps()) {
+    if (!step.has_launch()) continue;
+    const v1::Resources& used = candidate.builds.at(step.launch().binary())->result()->resources;
+    most = std::max(most, used.shared_bytes() + step.launch().shared_bytes());
+  }
+  if (most > 0) candidate.trial.mutable_resources()->set_shared_bytes(static_cast<int32_t>(most));
+  if (most <= device.shared_bytes()) return true;
+  candidate.Close(v1::TRIAL_STATUS_OVER_LIMIT,
+                  fmt::format("a block needs {} bytes of LDS, and {} has {}", most, device.arch(),
+                              device.shared_bytes()));
+  return false;
+}
+
 }  // namespace
 
 bool Candidate::built() const { return std::ranges::all_of(builds, &Build::done); }
@@ -119,7 +135,11 @@ StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const 
       if (may_win || candidate.is_baseline) candidates.push_back(std::move(candidate));
     }
   }
-  if (!served) return Unmet("there is no kernel for {}", Caption(target));
+  if (!served) {
+    const std::string cause = MissingInstructions(target);
+    return Unmet("there is no kernel for {}{}{}", Caption(target), cause.empty() ? "" : ": ",
+                 cause);
+  }
   GT_RETURN_IF_ERROR(CheckNames(scope, offered, target));
   if (std::ranges::none_of(candidates, &Candidate::may_win)) {
     return EmptyScope(scope, offered, target);
@@ -138,7 +158,10 @@ bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& t
   const auto failed = absl::c_find_if(
       candidate.builds, [](const SharedBuild& build) { return !build->result().ok(); });
   if (failed != candidate.builds.end()) {
-    candidate.Close(v1::TRIAL_STATUS_COMPILE_FAILED, MessageOf((*failed)->result().status()));
+    const Status status = (*failed)->result().status();
+    candidate.Close(absl::IsResourceExhausted(status) ? v1::TRIAL_STATUS_OVER_LIMIT
+                                                      : v1::TRIAL_STATUS_COMPILE_FAILED,
+                    MessageOf(status));
     return false;
   }
   v1::Plan& plan = candidate.plan = candidate.family->MakePlan(target, candidate.config);
@@ -148,8 +171,11 @@ bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& t
     v1::Resources& most = *candidate.trial.mutable_resources();
     most.set_registers(std::max(most.registers(), used.registers()));
     most.set_spill_bytes(std::max(most.spill_bytes(), used.spill_bytes()));
+    most.set_scalar_registers(std::max(most.scalar_registers(), used.scalar_registers()));
     most.mutable_notes()->MergeFrom(used.notes());
   }
+  if (target.device.backend() == v1::BACKEND_HIP && !FitsLds(candidate, target.device))
+    return false;
 
   v1::Needs& needs = *plan.mutable_needs();
   if (needs.rows().most() == 0) {
