@@ -2,7 +2,8 @@ gemmtune_library(kernels
   SOURCES
     embedded.cc families.cc family.cc plan_builder.cc
     cpu/dot.cc cpu/mx.cc cpu/packed.cc cpu/product_family.cc cpu/shuffle.cc cpu/sum.cc
-    hopper/estimate.cc hopper/few_rows.cc hopper/many_rows.cc hopper/plan.cc
+    hopper/estimate.cc hopper/expansion.cc
+    hopper/few_rows.cc hopper/many_rows.cc hopper/plan.cc
     hopper/product_family.cc hopper/variant.cc
     library/library.cc
   DEPS gemmtune_ops)

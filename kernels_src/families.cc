@@ -10,9 +10,11 @@ namespace gemmtune {
 
 const Families& BuiltInFamilies() {
   static const Families families = {
-      &HopperManyRowsFamily(),  &HopperFewRowsFamily(), &AmdMatrixFamily(),  &PortableSumFamily(),
-      &PortableShuffleFamily(), &CublasLtFamily(),      &HipBlasLtFamily(),  &CpuPackedFamily(),
-      &CpuDotFamily(),          &CpuMxFamily(),         &CpuShuffleFamily(), &CpuSumFamily(),
+      &HopperManyRowsFamily(), &HopperPackedFamily(), &HopperFewRowsFamily(),
+      &AmdMatrixFamily(),      &PortableSumFamily(),  &PortableShuffleFamily(),
+      &CublasLtFamily(),       &HipBlasLtFamily(),    &CpuPackedFamily(),
+      &CpuDotFamily(),         &CpuMxFamily(),        &CpuShuffleFamily(),
+      &CpuSumFamily(),
   };
   return families;
 }
