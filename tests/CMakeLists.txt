@@ -1,6 +1,7 @@
 add_subdirectory(support)
 add_subdirectory(base)
 add_subdirectory(ops)
+add_subdirectory(manifest)
 add_subdirectory(kernels_src)
 add_subdirectory(db)
 add_subdirectory(client/runtime)

@@ -11,6 +11,8 @@ namespace {
 
 // A process never unloads a binary.
 constexpr size_t kMostBinaries = 500;
+// On a CPU each takes a descriptor, of which a process usually has 1024.
+constexpr size_t kMostBinariesInASweep = 900;
 
 // The runner limits each launch itself. This is for one that is stuck elsewhere.
 constexpr double kPatienceInLaunches = 50;
@@ -60,6 +62,7 @@ Status RunnerProcess::Prepare(wire::Prepare prepare, const std::stop_token& stop
 StatusOr<wire::Measurement> RunnerProcess::Test(wire::Test test,
                                                 std::span<const v1::Binary* const> binaries,
                                                 const std::stop_token& stop) {
+  if (binaries_sent_.size() >= kMostBinariesInASweep) Discard();
   GT_RETURN_IF_ERROR(EnsurePrepared(stop));
   wire::RunnerRequest request;
   *request.mutable_test() = std::move(test);

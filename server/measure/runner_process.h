@@ -41,10 +41,12 @@ class RunnerProcess {
   // Ends the sweep, and frees the device's memory.
   void Release();
 
+  // Ends the process. The next test or sweep gets a new one.
+  void Discard();
+
  private:
   Status EnsurePrepared(const std::stop_token& stop);
   StatusOr<wire::Measurement> Ask(const wire::RunnerRequest& request, const std::stop_token& stop);
-  void Discard();
 
   v1::Device device_;
   wire::RunnerRequest prepare_;
