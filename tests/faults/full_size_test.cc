@@ -24,7 +24,10 @@ TEST(FullSize, EachFieldOfTheKeyGetsItsOwnSweepAndANeighbourNone) {
        {"", "layout=nn", "bias=1", "out_dtype=f32", "op=fp8_rowwise", "op=fp8_rowwise precise=1"}) {
     requests.push_back(Tuning("shape=16x64x128 " + fields));
   }
-  requests.push_back(QuickTuning("shape=16x64x128"));
+  v1::Restriction& set =
+      *requests.emplace_back(Tuning("shape=16x64x128")).mutable_scope()->add_restrictions();
+  set.set_name("persistent");
+  set.add_values(1);
 
   std::vector<int64_t> tuned_at;
   for (v1::TuneRequest& request : requests) {
@@ -63,7 +66,7 @@ TEST(FullSize, TokenCountsUpTo512CostAtMostTwentySweeps) {
 TEST(FullSize, ATimeTakenUnderContentionIsMarkedAndBatchStaleRetunesIt) {
   const TestServer server;
   const auto connection = ConnectTo(server);
-  const v1::TuneRequest request = QuickTuning("shape=128x2048x2048");
+  const v1::TuneRequest request = QuickTuning("shape=1x16384x8192");
   std::vector<std::jthread> rivals;
   const auto contend = [&](const v1::Progress& progress) {
     if (progress.phase() == v1::PHASE_WAITING) return;
@@ -91,7 +94,12 @@ TEST(FullSize, ABudgetOfOneSecondStopsAfterTheTrialInHand) {
   const TestServer server;
   v1::TuneRequest request = Tuning("shape=65536x32768x384");
   request.mutable_effort()->set_budget_seconds(1);
-  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, ConnectTo(server)->Tune(request));
+  bool launched_again = false;
+  const auto on_progress = [&](const v1::Progress& progress) {
+    launched_again |= progress.phase() == v1::PHASE_CONFIRMING && progress.done() > 0;
+  };
+  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result,
+                       ConnectTo(server)->Tune(request, {}, on_progress));
   EXPECT_TRUE(result.winner().partial());
   std::vector<v1::Trial> tried;
   for (const v1::Trial& trial : result.trials()) {
@@ -102,6 +110,7 @@ TEST(FullSize, ABudgetOfOneSecondStopsAfterTheTrialInHand) {
   ASSERT_EQ(tried.size(), 1);
   EXPECT_EQ(tried[0].time_us(), result.winner().time_us());
   EXPECT_EQ(tried[0].samples(), 1);
+  EXPECT_FALSE(launched_again && result.winner().time_us() >= 1e6);
   fmt::print("the sweep took {:.1f} s, and one launch {}\n", result.winner().tuning_seconds(),
              FormatMicros(result.winner().time_us()));
 }

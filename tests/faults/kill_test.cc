@@ -133,6 +133,8 @@ void ExpectSound(const Path& db, std::span<const v1::Winner> promised) {
 TEST(Kills, LoseNoAcknowledgedWinnerAndLeaveTheStoreSound) {
   std::mt19937 random(1);
   TestServer server;
+  // The first sweep compiles, which would outlast a round.
+  ASSERT_OK(ConnectTo(server)->Tune(QuickTuning("shape=1x8x8")));
   Promises promises;
   for (int round = 0; round < kKills; ++round) {
     SCOPED_TRACE(fmt::format("round {}", round));
@@ -141,8 +143,6 @@ TEST(Kills, LoseNoAcknowledgedWinnerAndLeaveTheStoreSound) {
     std::vector<pid_t> children;
     {
       const int sweeps = promises.sweeps;
-      // The first sweep compiles, which would outlast every round.
-      if (round == 0) ASSERT_OK(ConnectTo(server)->Tune(QuickTuning("shape=1x8x8")));
       const Load load(server, promises);
       children = DescendantsOf(server.program().pid());
       // Some kills come hard on the heels of an answer, however busy the machine is.

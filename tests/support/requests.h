@@ -14,12 +14,16 @@ inline std::unique_ptr<Connection> ConnectTo(const TestServer& server) {
   return Connection::Open({.server = server.address()}).value();
 }
 
-// It leaves one candidate for the CPU, so its sweep is short.
+// It leaves the CPU one candidate for a problem of one row, so its sweep is short.
 inline v1::TuneRequest QuickTuning(std::string_view problem) {
   v1::TuneRequest request;
   *request.mutable_problem() = ProblemOf(problem);
   request.mutable_device()->set_id("cpu");
-  for (const auto& [name, value] : {std::pair("micro_m", 1), {"micro_n", 4}, {"persistent", 0}}) {
+  for (const auto& [name, value] : {std::pair("micro_m", 1),
+                                    {"micro_n", 4},
+                                    {"persistent", 0},
+                                    {"block_n", 64},
+                                    {"block_k", 1024}}) {
     v1::Restriction& restriction = *request.mutable_scope()->add_restrictions();
     restriction.set_name(name);
     restriction.add_values(value);

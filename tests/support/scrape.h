@@ -13,7 +13,7 @@
 
 namespace gemmtune {
 
-inline CommandLine WithMetrics() { return {"--metrics-listen", "127.0.0.1:0"}; }
+inline CommandLine WithMetrics() { return {"--metrics", "127.0.0.1:0"}; }
 
 // Of a server that was started WithMetrics().
 inline int MetricsPort(TestServer& server) {
