@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "client/runtime/cpu/cpu.h"
 #include "client/runtime/cuda/cuda.h"
+#include "client/runtime/hip/hip.h"
 #include "ops/names.h"
 
 namespace gemmtune {
@@ -20,6 +21,7 @@ Status NoSupport(v1::Backend backend) {
 StatusOr<std::unique_ptr<Driver>> MakeDriver(DeviceId id) {
   if (id.backend == v1::BACKEND_CPU) return MakeCpuDriver();
   if (id.backend == v1::BACKEND_CUDA) return MakeCudaDriver(id.ordinal);
+  if (id.backend == v1::BACKEND_HIP) return MakeHipDriver(id.ordinal);
   return NoSupport(id.backend);
 }
 
@@ -44,6 +46,7 @@ std::string DeviceId::ToString() const {
 StatusOr<std::vector<v1::Device>> ListDevices(v1::Backend backend) {
   if (backend == v1::BACKEND_CPU) return std::vector{DescribeCpu()};
   if (backend == v1::BACKEND_CUDA) return ListCudaDevices();
+  if (backend == v1::BACKEND_HIP) return ListHipDevices();
   return NoSupport(backend);
 }
 
@@ -62,6 +65,7 @@ StatusOr<Driver*> OpenDriver(DeviceId id) {
 StatusOr<std::unique_ptr<DeviceContext>> OpenContext(DeviceId id) {
   GT_ASSIGN_OR_RETURN(Driver * driver, OpenDriver(id));
   if (id.backend == v1::BACKEND_CPU) return MakeCpuContext(*driver);
+  if (id.backend == v1::BACKEND_HIP) return MakeHipContext(*driver, id.ordinal);
   return MakeCudaContext(*driver, id.ordinal);
 }
 

@@ -118,12 +118,6 @@ const wire::ProbeResult& Host::CompilersOf(v1::Backend backend) const {
   return found == backends_.end() ? wire::ProbeResult::default_instance() : found->second;
 }
 
-const wire::Compiler* Host::CompilerFor(v1::Backend backend) const {
-  v1::Device device;
-  device.set_backend(backend);
-  return CompilerFor(device);
-}
-
 const wire::Compiler* Host::CompilerFor(const v1::Device& device) const {
   for (const wire::Compiler& compiler : CompilersOf(device.backend()).compilers()) {
     const auto& known = compiler.architectures();

@@ -33,7 +33,6 @@ class Host {
 
   // Null if there is none for its architecture.
   const wire::Compiler* CompilerFor(const v1::Device& device) const;
-  const wire::Compiler* CompilerFor(v1::Backend backend) const;
 
   // FAILED_PRECONDITION, with the reason, if there is no compiler.
   StatusOr<Toolchain> ToolchainFor(const v1::Device& device) const;

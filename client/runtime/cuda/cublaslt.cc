@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/shared_library.h"
 #include "client/runtime/cuda/cublaslt_api.h"
+#include "client/runtime/typical_call.h"
 #include "ops/problem.h"
 #include "ops/problem_text.h"
 #include "ops/product.h"
@@ -107,18 +108,6 @@ class Matmul {
   const lt::Api& api_ = *Library();
   int result_ = 0;
 };
-
-// A call like those that the problem stands for. The heuristic reads no operand.
-Call TypicalCall(const v1::Problem& problem) {
-  Call call{.rows = RowsOf(problem)};
-  for (const Operand& operand : OperationOf(problem).Operands(problem)) {
-    const int alignment = std::max(AlignmentOf(problem.align(), operand.slot), 1);
-    const int64_t pitch = RoundUp(operand.RowBytes(), alignment);
-    call.operands[operand.slot] = {reinterpret_cast<void*>(kWorkspaceAlignment), pitch,
-                                   pitch * operand.rows};
-  }
-  return call;
-}
 
 StatusOr<lt::Algorithm> Choose(void* handle, const Matmul& matmul, const v1::Alignment& align,
                                int choice, uint64_t workspace_bytes) {

@@ -1,0 +1,53 @@
+// A call in hipBLASLt's terms.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/status.h"
+#include "client/runtime/call.h"
+#include "client/runtime/hip/hipblaslt_api.h"
+#include "ops/product.h"
+
+namespace gemmtune::hip::lt {
+
+struct Library {
+  Api api{};
+  int version = 0;
+};
+
+// FAILED_PRECONDITION unless `result` is zero.
+Status Check(int result, std::string_view what);
+
+// The library is column-major, so it computes the transposed result: its first operand is our B,
+// and its second our A.
+class Matmul {
+ public:
+  // `fnuz` says which E4M3 the device has. `library` and `call` must outlive this.
+  Matmul(const Library& library, Product product, bool fnuz, const Call& call);
+
+  // The heuristic's first `count` choices, or as many as it has.
+  StatusOr<std::vector<Algorithm>> Choices(void* handle, int count, uint64_t workspace_bytes) const;
+
+  Status Run(void* handle, const Algorithm& algorithm) const;
+
+ private:
+  using Owned = std::unique_ptr<void, int (*)(void*)>;
+
+  Status status() const { return Check(result_, "describing the call to hipBLASLt"); }
+  void Note(int result) { result_ = result_ != 0 ? result_ : result; }
+  template <typename Value>
+  void Set(DescriptionAttribute attribute, Value value);
+  void SetLayout(Owned& layout, const Operand& operand, Type type);
+
+  const Api& api_;
+  const Call& call_;
+  int result_ = 0;
+  Owned description_{nullptr, api_.MatmulDescDestroy};
+  Owned first_{nullptr, api_.MatrixLayoutDestroy};
+  Owned second_{nullptr, api_.MatrixLayoutDestroy};
+  Owned out_{nullptr, api_.MatrixLayoutDestroy};
+};
+
+}  // namespace gemmtune::hip::lt
