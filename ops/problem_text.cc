@@ -59,6 +59,8 @@ Status SetBool(v1::Problem& problem, const FieldDescriptor& field, std::string_v
 
 Status SetList(v1::Problem& problem, const FieldDescriptor& field, std::string_view text) {
   GT_ASSIGN_OR_RETURN(const std::vector<int64_t> values, ParseWholeNumbers(field.name(), text));
+  // In the message, it would pass for a field that was left out.
+  if (values.empty()) return BadInput("{} is {}, which lists nothing", field.name(), Quoted(text));
   Fields().GetMutableRepeatedFieldRef<int64_t>(&problem, &field).CopyFrom(values);
   return OkStatus();
 }

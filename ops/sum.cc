@@ -10,6 +10,10 @@
 namespace gemmtune {
 namespace {
 
+std::span<const int64_t> ShapeOf(const v1::Problem& problem) {
+  return {problem.shape().data(), static_cast<size_t>(problem.shape_size())};
+}
+
 int64_t ProductOf(const Reduction& reduction, bool summed) {
   int64_t product = 1;
   for (int d = 0; d < reduction.rank; ++d) {
@@ -48,6 +52,16 @@ std::optional<Reduction> Reduction::Of(const v1::Problem& problem) {
   return reduction;
 }
 
+bool Reduction::IsSane(std::span<const int64_t> shape) {
+  int64_t elements = 1;
+  for (const int64_t extent : shape) {
+    if (extent < 0 || __builtin_mul_overflow(elements, std::max<int64_t>(extent, 1), &elements)) {
+      return false;
+    }
+  }
+  return elements <= kMostElements;
+}
+
 Reduction Reduction::Merge(std::span<const int64_t> shape, uint32_t summed) {
   Reduction merged;
   for (size_t d = 0; d < shape.size(); ++d) {
@@ -74,17 +88,13 @@ Status Sum::CheckShape(const v1::Problem& problem) const {
     return BadInput("the shape has {} extents, but sum takes from 1 to {}", problem.shape_size(),
                     Reduction::kMostRank);
   }
-  int64_t elements = 1;
-  for (const int64_t extent : problem.shape()) {
-    if (extent < 1) {
-      return BadInput("the shape is {}, but each extent must be at least 1",
-                      fmt::join(problem.shape(), "x"));
-    }
-    if (extent > Reduction::kMostElements / elements) {
-      return BadInput("the shape {} has more than {} elements, which no device holds",
-                      fmt::join(problem.shape(), "x"), Reduction::kMostElements);
-    }
-    elements *= extent;
+  if (std::ranges::min(ShapeOf(problem)) < 1) {
+    return BadInput("the shape is {}, but each extent must be at least 1",
+                    fmt::join(problem.shape(), "x"));
+  }
+  if (!Reduction::IsSane(ShapeOf(problem))) {
+    return BadInput("the shape {} has more than {} elements, which no device holds",
+                    fmt::join(problem.shape(), "x"), Reduction::kMostElements);
   }
   return OkStatus();
 }
@@ -102,8 +112,7 @@ Status Sum::Complete(v1::Problem& problem) const {
                     NameOf(problem.out_dtype()), NameOf(type));
   }
   GT_ASSIGN_OR_RETURN(const uint32_t summed, SummedDimensions(problem));
-  const Reduction merged =
-      Reduction::Merge(std::span(problem.shape().data(), problem.shape_size()), summed);
+  const Reduction merged = Reduction::Merge(ShapeOf(problem), summed);
   problem.mutable_shape()->Assign(merged.extents.begin(), merged.extents.begin() + merged.rank);
   problem.clear_dims();
   for (int d = 0; d < merged.rank; ++d) {

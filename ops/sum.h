@@ -34,8 +34,11 @@ struct Reduction {
   // Empty if the operation is another.
   static std::optional<Reduction> Of(const v1::Problem& problem);
 
-  // Bit d of `summed` says whether dimension d is. The shape has at most kMostRank extents and
-  // kMostElements elements. It does not allocate, and leaves the type unset.
+  // Whether no extent is negative, and those that are not zero come to at most kMostElements.
+  static bool IsSane(std::span<const int64_t> shape);
+
+  // Bit d of `summed` says whether dimension d is. The shape is sane, and has at most kMostRank
+  // extents. It does not allocate, and leaves the type unset.
   static Reduction Merge(std::span<const int64_t> shape, uint32_t summed);
 
   bool IsSummed(int dimension) const { return (dimension % 2 == 0) == first_summed; }

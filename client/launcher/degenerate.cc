@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "base/numbers.h"
+#include "ops/mx_gemm.h"
 #include "ops/operation.h"
 
 namespace gemmtune {
@@ -30,13 +31,21 @@ struct ZeroProduct {
 
 ZeroProduct ZeroProductOf(const Request& original) {
   Request request = original;
-  request.id.k = kShortK;
+  const bool mx = request.id.op == GEMMTUNE_MX_GEMM;
+  request.id.k = mx ? MxProduct::kBlock : kShortK;
   request.id.layout = GEMMTUNE_NT;
   request.id.align_a = request.id.align_b = kFullAlignment;
-  const int64_t pitch = kShortK * BytesOf(static_cast<v1::DataType>(request.id.dtype));
+  const auto widest = mx ? v1::DATA_TYPE_BF16 : static_cast<v1::DataType>(request.id.dtype);
+  const int64_t pitch = request.id.k * BytesOf(widest);
   Call& call = request.call;
   call.operands[v1::SLOT_A] = {call.workspace, pitch, call.rows * pitch};
   call.operands[v1::SLOT_B] = {call.workspace, pitch, request.id.n * pitch};
+  if (mx) {
+    call.operands[v1::SLOT_B_SCALE] = call.operands[v1::SLOT_B];
+    if ((request.id.flags & GEMMTUNE_WEIGHT_ONLY) == 0) {
+      call.operands[v1::SLOT_A_SCALE] = call.operands[v1::SLOT_A];
+    }
+  }
   const int64_t rows = request.id.batches * std::max(call.rows, request.id.n);
   return {request, RoundUp(rows * pitch, kWorkspaceAlignment)};
 }
@@ -47,10 +56,13 @@ Status Check(const Request& request) { return ProblemOf(request.id, request.call
 
 Status LaunchDegenerate(Dispatcher& dispatcher, const Request& request) {
   GT_RETURN_IF_ERROR(Check(request));
-  if (!request.has_result()) return OkStatus();
+  if (!request.has_result() && request.zero_bytes == 0) return OkStatus();
   GT_ASSIGN_OR_RETURN(Driver* const driver, OpenDriver(request.device()));
+  const Buffer& out = request.call.operands[v1::SLOT_OUT];
+  if (request.zero_bytes > 0) {
+    return driver->Memset(out.data, 0, request.zero_bytes, request.call.stream);
+  }
   if (IsFill(request)) {
-    const Buffer& out = request.call.operands[v1::SLOT_OUT];
     return driver->Memset(out.data, 0, request.id.batches * out.batch_stride, request.call.stream);
   }
   ZeroProduct product = ZeroProductOf(request);

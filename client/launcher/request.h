@@ -14,10 +14,13 @@
 namespace gemmtune {
 
 // A device, and a problem without its row count. It is compared as bytes.
+// A shuffle's `n` is its experts, and its `k` is top_k. A sum's merged extents after the first are
+// `n`, `k`, `batches` and `fifth`, with ones for those that it lacks.
 struct SeriesId {
   int64_t n = 0;
   int64_t k = 0;
   int64_t batches = 0;
+  int64_t fifth = 0;
   int32_t backend = 0;
   int32_t ordinal = 0;
   int32_t op = 0;
@@ -40,6 +43,8 @@ struct Request {
   Call call;
   bool latest_plan_only = false;
   bool compared_only = false;
+  // For a shuffle or a sum of no elements, which has no rows: the zeros that are its result.
+  int64_t zero_bytes = 0;
 
   bool has_result() const { return call.rows > 0 && id.n > 0; }
   DeviceId device() const { return {static_cast<v1::Backend>(id.backend), id.ordinal}; }
@@ -53,7 +58,7 @@ Status Decode(const gemmtune_problem& problem, const gemmtune_operands& operands
               Request& request);
 
 // The normalized problem. It makes the checks that Decode leaves out, which hold for a whole
-// series. An extent of zero is read as one.
+// series. An extent of zero is read as one that the operation takes.
 StatusOr<v1::Problem> ProblemOf(const SeriesId& id, int64_t rows);
 
 }  // namespace gemmtune

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "client/workloads/model.h"
+#include "ops/index_shuffle.h"
 #include "ops/operation.h"
 
 namespace gemmtune {
@@ -76,10 +77,7 @@ class ForwardPass {
   void Experts() {
     const Model::Experts& experts = model_.experts;
     Unquantized(experts.count, experts.layers);
-    v1::Problem shuffle = Shaped({tokens_, experts.count});
-    shuffle.set_op(v1::OPERATION_INDEX_SHUFFLE);
-    shuffle.set_top_k(experts.top_k);
-    status_.Update(tally_.Add(shuffle, experts.layers));
+    Route(experts);
     for (const int64_t n : GateAndUp(experts.width)) Grouped(n, model_.hidden);
     Grouped(model_.hidden, experts.width / devices_);
     if (experts.shared_width > 0) Mlp(experts.shared_width, experts.layers);
@@ -87,6 +85,16 @@ class ForwardPass {
     if (!model_.fp8) {
       tally_.Note("the experts are tuned as fp8_grouped_stacked, though the model's are not FP8");
     }
+  }
+
+  void Route(const Model::Experts& experts) {
+    if (experts.count > Shuffle::kMostExperts || experts.top_k > Shuffle::kMostPicks) {
+      return tally_.LeaveOut("index_shuffle with so many experts or picks", experts.layers);
+    }
+    v1::Problem shuffle = Shaped({tokens_, experts.count});
+    shuffle.set_op(v1::OPERATION_INDEX_SHUFFLE);
+    shuffle.set_top_k(experts.top_k);
+    status_.Update(tally_.Add(shuffle, experts.layers));
   }
 
   std::vector<int64_t> GateAndUp(int64_t width) const {

@@ -26,7 +26,8 @@ std::string ColumnKey(std::string_view title) {
       {"callcount", "count"}, {"datatype", "dtype"},   {"precision", "dtype"},
       {"indtype", "dtype"},   {"inputdtype", "dtype"}, {"outputdtype", "outdtype"},
       {"operation", "op"},    {"qdtypew", "btype"},    {"qdtypea", "atype"},
-      {"biasvector", "bias"}, {"hasbias", "bias"},     {"mxnxk", "shape"}};
+      {"biasvector", "bias"}, {"hasbias", "bias"},     {"mxnxk", "shape"},
+      {"reducedim", "dims"}};
   // As in "[0]:transA", "M (tokens)" and "K # the depth".
   static const RE2 kDecoration(R"(^\[\d+\]:|\s\(.*\)$|\s#.*)");
   std::string bare(title);

@@ -63,10 +63,6 @@ Status Tally::Add(const v1::Problem& problem, int64_t count) {
   if (count < 1 || count > kLargestCount) {
     return BadInput("count is {}, but must be from 1 to {}", count, kLargestCount);
   }
-  if (FindOperation(problem.op()) == nullptr) {
-    LeaveOut(NameOf(problem.op()), count);
-    return OkStatus();
-  }
   GT_ASSIGN_OR_RETURN(v1::Problem normalized, Normalize(problem));
   std::vector<CountedProblem>& problems = workload_.problems;
   const auto [entry, is_new] =

@@ -12,9 +12,6 @@
 namespace gemmtune::cpu {
 namespace {
 
-// A typical server core. Estimates only rank candidates, so these need not be this processor's.
-constexpr double kCyclesPerMicro = 3000;
-constexpr double kWakeThreadsMicros = 5;
 constexpr double kCyclesPerTile = 200;
 
 // How many tiles there can be, given the call's rows.

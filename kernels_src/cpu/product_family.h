@@ -10,6 +10,10 @@
 
 namespace gemmtune::cpu {
 
+// A typical server core. Estimates only rank candidates, so these need not be this processor's.
+constexpr double kCyclesPerMicro = 3000;
+constexpr double kWakeThreadsMicros = 5;
+
 // A processor's vector registers.
 struct Vectors {
   int lanes = 0;  // The floats in one.

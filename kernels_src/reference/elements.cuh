@@ -39,7 +39,7 @@ DEVICE_FUNCTION void ForEachElement(const Tensor& tensor, Place place, Visit vis
 
 // Widened with its sign, so that poison is kPoisonedBits in every type.
 DEVICE_FUNCTION i32 LoadBits(i64 type, const char* row, i64 col) {
-  if (type == kF32) return reinterpret_cast<const i32*>(row)[col];
+  if (type == kF32 || type == kInt32) return reinterpret_cast<const i32*>(row)[col];
   if (type == kE4m3) return static_cast<signed char>(row[col]);
   return reinterpret_cast<const i16*>(row)[col];
 }
@@ -47,9 +47,9 @@ DEVICE_FUNCTION i32 LoadBits(i64 type, const char* row, i64 col) {
 constexpr i32 kPoisonedBits = -1;
 
 DEVICE_FUNCTION void StoreBits(i64 type, char* row, i64 col, i32 bits) {
-  if (type == kF32) {
+  if (type == kF32 || type == kInt32) {
     reinterpret_cast<i32*>(row)[col] = bits;
-  } else if (type == kE4m3) {
+  } else if (type == kE4m3 || type == kE8m0) {
     row[col] = static_cast<char>(bits);
   } else {
     reinterpret_cast<u16*>(row)[col] = static_cast<u16>(bits);
@@ -77,7 +77,12 @@ DEVICE_FUNCTION void Fill(const FillParameters& p, Place place) {
   ForEachElement(p.target, place, [&](char* row, i64 col, i64 index) {
     if (p.distribution == Distribution::kPoisoned) return StoreBits(type, row, col, kPoisonedBits);
     const u64 random = Hash(p.seed, index);
-    const float x = p.distribution == Distribution::kNormal ? Normal(random) : Uniform(random);
+    if (p.distribution == Distribution::kCodes) {
+      const u32 step = static_cast<u16>(random) * static_cast<u32>(p.width) >> 16;
+      return StoreBits(type, row, col, static_cast<u32>(p.centre) + step);
+    }
+    float x = p.distribution == Distribution::kNormal ? Normal(random) : Uniform(random);
+    if (p.distribution == Distribution::kSigns) x = x < 0 ? -1 : 1;
     StoreBits(type, row, col, Encode(type, p.centre + p.width * x));
   });
 }
@@ -101,8 +106,13 @@ DEVICE_FUNCTION bool IsMark(float want, u32 mark) { return BitsOfFloat(want) == 
 // As a fraction of the tolerance. It is never a NaN.
 DEVICE_FUNCTION float ErrorOf(const CompareParameters& p, i32 bits, float got, float want) {
   const float infinite = FloatOfBits(kFloatInfinity);
+  if (p.got.type == kInt32) {
+    const auto wanted = static_cast<i32>(BitsOfFloat(want));
+    return wanted == bits || wanted == kAnyInteger ? 0 : infinite;
+  }
   if (IsMark(want, kMustStayPoisoned)) return bits == kPoisonedBits ? 0 : infinite;
   if (IsMark(want, kMustBeZero)) return got == 0 ? 0 : infinite;
+  if (want != want) return got != got ? 0 : infinite;
   const float error = Magnitude(got - want) / (p.relative * Magnitude(want) + p.absolute);
   return error < infinite ? error : infinite;
 }
@@ -138,5 +148,10 @@ DEVICE_FUNCTION void Invert(const InvertParameters& p, Place place) {
     }
   }
 }
+
+KERNEL(fill, FillParameters, Fill, kGpuThreads)
+KERNEL(digest, DigestParameters, Digest, kGpuThreads)
+KERNEL(compare, CompareParameters, Compare, kGpuThreads)
+KERNEL(invert, InvertParameters, Invert, kGpuInvertThreads)
 
 }  // namespace reference

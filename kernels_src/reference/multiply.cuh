@@ -56,13 +56,6 @@ DEVICE_FUNCTION void StageAs(const Strip& strip, i64 first_k, i64 depth, int thr
   }
 }
 
-DEVICE_FUNCTION void Stage(const Strip& strip, i64 first_k, i64 depth, int thread, Slab& slab) {
-  if (strip.tensor.type == kBf16) return StageAs<kBf16>(strip, first_k, depth, thread, slab);
-  if (strip.tensor.type == kF16) return StageAs<kF16>(strip, first_k, depth, thread, slab);
-  if (strip.tensor.type == kF32) return StageAs<kF32>(strip, first_k, depth, thread, slab);
-  StageAs<kE4m3>(strip, first_k, depth, thread, slab);
-}
-
 // Calls visit(which of the thread's, first row, first column) for the patches that are in use.
 template <typename Visit>
 DEVICE_FUNCTION void ForEachPatch(const Strip& a, const Strip& b, int thread, Visit visit) {
@@ -75,7 +68,7 @@ DEVICE_FUNCTION void ForEachPatch(const Strip& a, const Strip& b, int thread, Vi
 }
 
 DEVICE_FUNCTION void Accumulate(const Slab& a, const Slab& b, int row, int col, Patch& sums) {
-#ifdef __CUDACC_RTC__
+#if defined(__CUDACC_RTC__) || defined(__HIP__)
 #pragma unroll 2
   for (int k = 0; k < kDepth; ++k) {
     for (int r = 0; r < kPatchRows; ++r) {
@@ -104,14 +97,30 @@ DEVICE_FUNCTION float EntryOr(const Tensor& vector, i64 batch, i64 index, float 
   return vector.data == nullptr ? absent : Load(vector.type, RowOf(vector, batch, 0), index);
 }
 
+// How operands are read whose elements fill whole bytes, and whose scales are for whole rows.
+struct PlainOperands {
+  static DEVICE_FUNCTION void Stage(const Strip& strip, const Tensor& /*scales*/, i64 first_k,
+                                    i64 depth, int thread, Slab& slab) {
+    if (strip.tensor.type == kBf16) return StageAs<kBf16>(strip, first_k, depth, thread, slab);
+    if (strip.tensor.type == kF16) return StageAs<kF16>(strip, first_k, depth, thread, slab);
+    if (strip.tensor.type == kF32) return StageAs<kF32>(strip, first_k, depth, thread, slab);
+    StageAs<kE4m3>(strip, first_k, depth, thread, slab);
+  }
+
+  static DEVICE_FUNCTION float RowScale(const Tensor& scales, i64 batch, i64 row) {
+    return EntryOr(scales, batch, row, 1);
+  }
+};
+
+template <typename Operands>
 DEVICE_FUNCTION void MultiplyTile(const MultiplyParameters& p, const Strip& a, const Strip& b,
                                   int thread) {
   BLOCK_SHARED Slab a_slab;
   BLOCK_SHARED Slab b_slab;
   Patch sums[kPatchesPerThread] = {};
   for (i64 k = 0; k < p.k; k += kDepth) {
-    Stage(a, k, p.k - k, thread, a_slab);
-    Stage(b, k, p.k - k, thread, b_slab);
+    Operands::Stage(a, p.a_scale, k, p.k - k, thread, a_slab);
+    Operands::Stage(b, p.b_scale, k, p.k - k, thread, b_slab);
     SyncBlock();
     ForEachPatch(a, b, thread, [&](int own, int row, int col) {
       Accumulate(a_slab, b_slab, row, col, sums[own]);
@@ -126,14 +135,16 @@ DEVICE_FUNCTION void MultiplyTile(const MultiplyParameters& p, const Strip& a, c
 #pragma unroll 1
       for (int c = 0; c < kPatchCols && col + c < b.lines; ++c) {
         const i64 n = b.first + col + c;
-        p.want[(a.batch * p.m + m) * p.n + n] =
-            done.at[r][c] * EntryOr(p.a_scale, a.batch, m, 1) * EntryOr(p.b_scale, b.batch, n, 1) +
-            EntryOr(p.bias, 0, n, 0);
+        p.want[(a.batch * p.m + m) * p.n + n] = done.at[r][c] *
+                                                    Operands::RowScale(p.a_scale, a.batch, m) *
+                                                    Operands::RowScale(p.b_scale, b.batch, n) +
+                                                EntryOr(p.bias, 0, n, 0);
       }
     }
   });
 }
 
+template <typename Operands>
 DEVICE_FUNCTION void Multiply(const MultiplyParameters& p, Place place) {
   const i64 down = Pieces(p.longest_span, kTile);
   const i64 across = Pieces(p.n, kTile);
@@ -146,7 +157,7 @@ DEVICE_FUNCTION void Multiply(const MultiplyParameters& p, Place place) {
     const Strip a{p.a, p.a_k_major != 0, p.a.batches == 1 ? 0 : product, span.first + row,
                   span.count - row};
     const Strip b{p.b, p.b_k_major != 0, product, col, p.n - col};
-    MultiplyTile(p, a, b, place.thread);
+    MultiplyTile<Operands>(p, a, b, place.thread);
   }
 }
 

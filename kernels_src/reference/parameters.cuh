@@ -23,16 +23,27 @@ struct Region {
   Index bytes;
 };
 
-// Every bit of a poisoned number is set, which makes it a NaN in each type.
+// Every bit of a poisoned number is set, which makes it a NaN in each floating-point type but E4M3
+// `fnuz`, where it is -240.
 constexpr unsigned char kPoison = 0xFF;
 
-// Wanted values are floats, but for those that are made of one of these bytes.
+// Wanted values are floats, but for those that are made of one of these bytes. Where a NaN is
+// wanted, any will do.
 constexpr unsigned char kMustStayPoisoned = 0xFF;
 constexpr unsigned char kMustBeZero = 0xFE;
 
-enum class Distribution : Index { kNormal, kUniform, kPoisoned };
+// Integers are wanted as they are, and exactly. This one stands for any.
+constexpr int kAnyInteger = -1;
 
-// Sets each element to centre + width · x, where x is about N(0, 1), or uniform from -1 to 1.
+// What an element is set to.
+enum class Distribution : Index {
+  kNormal,   // centre + width · x, where x is about N(0, 1).
+  kUniform,  // The same, where x is from -1 to 1.
+  kPoisoned,
+  kSigns,  // centre ± width.
+  kCodes,  // As its bits, one of the `width` whole numbers from `centre` on. There are at most 256.
+};
+
 struct FillParameters {
   Tensor target;
   Distribution distribution;
@@ -81,6 +92,7 @@ struct RowSpan {
 };
 
 // want = (A·B) · a_scale · b_scale + bias, for each product. A tensor that is absent has no data.
+// In checking_mx.cu, a scale is that of a block of elements along K instead.
 struct MultiplyParameters {
   static constexpr int kTile = 128;
 

@@ -66,6 +66,65 @@ DEVICE_FUNCTION void LetDependentsRunFor(i64 nanos) {
   }
 }
 
+#elif defined(__HIP__)
+
+constexpr bool kOnGpu = true;
+constexpr int kThreads = kGpuThreads;
+constexpr int kWarpSize = 32;  // A wave of 64 acts as two warps.
+
+#define BLOCK_SHARED __attribute__((shared))
+
+// Clang has no use for a least number of blocks.
+#define KERNEL(entry, Parameters, function, threads, ...)                                 \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, threads))) void entry( \
+      const Parameters parameters) {                                                      \
+    function(parameters, CurrentPlace());                                                 \
+  }
+
+DEVICE_FUNCTION Place CurrentPlace() {
+  const u32 threads = __builtin_amdgcn_workgroup_size_x();
+  return {__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_grid_size_x() / threads,
+          static_cast<int>(__builtin_amdgcn_workitem_id_x()), static_cast<int>(threads)};
+}
+
+DEVICE_FUNCTION void SyncBlock() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+// Combines `value` from each thread of a warp. The warp's first thread gets the result, and the
+// others get zero.
+template <typename Combine>
+DEVICE_FUNCTION u64 AcrossWarp(u64 value, Combine combine) {
+  const u32 lane = __builtin_amdgcn_mbcnt_hi(~0U, __builtin_amdgcn_mbcnt_lo(~0U, 0));
+  for (int step = 1; step < kWarpSize; step *= 2) {
+    const int source = 4 * (lane ^ step);
+    const u32 low = __builtin_amdgcn_ds_bpermute(source, static_cast<int>(value));
+    const u32 high = __builtin_amdgcn_ds_bpermute(source, static_cast<int>(value >> 32));
+    value = combine(value, u64{high} << 32 | low);
+  }
+  return lane % kWarpSize == 0 ? value : 0;
+}
+
+DEVICE_FUNCTION void AddInto(u64& total, u64 value) {
+  value = AcrossWarp(value, [](u64 a, u64 b) { return a + b; });
+  if (value != 0) __hip_atomic_fetch_add(&total, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+DEVICE_FUNCTION void XorInto(u64& total, u64 value) {
+  value = AcrossWarp(value, [](u64 a, u64 b) { return a ^ b; });
+  if (value != 0) __hip_atomic_fetch_xor(&total, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+DEVICE_FUNCTION void MaxInto(u64& total, u64 value) {
+  value = AcrossWarp(value, [](u64 a, u64 b) { return a > b ? a : b; });
+  if (value != 0) __hip_atomic_fetch_max(&total, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+// HIP has no dependent launches.
+DEVICE_FUNCTION void LetDependentsRunFor(i64 /*nanos*/) {}
+
 #else
 
 constexpr bool kOnGpu = false;
@@ -107,7 +166,7 @@ DEVICE_FUNCTION char* RowOf(const Tensor& tensor, i64 batch, i64 row) {
   return tensor.data + batch * tensor.batch_stride + row * tensor.pitch;
 }
 
-// Types are chosen at run time, so that one binary checks every problem.
+// Types are chosen at run time, so that one binary checks many problems.
 DEVICE_FUNCTION float Load(i64 type, const void* row, i64 col) {
   if (type == kBf16) return LoadNumber<kBf16>(row, col);
   if (type == kF32) return LoadNumber<kF32>(row, col);

@@ -12,7 +12,7 @@ namespace gemmtune {
 // Each method queues one kernel on the context's stream.
 class CheckingKernels {
  public:
-  // `binary` is kernels_src/reference/checking.cu, compiled for the context's device.
+  // `binary` is a CheckingSource, compiled for the context's device.
   static StatusOr<CheckingKernels> Load(DeviceContext& context, const v1::Binary& binary);
 
   Status Run(reference::FillParameters parameters) const;

@@ -19,6 +19,7 @@ constexpr uint8_t kResultGuard = 0xA5;
 constexpr int64_t kLateBytes = 256 * kKiB;
 constexpr int64_t kLateNanos = 100'000;
 
+constexpr int kMostResults = 3;
 constexpr int kMostRegions = reference::InvertParameters::kMostRegions;
 static_assert(v1::Slot_MAX + 2 <= kMostRegions, "each operand, and both sides of the workspace");
 
@@ -26,23 +27,39 @@ float WorstError(const reference::Comparison& comparison) {
   return std::bit_cast<float>(static_cast<uint32_t>(comparison.worst));
 }
 
+std::string DescribeMismatch(const Operand& out, const reference::Comparison& comparison) {
+  const auto first = static_cast<int64_t>(~comparison.first_inverted);
+  const std::string matrix =
+      out.batches > 1 ? fmt::format("matrix {}, ", first / out.cols / out.rows) : "";
+  std::string text = fmt::format("{} of {} elements are wrong, the first at {}row {}, column {}",
+                                 comparison.wrong, out.batches * out.rows * out.cols, matrix,
+                                 first / out.cols % out.rows, first % out.cols);
+  if (out.slot != v1::SLOT_OUT) text = fmt::format("in {}, {}", NameOf(out.slot), text);
+  if (comparison.unwritten > 0) text += fmt::format(", and {} unwritten", comparison.unwritten);
+  if (comparison.trampled > 0) {
+    text += fmt::format(", and {} that must be left untouched", comparison.trampled);
+  }
+  if (std::isinf(WorstError(comparison))) return text;
+  return text + fmt::format(" (up to {:.3g} times the tolerance)", WorstError(comparison));
+}
+
 }  // namespace
 
 struct Exercise::Findings {
-  reference::Comparison comparison;
+  std::array<reference::Comparison, kMostResults> comparisons;
   std::array<reference::Bits, kMostRegions> changes;  // Not zero for a Watched that has changed.
 };
 
 StatusOr<std::unique_ptr<Exercise>> Exercise::Make(Rig& rig, const v1::Problem& problem,
                                                    Packing packing, int variant) {
-  std::unique_ptr<Exercise> exercise(new Exercise(rig, problem, packing));
+  std::unique_ptr<Exercise> exercise(new Exercise(rig, problem, packing, variant));
   const Placement& placement = exercise->placement_;
   const int64_t bytes = placement.bytes() + RoundUp(placement.ReferenceBytes(), alignof(Findings));
   GT_ASSIGN_OR_RETURN(exercise->memory_, rig.Allocate(bytes + sizeof(Findings),
                                                       "the operands and the reference result"));
   for (const PlacedOperand& placed : placement.operands()) {
     const reference::Region region = placed.RegionAt(exercise->base());
-    const uint8_t guard = placed.operand.slot == v1::SLOT_OUT ? kResultGuard : reference::kPoison;
+    const uint8_t guard = IsResult(placed.operand.slot) ? kResultGuard : reference::kPoison;
     GT_RETURN_IF_ERROR(rig.Memset(region.data, guard, region.bytes));
   }
   GT_RETURN_IF_ERROR(ReferenceOf(problem).Solve(rig, problem, variant, placement, exercise->base(),
@@ -50,8 +67,14 @@ StatusOr<std::unique_ptr<Exercise>> Exercise::Make(Rig& rig, const v1::Problem& 
   return exercise;
 }
 
+Call Exercise::CallAt(std::byte* copy) const {
+  Call call = placement_.CallAt(copy);
+  ReferenceOf(problem_).CompleteCall(problem_, variant_, call);
+  return call;
+}
+
 StatusOr<Verdict> Exercise::Check(const Executable& executable, const CheckOptions& options) {
-  Call call = placement_.CallAt(base());
+  Call call = CallAt(base());
   GT_RETURN_IF_ERROR(rig_.Equip(call, executable));
   GT_RETURN_IF_ERROR(rig_.Memset(static_cast<char*>(call.workspace) - kGuardBytes,
                                  reference::kPoison,
@@ -62,28 +85,34 @@ StatusOr<Verdict> Exercise::Check(const Executable& executable, const CheckOptio
 
   GT_ASSIGN_OR_RETURN(const Elapsed elapsed, Run(executable, call, options));
 
-  const Tolerance tolerance = OperationOf(problem_).Accuracy(problem_);
-  GT_RETURN_IF_ERROR(rig_.kernels().Run(
-      reference::CompareParameters{.got = result(),
-                                   .want = reinterpret_cast<const float*>(want()),
-                                   .result = &findings()->comparison,
-                                   .relative = static_cast<float>(tolerance.relative),
-                                   .absolute = static_cast<float>(tolerance.absolute)}));
+  GT_RETURN_IF_ERROR(Compare());
   GT_RETURN_IF_ERROR(PoisonAndDigest(watched));
   Findings found{};
   GT_RETURN_IF_ERROR(rig_.context().Download(&found, findings(), sizeof(found)));
 
-  Verdict verdict{.error = WorstError(found.comparison),
-                  .digest = found.comparison.digest,
-                  .micros = elapsed.micros};
+  Verdict verdict{.micros = elapsed.micros};
   std::vector<std::string> faults;
   for (size_t i = 0; i < watched.size(); ++i) {
     if (found.changes[i] != 0) faults.push_back(watched[i].fault);
   }
   verdict.strayed = !faults.empty();
-  if (found.comparison.wrong > 0) faults.push_back(DescribeMismatch(found.comparison));
+  const reference::Comparison* comparison = found.comparisons.data();
+  for (const PlacedOperand* result : Results()) {
+    verdict.error = std::max<double>(verdict.error, WorstError(*comparison));
+    verdict.digest = std::rotl(verdict.digest, 1) ^ comparison->digest;
+    if (comparison->wrong > 0) faults.push_back(DescribeMismatch(result->operand, *comparison));
+    ++comparison;
+  }
   verdict.fault = fmt::to_string(fmt::join(faults, "; "));
   return verdict;
+}
+
+std::vector<const PlacedOperand*> Exercise::Results() const {
+  std::vector<const PlacedOperand*> results;
+  for (const PlacedOperand& placed : placement_.operands()) {
+    if (IsResult(placed.operand.slot)) results.push_back(&placed);
+  }
+  return results;
 }
 
 Exercise::Findings* Exercise::findings() const {
@@ -100,16 +129,18 @@ std::vector<Exercise::Watched> Exercise::Watch(const Call& call) const {
   for (const PlacedOperand& placed : placement_.operands()) {
     const v1::Slot slot = placed.operand.slot;
     watched.push_back({placed.RegionAt(base()),
-                       slot == v1::SLOT_OUT ? "it wrote outside the result"
-                                            : "it wrote in or beside the input " + NameOf(slot)});
+                       IsResult(slot) ? "it wrote outside the result"
+                                      : "it wrote in or beside the input " + NameOf(slot)});
   }
   return watched;
 }
 
 // With the result's own elements poisoned, its region is the same before and after a good launch.
 Status Exercise::PoisonAndDigest(const std::vector<Watched>& watched) const {
-  GT_RETURN_IF_ERROR(rig_.kernels().Run(reference::FillParameters{
-      .target = result(), .distribution = reference::Distribution::kPoisoned}));
+  for (const PlacedOperand* result : Results()) {
+    GT_RETURN_IF_ERROR(rig_.kernels().Run(reference::FillParameters{
+        .target = result->TensorAt(base()), .distribution = reference::Distribution::kPoisoned}));
+  }
   for (size_t i = 0; i < watched.size(); ++i) {
     GT_RETURN_IF_ERROR(rig_.kernels().Run(reference::DigestParameters{
         .region = watched[i].region, .digest = &findings()->changes[i]}));
@@ -146,20 +177,21 @@ StatusOr<Elapsed> Exercise::Run(const Executable& executable, const Call& call,
   return rig_.Time(*graph, options.launches * options.expected_micros);
 }
 
-std::string Exercise::DescribeMismatch(const reference::Comparison& comparison) const {
-  const reference::Tensor out = result();
-  const auto first = static_cast<int64_t>(~comparison.first_inverted);
-  const std::string matrix =
-      out.batches > 1 ? fmt::format("matrix {}, ", first / out.cols / out.rows) : "";
-  std::string text = fmt::format("{} of {} elements are wrong, the first at {}row {}, column {}",
-                                 comparison.wrong, out.batches * out.rows * out.cols, matrix,
-                                 first / out.cols % out.rows, first % out.cols);
-  if (comparison.unwritten > 0) text += fmt::format(", and {} unwritten", comparison.unwritten);
-  if (comparison.trampled > 0) {
-    text += fmt::format(", and {} that must be left untouched", comparison.trampled);
+Status Exercise::Compare() const {
+  const Tolerance tolerance = ReferenceOf(problem_).Accuracy(problem_, variant_);
+  const auto* wanted = reinterpret_cast<const float*>(want());
+  reference::Comparison* comparison = findings()->comparisons.data();
+  for (const PlacedOperand* result : Results()) {
+    const reference::Tensor got = result->TensorAt(base());
+    GT_RETURN_IF_ERROR(rig_.kernels().Run(
+        reference::CompareParameters{.got = got,
+                                     .want = wanted,
+                                     .result = comparison++,
+                                     .relative = static_cast<float>(tolerance.relative),
+                                     .absolute = static_cast<float>(tolerance.absolute)}));
+    wanted += got.batches * got.rows * got.cols;
   }
-  if (std::isinf(WorstError(comparison))) return text;
-  return text + fmt::format(" (up to {:.3g} times the tolerance)", WorstError(comparison));
+  return OkStatus();
 }
 
 }  // namespace gemmtune

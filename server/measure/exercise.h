@@ -41,6 +41,9 @@ class Exercise {
   std::byte* base() const { return memory_.get(); }
   std::byte* want() const { return base() + placement_.bytes(); }  // See Reference::Solve.
 
+  // The call for these inputs, or for a copy of them. It has no workspace or stream.
+  Call CallAt(std::byte* copy) const;
+
   // Runs `executable` on a poisoned result and workspace, and looks at every byte around it. An
   // error is a launch that was refused or that faulted.
   StatusOr<Verdict> Check(const Executable& executable, const CheckOptions& options);
@@ -54,10 +57,10 @@ class Exercise {
     std::string fault;
   };
 
-  Exercise(Rig& rig, const v1::Problem& problem, Packing packing)
-      : rig_(rig), problem_(problem), placement_(problem, packing) {}
+  Exercise(Rig& rig, const v1::Problem& problem, Packing packing, int variant)
+      : rig_(rig), problem_(problem), variant_(variant), placement_(problem, packing) {}
 
-  reference::Tensor result() const { return placement_.Find(v1::SLOT_OUT)->TensorAt(base()); }
+  std::vector<const PlacedOperand*> Results() const;
   Findings* findings() const;
 
   std::vector<Watched> Watch(const Call& call) const;
@@ -65,10 +68,11 @@ class Exercise {
   Status WriteInputsLate(const Call& call) const;
   StatusOr<Elapsed> Run(const Executable& executable, const Call& call,
                         const CheckOptions& options) const;
-  std::string DescribeMismatch(const reference::Comparison& comparison) const;
+  Status Compare() const;
 
   Rig& rig_;
   v1::Problem problem_;
+  int variant_;
   Placement placement_;
   DeviceMemory memory_;  // The operands, the right answer and the Findings.
 };

@@ -58,9 +58,18 @@ const PlacedOperand* Placement::Find(v1::Slot slot) const {
   return found == operands_.end() ? nullptr : &*found;
 }
 
+reference::Tensor Placement::TensorAt(v1::Slot slot, std::byte* base) const {
+  const PlacedOperand* const placed = Find(slot);
+  return placed == nullptr ? reference::Tensor{} : placed->TensorAt(base);
+}
+
 int64_t Placement::ReferenceBytes() const {
-  const Operand& out = Find(v1::SLOT_OUT)->operand;
-  return out.batches * out.rows * out.cols * BytesOf(v1::DATA_TYPE_F32);
+  int64_t elements = 0;
+  for (const PlacedOperand& placed : operands_) {
+    const Operand& operand = placed.operand;
+    if (IsResult(operand.slot)) elements += operand.batches * operand.rows * operand.cols;
+  }
+  return elements * BytesOf(v1::DATA_TYPE_F32);
 }
 
 Call Placement::CallAt(std::byte* base) const {

@@ -42,13 +42,15 @@ class Placement {
   const std::vector<PlacedOperand>& operands() const { return operands_; }
   // Null if the problem has no such operand.
   const PlacedOperand* Find(v1::Slot slot) const;
+  // It has no data if the problem has no such operand.
+  reference::Tensor TensorAt(v1::Slot slot, std::byte* base) const;
 
   // A multiple of kWorkspaceAlignment, as `base` must be.
   int64_t bytes() const { return operands_.back().end; }
-  // Of the result, as contiguous floats.
+  // Of the results, one after another, with four bytes for each element and no gaps.
   int64_t ReferenceBytes() const;
 
-  // It has no workspace or stream.
+  // It has no scalars, workspace or stream.
   Call CallAt(std::byte* base) const;
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <numeric>
 #include <random>
@@ -14,6 +15,11 @@ namespace {
 
 using reference::Distribution;
 using reference::RowSpan;
+
+// On a CPU the reference costs as much as several launches. So there the rows of A repeat after
+// this many, and with them those of the answer. It is prime, so no slip by tiles or by 2^32 can
+// hide.
+constexpr int64_t kDistinctRows = 1021;
 
 enum Counts { kRouted, kFew, kNone, kAllInOne, kOutOfRange };
 
@@ -78,6 +84,37 @@ Status FillInputs(const Rig& rig, const Product& product, const Placement& place
   return OkStatus();
 }
 
+// For a tensor in the host's memory, whose rows or else whose columns count the product's rows.
+void RepeatRows(const reference::Tensor& tensor, int64_t element_bytes, bool transposed) {
+  for (int64_t batch = 0; batch < tensor.batches; ++batch) {
+    for (int64_t row = transposed ? 0 : kDistinctRows; row < tensor.rows; ++row) {
+      char* const line = tensor.data + batch * tensor.batch_stride + row * tensor.pitch;
+      if (!transposed) {
+        std::memcpy(line, line - kDistinctRows * tensor.pitch, tensor.cols * element_bytes);
+        continue;
+      }
+      for (int64_t col = kDistinctRows; col < tensor.cols; col += kDistinctRows) {
+        const int64_t count = std::min<int64_t>(kDistinctRows, tensor.cols - col);
+        std::memcpy(line + col * element_bytes, line, count * element_bytes);
+      }
+    }
+  }
+}
+
+Status MultiplyRepeating(const Rig& rig, const Product& product, const Placement& placement,
+                         reference::MultiplyParameters multiply) {
+  const Operand& a = placement.Find(v1::SLOT_A)->operand;
+  RepeatRows(multiply.a, a.RowBytes() / a.cols, /*transposed=*/!product.a_k_major);
+  RepeatRows(multiply.a_scale, sizeof(float), /*transposed=*/true);
+  multiply.longest_span = kDistinctRows;
+  GT_RETURN_IF_ERROR(rig.kernels().Run(multiply));
+  const int64_t pitch = product.n * int64_t{sizeof(float)};
+  RepeatRows({reinterpret_cast<char*>(multiply.want), pitch, product.m * pitch, product.batches,
+              product.m, product.n},
+             sizeof(float), /*transposed=*/false);
+  return OkStatus();
+}
+
 class ProductReference final : public Reference {
  public:
   std::vector<std::string> Variants(const v1::Problem& problem) const override {
@@ -90,10 +127,7 @@ class ProductReference final : public Reference {
   Status Solve(Rig& rig, const v1::Problem& problem, int variant, const Placement& placement,
                std::byte* base, std::byte* want) const override {
     const Product product = *Product::Of(problem);
-    const auto tensor = [&](v1::Slot slot) {
-      const PlacedOperand* const placed = placement.Find(slot);
-      return placed == nullptr ? reference::Tensor{} : placed->TensorAt(base);
-    };
+    const auto tensor = [&](v1::Slot slot) { return placement.TensorAt(slot, base); };
     reference::MultiplyParameters multiply{.a = tensor(v1::SLOT_A),
                                            .b = tensor(v1::SLOT_B),
                                            .a_scale = tensor(v1::SLOT_A_SCALE),
@@ -123,6 +157,10 @@ class ProductReference final : public Reference {
           placement.ReferenceBytes()));
     }
     GT_RETURN_IF_ERROR(FillInputs(rig, product, placement, base));
+    if (rig.device().backend() == v1::BACKEND_CPU && product.grouping == Grouping::kNone &&
+        product.m > kDistinctRows) {
+      return MultiplyRepeating(rig, product, placement, multiply);
+    }
     GT_RETURN_IF_ERROR(rig.kernels().Run(multiply));
     return context.Synchronize();
   }
@@ -130,10 +168,18 @@ class ProductReference final : public Reference {
 
 }  // namespace
 
-// Every operation so far is a Product.
-const Reference& ReferenceOf(const v1::Problem& /*problem*/) {
+const Reference& ReferenceOf(const v1::Problem& problem) {
   static const ProductReference products;
-  return products;
+  switch (problem.op()) {
+    case v1::OPERATION_MX_GEMM:
+      return MxReference();
+    case v1::OPERATION_INDEX_SHUFFLE:
+      return ShuffleReference();
+    case v1::OPERATION_SUM:
+      return SumReference();
+    default:
+      return products;
+  }
 }
 
 }  // namespace gemmtune

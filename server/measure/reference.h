@@ -21,10 +21,22 @@ class Reference {
   virtual std::vector<std::string> Variants(const v1::Problem& problem) const = 0;
 
   // Fills the inputs at `base`, the same way every time, and puts the right answer in `want`, as
-  // floats and the marks of parameters.cuh. It returns when that is done.
+  // parameters.cuh and Placement::ReferenceBytes describe it. It returns when that is done.
   virtual Status Solve(Rig& rig, const v1::Problem& problem, int variant,
                        const Placement& placement, std::byte* base, std::byte* want) const = 0;
+
+  // Sets the scalars, and takes away the optional operands that the variant does without.
+  virtual void CompleteCall(const v1::Problem& /*problem*/, int /*variant*/, Call& /*call*/) const {
+  }
+
+  virtual Tolerance Accuracy(const v1::Problem& problem, int /*variant*/) const {
+    return OperationOf(problem).Accuracy(problem);
+  }
 };
+
+const Reference& MxReference();
+const Reference& ShuffleReference();
+const Reference& SumReference();
 
 const Reference& ReferenceOf(const v1::Problem& problem);
 

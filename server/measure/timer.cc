@@ -39,9 +39,9 @@ StatusOr<std::unique_ptr<Timer>> Timer::Make(Rig& rig, const Exercise& exercise)
   for (int i = 0; i < copies && timer->copies_ != nullptr; ++i) {
     std::byte* const base = timer->copies_.get() + i * placement.bytes();
     GT_RETURN_IF_ERROR(rig.context().Copy(base, exercise.base(), placement.bytes()));
-    timer->sets_.push_back(placement.CallAt(base));
+    timer->sets_.push_back(exercise.CallAt(base));
   }
-  timer->sets_.push_back(placement.CallAt(exercise.base()));
+  timer->sets_.push_back(exercise.CallAt(exercise.base()));
   return timer;
 }
 

@@ -22,6 +22,18 @@ std::string AnyProblem() {
     return *rc::gen::elementOf(std::move(texts));
   };
   const auto extent = [] { return *rc::gen::inRange(1, 5000); };
+  switch (*rc::gen::resize(100, rc::gen::inRange(0, 6))) {
+    case 0:
+      return fmt::format("op=mx_gemm shape={}x{}x{}", extent(), extent(), 32 * extent()) +
+             one_of({"", " dtype=mxfp6_e2m3"}) + one_of({"", " weight_only=1", " align=1,1,2"});
+    case 1:
+      return fmt::format("op=index_shuffle shape={}x16", extent()) + one_of({"", " top_k=16"});
+    case 2:
+      return fmt::format("op=sum shape={}x{}x{}x1", extent(), one_of({"1", "7"}), extent()) +
+             one_of({"", " dims=1", " dims=3", " dims=2,0", " dims=-1,1"});
+    default:
+      break;
+  }
   std::string text = fmt::format("shape={}x{}x{}", extent(), extent(), extent());
   text += one_of({"", " align=4,8,16", " align=16,16,4"}) + one_of({"", " constant_weights=1"});
   if (*rc::gen::arbitrary<bool>()) {

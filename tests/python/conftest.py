@@ -44,6 +44,15 @@ def configure(server):
     return reconfigure
 
 
+@pytest.fixture(params=["jit", "fallback"])
+def route(request, configure, tmp_path):
+    """Runs the test on tuned kernels, and again on the fallback, and checks that it was so."""
+    if request.param == "fallback":
+        configure(server=f"unix:{tmp_path}/nothing", on_miss="fallback")
+    yield request.param
+    assert {name for name, calls in gemmtune.stats().items() if calls} == {request.param}
+
+
 @pytest.fixture
 def cuda():
     if not torch.cuda.is_available():

@@ -40,15 +40,6 @@ def untouched(device, *shape):
     return torch.full(shape, UNTOUCHED, dtype=torch.bfloat16, device=device)
 
 
-@pytest.fixture(params=["jit", "fallback"])
-def route(request, configure, tmp_path):
-    """Runs the test on tuned kernels, and again on the fallback, and checks that it was so."""
-    if request.param == "fallback":
-        configure(server=f"unix:{tmp_path}/nothing", on_miss="fallback")
-    yield request.param
-    assert {name for name, calls in gemmtune.stats().items() if calls} == {request.param}
-
-
 def check_dynamic(got, inputs, counts, others):
     want, got = exact(*inputs), got.cpu()
     valid = torch.arange(want.shape[1]) < torch.tensor(counts)[:, None]
@@ -200,7 +191,7 @@ def test_a_first_rowwise_call_is_captured(cuda):
         (1, operand("cpu", G, N, K + 1)[0], ValueError, r"\(K\) must be equal"),
         (2, torch.zeros(ROWS + 1), ValueError, "x_scale has the shape"),
         (3, torch.zeros(G, N).bfloat16(), TypeError, "w_scale is torch.bfloat16"),
-        (4, torch.zeros(G).int(), TypeError, "m_sizes is torch.int32"),
+        (4, torch.zeros(G), TypeError, "m_sizes is torch.float32"),
         (4, torch.zeros(G + 1).long(), ValueError, "m_sizes has the shape"),
         (4, torch.zeros(G, device="meta").long(), ValueError, "m_sizes is on meta"),
         (4, [1, 2, 3, 4], TypeError, "tensors, not list"),
@@ -213,3 +204,25 @@ def test_wrong_tensors_are_named(index, wrong, kind, words):
     arguments[index] = wrong
     with pytest.raises(kind, match=words):
         gemmtune.fp8_grouped_stacked(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "largest"), [(torch.float8_e4m3fn, 448), (torch.float8_e4m3fnuz, 240)]
+)
+def test_quantizing_scales_each_row_to_the_whole_format(dtype, largest):
+    x = torch.tensor([[-2 * largest, 34, 38, 2], [largest / 4, 0.25, 0, 0], [0, 0, 0, 0]])
+    elements, scales = gemmtune.quantize_fp8_rowwise(x, dtype=dtype)
+    assert elements.dtype == dtype
+    # 17 and 19 are ties.
+    assert elements.float().tolist() == [[-largest, 16, 20, 1], [largest, 1, 0, 0], [0, 0, 0, 0]]
+    assert scales.tolist() == [2, 0.25, pytest.approx(1e-12 / largest, rel=1e-6, abs=0)]
+
+    elements, scales = gemmtune.quantize_fp8_rowwise(x[:2], scale_ub=largest, dtype=dtype)
+    assert elements[0].float().tolist() == [-largest, 32, 40, 2]
+    assert scales.tolist() == [1, 0.25]
+
+
+def test_the_other_variant_of_e4m3_is_refused():
+    x, scale = gemmtune.quantize_fp8_rowwise(torch.ones(4, K), dtype=torch.float8_e4m3fnuz)
+    with pytest.raises(TypeError, match="x is torch.float8_e4m3fnuz, but must be .*e4m3fn$"):
+        gemmtune.fp8_rowwise(x, x, scale, scale)

@@ -100,6 +100,20 @@ def test_inductor_compiles_every_function_without_a_graph_break(device):
     assert gemmtune.stats() == routes(jit=20)
 
 
+def test_mx_products_shuffles_and_sums_compile_without_a_graph_break(device):
+    w, w_scale = gemmtune.quantize_mx(normal(N, 64, device=device))
+
+    def function(x):
+        scores = gemmtune.mx_gemm(x, w, None, w_scale, out_dtype=torch.bfloat16)
+        return *gemmtune.index_shuffle(scores, top_k=2), gemmtune.sum(scores, [0])
+
+    compiled = torch.compile(function, fullgraph=True, dynamic=True)
+    for rows in (M, M + 1):
+        x = normal(rows, 64, device=device)
+        assert all(map(torch.equal, compiled(x), function(x)))
+    assert gemmtune.stats() == routes(jit=12)
+
+
 def test_tracers_record_the_call():
     x, other, w = normal(M, K), normal(M, K), normal(N, K)
     traced = make_fx(lambda x, w: gemmtune.linear(x, w))(x, w)

@@ -12,23 +12,39 @@ __version__ = _version()
 __all__ = ["Error", "MissError", "configure", "freeze", "lookup", "stats", "tune", "wait"]
 
 _NEED_TORCH = (
+    "Kernel",
+    "dequantize_mx",
+    "fp8_dtype",
     "fp8_grouped_dynamic",
     "fp8_grouped_stacked",
     "fp8_rowwise",
+    "index_shuffle",
     "linear",
     "matmul",
+    "mx_gemm",
     "patch",
+    "quantize_fp8_rowwise",
+    "quantize_mx",
+    "sum",
     "warmup",
 )
 
 if TYPE_CHECKING or _find_spec("torch") is not None:
+    from ._formats import dequantize_mx as dequantize_mx
+    from ._formats import fp8_dtype as fp8_dtype
+    from ._formats import quantize_fp8_rowwise as quantize_fp8_rowwise
+    from ._formats import quantize_mx as quantize_mx
     from ._fp8 import fp8_grouped_dynamic as fp8_grouped_dynamic
     from ._fp8 import fp8_grouped_stacked as fp8_grouped_stacked
     from ._fp8 import fp8_rowwise as fp8_rowwise
     from ._gemm import linear as linear
     from ._gemm import matmul as matmul
+    from ._kernel import Kernel as Kernel
     from ._layers import patch as patch
     from ._layers import warmup as warmup
+    from ._mx import mx_gemm as mx_gemm
+    from ._shuffle import index_shuffle as index_shuffle
+    from ._sum import sum as sum
 
     __all__.extend(_NEED_TORCH)
 else:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from . import _fp8_fallback as fallback
 from . import _native as native
+from ._formats import fp8_dtype
 from ._launch import RECIPES_KEPT, Recipe, fall_back, launch, make_recipe, needs_operator
 from ._views import (
     Shape,
@@ -61,7 +62,7 @@ def fp8_grouped_dynamic(
 ) -> Tensor:
     """`fp8_rowwise` on the first `valid_rows[g]` rows of each x[g], for x [G, M, K], w [G, N, K].
 
-    `valid_rows` is int64, on the device, and clamped to 0..M. The other rows of the result
+    `valid_rows` is int64 or int32, on the device, and clamped to 0..M. The other rows of the result
     [G, M, N] are zeroed, or left untouched without `zero_output`.
     """
     flags = _flags(precise, constant_weights) | (0 if zero_output else native.NO_ZERO_OUTPUT)
@@ -81,8 +82,8 @@ def fp8_grouped_stacked(
 ) -> Tensor:
     """`fp8_rowwise` with w[g] on the next `m_sizes[g]` rows, for x [M, K] and w [G, N, K].
 
-    `m_sizes` is int64, on the device, and clamped to the rows that are left. Rows of the result
-    [M, N] past the total are left untouched.
+    `m_sizes` is int64 or int32, on the device, and clamped to the rows that are left. Rows of the
+    result [M, N] past the total are left untouched.
     """
     flags = _flags(precise, constant_weights)
     return _grouped(native.FP8_GROUPED_STACKED, x, w, x_scale, w_scale, m_sizes, out, flags)
@@ -93,8 +94,8 @@ def _flags(precise: bool, constant_weights: bool) -> int:
 
 
 def _check_product(x: View, w: View, x_scale: View, w_scale: View) -> Shape:
-    check_dtype("x", x, torch.float8_e4m3fn)
-    check_dtype("w", w, torch.float8_e4m3fn)
+    check_dtype("x", x, fp8_dtype(x.device))
+    check_dtype("w", w, x.dtype)
     check_dtype("x_scale", x_scale, torch.float32)
     check_dtype("w_scale", w_scale, torch.float32)
     check_same_k(x, w)
@@ -180,6 +181,8 @@ def _grouped(
     out: Tensor | None,
     flags: int,
 ) -> Tensor:
+    if isinstance(counts, Tensor) and counts.dtype == torch.int32:
+        counts = counts.long()  # As `index_shuffle` gives them.
     inputs = (x, w, x_scale, w_scale, counts)
     if not needs_operator(*inputs, out):
         result = _run_grouped(*inputs, out, op, flags)

@@ -5,7 +5,7 @@ a call costs a cache lookup, the result's allocation and one call of the library
 """
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, ParamSpec, TypeVar
 
 import torch
@@ -25,8 +25,12 @@ DTYPES = {
     torch.float16: native.F16,
     torch.float32: native.F32,
     torch.float8_e4m3fn: native.E4M3,
+    torch.float8_e4m3fnuz: native.E4M3,
 }
 RECIPES_KEPT = 8192
+
+# PyTorch for ROCm calls its devices "cuda" too.
+_GPU = native.CUDA if torch.version.hip is None else native.HIP
 
 
 def _slow_raw_stream(ordinal: int) -> int:
@@ -80,40 +84,60 @@ def make_recipe(
     flags: int,
     layout: int = 0,
 ) -> Recipe:
-    """`extents` are M, N, K and the batch. `strides` start with A's, in the order of the struct."""
-    device = x.device
-    if device.type not in ("cpu", "cuda"):
-        raise ValueError(f"the tensors are on {device}, but gemmtune runs on cpu and cuda")
-    backend, ordinal = (native.CUDA, device.index) if device.type == "cuda" else (native.CPU, -1)
+    """For a product. `extents` are M, N, K and the batch."""
     if 0 in shape:
         extents, strides = (0, 0, 0, 0), []
-    elif 0 in extents or max(extents) > native.LARGEST_EXTENT or None in strides:
-        return Recipe(b"", shape, ordinal)
-    if backend == native.CUDA and torch.version.hip is not None:
+    elif 0 in extents:
+        strides = [None]
+    types = (DTYPES[x.dtype], 0)
+    return pack_recipe(op, x.device, types, shape, extents, strides, flags, layout)
+
+
+def pack_recipe(
+    op: int,
+    device: torch.device,
+    types: tuple[int, int],
+    shape: Shape,
+    extents: tuple[int, int, int, int],
+    strides: list[Strides | None],
+    flags: int = 0,
+    layout: int = 0,
+    rest: Sequence[int] = (),
+) -> Recipe:
+    """`strides` start with A's, and `rest` with top_k, both in the order of the struct. Strides of
+    None are those of an operand that no plan takes."""
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"the tensors are on {device}, but gemmtune runs on cpu and cuda")
+    backend, ordinal = (_GPU, device.index) if device.type == "cuda" else (native.CPU, -1)
+    if max(extents) > native.LARGEST_EXTENT or None in strides:
         return Recipe(b"", shape, ordinal)
     numbers = [number for each in strides if each is not None for number in each]
-    numbers += [0] * (10 - len(numbers))
+    numbers += [0] * (10 - len(numbers)) + [*rest] + [0] * (10 - len(rest))
     # The workspace is allocated when the launcher asks for it, so an older plan is never needed.
     flags |= native.LATEST_PLAN_ONLY
-    head = (native.PROBLEM.size, op, backend, max(ordinal, 0), DTYPES[x.dtype], 0, layout, flags)
+    head = (native.PROBLEM.size, op, backend, max(ordinal, 0), *types, layout, flags)
     return Recipe(native.PROBLEM.pack(*head, *extents, *numbers), shape, ordinal)
 
 
 def launch(
     recipe: Recipe,
     a: Tensor,
-    b: Tensor,
+    b: Tensor | None,
     out: Tensor,
     bias: Tensor | None,
     a_scale: int = 0,
     b_scale: int = 0,
     counts: int = 0,
+    valid_tokens: int = 0,
+    expert_indices: int = 0,
+    token_indices: int = 0,
+    launcher: session.Launcher | None = None,
 ) -> bool:
     """Queues the work on the current stream. False if it is left to PyTorch."""
     problem, _, ordinal = recipe
     if not problem:
         return False
-    launcher = session.current or session.launcher()
+    launcher = launcher or session.current or session.launcher()
     size, start = launcher.workspace_sizes.get(problem, 0), 0
     while True:
         if size:
@@ -125,7 +149,7 @@ def launch(
             _OPERANDS_SIZE,
             _raw_stream(ordinal) if ordinal >= 0 else 0,
             a.data_ptr(),
-            b.data_ptr(),
+            0 if b is None else b.data_ptr(),
             out.data_ptr(),
             0 if bias is None else bias.data_ptr(),
             a_scale,
@@ -133,6 +157,9 @@ def launch(
             counts,
             start,
             size,
+            valid_tokens,
+            expert_indices,
+            token_indices,
         )
         status = _launch(launcher, problem, operands)
         if not status:
@@ -158,7 +185,7 @@ def _ask_workspace_size(launcher: session.Launcher, problem: bytes, operands: by
 def warm(recipe: Recipe, b: Tensor) -> None:
     """Tunes and loads the plan for this B, with every other operand fresh."""
     if recipe.problem:
-        operands = _pack(_OPERANDS_SIZE, 0, 0, b.data_ptr(), 0, 0, 0, 0, 0, 0, 0)
+        operands = _pack(_OPERANDS_SIZE, 0, 0, b.data_ptr(), *[0] * 10)
         native.check(native.library.gemmtune_warmup(session.launcher(), recipe.problem, operands))
 
 

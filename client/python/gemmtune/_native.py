@@ -11,25 +11,21 @@ OK, NO_PLAN, WORKSPACE_TOO_SMALL, MISS, INVALID_ARGUMENT, UNSUPPORTED, UNAVAILAB
 ON_MISS = {"background": 0, "tune": 1, "fallback": 2, "error": 3}
 NO_LIBRARY, NO_LIBRARY_FALLBACK = 1, 2
 
-CPU, CUDA = 1, 2
+CPU, CUDA, HIP = 1, 2, 3
 GEMM, FP8_ROWWISE, FP8_GROUPED_DYNAMIC, FP8_GROUPED_STACKED = 1, 2, 3, 4
-BF16, F16, F32, E4M3 = 1, 2, 3, 4
+MX_GEMM, INDEX_SHUFFLE, SUM = 5, 6, 7
+BF16, F16, F32, E4M3, MXFP4, MXFP6_E2M3, MXFP6_E3M2 = range(1, 8)
 NT, NN, TN, TT = 1, 2, 3, 4
-BIAS, PRECISE, NO_ZERO_OUTPUT, CONSTANT_WEIGHTS, LATEST_PLAN_ONLY, COMPARED_ONLY = (
-    1,
-    2,
-    4,
-    8,
-    16,
-    32,
-)
+BIAS, PRECISE, NO_ZERO_OUTPUT, CONSTANT_WEIGHTS = 1, 2, 4, 8
+LATEST_PLAN_ONLY, COMPARED_ONLY, WEIGHT_ONLY = 16, 32, 64
 
+MOST_RANK = 5
 LARGEST_EXTENT = 1 << 30
 WORKSPACE_ALIGNMENT = 256
 
 # Structs on the path of a launch are packed as bytes, which is several times quicker than ctypes.
-PROBLEM = struct.Struct("=I6iI4q10q")
-OPERANDS = struct.Struct("=10Qq")
+PROBLEM = struct.Struct("=I6iI4q10q4i5qQ")
+OPERANDS = struct.Struct("=10Qq3Q")
 
 
 class Options(ctypes.Structure):
@@ -44,6 +40,11 @@ class Options(ctypes.Structure):
         ("refresh_seconds", ctypes.c_double),
         ("log", ctypes.c_void_p),
         ("log_context", ctypes.c_void_p),
+        ("token_file", ctypes.c_char_p),
+        ("tls_ca", ctypes.c_char_p),
+        ("tls_cert", ctypes.c_char_p),
+        ("tls_key", ctypes.c_char_p),
+        ("kernel", ctypes.c_char_p),
     )
 
 

@@ -198,11 +198,12 @@ TEST(ShapesCommand, TakesAModelsFlags) {
 
 TEST(ShapesCommand, PrintsJson) {
   google::protobuf::Struct document;
-  const std::string json = Shapes("a \"title\"\n" + std::string(kTable), {"--json"}).out;
+  const std::string json =
+      Shapes("a \"title\"\n" + std::string(kTable) + "gemm,8x8x8,f64,,,,,2\n", {"--json"}).out;
   ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(json, &document).ok()) << json;
-  EXPECT_EQ(document.fields().at("problems").list_value().values_size(), 2);
+  EXPECT_EQ(document.fields().at("problems").list_value().values_size(), 3);
   EXPECT_EQ(document.fields().at("notes").list_value().values_size(), 1);
-  EXPECT_THAT(json, HasSubstr(R"({"kind": "sum", "count": 2})"));
+  EXPECT_THAT(json, HasSubstr(R"({"kind": "f64 products", "count": 2})"));
 }
 
 TEST(ShapesCommand, PrintsNoProblemsOfAFileWithABadRow) {

@@ -134,9 +134,9 @@ TEST(Model, ReadsLatentAttentionAndSharedExperts) {
       (Rows{"5 fp8_rowwise 4x208x256 e4m3", "5 fp8_rowwise 4x96x128 e4m3",
             "5 fp8_rowwise 4x144x64 e4m3", "5 fp8_rowwise 4x256x80 e4m3",
             "2 fp8_rowwise 4x704x256 e4m3", "2 fp8_rowwise 4x256x352 e4m3", "3 gemm 4x16x256 bf16",
-            "3 fp8_grouped_stacked 12x96x256 e4m3 groups=16",
+            "3 index_shuffle 4x16 bf16 top_k=3", "3 fp8_grouped_stacked 12x96x256 e4m3 groups=16",
             "3 fp8_grouped_stacked 12x256x48 e4m3 groups=16", "3 fp8_rowwise 4x192x256 e4m3",
-            "3 fp8_rowwise 4x256x96 e4m3", "1 gemm 4x500x256 bf16", "3 left out: index_shuffle"}));
+            "3 fp8_rowwise 4x256x96 e4m3", "1 gemm 4x500x256 bf16"}));
   EXPECT_THAT(NotesOn(kLatentModel, {.tokens = {4}}), HasSubstr("scale for each block"));
 }
 

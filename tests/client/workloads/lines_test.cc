@@ -9,9 +9,8 @@ using testing::AllOf;
 using testing::HasSubstr;
 
 TEST(Table, ReadsAColumnAsAFlag) {
-  EXPECT_EQ(RowsIn(kTable),
-            (Rows{"3 gemm 8x16x32 f16 layout=tn batch=4 bias",
-                  "1 fp8_grouped_stacked 64x32x16 e4m3 groups=8", "2 left out: sum"}));
+  EXPECT_EQ(RowsIn(kTable), (Rows{"3 gemm 8x16x32 f16 layout=tn batch=4 bias",
+                                  "1 fp8_grouped_stacked 64x32x16 e4m3 groups=8", "2 sum 64 f32"}));
 }
 
 TEST(Table, MergesWhatIsTheSameProblem) {
@@ -52,12 +51,20 @@ TEST(Table, ReadsAitersColumns) {
             (Rows{"1 fp8_rowwise 8x16x32 e4m3", "2 left out: int8 products"}));
 }
 
+TEST(Table, ReadsMxProductsShufflesAndSums) {
+  EXPECT_EQ(RowsIn("op,shape,dtype,weight_only,top_k,dims\n"
+                   "mx_gemm,8x8x32,mxfp6_e3m2,1,,\nindex_shuffle,8x16,f32,,4,\n"
+                   "sum,4x5x6,bf16,,,0 2\nsum,4x5x6,bf16,,,\"-1,0\"\nsum,4x5x6,,,,\n"),
+            (Rows{"1 mx_gemm 8x8x32 mxfp6_e3m2 weight_only", "1 index_shuffle 8x16 f32 top_k=4",
+                  "2 sum 4x5x6 bf16 dims=0,2", "1 sum 120 f32"}));
+  EXPECT_EQ(RowsIn("op,shape,reduce_dim\nsum,4x5,1.0\n"), Rows{"1 sum 4x5 f32 dims=1"});
+}
+
 TEST(Table, NamesWhatNoOperationComputes) {
   EXPECT_EQ(RowsIn("op,shape,dtype,out_dtype,layout,batch\n"
-                   "mx_gemm,8x8x32,mxfp4,,,\nindex_shuffle,8x8,,,,\n,8x8x8,double,,,\n"
+                   ",8x8x8,double,,,\n"
                    ",8x8x8,fp8,half,,\n,8x8x8,fp8,,nn,\n,8x8x8,fp8,,,2\n"),
-            (Rows{"1 left out: mx_gemm", "1 left out: index_shuffle", "1 left out: f64 products",
-                  "1 left out: e4m3 products with f16 output",
+            (Rows{"1 left out: f64 products", "1 left out: e4m3 products with f16 output",
                   "1 left out: e4m3 products in layout nn", "1 left out: batched e4m3 products"}));
 }
 

@@ -31,7 +31,9 @@ typedef enum gemmtune_status {
   /* The server cannot be reached. A launch never returns this. */
   GEMMTUNE_UNAVAILABLE = 6,
   GEMMTUNE_TIMED_OUT = 7,
-  GEMMTUNE_FAILED = 8
+  GEMMTUNE_FAILED = 8,
+  /* The server wants a token, or a greater role. A launch never returns this. */
+  GEMMTUNE_DENIED = 9
 } gemmtune_status;
 
 /* Why the calling thread's last failed call failed. It lasts until that thread's next failure. */
@@ -77,6 +79,16 @@ typedef struct gemmtune_options {
   /* Takes warnings, on any thread, and must not call the launcher. Null is standard error. */
   void (*log)(void* context, const char* message);
   void* log_context;
+  /* For a `server` that asks for them: files that hold a token, the authority that signed its
+   * certificate, and the caller's own certificate and key. Each defaults to the variable of its
+   * name, such as $GEMMTUNE_TLS_CA. See docs/security.md. */
+  const char* token_file;
+  const char* tls_ca;
+  const char* tls_cert;
+  const char* tls_key;
+  /* The name of a user's kernel, or "NAME@VERSION". The launcher then runs only that kernel's
+   * stored winners, as with GEMMTUNE_ON_MISS_ERROR. */
+  const char* kernel;
 } gemmtune_options;
 
 /* `options` may be null. It reads the snapshot and opens `db` now, but not `server`. */
@@ -88,16 +100,32 @@ GEMMTUNE_API void gemmtune_destroy(gemmtune_launcher* launcher);
 
 /* ---- Problems ---- */
 
-enum gemmtune_backend { GEMMTUNE_CPU = 1, GEMMTUNE_CUDA = 2 };
+enum gemmtune_backend { GEMMTUNE_CPU = 1, GEMMTUNE_CUDA = 2, GEMMTUNE_HIP = 3 };
 
 enum gemmtune_op {
   GEMMTUNE_GEMM = 1,
   GEMMTUNE_FP8_ROWWISE = 2,
   GEMMTUNE_FP8_GROUPED_DYNAMIC = 3,
-  GEMMTUNE_FP8_GROUPED_STACKED = 4
+  GEMMTUNE_FP8_GROUPED_STACKED = 4,
+  GEMMTUNE_MX_GEMM = 5,
+  /* `a` is the scores of m tokens for n experts, and `out` the n + 2 counts. */
+  GEMMTUNE_INDEX_SHUFFLE = 6,
+  /* `a` and `out` are contiguous. It takes `rank`, `shape` and `dims` in place of m, n and k. */
+  GEMMTUNE_SUM = 7
 };
 
-enum gemmtune_dtype { GEMMTUNE_BF16 = 1, GEMMTUNE_F16 = 2, GEMMTUNE_F32 = 3, GEMMTUNE_E4M3 = 4 };
+enum gemmtune_dtype {
+  GEMMTUNE_BF16 = 1,
+  GEMMTUNE_F16 = 2,
+  GEMMTUNE_F32 = 3,
+  GEMMTUNE_E4M3 = 4, /* The device's own variant: fnuz on gfx942, and fn on all others. */
+  GEMMTUNE_MXFP4 = 5,
+  GEMMTUNE_MXFP6_E2M3 = 6,
+  GEMMTUNE_MXFP6_E3M2 = 7,
+  GEMMTUNE_INT32 = 9
+};
+
+enum { GEMMTUNE_MOST_RANK = 5 };
 
 /* All storage is row-major. */
 enum gemmtune_layout {
@@ -118,10 +146,12 @@ enum gemmtune_problem_flag {
   /* Return GEMMTUNE_WORKSPACE_TOO_SMALL where a replaced plan would have fitted the workspace. */
   GEMMTUNE_LATEST_PLAN_ONLY = 1 << 4,
   /* Return GEMMTUNE_NO_PLAN where a GPU's winner was not timed against the vendor's library. */
-  GEMMTUNE_COMPARED_ONLY = 1 << 5
+  GEMMTUNE_COMPARED_ONLY = 1 << 5,
+  /* GEMMTUNE_MX_GEMM: A is plain bf16, and has no scales. */
+  GEMMTUNE_WEIGHT_ONLY = 1 << 6
 };
 
-/* In elements. Zero is that of a contiguous tensor. */
+/* In elements, or in bytes where those are packed. Zero is that of a contiguous tensor. */
 typedef struct gemmtune_strides {
   int64_t row;   /* From one row to the next: the leading dimension. */
   int64_t batch; /* From one matrix, or one group's scales, to the next. */
@@ -133,8 +163,8 @@ typedef struct gemmtune_problem {
   int32_t op;        /* A gemmtune_op. Zero is GEMMTUNE_GEMM. */
   int32_t backend;   /* A gemmtune_backend. It has no default. */
   int32_t device;    /* The ordinal of a GPU. */
-  int32_t dtype;     /* A gemmtune_dtype. Zero is bf16 for a gemm, and E4M3 for FP8. */
-  int32_t out_dtype; /* Zero is `dtype` for a gemm, and bf16 for FP8. */
+  int32_t dtype;     /* A gemmtune_dtype. Zero is the operation's default. */
+  int32_t out_dtype; /* Likewise. */
   int32_t layout;    /* A gemmtune_layout, for a gemm. Zero is GEMMTUNE_NT. */
   uint32_t flags;    /* Of gemmtune_problem_flag. */
   int64_t m;
@@ -146,22 +176,37 @@ typedef struct gemmtune_problem {
   gemmtune_strides out;
   gemmtune_strides a_scale;
   gemmtune_strides b_scale;
+
+  /* For GEMMTUNE_INDEX_SHUFFLE. Picks from expert_start up to expert_end are kept. */
+  int32_t top_k; /* Zero is one. */
+  int32_t expert_start;
+  int32_t expert_end; /* Zero is n. */
+
+  /* For GEMMTUNE_SUM. */
+  int32_t rank;
+  int64_t shape[GEMMTUNE_MOST_RANK];
+  uint64_t dims; /* Bit d is set if dimension d is summed. Zero sums them all. */
 } gemmtune_problem;
 
 /* What changes from call to call. All memory is on the problem's device, and the result overlaps
  * nothing else. An operand that the problem does not have is null. */
 typedef struct gemmtune_operands {
   uint64_t size;
-  void* stream; /* A CUstream or cudaStream_t. A CPU's work is done when the launch returns. */
+  void* stream; /* A cudaStream_t or hipStream_t. A CPU's work is done when the launch returns. */
   const void* a;
   const void* b;
   void* out;
   const void* bias;       /* [N], in the result's type. */
-  const void* a_scale;    /* float. */
-  const void* b_scale;    /* float. */
+  const void* a_scale;    /* float, or E8M0 bytes for GEMMTUNE_MX_GEMM. */
+  const void* b_scale;    /* Likewise. */
   const void* row_counts; /* int64_t, one for each group. */
   void* workspace;        /* Aligned to 256, and this call's alone until its work is done. */
   int64_t workspace_bytes;
+
+  /* For GEMMTUNE_INDEX_SHUFFLE, all int32_t. */
+  const void* valid_tokens; /* One count, or null if all tokens take part. */
+  void* expert_indices;     /* [m * top_k] */
+  void* token_indices;      /* [m * top_k] */
 } gemmtune_operands;
 
 /* Queues the work on the stream, which may be under capture. With a winner in memory it takes no

@@ -1,0 +1,67 @@
+#include "base/numbers.h"
+#include "kernels_src/cpu/families.h"
+#include "kernels_src/cpu/plain_family.h"
+#include "kernels_src/plan_builder.h"
+#include "ops/mx_gemm.h"
+
+namespace gemmtune::cpu {
+namespace {
+
+constexpr double kCyclesToExpand = 1.5;
+
+class MxFamily final : public PlainFamily {
+ public:
+  MxFamily() : PlainFamily("cpu_mx", v1::OPERATION_MX_GEMM, "kernels_src/cpu/mx.cu") {}
+
+  double Estimate(const Target& target, const Config& config) const override {
+    const MxProduct product = *MxProduct::Of(target.problem);
+    const double down = CeilDiv(product.m, config.at("block_m"));
+    const double across = CeilDiv(product.n, config.at("block_n"));
+    const double expanded = across * product.m + down * product.n;
+    const double vectors = 1.0 * product.m * product.n / Vectors::Of(target.device).lanes;
+    return Micros(target, product.k * (kCyclesToExpand * expanded + vectors), down * across);
+  }
+
+  v1::Plan MakePlan(const Target& target, const Config& config) const override {
+    const MxProduct product = *MxProduct::Of(target.problem);
+    const int64_t block_m = config.at("block_m");
+    const int64_t block_n = config.at("block_n");
+    const int64_t block_k = config.at("block_k");
+    v1::Plan plan;
+    v1::Launch& launch = AddLaunch(plan, name());
+    *launch.add_grid() = Constant(CeilDiv(product.n, block_n));
+    *launch.add_grid() = FromRows(block_m);
+    launch.set_shared_bytes(((block_m + block_n) * (block_k + 16) + block_m * block_n) *
+                            int64_t{sizeof(float)});
+    for (const v1::Slot slot :
+         {v1::SLOT_A, v1::SLOT_A_SCALE, v1::SLOT_B, v1::SLOT_B_SCALE, v1::SLOT_OUT}) {
+      AddArguments(launch, PointerTo(slot), PitchOf(slot));
+    }
+    AddArguments(launch, int64_t{product.weight_only}, FromRows(), product.n, product.k, block_m,
+                 block_n, block_k);
+    return plan;
+  }
+
+ private:
+  std::vector<Config> CandidatesFor(const Target& target) const override {
+    const int64_t rows = MxProduct::Of(target.problem)->m;
+    std::vector<Config> configs;
+    for (const int block_m : {64, 256}) {
+      if (block_m > 64 && rows <= 64) continue;
+      for (const int block_n : {64, 256}) {
+        for (const int block_k : {512, 256}) {
+          configs.push_back({{"block_m", block_m}, {"block_n", block_n}, {"block_k", block_k}});
+        }
+      }
+    }
+    return configs;
+  }
+};
+
+}  // namespace
+}  // namespace gemmtune::cpu
+
+const gemmtune::Family& gemmtune::CpuMxFamily() {
+  static const cpu::MxFamily family;
+  return family;
+}

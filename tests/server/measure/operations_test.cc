@@ -1,0 +1,200 @@
+// The families of mx_gemm, index_shuffle and sum against the runner's references, on seeded random
+// problems and on GEMMTUNE_TEST_BACKEND.
+#include <algorithm>
+#include <map>
+#include <random>
+
+#include "base/hash.h"
+#include "client/runtime/devices.h"
+#include "kernels_src/reference/source.h"
+#include "ops/row_range.h"
+#include "server/compile/compiler.h"
+#include "server/measure/exercise.h"
+#include "server/measure/reference.h"
+#include "tests/support/matchers.h"
+#include "tests/support/problems.h"
+
+namespace gemmtune {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr v1::Backend kBackend = v1::GEMMTUNE_TEST_BACKEND;
+constexpr bool kOnCpu = kBackend == v1::BACKEND_CPU;
+
+// Nearly each of a GPU's candidates is a binary of its own, so it gets through fewer.
+constexpr int kProblems = kOnCpu ? 30 : 6;
+constexpr size_t kCandidatesOfAFamily = kOnCpu ? 3 : 1;
+
+StatusOr<v1::Binary> Compile(const Source& source, const v1::Device& device) {
+  const Compiler& compiler = CompilerOf(device.backend());
+  wire::CompileJob job;
+  job.set_name(source.name);
+  job.set_text(source.text);
+  for (const std::string& option : compiler.Options(device)) job.add_options(option);
+  for (const auto& [name, value] : source.definitions) {
+    job.add_options(fmt::format("-D{}={}", name, value));
+  }
+  static std::map<std::string, v1::Binary> compiled;
+  v1::Binary& binary = compiled[job.SerializeAsString()];
+  if (!binary.code().empty()) return binary;
+  GT_ASSIGN_OR_RETURN(const wire::CompileOutput output, compiler.Compile(job));
+  if (output.has_rejection()) return Failure("{}", output.rejection());
+  binary.set_code(output.code());
+  binary.set_hash(Sha256(output.code()));
+  return binary;
+}
+
+class OperationsTest : public testing::Test {
+ protected:
+  struct Candidate {
+    std::string name;
+    v1::Plan plan;
+    std::vector<v1::Binary> binaries;
+  };
+
+  void SetUp() override {
+    if (!kOnCpu && !ListDevices(kBackend).ok()) GTEST_SKIP() << "no GPU";
+    ASSERT_OK_AND_ASSIGN(context_, OpenContext({.backend = kBackend}));
+  }
+
+  // From 1 to `most`, with small ones as likely as large ones.
+  int64_t Extent(int64_t most) {
+    return 1 + random_() % std::max<int64_t>(most >> random_() % 6, 1);
+  }
+
+  std::string OneOf(const std::vector<std::string>& texts) {
+    return texts[random_() % texts.size()];
+  }
+
+  void Prepare(const v1::Problem& problem) {
+    const v1::Binary binary = Compile(CheckingSource(problem), context_->driver().device()).value();
+    rig_.emplace(*context_, CheckingKernels::Load(*context_, binary).value(), kGiB, 60);
+  }
+
+  std::vector<Candidate> SomeCandidates(const v1::Problem& problem) {
+    const Target target = {context_->driver().device(), problem};
+    std::vector<Candidate> candidates;
+    for (const Family* family : BuiltInFamilies()) {
+      std::vector<Config> configs = family->Candidates(target);
+      std::erase_if(configs, [&](const Config& each) { return family->Check(target, each); });
+      std::ranges::shuffle(configs, random_);
+      configs.resize(std::min(configs.size(), kCandidatesOfAFamily));
+      for (const Config& config : configs) {
+        Candidate candidate{family->name(), family->MakePlan(target, config)};
+        for (const auto& [name, value] : config)
+          candidate.name += fmt::format(" {}={}", name, value);
+        candidate.plan.mutable_needs()->mutable_rows()->set_most(
+            RowRange::Of(RowsOf(problem)).most);
+        for (const Source& source : family->Sources(target, config)) {
+          candidate.binaries.push_back(Compile(source, target.device).value());
+          candidate.plan.add_binaries(candidate.binaries.back().hash());
+        }
+        candidates.push_back(std::move(candidate));
+      }
+    }
+    return candidates;
+  }
+
+  std::string FaultOf(const Candidate& candidate, Exercise& exercise) {
+    const auto executable =
+        Executable::Load(context_->driver(), candidate.plan, candidate.binaries);
+    const StatusOr<Verdict> verdict =
+        executable.ok() ? exercise.Check(**executable, {.launches = 2}) : executable.status();
+    return verdict.ok() ? verdict->fault : MessageOf(verdict.status());
+  }
+
+  // On every kind of input, and at some other row count of the range.
+  void ExpectRight(const std::string& text) {
+    const v1::Problem problem = ProblemOf(text);
+    Prepare(problem);
+    const std::vector<Candidate> candidates = SomeCandidates(problem);
+    EXPECT_FALSE(candidates.empty()) << text;
+    const auto check = [&](int64_t rows, Packing packing, int variant) {
+      const auto exercise =
+          Exercise::Make(*rig_, WithRows(problem, rows), packing, variant).value();
+      for (const Candidate& candidate : candidates) {
+        EXPECT_EQ(FaultOf(candidate, *exercise), "")
+            << text << ", " << candidate.name << ", " << rows << " rows, variant " << variant;
+      }
+    };
+    check(Extent(RowRange::Of(RowsOf(problem)).most), Packing::kContiguous, 0);
+    for (int variant = 0; variant < std::ssize(ReferenceOf(problem).Variants(problem)); ++variant) {
+      check(RowsOf(problem), Packing::kAwkward, variant);
+    }
+  }
+
+  // What the check says when one argument of each of the CPU's launches is this constant instead.
+  std::string FaultWith(const std::string& text, int variant, int argument, int64_t value) {
+    const v1::Problem problem = ProblemOf(text);
+    Prepare(problem);
+    Candidate candidate = SomeCandidates(problem).front();
+    for (v1::Step& step : *candidate.plan.mutable_steps()) {
+      v1::Integer& integer = *step.mutable_launch()->mutable_arguments(argument)->mutable_integer();
+      integer.Clear();
+      integer.set_addend(value);
+    }
+    return FaultOf(candidate, *Exercise::Make(*rig_, problem, Packing::kAwkward, variant).value());
+  }
+
+  std::minstd_rand random_{1};
+  std::unique_ptr<DeviceContext> context_;
+  std::optional<Rig> rig_;
+};
+
+TEST_F(OperationsTest, MxProductsAreRight) {
+  for (int i = 0; i < kProblems; ++i) {
+    const std::array types = {"mxfp4", "mxfp6_e2m3 out_dtype=bf16", "mxfp6_e3m2"};
+    const int64_t m = Extent(300);
+    const int64_t n = Extent(300);
+    const int64_t k = 32 * Extent(40);
+    ExpectRight(fmt::format("op=mx_gemm shape={}x{}x{} dtype={} weight_only={} {}", m, n, k,
+                            types[i % 3], i % 2, OneOf({"", "", "align=2,1,2"})));
+  }
+  if (!kOnCpu) return;
+  constexpr int kDepth = 13;
+  EXPECT_THAT(FaultWith("op=mx_gemm shape=4x8x4096", 0, kDepth, 4096 - 32), HasSubstr("are wrong"));
+  // Every row then has the scales of the first, which has no NaN.
+  constexpr int kScalePitch = 7;
+  EXPECT_THAT(FaultWith("op=mx_gemm shape=1x2x32", 1, kScalePitch, 0),
+              HasSubstr("1 of 2 elements are wrong, the first at row 0, column 1"));
+}
+
+TEST_F(OperationsTest, ShufflesAreRight) {
+  ExpectRight("op=index_shuffle shape=70x1024 top_k=16");
+  for (int i = 0; i < kProblems; ++i) {
+    const int64_t experts = Extent(300);
+    const int64_t top_k = 1 + random_() % std::min<int64_t>(experts, 16);
+    ExpectRight(fmt::format("op=index_shuffle shape={}x{} top_k={} dtype={}", Extent(600), experts,
+                            top_k, i % 2 == 0 ? "bf16" : "f32"));
+  }
+  if (!kOnCpu) return;
+  constexpr int kExpertStart = 11;
+  EXPECT_THAT(FaultWith("op=index_shuffle shape=50x9", 4, kExpertStart, 0),
+              testing::AllOf(HasSubstr("in expert_indices"), HasSubstr("in token_indices")));
+}
+
+TEST_F(OperationsTest, SumsAreRight) {
+  for (const char* text : {"shape=1", "shape=37x1 dims=1", "shape=9000x3 dims=0",
+                           "shape=3x2100 dims=0", "shape=2x20001 dims=1"}) {
+    ExpectRight(fmt::format("op=sum {}", text));
+  }
+  for (int i = 0; i < 2 * kProblems; ++i) {
+    const int rank = 1 + i % 5;
+    std::vector<int64_t> shape;
+    std::vector<int> dims;
+    for (int d = 0; d < rank; ++d) {
+      shape.push_back(1 + Extent(std::array{20000, 300, 80, 40, 20}[rank - 1]));
+      if ((d + i / 5) % 2 == 0 || rank == 1) dims.push_back(d);
+    }
+    ExpectRight(fmt::format("op=sum shape={} dims={} dtype={} {}", fmt::join(shape, "x"),
+                            fmt::join(dims, ","), std::array{"f32", "bf16", "f16"}[i % 3],
+                            OneOf({"", "align=4,4,4"})));
+  }
+  if (!kOnCpu) return;
+  constexpr int kRows = 3;
+  EXPECT_THAT(FaultWith("op=sum shape=3000000", 1, kRows, 2999999), HasSubstr("are wrong"));
+}
+
+}  // namespace
+}  // namespace gemmtune
