@@ -7,12 +7,15 @@
 #include <array>
 #include <charconv>
 
+#include "base/secrets.h"
+
 namespace gemmtune {
 
 std::string Quoted(std::string_view text) {
   constexpr size_t kLongest = 200;
-  return fmt::format("\"{}{}\"", absl::CHexEscape(std::string(text.substr(0, kLongest))),
-                     text.size() > kLongest ? "..." : "");
+  const std::string safe = WithoutPasswords(text);
+  return fmt::format("\"{}{}\"", absl::CHexEscape(safe.substr(0, kLongest)),
+                     safe.size() > kLongest ? "..." : "");
 }
 
 std::string Printable(std::string_view text, size_t limit) {

@@ -19,6 +19,6 @@ USER 10001:10001
 WORKDIR /var/lib/gemmtune
 VOLUME /var/lib/gemmtune
 
-# The server has no TLS and no authentication, so by default only the container can reach it.
+# Only the container can reach it. To publish a port, give it TLS and tokens: see docs/deploy.md.
 ENTRYPOINT ["gemmtune"]
 CMD ["serve", "--listen", "127.0.0.1:7466"]

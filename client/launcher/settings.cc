@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstdio>
 
+#include "ops/kernel_versions.h"
+
 namespace gemmtune {
 namespace {
 
@@ -36,13 +38,24 @@ StatusOr<Settings> Settings::From(const gemmtune_options& options) {
   GT_RETURN_IF_ERROR(Check(options));
   Settings settings;
   settings.snapshot = TextOf(options.snapshot);
-  const Endpoint endpoint = {.server = TextOf(options.server), .db = TextOf(options.db)};
+  const Endpoint endpoint = {.server = TextOf(options.server),
+                             .db = TextOf(options.db),
+                             .credentials = {.token_file = TextOf(options.token_file),
+                                             .tls_ca = TextOf(options.tls_ca),
+                                             .tls_cert = TextOf(options.tls_cert),
+                                             .tls_key = TextOf(options.tls_key)}};
   if (settings.snapshot.empty() || !endpoint.server.empty() || !endpoint.db.empty()) {
     settings.endpoint = endpoint;
   }
   settings.on_miss = options.on_miss;
   settings.scope.set_no_library((options.flags & GEMMTUNE_NO_LIBRARY) != 0);
   settings.library_fallback = (options.flags & GEMMTUNE_NO_LIBRARY_FALLBACK) == 0;
+  GT_RETURN_IF_ERROR(SetKernelName(settings.scope, TextOf(options.kernel)));
+  if (!settings.scope.kernel().empty()) {
+    // Nothing may run in its place, and a launcher has no source to tune.
+    settings.on_miss = GEMMTUNE_ON_MISS_ERROR;
+    settings.scope.clear_no_library();
+  }
   settings.tuning_memory_bytes = options.tuning_memory_bytes;
   const double refresh = options.refresh_seconds;
   settings.refresh_period =

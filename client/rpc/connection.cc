@@ -3,156 +3,32 @@
 #include <grpcpp/grpcpp.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <mutex>
 #include <optional>
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "client/rpc/dialer.h"
 #include "client/rpc/grpc_status.h"
-#include "client/rpc/private_server.h"
 #include "client/rpc/protocol.h"
-#include "gemmtune/v1/tuner.grpc.pb.h"
 
 namespace gemmtune {
 namespace {
 
 using Stub = v1::Tuner::Stub;
-using std::chrono::milliseconds;
 
-constexpr milliseconds kTimeToConnect{1500};
-constexpr milliseconds kShortestBackOff{50};
-constexpr milliseconds kLongestBackOff{1000};
-constexpr milliseconds kCheckInterval{20};
-
-// gRPC takes times on the system's clock only.
-std::chrono::system_clock::time_point OnSystemClock(Clock::time_point time) {
-  return std::chrono::system_clock::now() + (time - Clock::now());
+// A link that is made later must find the same file, wherever the process has moved by then.
+std::string Anchored(const std::string& path) {
+  std::error_code ignored;
+  return path.empty() ? path : (std::filesystem::current_path(ignored) / path).string();
 }
 
-Status CheckLimits(const CallLimits& limits) {
-  if (limits.stop.stop_requested()) return absl::CancelledError("cancelled");
-  if (Clock::now() >= limits.deadline) return absl::DeadlineExceededError("no answer in time");
-  return OkStatus();
+Credentials Anchored(const Credentials& given) {
+  const bool names_file = given.tls_ca != "system" && given.tls_ca != "none";
+  return {.token_file = Anchored(given.token_file),
+          .tls_ca = names_file ? Anchored(given.tls_ca) : given.tls_ca,
+          .tls_cert = Anchored(given.tls_cert),
+          .tls_key = Anchored(given.tls_key)};
 }
-
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveInterval.count());
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // Without a scheme, a host that is called "dns" or "xds" would be taken for one.
-  const std::string target = SocketPathOf(address).empty() ? "dns:///" + address : address;
-  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
-}
-
-// A channel, and the private server at its other end if there is one.
-struct Link {
-  std::unique_ptr<PrivateServer> server;
-  std::shared_ptr<grpc::Channel> channel;
-  std::unique_ptr<Stub> stub;
-};
-
-// Keeps a link to an endpoint. A broken one is replaced, since gRPC's own reconnecting makes
-// progress only every few seconds in a process that has no call in flight.
-class Dialer {
- public:
-  struct Line {
-    std::shared_ptr<Link> link;
-    bool fresh = false;
-  };
-
-  explicit Dialer(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
-
-  StatusOr<Line> Get(const CallLimits& limits) {
-    std::unique_lock lock(mutex_, std::defer_lock);
-    do {
-      GT_RETURN_IF_ERROR(CheckLimits(limits));
-    } while (!lock.try_lock_until(OnSystemClock(Clock::now() + kCheckInterval)));
-    if (link_ != nullptr) return Line{.link = link_};
-    if (Clock::now() < next_attempt_) return last_failure_;
-
-    StatusOr<std::shared_ptr<Link>> link = Dial(limits);
-    if (!link.ok()) {
-      GT_RETURN_IF_ERROR(CheckLimits(limits));
-      back_off_ = std::clamp(2 * back_off_, kShortestBackOff, kLongestBackOff);
-      next_attempt_ = Clock::now() + back_off_;
-      return last_failure_ = link.status();
-    }
-    back_off_ = {};
-    link_ = *std::move(link);
-    return Line{.link = link_, .fresh = true};
-  }
-
-  // Says that a call on `link` was UNAVAILABLE, and returns the error to report.
-  Status Drop(const std::shared_ptr<Link>& link, const Status& cause) {
-    // Whoever holds the lock for long is dialing, so the link has been dropped already.
-    if (const std::unique_lock lock(mutex_, OnSystemClock(Clock::now() + kCheckInterval));
-        lock.owns_lock() && link_ == link) {
-      link_ = nullptr;
-    }
-    return Annotate(cause, "lost " + Name());
-  }
-
- private:
-  std::string Name() const {
-    return endpoint_.server.empty() ? "the private server" : "the server at " + endpoint_.server;
-  }
-
-  StatusOr<std::shared_ptr<Link>> Dial(const CallLimits& limits) const {
-    auto link = std::make_shared<Link>();
-    if (endpoint_.server.empty()) {
-      GT_ASSIGN_OR_RETURN(link->server, PrivateServer::Start(endpoint_.db, limits));
-    }
-    link->channel = NewChannel(link->server ? link->server->address() : endpoint_.server);
-    link->stub = v1::Tuner::NewStub(link->channel);
-    GT_RETURN_IF_ERROR(AwaitHandshake(*link, limits));
-    return link;
-  }
-
-  Status AwaitHandshake(const Link& link, const CallLimits& limits) const {
-    const Clock::time_point start = Clock::now();
-    while (true) {
-      const grpc_connectivity_state state = link.channel->GetState(/*try_to_connect=*/true);
-      if (state == GRPC_CHANNEL_READY) return OkStatus();
-      if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) return Unreachable(ReasonOf(link));
-      GT_RETURN_IF_ERROR(CheckLimits(limits));
-      // A private server is known to be there, however busy the machine is.
-      if (link.server == nullptr && Clock::now() - start > kTimeToConnect) {
-        return Unreachable("it does not answer");
-      }
-      link.channel->WaitForStateChange(state, OnSystemClock(Clock::now() + kCheckInterval));
-    }
-  }
-
-  // A channel that has failed tells why only to a call.
-  static std::string ReasonOf(const Link& link) {
-    grpc::ClientContext context;
-    context.set_deadline(OnSystemClock(Clock::now() + kShortestBackOff));
-    v1::ListDevicesResponse unused;
-    const std::string text = link.stub->ListDevices(&context, {}, &unused).error_message();
-    if (text.starts_with("DNS resolution failed")) return "its host's name is not known";
-    const size_t colon = text.rfind(": ");
-    return Printable(colon == std::string::npos ? text : text.substr(colon + 2), 200);
-  }
-
-  Status Unreachable(std::string_view reason) const {
-    return Error(StatusCode::kUnavailable,
-                 "cannot connect to {}: {}; check the address, or start it with `gemmtune serve`",
-                 Name(), reason);
-  }
-
-  const Endpoint endpoint_;
-  std::timed_mutex mutex_;
-  std::shared_ptr<Link> link_;
-  Status last_failure_;
-  milliseconds back_off_{};
-  Clock::time_point next_attempt_;
-};
 
 class GrpcConnection final : public Connection {
  public:
@@ -297,8 +173,9 @@ class GrpcConnection final : public Connection {
  private:
   using Rpc = std::function<grpc::Status(Stub&, grpc::ClientContext&)>;
 
-  // A link that was made earlier may have broken unnoticed, so the call gets one more try on a new
-  // link. Every call can be repeated; at worst, misses are counted twice.
+  // A link that was made earlier may have broken unnoticed, or its token may have been replaced, so
+  // the call gets one more try on a new link. Every call can be repeated; at worst, misses are
+  // counted twice.
   Status Call(const CallLimits& limits, const Rpc& rpc) {
     for (bool retried = false;; retried = true) {
       GT_ASSIGN_OR_RETURN(const Dialer::Line line, dialer_->Get(limits));
@@ -306,9 +183,12 @@ class GrpcConnection final : public Connection {
       if (limits.deadline != Clock::time_point::max()) {
         context.set_deadline(OnSystemClock(limits.deadline));
       }
+      if (!line.link->authorization.empty()) {
+        context.AddMetadata("authorization", line.link->authorization);
+      }
       const std::stop_callback cancel(limits.stop, [&] { context.TryCancel(); });
       Status status = FromGrpc(rpc(*line.link->stub, context));
-      if (!absl::IsUnavailable(status)) return status;
+      if (!absl::IsUnavailable(status) && !absl::IsUnauthenticated(status)) return status;
       status = dialer_->Drop(line.link, status);
       if (line.fresh || retried) return status;
     }
@@ -357,14 +237,15 @@ StatusOr<std::unique_ptr<Connection>> Connection::Open(const Endpoint& endpoint,
       return BadInput("server and db are mutually exclusive, as a server has its own store");
     }
     GT_RETURN_IF_ERROR(CheckAddress(endpoint.server));
-    return std::make_unique<GrpcConnection>(endpoint);
+    GT_RETURN_IF_ERROR(Secrets::For(endpoint.server, endpoint.credentials).status());
+    return std::make_unique<GrpcConnection>(
+        Endpoint{.server = endpoint.server, .credentials = Anchored(endpoint.credentials)});
   }
-  // A restart must find the same store, wherever the process has moved by then.
-  std::error_code ignored;
-  const bool is_path = !endpoint.db.empty() && !IsUrl(endpoint.db);
+  if (endpoint.credentials != Credentials()) {
+    return BadInput("a token or a TLS file is given, but no server for it");
+  }
   auto connection = std::make_unique<GrpcConnection>(
-      Endpoint{.db = is_path ? (std::filesystem::current_path(ignored) / endpoint.db).string()
-                             : endpoint.db});
+      Endpoint{.db = IsUrl(endpoint.db) ? endpoint.db : Anchored(endpoint.db)});
   GT_RETURN_IF_ERROR(connection->Connect(limits));
   return connection;
 }

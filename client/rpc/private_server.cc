@@ -11,9 +11,9 @@ StatusOr<std::unique_ptr<PrivateServer>> PrivateServer::Start(const std::string&
                                                               const CallLimits& limits) {
   GT_ASSIGN_OR_RETURN(TemporaryDirectory directory, TemporaryDirectory::Create());
   GT_ASSIGN_OR_RETURN(PrivateSocket socket, PrivateSocket::In(directory.path()));
-  CommandLine command = {ServerProgram(), "--private", directory.path()};
-  if (!db.empty()) command.insert(command.end(), {"--db", db});
-  GT_ASSIGN_OR_RETURN(std::unique_ptr<Child> child, Child::Start(command));
+  GT_ASSIGN_OR_RETURN(std::unique_ptr<Child> child,
+                      Child::Start({ServerProgram(), "--private", directory.path()}));
+  child->channel().Send(db).IgnoreError();  // If it has died, that is found out next.
 
   const StatusOr<std::string> message = child->channel().Receive(limits.stop, limits.deadline);
   if (absl::IsUnavailable(message.status())) {

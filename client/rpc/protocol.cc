@@ -1,6 +1,7 @@
 #include "client/rpc/protocol.h"
 
 #include <absl/strings/ascii.h>
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -41,6 +42,19 @@ Status CheckAddress(std::string_view address) {
   }
   return BadInput("the address is {}, but must be HOST:PORT, with a port up to 65535, or unix:PATH",
                   Quoted(address));
+}
+
+bool IsLocal(std::string_view address) {
+  if (!SocketPathOf(address).empty()) return true;
+  const std::string host(address.substr(0, address.rfind(':')));
+  if (host.starts_with('[') && host.ends_with(']')) {
+    in6_addr six{};
+    return inet_pton(AF_INET6, host.substr(1, host.size() - 2).c_str(), &six) == 1 &&
+           IN6_IS_ADDR_LOOPBACK(&six);
+  }
+  in_addr four{};
+  return host == "localhost" || (inet_pton(AF_INET, host.c_str(), &four) == 1 &&
+                                 ntohl(four.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
 }
 
 StatusOr<PrivateSocket> PrivateSocket::In(const Path& directory) {

@@ -21,6 +21,9 @@ Status CheckAddress(std::string_view address);
 // The path in a "unix:PATH" address, or empty for any other.
 std::string_view SocketPathOf(std::string_view address);
 
+// Whether it is a Unix socket, a loopback address or "localhost". No name is resolved.
+bool IsLocal(std::string_view address);
+
 // Whether a store is named by a URL, and not by a path.
 inline bool IsUrl(std::string_view db) { return db.find("://") != std::string_view::npos; }
 
@@ -44,7 +47,8 @@ class PrivateSocket {
   Descriptor open_;
 };
 
-// The one message that a private server sends its parent: that it is serving, or why it is not.
+// A private server's parent sends it the name of the store, which may hold a password. The one
+// answer is that it is serving, or why it is not.
 std::string EncodeStartUp(const Status& status);
 Status DecodeStartUp(std::string_view message);
 

@@ -1,5 +1,5 @@
-# Servers without a GPU, which take requests and answer lookups for the workers. They have no TLS
-# and no authentication: the policy at the end is all that keeps other pods out.
+# Servers without a GPU, which take requests and answer lookups for the workers. They start once
+# the secrets gemmtune-db, gemmtune-tls and gemmtune-tokens exist.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -22,12 +22,23 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         runAsGroup: 10001
+        fsGroup: 10001
         seccompProfile:
           type: RuntimeDefault
       containers:
         - name: server
           image: gemmtune
-          args: [serve, --listen, "0.0.0.0:7466", --db, $(GEMMTUNE_DB), --compilers, "1"]
+          args:
+            - serve
+            - --listen=0.0.0.0:7466
+            - --tls-cert=/etc/gemmtune/tls/tls.crt
+            - --tls-key=/etc/gemmtune/tls/tls.key
+            - --tokens=/etc/gemmtune/tokens/tokens
+            - --compilers=1
+            - --health=0.0.0.0:7467
+            - --metrics=0.0.0.0:9466
+            - --open-monitoring
+            - --log-format=json
           envFrom:
             - secretRef:
                 name: gemmtune-db
@@ -38,6 +49,8 @@ spec:
           ports:
             - name: grpc
               containerPort: 7466
+            - name: metrics
+              containerPort: 9466
           resources:
             requests:
               cpu: 1
@@ -46,7 +59,7 @@ spec:
               memory: 4Gi
           readinessProbe:
             grpc:
-              port: 7466
+              port: 7467
             timeoutSeconds: 5
           securityContext:
             allowPrivilegeEscalation: false
@@ -56,9 +69,21 @@ spec:
           volumeMounts:
             - name: tmp
               mountPath: /tmp
+            - name: tls
+              mountPath: /etc/gemmtune/tls
+            - name: tokens
+              mountPath: /etc/gemmtune/tokens
       volumes:
         - name: tmp
           emptyDir: {}
+        - name: tls
+          secret:
+            secretName: gemmtune-tls
+            defaultMode: 0440
+        - name: tokens
+          secret:
+            secretName: gemmtune-tokens
+            defaultMode: 0440
 ---
 apiVersion: v1
 kind: Service

@@ -5,8 +5,7 @@ namespace: gemmtune
 resources:
   - namespace.yaml
   - workers.yaml
-  # It opens a port with no TLS or authentication. Add it only where network policies are enforced.
-  # - front.yaml
+  - front.yaml
 images:
   - name: gemmtune
     newName: registry.example.com/gemmtune

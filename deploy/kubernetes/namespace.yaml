@@ -15,3 +15,21 @@ spec:
     matchLabels:
       app.kubernetes.io/name: gemmtune
   policyTypes: [Ingress]
+---
+# Lets each namespace that has the label gemmtune-monitor=true read the metrics.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: gemmtune-allow-monitors
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: gemmtune
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              gemmtune-monitor: "true"
+      ports:
+        - port: 9466

@@ -1,4 +1,4 @@
-# Servers that each have a GPU, and take tasks from the database. They listen only on loopback.
+# Servers that each have a GPU, and take tasks from the database. They take calls only on loopback.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -35,10 +35,20 @@ spec:
       containers:
         - name: server
           image: gemmtune
-          args: [serve, --listen, "127.0.0.1:7466", --db, $(GEMMTUNE_DB), --compilers, "8"]
+          args:
+            - serve
+            - --listen=127.0.0.1:7466
+            - --compilers=8
+            - --health=0.0.0.0:7467
+            - --metrics=0.0.0.0:9466
+            - --open-monitoring
+            - --log-format=json
           envFrom:
             - secretRef:
                 name: gemmtune-db
+          ports:
+            - name: metrics
+              containerPort: 9466
           resources:
             requests:
               cpu: 8
@@ -47,10 +57,9 @@ spec:
               memory: 16Gi
               nvidia.com/gpu: 1
           readinessProbe:
-            exec:
-              command: [gemmtune, devices, --server, "127.0.0.1:7466"]
-            periodSeconds: 30
-            timeoutSeconds: 10
+            grpc:
+              port: 7467
+            timeoutSeconds: 5
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -28,12 +28,14 @@ refuse() {
   exit 2
 }
 
-# The server has no authentication, so it listens where only this user can reach it.
+# The server needs no token, as it listens where only this user can reach it. It does not drain, as
+# Slurm signals its compilers and runners too. Like the commands below it reads GEMMTUNE_DB itself,
+# which keeps a password out of the list of processes.
 # shellcheck disable=SC2317  # srun calls it.
 serve() {
   directory=$(mktemp -d /tmp/gemmtune-slurm.XXXXXX) || return
   trap 'rm -rf "$directory"' EXIT
-  "$1" serve --db "$2" --listen "unix:$directory/socket" --exit-when-empty
+  "$1" serve --listen "unix:$directory/socket" --drain 0 --exit-when-empty
 }
 
 [[ -n ${SLURM_JOB_ID:-} ]] || refuse "submit this script with sbatch"
@@ -43,15 +45,15 @@ serve() {
 
 # After a requeue, the same arguments name the unfinished job, which then goes on.
 job=
-if (($# > 0)); then job=$("$gemmtune" batch --db "$db" --detach "$@"); fi
+if (($# > 0)); then job=$("$gemmtune" batch --detach "$@"); fi
 
 # If a server dies, the others take over its tasks. So the job's state decides the exit status.
 status=0
-srun --label --cpu-bind=none --kill-on-bad-exit=0 --wait=0 \
-  bash -c "$(declare -f serve); serve \"\$@\"" serve "$gemmtune" "$db" || status=$?
+srun --export=ALL --label --cpu-bind=none --kill-on-bad-exit=0 --wait=0 \
+  bash -c "$(declare -f serve); serve \"\$@\"" serve "$gemmtune" || status=$?
 [[ -n $job ]] || exit "$status"
 
 status=0
-"$gemmtune" jobs --db "$db" "$job" --watch || status=$?
-"$gemmtune" report --db "$db" --job "$job" --output "gemmtune-$SLURM_JOB_ID.html"
+"$gemmtune" jobs "$job" --watch || status=$?
+"$gemmtune" report --job "$job" --output "gemmtune-$SLURM_JOB_ID.html"
 exit "$status"

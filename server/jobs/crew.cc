@@ -41,6 +41,12 @@ StatusOr<bool> Crew::HasWork() {
   return false;
 }
 
+void Crew::Drain() {
+  for (DeviceWorker& worker : workers_) worker.Drain();
+}
+
+bool Crew::IsDrained() const { return std::ranges::all_of(workers_, &DeviceWorker::has_ended); }
+
 void Crew::Attend(const std::stop_token& stop) {
   Complaint offering("offering the devices");
   Complaint reclaiming("taking back leases");

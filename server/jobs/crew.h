@@ -23,6 +23,10 @@ class Crew {
   // Whether a job that it could work on has a task that is queued, or running anywhere.
   StatusOr<bool> HasWork();
 
+  // It takes no more tasks, and is drained once those in hand are done.
+  void Drain();
+  bool IsDrained() const;
+
  private:
   void Attend(const std::stop_token& stop);
   Status Reclaim(bool expired_too);

@@ -47,18 +47,21 @@ DeviceWorker::DeviceWorker(Store& store, Tuner& tuner, const v1::Device& device,
       thread_([this](const std::stop_token& stop) { Work(stop); }) {}
 
 void DeviceWorker::Work(const std::stop_token& stop) {
+  const std::stop_callback on_stop(stop, [this] { Drain(); });
+  const std::stop_token no_more = no_more_.get_token();
   milliseconds back_off{};
-  while (!stop.stop_requested()) {
+  while (!no_more.stop_requested()) {
     const StatusOr<std::optional<Lease>> lease = queue_.Take(taker_, options_.lease);
     if (!store_trouble_.Check(lease.status()) || !lease->has_value()) {
-      SleepFor(kPollInterval, stop);
+      SleepFor(kPollInterval, no_more);
     } else if (Attempt(**lease, stop)) {
       back_off = {};
     } else {
       back_off = std::clamp(2 * back_off, kShortestBackOff, kLongestBackOff);
-      SleepFor(back_off, stop);
+      SleepFor(back_off, no_more);
     }
   }
+  has_ended_ = true;
 }
 
 bool DeviceWorker::Attempt(const Lease& lease, const std::stop_token& stop) {

@@ -1,6 +1,7 @@
 // The loop that keeps one device busy with jobs' tasks.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <stop_token>
@@ -33,6 +34,10 @@ class DeviceWorker {
   // Lets several stop at once.
   void RequestStop() { thread_.request_stop(); }
 
+  // Lets it end after the task in hand.
+  void Drain() { no_more_.request_stop(); }
+  bool has_ended() const { return has_ended_; }
+
  private:
   void Work(const std::stop_token& stop);
   // Returns false if the attempt failed in a way that may be this host's fault.
@@ -50,6 +55,8 @@ class DeviceWorker {
   const WorkOptions options_;
   const Taker taker_;
   Complaint store_trouble_;
+  std::stop_source no_more_;
+  std::atomic<bool> has_ended_ = false;
   std::jthread thread_;  // Last, so that it ends first.
 };
 

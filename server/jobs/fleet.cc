@@ -96,6 +96,8 @@ StatusOr<v1::TuneResult> Fleet::Tune(const v1::TuneRequest& given, const std::st
   // Even without the device, the tuner answers from the store.
   StatusOr<v1::TuneResult> result = tuner_.Tune(request, stop, on_progress);
   if (!absl::IsFailedPrecondition(result.status()) || OwnLike(device).has_value()) return result;
+  // Another server may not allow users' kernels, and a job cannot carry one.
+  if (request.has_kernel() || !request.scope().kernel().empty()) return result;
 
   GT_ASSIGN_OR_RETURN(const v1::DeviceKind kind, KindOf(device));
   if (!kind.online()) return NobodyHas(device);

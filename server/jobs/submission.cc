@@ -13,7 +13,6 @@ namespace {
 
 using Tasks = std::vector<v1::Task>;
 
-constexpr int kMostProblems = 1'000'000;
 constexpr size_t kLongestName = 200;
 constexpr int kWinnersInAPage = 1000;
 constexpr size_t kTasksToCheck = 16;
@@ -44,9 +43,9 @@ Tasks CostliestFirst(Tasks tasks, const v1::Device& device) {
 
 // Their order does not depend on that of the request, so a workload is known again in any order.
 StatusOr<Tasks> RequestedTasks(const v1::SubmitJobRequest& request) {
-  if (request.problems().empty() || request.problems_size() > kMostProblems) {
-    return BadInput("the job has {} problems, but must have from 1 to {}", request.problems_size(),
-                    kMostProblems);
+  if (request.problems().empty()) return BadInput("the job has 0 problems, and needs one");
+  if (!request.scope().kernel().empty()) {
+    return BadInput("a job cannot tune a user's kernel; send that with `tune --kernel`");
   }
   GT_ASSIGN_OR_RETURN(const v1::Scope scope, Normalize(request.scope()));
   std::map<std::string, v1::Task> merged;
@@ -74,6 +73,7 @@ StatusOr<Tasks> TasksForStaleWinners(const v1::Device& device, Store& store, con
     for (const v1::Winner& winner : page.items) {
       if (DeviceKey(winner.device()) != DeviceKey(device)) continue;
       if (!tuner.IsStale(winner) && !winner.noisy() && !winner.partial()) continue;
+      if (!winner.scope().kernel().empty()) continue;  // Its source is not stored.
       // A later release may have stored a problem that this one does not have.
       if (!Normalize(winner.problem()).ok()) continue;
       v1::Task& task = tasks.emplace_back();

@@ -1,11 +1,20 @@
 gemmtune_library(lookup SOURCES ../tuning/lookup.cc DEPS gemmtune_api gemmtune_db gemmtune_runtime)
 
+gemmtune_library(server_settings
+  SOURCES access.cc config_file.cc settings.cc
+  DEPS gemmtune_protocol spdlog::spdlog)
+target_link_libraries(gemmtune_server_settings PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus)
+# CLI11 is slow to optimize, and runs once.
+set_source_files_properties(settings.cc PROPERTIES
+  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS GEMMTUNE_VERSION="${PROJECT_VERSION}")
+
 gemmtune_library(service
-  SOURCES answer_cache.cc catalog.cc job_desk.cc lifetime.cc miss_counter.cc server.cc
-  DEPS gemmtune_grpc gemmtune_health gemmtune_jobs gemmtune_lookup gemmtune_protocol
-       gemmtune_snapshot spdlog::spdlog ${GRPC_REFLECTION})
+  SOURCES
+    answer_cache.cc catalog.cc gate.cc handlers.cc job_desk.cc lifetime.cc miss_counter.cc server.cc
+    store_watch.cc
+  DEPS gemmtune_grpc gemmtune_health gemmtune_jobs gemmtune_lookup gemmtune_metrics
+       gemmtune_server_settings gemmtune_snapshot ${GRPC_REFLECTION})
 
 add_executable(gemmtune-server main.cc)
-target_link_libraries(gemmtune-server PRIVATE gemmtune_service gemmtune_tuning CLI11::CLI11)
-target_compile_options(gemmtune-server PRIVATE -O1)  # CLI11 is slow to optimize, and runs once.
+target_link_libraries(gemmtune-server PRIVATE gemmtune_service gemmtune_telemetry gemmtune_tuning)
 install(TARGETS gemmtune-server RUNTIME DESTINATION bin)

@@ -2,10 +2,11 @@
 
 namespace gemmtune {
 
-std::optional<std::string> AnswerCache::Find(const std::string& request, int64_t revision) const {
+std::optional<std::string> AnswerCache::Find(const std::string& request,
+                                             std::optional<int64_t> revision) const {
   const std::lock_guard lock(mutex_);
   const auto found = answers_.find(request);
-  if (revision != revision_ || found == answers_.end()) return std::nullopt;
+  if (revision.value_or(revision_) != revision_ || found == answers_.end()) return std::nullopt;
   return found->second;
 }
 

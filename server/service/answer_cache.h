@@ -15,7 +15,9 @@ class AnswerCache {
  public:
   explicit AnswerCache(size_t most_bytes) : most_bytes_(most_bytes) {}
 
-  std::optional<std::string> Find(const std::string& request, int64_t revision) const;
+  // With no `revision`, it takes the last that is known.
+  std::optional<std::string> Find(const std::string& request,
+                                  std::optional<int64_t> revision) const;
 
   // `revision` must have been read before the answer was.
   void Add(const std::string& request, const std::string& answer, int64_t revision);

@@ -8,16 +8,27 @@
 
 #include "base/text.h"
 #include "client/snapshot/snapshot.h"
+#include "db/read_deadline.h"
 #include "ops/problem.h"
 #include "server/service/paging.h"
+#include "server/telemetry/metrics.h"
 #include "server/tuning/lookup.h"
 
 namespace gemmtune {
 namespace {
 
+constexpr auto kTimeToReadBinary = std::chrono::seconds(8);
 constexpr int kMostMissesInReport = 10'000;
 // Far from any overflow, however often it is added.
 constexpr int64_t kLargestMissCount = int64_t{1} << 40;
+// What is asked is kept, as a miss or with its answer. A real one has a few hundred bytes.
+constexpr size_t kLargestQuestion = 16 * kKiB;
+
+Status CheckQuestionSize(size_t bytes) {
+  if (bytes <= kLargestQuestion) return OkStatus();
+  return BadInput("the problem, device and scope take {} bytes, but may take at most {}", bytes,
+                  kLargestQuestion);
+}
 
 struct Question {
   v1::Problem problem;
@@ -26,6 +37,7 @@ struct Question {
 };
 
 StatusOr<Question> QuestionOf(const v1::LookupRequest& request, Fleet& fleet) {
+  GT_RETURN_IF_ERROR(CheckQuestionSize(request.ByteSizeLong()));
   Question question;
   GT_ASSIGN_OR_RETURN(question.problem, Normalize(request.problem()));
   GT_ASSIGN_OR_RETURN(question.scope, Normalize(request.scope()));
@@ -43,6 +55,7 @@ v1::Miss MissOf(Question question) {
 }
 
 StatusOr<v1::Miss> NormalizeMiss(v1::Miss miss) {
+  GT_RETURN_IF_ERROR(CheckQuestionSize(miss.ByteSizeLong()));
   GT_ASSIGN_OR_RETURN(*miss.mutable_problem(), Normalize(miss.problem()));
   GT_ASSIGN_OR_RETURN(*miss.mutable_scope(), Normalize(miss.scope()));
   if (miss.device().arch().empty()) return BadInput("it has no device");
@@ -63,29 +76,53 @@ Status CheckNormal(const v1::Winner& winner) {
 }  // namespace
 
 StatusOr<std::string> Catalog::Lookup(const std::string& request) {
-  GT_ASSIGN_OR_RETURN(const int64_t revision, store_.Revision());
-  if (std::optional<std::string> known = exact_answers_.Find(request, revision))
-    return *std::move(known);
+  const ReadDeadline deadline(kTimeToRead);
+  const StatusOr<int64_t> revision = Revision();
+  if (revision.ok() || absl::IsAborted(revision.status())) {
+    std::optional<std::string> known =
+        exact_answers_.Find(request, revision.ok() ? std::optional(*revision) : std::nullopt);
+    if (known.has_value()) {
+      metrics::CountHit(v1::MATCH_EXACT);
+      return *std::move(known);
+    }
+  }
+  GT_RETURN_IF_ERROR(revision.status());
 
   v1::LookupRequest parsed;
   if (!parsed.ParseFromString(request)) return BadInput("the request is not a LookupRequest");
   GT_ASSIGN_OR_RETURN(const v1::LookupResponse response, LookupInStore(parsed));
   std::string answer = response.SerializeAsString();
-  // A winner under a new key, which changes no revision, can better any other match.
-  if (response.match() == v1::MATCH_EXACT) exact_answers_.Add(request, answer, revision);
+  // A winner under a new key changes no revision. It can better any other match, or be a later
+  // version of a user's kernel.
+  const bool wants_latest =
+      !parsed.scope().kernel().empty() && parsed.scope().kernel_version().empty();
+  if (response.match() == v1::MATCH_EXACT && !wants_latest) {
+    exact_answers_.Add(request, answer, *revision);
+  }
   return answer;
+}
+
+StatusOr<int64_t> Catalog::Revision() {
+  GT_RETURN_IF_ERROR(watch_.CheckAnswers());
+  return store_.Revision();
 }
 
 StatusOr<v1::LookupResponse> Catalog::LookupInStore(const v1::LookupRequest& request) {
   GT_ASSIGN_OR_RETURN(Question question, QuestionOf(request, fleet_));
   StatusOr<v1::LookupResponse> response =
       LookUp(store_, question.device, question.problem, question.scope);
-  if (response.ok()) MarkIfStale(*response->mutable_winner());
-  if (absl::IsNotFound(response.status())) misses_.Add(MissOf(std::move(question)));
+  if (response.ok()) {
+    metrics::CountHit(response->match());
+    MarkIfStale(*response->mutable_winner());
+  } else if (absl::IsNotFound(response.status())) {
+    metrics::CountMiss();
+    misses_.Add(MissOf(std::move(question)));
+  }
   return response;
 }
 
 StatusOr<v1::LookupSeriesResponse> Catalog::LookupSeries(const v1::LookupRequest& request) {
+  const ReadDeadline deadline(kTimeToRead);
   GT_ASSIGN_OR_RETURN(const Question question, QuestionOf(request, fleet_));
   GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners,
                       LookUpSeries(store_, question.device, question.problem, question.scope));
@@ -95,6 +132,7 @@ StatusOr<v1::LookupSeriesResponse> Catalog::LookupSeries(const v1::LookupRequest
 }
 
 StatusOr<v1::Binary> Catalog::GetBinary(const v1::GetBinaryRequest& request) {
+  const ReadDeadline deadline(kTimeToReadBinary);
   return store_.GetBinary(request.hash());
 }
 
@@ -119,6 +157,7 @@ StatusOr<v1::ReportMissesResponse> Catalog::ReportMisses(const v1::ReportMissesR
     misses.push_back(*std::move(normal));
   }
   GT_RETURN_IF_ERROR(store_.AddMisses(misses));
+  for (const v1::Miss& miss : misses) metrics::CountReportedMisses(miss.count());
   return v1::ReportMissesResponse();
 }
 
@@ -138,7 +177,7 @@ StatusOr<v1::ListMissesResponse> Catalog::ListMisses(const v1::ListMissesRequest
 }
 
 StatusOr<v1::ListDevicesResponse> Catalog::ListDevices() {
-  v1::ListDevicesResponse response = tuner_.devices();
+  v1::ListDevicesResponse response = tuner_.Survey();
   GT_ASSIGN_OR_RETURN(const std::vector<v1::DeviceKind> kinds, fleet_.Kinds());
   response.mutable_targets()->Add(kinds.begin(), kinds.end());
   return response;
@@ -160,6 +199,7 @@ StatusOr<v1::PruneResponse> Catalog::Prune() {
   response.set_trials(pruned.trials);
   response.set_binaries(pruned.binaries);
   response.set_bytes(pruned.bytes);
+  response.set_jobs(pruned.jobs);
   return response;
 }
 

@@ -11,6 +11,7 @@
 #include "server/jobs/fleet.h"
 #include "server/service/answer_cache.h"
 #include "server/service/miss_counter.h"
+#include "server/service/store_watch.h"
 #include "server/tuning/tuner.h"
 
 namespace gemmtune {
@@ -18,12 +19,13 @@ namespace gemmtune {
 // Safe to call from any thread. Requests are taken as they came over the wire, and checked here.
 class Catalog {
  public:
-  // All three must outlive it.
-  Catalog(Store& store, const Tuner& tuner, Fleet& fleet)
-      : store_(store), tuner_(tuner), fleet_(fleet), misses_(store) {}
+  // All four must outlive it.
+  Catalog(Store& store, const Tuner& tuner, Fleet& fleet, const StoreWatch& watch)
+      : store_(store), tuner_(tuner), fleet_(fleet), watch_(watch), misses_(store) {}
 
   // From a serialized LookupRequest to a serialized LookupResponse, since parsing and serializing
-  // are most of the work for a request that has been answered before.
+  // are most of the work for a request that has been answered before. While the database is out of
+  // reach, such a request gets the answer that it got then.
   StatusOr<std::string> Lookup(const std::string& request);
   StatusOr<v1::LookupSeriesResponse> LookupSeries(const v1::LookupRequest& request);
   StatusOr<v1::Binary> GetBinary(const v1::GetBinaryRequest& request);
@@ -42,12 +44,14 @@ class Catalog {
  private:
   static constexpr size_t kRememberedBytes = 128 * kMiB;
 
+  StatusOr<int64_t> Revision();
   StatusOr<v1::LookupResponse> LookupInStore(const v1::LookupRequest& request);
   void MarkIfStale(v1::Winner& winner) const { winner.set_stale(tuner_.IsStale(winner)); }
 
   Store& store_;
   const Tuner& tuner_;
   Fleet& fleet_;
+  const StoreWatch& watch_;
   MissCounter misses_;
   AnswerCache exact_answers_{kRememberedBytes};
 };

@@ -1,13 +1,17 @@
 #include "server/service/lifetime.h"
 
+#include <absl/time/time.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/process.h"
 
 namespace gemmtune {
 namespace {
+
+constexpr auto kTimeToHearFromParent = std::chrono::minutes(1);
 
 sigset_t StopSignals() {
   sigset_t signals;
@@ -24,12 +28,17 @@ void HoldStopSignals(bool hold) {
   pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &signals, nullptr);
 }
 
-void WaitForStopSignal(pid_t parent) {
+int StopSignalWithin(Clock::duration time) {
   const sigset_t signals = StopSignals();
-  // A forked copy of a dead parent keeps its channel open, so a hang-up is not enough.
-  const timespec interval{.tv_sec = 1, .tv_nsec = 0};
-  while (sigtimedwait(&signals, nullptr, &interval) < 0) {
-    if (parent != 0 && getppid() != parent) return;
+  const timespec interval = absl::ToTimespec(absl::FromChrono(time));
+  return std::max(sigtimedwait(&signals, nullptr, &interval), 0);
+}
+
+int WaitForStopSignal(pid_t parent) {
+  while (true) {
+    const int signal = StopSignalWithin(std::chrono::seconds(1));
+    // A forked copy of a dead parent keeps its channel open, so a hang-up is not enough.
+    if (signal != 0 || (parent != 0 && getppid() != parent)) return signal;
   }
 }
 
@@ -37,6 +46,7 @@ Parent::Parent(PrivateSocket socket)
     : pid_(getppid()),
       socket_(std::move(socket)),
       channel_(Child::ChannelToParent()),
+      db_(channel_.Receive({}, Clock::now() + kTimeToHearFromParent)),
       watcher_([this](const std::stop_token& ending) {
         channel_.WaitForHangUp();
         socket_.Remove();

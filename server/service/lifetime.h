@@ -15,8 +15,11 @@ namespace gemmtune {
 // for this thread and those that it goes on to start.
 void HoldStopSignals(bool hold);
 
-// Also returns if `parent`, unless that is zero, is no longer this process's parent.
-void WaitForStopSignal(pid_t parent);
+// Returns the signal, or zero if none comes in that time.
+int StopSignalWithin(Clock::duration time);
+
+// Returns the signal, or zero if `parent`, unless that is zero, is no longer this process's parent.
+int WaitForStopSignal(pid_t parent);
 
 // A private server's tie to its client. When the client hangs up or dies, it removes the socket and
 // raises SIGTERM.
@@ -29,6 +32,8 @@ class Parent {
 
   pid_t pid() const { return pid_; }
   std::string address() const { return socket_.address(); }
+  // The store that it asked for.
+  const StatusOr<std::string>& db() const { return db_; }
 
   void ReportStartUp(const Status& status) const;
 
@@ -36,6 +41,7 @@ class Parent {
   pid_t pid_;
   PrivateSocket socket_;
   Channel channel_;
+  StatusOr<std::string> db_;
   std::jthread watcher_;
 };
 

@@ -1,22 +1,22 @@
 // gemmtune-server. `gemmtune serve` becomes this program, and clients start private copies of it.
 
 #include <pwd.h>
-#include <spdlog/cfg/env.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdio>
 #include <optional>
 
+#include "base/secrets.h"
 #include "base/sleep.h"
 #include "base/text.h"
 #include "db/postgres.h"
 #include "server/jobs/crew.h"
 #include "server/service/lifetime.h"
 #include "server/service/server.h"
+#include "server/service/settings.h"
+#include "server/telemetry/exporter.h"
 
 namespace gemmtune {
 namespace {
@@ -24,15 +24,7 @@ namespace {
 // How long a write may wait for another process's lock, once the server is stopping.
 constexpr auto kTimeForLastWrites = std::chrono::seconds(1);
 constexpr auto kQueueCheckInterval = std::chrono::milliseconds(200);
-
-struct Options {
-  std::string listen = "127.0.0.1:7466";
-  std::string db;
-  int compilers = 0;
-  int lease_seconds = 30;
-  bool exit_when_empty = false;
-  std::string private_directory;
-};
+constexpr auto kDrainCheckInterval = std::chrono::milliseconds(20);
 
 StatusOr<Path> StorePath(const std::string& db) {
   if (!db.empty()) return Path(db);
@@ -64,30 +56,42 @@ StatusOr<NamedStore> OpenStore(const std::string& db) {
   return opened;
 }
 
+TunerOptions TunerOptionsOf(const ServerSettings& settings) {
+  TunerOptions options;
+  options.compilers = settings.compilers;
+  options.compile_timeout_seconds = settings.limits.compile_seconds;
+  options.compile_memory_bytes = settings.limits.compile_memory_mib * kMiB;
+  options.longest_trial_seconds = settings.limits.trial_seconds;
+  return options;
+}
+
 // The running server's parts.
 class Parts {
  public:
-  Status Start(const Options& options, const std::string& address) {
-    GT_RETURN_IF_ERROR(CheckAddress(address));
+  Status Start(const ServerSettings& settings) {
     // Opening may wait for a lock, and there is nothing yet to clean up.
     HoldStopSignals(false);
-    StatusOr<NamedStore> opened = OpenStore(options.db);
+    StatusOr<NamedStore> opened =
+        OpenStore(settings.db.empty() ? Environment("GEMMTUNE_DB") : settings.db);
     HoldStopSignals(true);
     GT_RETURN_IF_ERROR(opened.status());
     store_ = std::move(opened->store);
-    GT_ASSIGN_OR_RETURN(tuner_, Tuner::Start(*store_, {.compilers = options.compilers}));
-    const bool is_private = !options.private_directory.empty();
-    GT_ASSIGN_OR_RETURN(server_, Server::Start(*store_, *tuner_, address, is_private));
+    GT_ASSIGN_OR_RETURN(tuner_, Tuner::Start(*store_, TunerOptionsOf(settings)));
+    if (!settings.metrics.empty()) {
+      GT_ASSIGN_OR_RETURN(exporter_, MetricsExporter::Start(*store_, settings.metrics));
+      spdlog::info("serving metrics on http://{}/metrics", exporter_->address());
+    }
+    GT_ASSIGN_OR_RETURN(server_, Server::Start(*store_, *tuner_, settings));
     spdlog::info("serving the store {} on {}", Quoted(opened->name), server_->address());
     return OkStatus();
   }
 
   const std::string& address() const { return server_->address(); }
 
-  void TakeTasks(const Options& options) {
+  void TakeTasks(const ServerSettings& settings) {
     crew_ = std::make_unique<Crew>(
-        *store_, *tuner_, WorkOptions{.lease = std::chrono::seconds(options.lease_seconds)});
-    if (!options.exit_when_empty) return;
+        *store_, *tuner_, WorkOptions{.lease = std::chrono::seconds(settings.lease_seconds)});
+    if (!settings.exit_when_empty) return;
     queue_watcher_ = std::jthread([this](const std::stop_token& stop) {
       while (crew_->HasWork().value_or(true)) {
         if (!SleepFor(kQueueCheckInterval, stop)) return;
@@ -95,6 +99,18 @@ class Parts {
       spdlog::info("the queue has nothing for this server's devices");
       kill(getpid(), SIGTERM);
     });
+  }
+
+  // Lets the sweeps in hand finish, until the time is up or another signal comes.
+  void Drain(double seconds) {
+    queue_watcher_.request_stop();
+    server_->Drain();
+    crew_->Drain();
+    spdlog::info("draining, for up to {} s", seconds);
+    const Clock::time_point start = Clock::now();
+    while (!(server_->IsIdle() && crew_->IsDrained()) && SecondsSince(start) < seconds) {
+      if (StopSignalWithin(kDrainCheckInterval) != 0) return;
+    }
   }
 
   void Stop() {
@@ -105,33 +121,41 @@ class Parts {
     queue_watcher_ = {};
     crew_ = nullptr;
     server_ = nullptr;
+    exporter_ = nullptr;
     tuner_ = nullptr;
   }
 
  private:
   std::unique_ptr<Store> store_;
   std::unique_ptr<Tuner> tuner_;
+  std::unique_ptr<MetricsExporter> exporter_;
   std::unique_ptr<Server> server_;
   std::unique_ptr<Crew> crew_;
   std::jthread queue_watcher_;
 };
 
-Status ServePublicly(const Options& options) {
+Status ServePublicly(const ServerSettings& settings) {
   Parts parts;
-  GT_RETURN_IF_ERROR(parts.Start(options, options.listen));
-  parts.TakeTasks(options);
+  GT_RETURN_IF_ERROR(parts.Start(settings));
+  if (settings.access.insecure) {
+    spdlog::warn("with --insecure, the network is trusted with the code that launchers will run");
+  }
+  parts.TakeTasks(settings);
   std::printf("listening on %s\n", parts.address().c_str());
   std::fflush(stdout);
-  WaitForStopSignal(0);
+  if (WaitForStopSignal(0) == SIGTERM) parts.Drain(settings.drain_seconds);
   parts.Stop();
   return OkStatus();
 }
 
-Status ServePrivately(const Options& options) {
-  GT_ASSIGN_OR_RETURN(PrivateSocket socket, PrivateSocket::In(options.private_directory));
+Status ServePrivately(ServerSettings settings) {
+  GT_ASSIGN_OR_RETURN(PrivateSocket socket, PrivateSocket::In(settings.private_directory));
   const Parent parent(std::move(socket));
+  if (!parent.db().ok()) return OkStatus();  // The client has gone.
+  settings.db = *parent.db();
+  settings.listen = parent.address();
   Parts parts;
-  const Status started = parts.Start(options, parent.address());
+  const Status started = parts.Start(settings);
   parent.ReportStartUp(started);
   if (!started.ok()) return OkStatus();  // The client reports it.
   WaitForStopSignal(parent.pid());
@@ -139,38 +163,30 @@ Status ServePrivately(const Options& options) {
   return OkStatus();
 }
 
-int Main(int argc, char** argv) {
-  Options options;
-  CLI::App app("Serves gemmtune's tuner over gRPC.", "gemmtune-server");
-  app.add_option("--listen", options.listen, "HOST:PORT or unix:PATH; port 0 picks a free one")
-      ->capture_default_str();
-  app.add_option("--db", options.db,
-                 "A file or postgresql://...; by default under $XDG_CACHE_HOME");
-  app.add_option("--compilers", options.compilers, "How many may run at once; 0 is one a processor")
-      ->check(CLI::Range(0, 1024));
-  app.add_option("--lease", options.lease_seconds, "The seconds that a silent server keeps a task")
-      ->check(CLI::Range(1, 86400))
-      ->capture_default_str();
-  app.add_flag("--exit-when-empty,--exit_when_empty", options.exit_when_empty,
-               "Exit once no job has a task left for this server's devices");
-  app.add_option("--private", options.private_directory)->group("");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-
-  const bool is_private = !options.private_directory.empty();
-  spdlog::set_default_logger(spdlog::stderr_color_mt("gemmtune"));
-  spdlog::set_level(is_private ? spdlog::level::err : spdlog::level::info);
-  spdlog::cfg::load_env_levels();
-  std::signal(SIGPIPE, SIG_IGN);
-  HoldStopSignals(true);
-
-  const Status status = is_private ? ServePrivately(options) : ServePublicly(options);
+// Returns the exit status.
+int Report(const Status& status, LogFormat format) {
   if (status.ok()) return 0;
-  std::fprintf(stderr, "gemmtune-server: %s\n", MessageOf(status).c_str());
+  if (format == LogFormat::kJson) {
+    spdlog::error("{}", MessageOf(status));
+  } else {
+    std::fprintf(stderr, "gemmtune-server: %s\n", MessageOf(status).c_str());
+  }
   return absl::IsInvalidArgument(status) ? 2 : 1;
+}
+
+int Main(int argc, char** argv) {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  HidePasswords(argc, argv);
+  const StatusOr<std::optional<ServerSettings>> parsed = ServerSettings::Parse(arguments);
+  if (!parsed.ok() || !parsed->has_value()) return Report(parsed.status(), LogFormat::kText);
+  const ServerSettings& settings = **parsed;
+
+  StartLogging(settings.log_format, /*quiet=*/settings.is_private());
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  HoldStopSignals(true);
+  return Report(settings.is_private() ? ServePrivately(settings) : ServePublicly(settings),
+                settings.log_format);
 }
 
 }  // namespace

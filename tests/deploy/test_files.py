@@ -27,9 +27,8 @@ def pod_arguments(*names):
 
 
 def unit_arguments():
-    variables = dict(re.findall(r"^Environment=(\w+)=(.*)$", UNIT, re.MULTILINE))
     command = re.search(r"^ExecStart=(.*)$", UNIT, re.MULTILINE)[1]
-    return shlex.split(re.sub(r"\$\{(\w+)\}", lambda name: variables[name[1]], command))[1:]
+    return shlex.split(command.replace("/etc/gemmtune", str(ROOT / "deploy/systemd")))[1:]
 
 
 def image_arguments():
@@ -37,11 +36,11 @@ def image_arguments():
     return json.loads(re.search(r"^CMD (.*)$", text, re.MULTILINE)[1])
 
 
-DEFAULT_MANIFESTS = objects_in("kustomization.yaml")[0]["resources"]
-DEFAULT_SERVERS = [unit_arguments(), image_arguments(), *pod_arguments(*DEFAULT_MANIFESTS)]
+MANIFESTS = objects_in("kustomization.yaml")[0]["resources"]
+SERVERS = [unit_arguments(), image_arguments(), *pod_arguments(*MANIFESTS)]
 
 
-@pytest.mark.parametrize("name", [*DEFAULT_MANIFESTS, "front.yaml"])
+@pytest.mark.parametrize("name", MANIFESTS)
 def test_a_manifest_fits_the_kubernetes_schema(name):
     for each in objects_in(name):
         kubernetes_validate.validate(each, kubernetes_validate.latest_version(), strict=True)
@@ -55,19 +54,30 @@ def test_systemd_has_no_complaint_about_the_unit(tmp_path):
     assert unit.name not in done.stderr
 
 
-@pytest.mark.parametrize("arguments", DEFAULT_SERVERS)
-def test_no_server_listens_on_a_network_by_default(arguments):
-    assert arguments[arguments.index("--listen") + 1].startswith(("unix:", "127.0.0.1:"))
+@pytest.mark.parametrize("arguments", SERVERS)
+def test_no_server_is_open_to_a_network_or_has_its_store_in_its_arguments(arguments):
+    assert not any(word.startswith(("--insecure", "--db")) for word in arguments)
+    # The server checks its addresses, and then stops at this store, before it listens on any.
+    command = [GEMMTUNE, *arguments, "--db", "/dev/null/store"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert "/dev/null" in done.stderr
+    assert "beyond loopback" not in done.stderr
 
 
-@pytest.mark.parametrize("arguments", [*DEFAULT_SERVERS, *pod_arguments("front.yaml")])
+@pytest.mark.parametrize("arguments", SERVERS)
 def test_the_server_starts_with_the_arguments(arguments, tmp_path):
-    local = {"--listen": "127.0.0.1:0", "--db": str(tmp_path / "winners.db")}
-    flags = ["", *arguments]
-    command = [GEMMTUNE, *(local.get(flags[i], word) for i, word in enumerate(arguments))]
-    environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path)}
+    (tmp_path / "tls").mkdir()
+    (tmp_path / "tokens").mkdir()
+    (tmp_path / "tokens/tokens").write_text("lookup 0123456789abcdef\n")
+    certify = "openssl req -x509 -nodes -subj /CN=test -out tls/tls.crt -keyout tls/tls.key"
+    subprocess.run(certify.split(), cwd=tmp_path, check=True, capture_output=True)
+    local = [re.sub(r"[\d.]+:\d+$", "127.0.0.1:0", word) for word in arguments]
+    local = [word.replace("/etc/gemmtune", str(tmp_path)) for word in local]
+    command = [GEMMTUNE, *local, "--listen", "127.0.0.1:0"]
+    environment = {**os.environ, "GEMMTUNE_DB": str(tmp_path / "winners.db")}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
         greeting = server.stdout.readline()
         server.terminate()
     assert greeting.startswith("listening on 127.0.0.1:")
     assert server.returncode == 0
+    assert (tmp_path / "winners.db").exists()

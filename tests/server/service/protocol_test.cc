@@ -7,7 +7,6 @@
 #include <future>
 
 #include "gemmtune/v1/tuner.grpc.pb.h"
-#include "grpc/health/v1/health.grpc.pb.h"
 #include "tests/support/matchers.h"
 #include "tests/support/programs.h"
 #include "tests/support/winners.h"
@@ -16,8 +15,6 @@ namespace gemmtune {
 namespace {
 
 using google::protobuf::UnknownFieldSet;
-using grpc::health::v1::Health;
-using grpc::health::v1::HealthCheckResponse;
 
 std::shared_ptr<grpc::Channel> ChannelTo(const TestServer& server) {
   grpc::ChannelArguments arguments;
@@ -40,18 +37,6 @@ std::string AskReflection(const TestServer& server, int request_field, const std
   EXPECT_TRUE(done.get_future().get().ok());
   const UnknownFieldSet& fields = Message::GetReflection()->GetUnknownFields(response);
   return fields.empty() ? "" : fields.field(fields.field_count() - 1).length_delimited();
-}
-
-TEST(Protocol, AnswersHealthChecks) {
-  const TestServer server;
-  for (const char* service : {"", "gemmtune.v1.Tuner"}) {
-    grpc::ClientContext context;
-    grpc::health::v1::HealthCheckRequest request;
-    request.set_service(service);
-    HealthCheckResponse response;
-    EXPECT_TRUE(Health::NewStub(ChannelTo(server))->Check(&context, request, &response).ok());
-    EXPECT_EQ(response.status(), HealthCheckResponse::SERVING);
-  }
 }
 
 TEST(Protocol, ListsAndDescribesItsServices) {

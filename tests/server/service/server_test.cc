@@ -7,8 +7,7 @@
 #include "client/rpc/connection.h"
 #include "tests/support/compilers.h"
 #include "tests/support/matchers.h"
-#include "tests/support/problems.h"
-#include "tests/support/programs.h"
+#include "tests/support/requests.h"
 
 namespace gemmtune {
 namespace {
@@ -18,10 +17,6 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 
-std::unique_ptr<Connection> ConnectTo(const TestServer& server) {
-  return Connection::Open({.server = server.address()}).value();
-}
-
 v1::TuneRequest Tuning(std::string_view problem = "shape=1x64x64") {
   v1::TuneRequest request;
   *request.mutable_problem() = ProblemOf(problem);
@@ -30,14 +25,6 @@ v1::TuneRequest Tuning(std::string_view problem = "shape=1x64x64") {
   v1::Restriction& restriction = *request.mutable_scope()->add_restrictions();
   restriction.set_name("micro_m");
   restriction.add_values(1);
-  return request;
-}
-
-v1::LookupRequest LookupOf(const v1::TuneRequest& tuning) {
-  v1::LookupRequest request;
-  *request.mutable_problem() = tuning.problem();
-  *request.mutable_device() = tuning.device();
-  *request.mutable_scope() = tuning.scope();
   return request;
 }
 
@@ -164,7 +151,8 @@ class StuckServer : public testing::Test {
 
   const WrappedCompiler compiler_ = WrappedCompiler::Hanging();
   const TemporaryDirectory temporary_ = Scratch();
-  TestServer server_{{}, {compiler_.path_entry(), "TMPDIR=" + temporary_.path().string()}};
+  TestServer server_{
+      {}, {compiler_.path_entry(), "TMPDIR=" + temporary_.path().string()}, {"--drain", "0.1"}};
   const std::unique_ptr<Connection> connection_ = ConnectTo(server_);
 };
 
@@ -186,7 +174,7 @@ TEST_F(StuckServer, EndsACallAtItsDeadline) {
   }
 }
 
-TEST_F(StuckServer, StopsCleanlyOnSigterm) {
+TEST_F(StuckServer, StopsCleanlyOnSigtermOnceTheTimeToDrainIsUp) {
   std::future<Status> call = StartSweep();
   const std::vector<pid_t> children = DescendantsOf(server_.program().pid());
   EXPECT_TRUE(server_.Stop(SIGTERM).exit.ok());

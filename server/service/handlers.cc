@@ -1,0 +1,300 @@
+#include "server/service/handlers.h"
+
+#include <grpcpp/grpcpp.h>
+#include <spdlog/spdlog.h>
+
+#include <thread>
+
+#include "base/sleep.h"
+#include "base/text.h"
+#include "client/rpc/grpc_status.h"
+#include "gemmtune/v1/tuner.grpc.pb.h"
+#include "server/service/catalog.h"
+#include "server/service/job_desk.h"
+#include "server/telemetry/metrics.h"
+
+namespace gemmtune {
+namespace {
+
+using Context = grpc::ServerContext;
+
+constexpr size_t kLargestImport = 2 * kGiB;
+constexpr auto kCancelCheckInterval = std::chrono::milliseconds(20);
+
+struct Call {
+  const char* method;  // Its name in the service.
+  const grpc::ServerContextBase& context;
+  Role needed;
+  std::string deed;  // If there is one, the log says who was let in to do it.
+};
+
+std::string BytesOf(const grpc::ByteBuffer& buffer) {
+  grpc::Slice slice;
+  if (!buffer.DumpToSingleSlice(&slice).ok()) return "";
+  return {slice.begin(), slice.end()};
+}
+
+std::string_view AuthorizationOf(const grpc::ServerContextBase& context) {
+  const auto& metadata = context.client_metadata();
+  const auto found = metadata.find("authorization");
+  if (found == metadata.end()) return "";
+  return {found->second.data(), found->second.size()};
+}
+
+Status CallerGone() { return absl::CancelledError("the caller has gone"); }
+
+// Calls that may wait get a thread each. Lookup is short and only reads, so it is answered on the
+// thread that received it.
+class TunerHandlers final : public Handlers,
+                            public v1::Tuner::WithRawCallbackMethod_Lookup<v1::Tuner::Service> {
+ public:
+  TunerHandlers(Store& store, Tuner& tuner, Gate& gate, const StoreWatch& watch, bool is_private)
+      : tuner_(tuner),
+        gate_(gate),
+        watch_(watch),
+        fleet_(store, tuner),
+        catalog_(store, tuner, fleet_, watch),
+        desk_(store, tuner, fleet_, is_private) {}
+
+  grpc::Service& service() override { return *this; }
+  void Interrupt() override { stopping_.request_stop(); }
+
+  grpc::Status Tune(Context* context, const v1::TuneRequest* request,
+                    grpc::ServerWriter<v1::TuneResponse>* writer) override {
+    return Sweep(__func__, *context, *request, *writer, std::bind_front(&Fleet::Tune, &fleet_));
+  }
+
+  grpc::Status Compile(Context* context, const v1::CompileRequest* request,
+                       grpc::ServerWriter<v1::CompileResponse>* writer) override {
+    return Sweep(__func__, *context, *request, *writer, std::bind_front(&Tuner::Compile, &tuner_));
+  }
+
+  grpc::ServerUnaryReactor* Lookup(grpc::CallbackServerContext* context,
+                                   const grpc::ByteBuffer* request,
+                                   grpc::ByteBuffer* response) override {
+    grpc::ServerUnaryReactor* const reactor = context->DefaultReactor();
+    reactor->Finish(Run({__func__, *context, Role::kLookup}, [&]() -> Status {
+      GT_ASSIGN_OR_RETURN(const std::string answer, catalog_.Lookup(BytesOf(*request)));
+      const grpc::Slice slice(answer);
+      *response = grpc::ByteBuffer(&slice, 1);
+      return OkStatus();
+    }));
+    return reactor;
+  }
+
+  grpc::Status LookupSeries(Context* context, const v1::LookupRequest* request,
+                            v1::LookupSeriesResponse* response) override {
+    return Reply({__func__, *context, Role::kLookup}, response,
+                 [&] { return catalog_.LookupSeries(*request); });
+  }
+
+  grpc::Status GetBinary(Context* context, const v1::GetBinaryRequest* request,
+                         v1::Binary* response) override {
+    return Reply({__func__, *context, Role::kLookup}, response,
+                 [&] { return catalog_.GetBinary(*request); });
+  }
+
+  grpc::Status ListDevices(Context* context, const v1::ListDevicesRequest*,
+                           v1::ListDevicesResponse* response) override {
+    return Reply({__func__, *context, Role::kLookup}, response,
+                 [&] { return catalog_.ListDevices(); });
+  }
+
+  grpc::Status ListWinners(Context* context, const v1::ListWinnersRequest* request,
+                           v1::ListWinnersResponse* response) override {
+    return Reply({__func__, *context, Role::kLookup}, response,
+                 [&] { return catalog_.ListWinners(*request); });
+  }
+
+  grpc::Status ReportMisses(Context* context, const v1::ReportMissesRequest* request,
+                            v1::ReportMissesResponse* response) override {
+    return Reply({__func__, *context, Role::kLookup}, response,
+                 [&] { return catalog_.ReportMisses(*request); });
+  }
+
+  grpc::Status ListMisses(Context* context, const v1::ListMissesRequest* request,
+                          v1::ListMissesResponse* response) override {
+    return Reply({__func__, *context, Role::kLookup}, response,
+                 [&] { return catalog_.ListMisses(*request); });
+  }
+
+  grpc::Status Export(Context* context, const v1::ExportRequest* request,
+                      grpc::ServerWriter<v1::Snapshot>* writer) override {
+    return Serve({__func__, *context, Role::kLookup}, [&] {
+      return catalog_.Export(*request, [&](const v1::Snapshot& piece) {
+        return writer->Write(piece) ? OkStatus() : CallerGone();
+      });
+    });
+  }
+
+  grpc::Status Import(Context* context, grpc::ServerReader<v1::ImportRequest>* reader,
+                      v1::ImportResponse* response) override {
+    return Reply({__func__, *context, Role::kAdmin, "imports winners"}, response,
+                 [&] { return ImportFrom(*reader); });
+  }
+
+  grpc::Status ListTrials(Context* context, const v1::ListTrialsRequest* request,
+                          v1::ListTrialsResponse* response) override {
+    return Reply({__func__, *context, Role::kLookup}, response,
+                 [&] { return catalog_.ListTrials(*request); });
+  }
+
+  grpc::Status Prune(Context* context, const v1::PruneRequest*,
+                     v1::PruneResponse* response) override {
+    return Reply({__func__, *context, Role::kAdmin, "prunes the store"}, response,
+                 [&] { return catalog_.Prune(); });
+  }
+
+  grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request,
+                         v1::SubmitJobResponse* response) override {
+    return Reply({__func__, *context, Role::kTune}, response,
+                 [&]() -> StatusOr<v1::SubmitJobResponse> {
+                   GT_RETURN_IF_ERROR(gate_.Check(*request));
+                   return desk_.Submit(*request);
+                 });
+  }
+
+  grpc::Status GetJob(Context* context, const v1::JobRequest* request, v1::Job* response) override {
+    return Reply({__func__, *context, Role::kLookup}, response,
+                 [&] { return desk_.Get(*request); });
+  }
+
+  grpc::Status WatchJob(Context* context, const v1::JobRequest* request,
+                        grpc::ServerWriter<v1::Job>* writer) override {
+    return Run({__func__, *context, Role::kLookup}, [&]() -> Status {
+      GT_ASSIGN_OR_RETURN(const Room::Place place, gate_.watches().Enter());
+      return UntilCancelled(*context, [&](const std::stop_token& stop) {
+        return desk_.Watch(*request, stop, [&](const v1::Job& job) { writer->Write(job); });
+      });
+    });
+  }
+
+  grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* request,
+                        v1::ListJobsResponse* response) override {
+    return Reply({__func__, *context, Role::kLookup}, response,
+                 [&] { return desk_.List(*request); });
+  }
+
+  grpc::Status ListTasks(Context* context, const v1::ListTasksRequest* request,
+                         v1::ListTasksResponse* response) override {
+    return Reply({__func__, *context, Role::kLookup}, response,
+                 [&] { return desk_.ListTasks(*request); });
+  }
+
+  grpc::Status CancelJob(Context* context, const v1::JobRequest* request,
+                         v1::Job* response) override {
+    return Reply({__func__, *context, Role::kTune}, response,
+                 [&] { return desk_.Cancel(*request); });
+  }
+
+  grpc::Status RetryJob(Context* context, const v1::JobRequest* request,
+                        v1::Job* response) override {
+    return Reply({__func__, *context, Role::kTune}, response,
+                 [&] { return desk_.Retry(*request); });
+  }
+
+ private:
+  // Every call comes through here.
+  grpc::Status Run(const Call& call, absl::FunctionRef<Status()> work) const {
+    metrics::CallMeter meter(descriptor_.FindMethodByName(call.method)->index());
+    const StatusOr<Caller> caller = gate_.Admit(AuthorizationOf(call.context), call.needed);
+    if (caller.ok() && !call.deed.empty()) {
+      spdlog::info("{} at {} {}", caller->name, call.context.peer(), call.deed);
+    }
+    const Status status = caller.ok() ? work() : caller.status();
+    // These are the server's own doing. The loss of the store is logged once, by its watch.
+    if (absl::IsInternal(status) || absl::IsDataLoss(status)) {
+      spdlog::warn("{} failed: {}", call.method, Printable(MessageOf(status), 1000));
+    }
+    meter.Finish(status.code());
+    return ToGrpc(status);
+  }
+
+  // For work that cannot do without the store, or wait for it.
+  grpc::Status Serve(const Call& call, absl::FunctionRef<Status()> work) const {
+    return Run(call, [&] {
+      GT_RETURN_IF_ERROR(watch_.CheckAnswers());
+      return work();
+    });
+  }
+
+  template <typename Response, typename Work>
+  grpc::Status Reply(const Call& call, Response* response, const Work& work) const {
+    return Serve(call, [&]() -> Status {
+      GT_ASSIGN_OR_RETURN(*response, work());
+      return OkStatus();
+    });
+  }
+
+  // Runs a tuning or a compilation, passing on its progress and then its result.
+  template <typename Request, typename Response, typename Work>
+  grpc::Status Sweep(const char* method, const Context& context, const Request& request,
+                     grpc::ServerWriter<Response>& writer, const Work& work) {
+    Call call = {method, context, Role::kTune};
+    if (request.has_kernel()) {
+      call.needed = Role::kAdmin;
+      call.deed = "sends the kernel " + Quoted(request.kernel().name());
+    }
+    const auto follow = [&](const std::stop_token& stop) {
+      Response event;
+      auto result = work(request, stop, [&](const v1::Progress& progress) {
+        *event.mutable_progress() = progress;
+        writer.Write(event);
+      });
+      GT_ASSIGN_OR_RETURN(*event.mutable_result(), std::move(result));
+      return writer.Write(event) ? OkStatus() : CallerGone();
+    };
+    return Serve(call, [&]() -> Status {
+      GT_RETURN_IF_ERROR(gate_.Check(request));
+      GT_ASSIGN_OR_RETURN(const Room::Place place, gate_.sweeps().Enter());
+      return UntilCancelled(context, follow);
+    });
+  }
+
+  StatusOr<v1::ImportResponse> ImportFrom(grpc::ServerReader<v1::ImportRequest>& reader) {
+    v1::Snapshot whole;
+    size_t bytes = 0;
+    for (v1::ImportRequest request; reader.Read(&request);) {
+      bytes += request.ByteSizeLong();
+      if (bytes > kLargestImport) return BadInput("the snapshot is larger than 2 GiB");
+      whole.MergeFrom(request.piece());
+      if (request.last()) return catalog_.Import(whole);
+    }
+    return BadInput("the stream ended with no message that has `last` set");
+  }
+
+  // Stops `work` if the caller goes or the server does.
+  Status UntilCancelled(const Context& context,
+                        const std::function<Status(const std::stop_token&)>& work) {
+    std::stop_source cancel;
+    const std::stop_callback on_stopping(stopping_.get_token(), [&] { cancel.request_stop(); });
+    // gRPC's blocking API has no callback for a call that is cancelled or past its deadline.
+    const std::jthread watcher([&](const std::stop_token& done) {
+      while (SleepFor(kCancelCheckInterval, done)) {
+        if (context.IsCancelled()) cancel.request_stop();
+      }
+    });
+    const Status status = work(cancel.get_token());
+    const bool interrupted = absl::IsCancelled(status) && stopping_.stop_requested();
+    return interrupted ? absl::UnavailableError("it is shutting down") : status;
+  }
+
+  const google::protobuf::ServiceDescriptor& descriptor_ =
+      *v1::TuneRequest::descriptor()->file()->FindServiceByName("Tuner");
+  Tuner& tuner_;
+  Gate& gate_;
+  const StoreWatch& watch_;
+  Fleet fleet_;
+  Catalog catalog_;
+  JobDesk desk_;
+  std::stop_source stopping_;
+};
+
+}  // namespace
+
+std::unique_ptr<Handlers> Handlers::Make(Store& store, Tuner& tuner, Gate& gate,
+                                         const StoreWatch& watch, bool is_private) {
+  return std::make_unique<TunerHandlers>(store, tuner, gate, watch, is_private);
+}
+
+}  // namespace gemmtune

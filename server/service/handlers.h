@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "db/store.h"
+#include "server/service/gate.h"
+#include "server/service/store_watch.h"
+#include "server/tuning/tuner.h"
+
+namespace grpc {
+class Service;
+}  // namespace grpc
+
+namespace gemmtune {
+
+// The calls of the Tuner service, each behind the role that it needs.
+class Handlers {
+ public:
+  // All four must outlive it. A private server works on a job while that is watched.
+  static std::unique_ptr<Handlers> Make(Store& store, Tuner& tuner, Gate& gate,
+                                        const StoreWatch& watch, bool is_private);
+
+  virtual ~Handlers() = default;
+
+  virtual grpc::Service& service() = 0;
+
+  // Ends the long calls with UNAVAILABLE.
+  virtual void Interrupt() = 0;
+};
+
+}  // namespace gemmtune
