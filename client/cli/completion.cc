@@ -119,11 +119,11 @@ constexpr const char* kZsh = R"(#compdef gemmtune
 _gemmtune() {{
   local curcontext=$curcontext state state_descr line
   local -A opt_args
-  local -a commands=({}
+  local -a names=({}
   )
   _arguments -C{} \
     '1: :->command' '*:: :->arguments' && return
-  [[ $state == command ]] && {{ _describe command commands; return }}
+  [[ $state == command ]] && {{ _describe command names; return }}
   case $words[1] in{}
   esac
 }}

@@ -64,9 +64,10 @@ constexpr Example kExamples[] = {
 
     {"import", "Into another store", "import winners.snapshot --db team.db"},
 
-    {"completion", "In ~/.bashrc, as: source <(gemmtune completion bash)", "completion bash"},
-    {"completion", "To a file _gemmtune in a directory of $fpath", "completion zsh"},
-    {"completion", "To ~/.config/fish/completions/gemmtune.fish", "completion fish"},
+    {"completion", "For bash",
+     "completion bash > ~/.local/share/bash-completion/completions/gemmtune"},
+    {"completion", "For zsh, with ~/.zfunc in $fpath", "completion zsh > ~/.zfunc/_gemmtune"},
+    {"completion", "For fish", "completion fish > ~/.config/fish/completions/gemmtune.fish"},
 };
 
 }  // namespace

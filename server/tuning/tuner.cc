@@ -257,6 +257,8 @@ class LocalTuner final : public Tuner {
                                          .compiled_ahead = head_start.keys},
                                         candidates)
                                       .Run();
+    // No other sweep is timed in a process that a user's code has run in.
+    if (errand.subject.is_user_kernel()) station.runner.Discard();
     for (const Candidate& candidate : candidates) meter.Count(candidate.trial);
     if (!winner.ok()) {
       meter.Finish(winner.status());

@@ -1,0 +1,2 @@
+gemmtune_test(manifest SOURCES family_test.cc reader_test.cc
+  DEPS gemmtune_kernels gemmtune_manifest_reader gemmtune_runtime gemmtune_test_support)
