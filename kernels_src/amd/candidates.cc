@@ -157,14 +157,16 @@ bool HasMxTile(const Choices& choices) {
   });
 }
 
-// Puts the five in front, behind a default of another tile unless the first of them is better.
+// Puts the five in front, behind a default of another tile. On gfx950 the first of the five is the
+// default, where it ranks higher.
 void AddMxTiles(const Situation& situation, std::vector<Choices>& list) {
   std::vector<Choices> front;
   front.reserve(kMxTiles.size() + 1);
   for (const Choices& tile : kMxTiles) front.push_back(Complete(situation, tile));
   std::vector<Choices> rivals = {front[0], *std::ranges::find_if_not(list, HasMxTile)};
+  const Choices other = rivals.back();
   Rank(situation, rivals);
-  if (rivals[0] != front[0]) front.insert(front.begin(), rivals[0]);
+  if (!situation.has_scaled_mfma() || rivals[0] == other) front.insert(front.begin(), other);
   for (const Choices& choices : front) std::erase(list, choices);
   list.insert(list.begin(), front.begin(), front.end());
 }

@@ -1,5 +1,5 @@
-// A model of an AMD kernel's time. Its rates are the data sheets' peaks and its delays are guesses:
-// none has been fitted to a measurement.
+// A model of an AMD kernel's time. The clocks and the peak rates are the data sheets', and the
+// rest is guessed: nothing has been fitted to a measurement.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -15,20 +15,20 @@ struct Rates {
   double memory_bytes;  // In a microsecond, for the architecture's largest part.
   double flops;         // Of 16 bits, in a cycle of one compute unit.
   double lds_bytes;     // In such a cycle.
+  double l2_bytes;      // Likewise.
 };
 
 constexpr std::array<Rates, kAmdArchs.size()> kRates = {{
-    {"gfx90a", 1700, 1.6e6, 1024, 128},
-    {"gfx942", 2100, 5.3e6, 2048, 128},
-    {"gfx950", 2400, 8.0e6, 4096, 256},
-    {"gfx1100", 2500, 0.96e6, 512, 128},
-    {"gfx1201", 2970, 0.64e6, 1024, 128},
+    {"gfx90a", 1700, 1.6e6, 1024, 128, 32},
+    {"gfx942", 2100, 5.3e6, 2048, 128, 32},
+    {"gfx950", 2400, 8.0e6, 4096, 256, 48},
+    {"gfx1100", 2500, 0.96e6, 512, 128, 12},
+    {"gfx1201", 2970, 0.64e6, 1024, 128, 24},
 }};
 static_assert(std::ranges::equal(kRates, kAmdArchs, {}, &Rates::arch, &AmdArch::name));
 
 // In a cycle of one compute unit.
 constexpr double kF32Flops = 256;
-constexpr double kL2Bytes = 32;
 constexpr double kExpandedElements = 20;
 
 // In cycles.
@@ -58,10 +58,10 @@ double CyclesOfStep(const Variant& variant, const Rates& rates) {
   const double expanded =
       (variant.Expands() ? weights : 0) + (variant.token_type != type ? tokens : 0);
   const double through_lds = tokens * (variant.WavesN() + 1) + weights * (variant.WavesM() + 1);
-  return Overlapped(
-      {2 * tokens * variant.block_n / flops + expanded / kExpandedElements,
-       Bytes(through_lds, type) / rates.lds_bytes,
-       (Bytes(tokens, variant.token_type) + Bytes(weights, variant.product.type)) / kL2Bytes});
+  return Overlapped({2 * tokens * variant.block_n / flops + expanded / kExpandedElements,
+                     Bytes(through_lds, type) / rates.lds_bytes,
+                     (Bytes(tokens, variant.token_type) + Bytes(weights, variant.product.type)) /
+                         rates.l2_bytes});
 }
 
 // Blocks that share a compute unit fill each other's waits.
@@ -77,7 +77,7 @@ double CyclesOfUnits(const Variant& variant, const Rates& rates) {
                            : std::max(busy + barriers, kLoadLatency / (variant.stages - 1));
   const double store = Bytes(variant.block_m * variant.block_n,
                              variant.split_k > 1 ? v1::DATA_TYPE_F32 : variant.product.out_type) /
-                       kL2Bytes;
+                       rates.l2_bytes;
   return Overlapped(
       {queue * (steps * busy + store), rounds * (steps * alone + store + kLoadLatency)});
 }

@@ -4,6 +4,8 @@
 #include "kernels_src/amd/device/parts.cuh"
 
 // With room for two waves on a SIMD, Instinct keeps sums in ordinary registers and copies none.
+// That holds even where LDS leaves room for one wave only, which the compiler would warn of.
+#pragma clang diagnostic ignored "-Wpass-failed"
 extern "C" __global__ void __launch_bounds__(kThreads, 2) amd_product(const Params params) {
   __shared__ Chunk lds[kLdsBytes / kChunkBytes];
   if (kGrouping == Grouping::kPadded && params.zero_unused_rows) ZeroUnusedRows(params);

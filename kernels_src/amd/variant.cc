@@ -20,6 +20,7 @@ constexpr int kLeastExpandedSliceK = 64;
 
 constexpr int kMostResidentBlocks = 4;
 constexpr int kRegistersForIndices = 40;
+constexpr int kWmmaBits = 256;  // Of a row, in one pass over a slice.
 
 constexpr std::array<std::pair<const char*, int Choices::*>, 10> kParameters = {{
     {"block_m", &Choices::block_m},
@@ -41,14 +42,20 @@ bool HasInstructionFor(const AmdArch& arch, v1::DataType type) {
   return type != v1::DATA_TYPE_F32 || arch.wave_size == 64;
 }
 
-// What a thread keeps of one operand on its way to LDS, and of its addresses.
-int LoaderRegisters(const Variant& variant, v1::DataType type, int rows, bool k_major) {
-  const int slice_k = variant.SliceK();
-  const int words = IsPacked(type) ? BitsOf(type) : k_major ? 4 : 16;  // Of a piece.
-  const int pieces = CeilDiv(rows * slice_k * BitsOf(type) / 32 / words, variant.Threads());
-  const int held = std::max(variant.stages - 1, 1) * (variant.block_k / slice_k);
-  return pieces * (IsPacked(type) ? held * (words + 1) + 4 : held * words + words / 2);
-}
+// One operand's way to LDS, as in device/loaders.cuh.
+struct Loading {
+  int registers;  // For a thread's pieces and their addresses.
+  bool leaves_threads_over;
+
+  Loading(const Variant& variant, v1::DataType type, int rows, bool k_major) {
+    const int words = IsPacked(type) ? BitsOf(type) : k_major ? 4 : 16;  // Of a piece.
+    const int pieces = rows * variant.SliceK() * BitsOf(type) / 32 / words;
+    const int held = variant.SlicesHeld();
+    registers = CeilDiv(pieces, variant.Threads()) *
+                (IsPacked(type) ? held * (words + 1) + 4 : held * words + words / 2);
+    leaves_threads_over = pieces % variant.Threads() != 0;
+  }
+};
 
 }  // namespace
 
@@ -106,9 +113,13 @@ int Variant::SliceK() const {
 int Variant::Registers() const {
   const bool wide = arch.name == "gfx1100" || (has_scaled_mfma() && BitsOf(MmaType()) <= 8);
   const int fragments = (FragmentsM() + FragmentsN()) * (wide ? 8 : 4);
-  return block_m * block_n / Threads() + fragments + kRegistersForIndices +
-         LoaderRegisters(*this, token_type, block_m, product.a_k_major) +
-         LoaderRegisters(*this, product.type, block_n, product.b_k_major);
+  const Loading tokens(*this, token_type, block_m, product.a_k_major);
+  const Loading weights(*this, product.type, block_n, product.b_k_major);
+  // Idle threads make a branch, and hipRTC 6.3 moves the WMMAs of earlier slices past it.
+  const bool defers = is_radeon() && (tokens.leaves_threads_over || weights.leaves_threads_over);
+  const int passes = defers ? (SlicesHeld() - 1) * SliceK() * BitsOf(MmaType()) / kWmmaBits : 0;
+  return block_m * block_n / Threads() + fragments * (1 + passes) + tokens.registers +
+         weights.registers + kRegistersForIndices;
 }
 
 int Variant::ResidentBlocks() const {

@@ -1,6 +1,7 @@
 // One candidate of the AMD family on one target, and what follows from the two.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -65,6 +66,8 @@ struct Variant : Situation, Choices {
   bool Expands() const { return MmaType() != product.type; }
   // The elements of K that are in a buffer of LDS at once.
   int SliceK() const;
+  // The slices that a thread's registers have room for.
+  int SlicesHeld() const { return std::max(stages - 1, 1) * block_k / SliceK(); }
   int64_t LdsBytes() const { return lds_buffers * BufferBytes(SliceK()); }
   // The registers that a thread needs, roughly.
   int Registers() const;

@@ -12,6 +12,12 @@ DEVICE_FUNCTION int TokenOf(const Tile& tile, int fragment_row) {
   return tile.m + WaveM() + fragment_row * kMmaRows + Lane() % kMmaRows;
 }
 
+template <int kType>
+DEVICE_FUNCTION float ElementOf(const u8* vector, u32 index) {
+  return Number<kType>::ToFloat(
+      LoadGlobal<Storage<kType>>(vector + index * sizeof(Storage<kType>)));
+}
+
 // Stores the elements of `run` that are inside the row.
 DEVICE_FUNCTION void StoreRun(const Params& params, u8* row, int column, OutputRun run) {
   u8* const target = row + column * i64{sizeof(Output)};
@@ -46,15 +52,15 @@ class Epilogue {
 #pragma unroll
       for (int i = 0; i < kRun; ++i) {
         const u32 column = Min<u32>(column_ + j * kMmaRows + i, params.n - 1);
-        if (kScaled) scales_[j][i] = LoadNumber<kF32>(params.b_scale.Row(tile.group, 0), column);
-        if (kBias) biases_[j][i] = LoadNumber<OUT_TYPE>(params.bias, column);
+        if (kScaled) scales_[j][i] = ElementOf<kF32>(params.b_scale.Row(tile.group, 0), column);
+        if (kBias) biases_[j][i] = ElementOf<OUT_TYPE>(params.bias, column);
       }
     }
   }
 
   DEVICE_FUNCTION float TokenScale(int fragment_row) const {
     const u32 token = Min(TokenOf(tile_, fragment_row), tile_.m_end - 1);
-    return kScaled ? LoadNumber<kF32>(params_.a_scale.Row(tile_.batch(), 0), token) : 1;
+    return kScaled ? ElementOf<kF32>(params_.a_scale.Row(tile_.batch(), 0), token) : 1;
   }
 
   // The whole wave calls it together.

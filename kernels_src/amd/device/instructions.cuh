@@ -20,18 +20,25 @@ DEVICE_FUNCTION Value Min(Value left, Value right) {
   return left < right ? left : right;
 }
 
-// Global memory takes an access of any width at any address, so these are single instructions, and
-// no kernel has a form for unaligned operands.
+// A value in global memory, which takes an access of any width at any address: no kernel has a form
+// for unaligned operands. Where the compiler has to guess the memory, it may fall back on flat
+// instructions, whose waits also hold up LDS.
+template <typename Value>
+struct __attribute__((packed, may_alias)) Unaligned {
+  Value value;
+};
+
+template <typename Value>
+using GlobalPointer = __attribute__((address_space(1))) Unaligned<Value>*;
+
 template <typename Value>
 DEVICE_FUNCTION Value LoadGlobal(const u8* address) {
-  Value value;
-  __builtin_memcpy(&value, address, sizeof(value));
-  return value;
+  return ((GlobalPointer<Value>)address)->value;
 }
 
 template <typename Value>
 DEVICE_FUNCTION void StoreGlobal(u8* address, Value value) {
-  __builtin_memcpy(address, &value, sizeof(value));
+  ((GlobalPointer<Value>)address)->value = value;
 }
 
 #if defined(__gfx1100__) || defined(__gfx1201__)

@@ -93,7 +93,7 @@ class RowLoader {
 #pragma unroll
       for (int i = 0; i < Share::kEach; ++i) {
         held.pieces[i] = As<Chunk>(As<unsigned __int128>(held.pieces[i]) << 8 |
-                                   sources_[i][k * sizeof(Element) + byte]);
+                                   LoadGlobal<u8>(sources_[i] + k * sizeof(Element) + byte));
       }
     }
     return held;
@@ -175,11 +175,13 @@ class ColumnLoader {
   }
 
   DEVICE_FUNCTION Chunk FetchElements(u32 k, u32 first_row) const {
-    const auto* const source =
-        reinterpret_cast<const Element*>(window_.matrix.Row(window_.batch, k));
+    const u8* const source = window_.matrix.Row(window_.batch, k);
     Column column;
 #pragma unroll
-    for (int row = 0; row < kHeight; ++row) column[row] = source[window_.Clamped(first_row + row)];
+    for (int row = 0; row < kHeight; ++row) {
+      column[row] =
+          LoadGlobal<Element>(source + window_.Clamped(first_row + row) * sizeof(Element));
+    }
     return As<Chunk>(column);
   }
 
@@ -233,7 +235,7 @@ class BlockLoader {
       MxBlock& piece = held.pieces[i];
       piece.head = LoadGlobal<Chunk>(source);
       if (kBlockBytes > kChunkBytes) piece.remainder = LoadGlobal<HalfChunk>(source + kChunkBytes);
-      piece.scale = scales_[i][block];
+      piece.scale = LoadGlobal<u8>(scales_[i] + block);
     }
     return held;
   }

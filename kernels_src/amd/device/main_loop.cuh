@@ -22,6 +22,8 @@ class Buffers {
     fill(tokens, weights);
     SyncLds();
     MultiplySlice(sums, tokens, weights);
+    // Work on later slices that moved up here would wait for their loads, and take registers.
+    if constexpr (kStepsAhead > 1 || kSlices > 1) KeepOrder();
     if constexpr (kBuffers == 2) offset_ ^= kBufferBytes;
   }
 

@@ -5,9 +5,9 @@
 #include "kernels_src/amd/device/epilogue.cuh"
 
 // This thread's sums of one fragment.
-DEVICE_FUNCTION Sums& PartOf(const Params& params, u32 unit, int fragment_row, int column) {
+DEVICE_FUNCTION u8* PartOf(const Params& params, u32 unit, int fragment_row, int column) {
   const i64 fragment = (i64{unit} * kFragmentsM + fragment_row) * kFragmentsN + column;
-  return params.parts[fragment * kThreads + Thread()];
+  return params.parts + (fragment * kThreads + Thread()) * sizeof(Sums);
 }
 
 DEVICE_FUNCTION void StorePart(const Params& params, const Unit& unit, const WaveSums& sums) {
@@ -15,7 +15,7 @@ DEVICE_FUNCTION void StorePart(const Params& params, const Unit& unit, const Wav
   for (int i = 0; i < kFragmentsM; ++i) {
     if (TokenOf(unit.tile, i) >= unit.tile.m_end) continue;
 #pragma unroll
-    for (int j = 0; j < kFragmentsN; ++j) PartOf(params, unit.index, i, j) = sums[i][j];
+    for (int j = 0; j < kFragmentsN; ++j) StoreGlobal(PartOf(params, unit.index, i, j), sums[i][j]);
   }
 }
 
@@ -27,7 +27,7 @@ DEVICE_FUNCTION void AddParts(const Params& params, u32 tile_index, const Tile& 
   for (u32 part = 0; part < parts; ++part) {
 #pragma unroll
     for (int j = 0; j < kFragmentsN; ++j) {
-      sums[j] += PartOf(params, tile_index * parts + part, fragment_row, j);
+      sums[j] += LoadGlobal<Sums>(PartOf(params, tile_index * parts + part, fragment_row, j));
     }
   }
 }

@@ -37,7 +37,7 @@ class DenseTiles {
 };
 
 DEVICE_FUNCTION u32 ClampedRows(const Params& params, int group) {
-  const i64 count = params.row_counts[group];
+  const i64 count = LoadGlobal<i64>(params.row_counts + group * sizeof(i64));
   return count < 0 ? 0 : Min(count, params.m);
 }
 

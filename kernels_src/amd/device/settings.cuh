@@ -52,8 +52,8 @@ struct Params {
   Operand a_scale;
   Operand b_scale;
   const u8* bias;
-  const i64* row_counts;
-  Sums* parts;  // The workspace, where K is split.
+  const u8* row_counts;
+  u8* parts;  // The workspace, where K is split.
   i64 m;
   i64 n;
   i64 k;
