@@ -28,7 +28,7 @@ class Postgres final : public Database {
     return WithSession([&](PostgresSession& session) { return work(session); });
   }
 
-  Status Write(Work work) override {
+  Status Transact(Work work) override {
     // This process's writers queue here, so that they leave its readers their connections.
     const std::lock_guard lock(writer_mutex_);
     return WithSession([&](PostgresSession& session) {

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -88,13 +89,30 @@ class Database {
   virtual Status Read(Work work) = 0;
 
   // Runs `work` as the only writer, and commits it unless it fails.
-  virtual Status Write(Work work) = 0;
+  Status Write(Work work) {
+    Status status = Transact(work);
+    const std::lock_guard lock(refusal_mutex_);
+    refusal_ = absl::IsFailedPrecondition(status) ? status : OkStatus();
+    return status;
+  }
+
+  // The error of the latest write if that was FAILED_PRECONDITION, or else OK.
+  Status WriteRefusal() const {
+    const std::lock_guard lock(refusal_mutex_);
+    return refusal_;
+  }
 
   // Gives the room that deleted rows took back to the file system, where that needs asking.
   virtual Status Compact() = 0;
 
   // From now on, calls fail where they would wait for another writer.
   virtual void StopWaiting() = 0;
+
+ private:
+  virtual Status Transact(Work work) = 0;
+
+  mutable std::mutex refusal_mutex_;
+  Status refusal_;
 };
 
 }  // namespace gemmtune

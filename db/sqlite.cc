@@ -64,7 +64,7 @@ class Sqlite final : public Database {
     return status;
   }
 
-  Status Write(Work work) override {
+  Status Transact(Work work) override {
     // This process's writers queue here, rather than poll for SQLite's lock.
     const std::lock_guard lock(writer_mutex_);
     Status written = Read([&](SqlSession& session) {

@@ -144,6 +144,8 @@ void Store::StopWaiting() { database_->StopWaiting(); }
 
 Status Store::Check() { return Revision().status(); }
 
+Status Store::CheckLastWrite() const { return database_->WriteRefusal(); }
+
 StatusOr<v1::Binary> Store::GetBinary(const std::string& hash) {
   std::optional<v1::Binary> binary;
   GT_RETURN_IF_ERROR(Query(*database_, "SELECT code FROM binaries WHERE hash = $1", {hash},

@@ -66,6 +66,9 @@ class Store {
   // Whether the store can be read: OK, or why it is lost or out of reach. It is quick and waits for
   // no writer. A store that is full passes, as it still answers lookups.
   Status Check();
+  // FAILED_PRECONDITION if this process's latest write found the store full or read-only. It is for
+  // those who wait on work that others must store, and does not ask the database.
+  Status CheckLastWrite() const;
 
   // The code with this hash, or NOT_FOUND.
   StatusOr<v1::Binary> GetBinary(const std::string& hash);

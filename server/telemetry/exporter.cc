@@ -47,6 +47,8 @@ void AddStore(Families& families, Store& store) {
   const ReadDeadline deadline(std::chrono::seconds(2));
   const StatusOr<v1::TaskCounts> tasks = Queue(store).Unfinished();
   AddGauge(families, "gemmtune_store_up", "1 if the store can be read, or else 0.", tasks.ok());
+  AddGauge(families, "gemmtune_store_full", "1 if it was full or read-only at the latest write.",
+           !store.CheckLastWrite().ok());
   if (!tasks.ok()) return;
   AddGauge(families, "gemmtune_tasks_queued", "Tasks of the store's jobs that wait for a server.",
            tasks->queued());
