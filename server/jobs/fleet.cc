@@ -161,6 +161,7 @@ StatusOr<v1::TuneResult> Fleet::Await(const v1::Job& job, const std::stop_token&
     if (absl::IsAborted(now.status())) continue;
     GT_RETURN_IF_ERROR(now.status());
     if (now->finished_at_ms() != 0) return ResultOf(job);
+    GT_RETURN_IF_ERROR(store_.CheckLastWrite());
     const bool running = now->state() == v1::JOB_STATE_RUNNING;
     if (!running) {
       const StatusOr<v1::DeviceKind> kind = KindOf(job.device());

@@ -66,6 +66,7 @@ Status JobDesk::Watch(const v1::JobRequest& request, const std::stop_token& stop
       on_change(*job);
     }
     if (job->finished_at_ms() != 0) return OkStatus();
+    GT_RETURN_IF_ERROR(Annotate(store_.CheckLastWrite(), fmt::format("job {} is held up", id)));
     if (work_while_watched_ && !crew.has_value()) {
       crew.emplace(store_, tuner_, WorkOptions{.only_job = id});
     }
