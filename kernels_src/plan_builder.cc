@@ -1,5 +1,9 @@
 #include "kernels_src/plan_builder.h"
 
+#include <numeric>
+
+#include "base/numbers.h"
+
 namespace gemmtune {
 
 v1::Integer Constant(int64_t value) {
@@ -16,6 +20,15 @@ v1::Integer FromRows(int64_t divisor, int64_t multiplier, int64_t addend, int64_
   integer.set_addend(addend);
   integer.set_cap(cap);
   return integer;
+}
+
+// Rows are counted in runs that fill whole pieces, or nearly so where those would be many.
+v1::Integer PiecesOfRows(int64_t each, int64_t size, int64_t addend, int64_t cap) {
+  const int64_t common = std::gcd(each, size);
+  int64_t rows = size / common;
+  int64_t pieces = each / common;
+  for (; rows > 1 && pieces > 32; rows /= 2) pieces = CeilDiv(pieces, 2);
+  return FromRows(rows, pieces, addend, cap);
 }
 
 v1::Integer PitchOf(v1::Slot slot) {

@@ -2,6 +2,7 @@
 // candidate for some seventy problems on an H200, weighted towards the fast ones.
 #include <cmath>
 
+#include "kernels_src/hopper/expansion.h"
 #include "kernels_src/hopper/product_family.h"
 
 namespace gemmtune::hopper {
@@ -33,6 +34,12 @@ constexpr double kCostOfImbalance = 0.6;
 // Limits that are close to each other add up in part.
 constexpr double kSharpness = 3.4;
 
+// Those for MX operands are not fitted, but come from counting instructions and bytes.
+constexpr double kExpansionLaunch = 1.5;
+constexpr double kUnpackingCycles = 400;    // Of a scheduler, for one warp's step.
+constexpr double kUnpackingLatency = 750;   // The cycles that the step takes with no other warp.
+constexpr double kNarrowestMmaCycles = 16;  // With rows from registers.
+
 // How a variant's tiles fall on the device.
 struct Spread {
   double tiles;
@@ -52,6 +59,10 @@ struct Spread {
 // A narrow wgmma waits for shared memory, and a wide one for the tensor cores.
 double CyclesOfStep(const Variant& variant) {
   const double columns = variant.MmaColumns();
+  if (variant.packed) {
+    const double multiplying = 4 * kPackedStepBoxes * std::max(columns / 2, kNarrowestMmaCycles);
+    return variant.Consumers() * std::max(kUnpackingCycles, multiplying);
+  }
   const double instructions = 4 * variant.block_m * variant.block_n / columns / kMmaRows;
   return instructions * std::max(columns / 2, (kMmaRows + columns) / 4) *
          (variant.product.precise ? kPrecise : 1);
@@ -60,22 +71,24 @@ double CyclesOfStep(const Variant& variant) {
 double MemoryBytes(const Variant& variant) {
   const Product& product = variant.product;
   const double rows = product.TypicalRows();
-  return (rows + product.batches * product.n) * variant.KBytes() +
-         rows * product.n * BytesOf(product.out_type);
+  const double weight_rows = static_cast<double>(product.batches) * product.n *
+                             variant.WeightStepBytes() / variant.TokenStepBytes();
+  return (rows + weight_rows) * variant.KBytes() + rows * product.n * BytesOf(product.out_type);
 }
 
 double MainLoop(const Variant& variant, const Spread& spread) {
   const double steps = CeilDiv(variant.Steps(), variant.split_k);
-  const int rows_from_l2 =
-      variant.block_m / variant.cluster_n + variant.block_n / variant.cluster_m;
+  const int bytes_from_l2 = variant.block_m / variant.cluster_n * variant.TokenStepBytes() +
+                            variant.block_n / variant.cluster_m * variant.WeightStepBytes();
   const int stages_in_flight = variant.stages - (variant.MmaColumns() > 32 ? 1 : 0);
   const double filling = variant.StageBytes() * (variant.tma != 0 ? 1 : kWithoutTma);
   double sum = 0;
-  for (const double limit : {MemoryBytes(variant) / kMemoryBytes,
-                             spread.tiles * steps * rows_from_l2 * kStepBytes / kL2Bytes,
-                             spread.load * steps * filling / kMultiprocessorBytes,
-                             spread.load * steps * CyclesOfStep(variant) / kCycles,
-                             spread.waves * steps * kLoadLatency / stages_in_flight}) {
+  for (const double limit :
+       {MemoryBytes(variant) / kMemoryBytes, spread.tiles * steps * bytes_from_l2 / kL2Bytes,
+        spread.load * steps * filling / kMultiprocessorBytes,
+        spread.load * steps * CyclesOfStep(variant) / kCycles,
+        spread.waves * steps * kLoadLatency / stages_in_flight,
+        variant.packed ? spread.waves * steps * kUnpackingLatency / kCycles : 0}) {
     sum += std::pow(limit, kSharpness);
   }
   return std::pow(sum, 1 / kSharpness);
@@ -95,11 +108,16 @@ double Overheads(const Variant& variant, const Spread& spread) {
          (variant.persistent != 0 ? 0 : (spread.waves - 1) * kFurtherWave);
 }
 
+double Expansion(const Variant& variant) {
+  return variant.mx.has_value() ? kExpansionLaunch + ExpansionBytes(variant) / kMemoryBytes : 0;
+}
+
 }  // namespace
 
 double EstimateOf(const Variant& variant) {
   const Spread spread(variant);
-  return MainLoop(variant, spread) + Epilogues(variant, spread) + Overheads(variant, spread);
+  return MainLoop(variant, spread) + Epilogues(variant, spread) + Overheads(variant, spread) +
+         Expansion(variant);
 }
 
 }  // namespace gemmtune::hopper

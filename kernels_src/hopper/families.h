@@ -8,5 +8,7 @@ namespace gemmtune {
 
 const Family& HopperFewRowsFamily();
 const Family& HopperManyRowsFamily();
+// For MX weights, which the other two expand in the workspace first.
+const Family& HopperPackedFamily();
 
 }  // namespace gemmtune

@@ -12,6 +12,9 @@ namespace hopper {
 namespace {
 
 constexpr std::array kTokenTiles = {8, 16, 24, 32, 48, 64, 96, 128, 192, 256};
+constexpr int kWidestPackedTile = 64;
+// With more, expanding the weights once is cheaper than doing so for each tile.
+constexpr int kMostPackedRows = 1024;
 constexpr int kMostCluster = 8;
 constexpr int kLeastStepsOfPart = 2;
 
@@ -92,7 +95,7 @@ void AddLoaders(const Variant& tile, std::vector<Choices>& list) {
 
 class FewRows final : public ProductFamily {
  public:
-  FewRows() : ProductFamily(/*swapped=*/true) {}
+  FewRows() : ProductFamily(Rows::kWeights) {}
 
   std::string name() const override { return "hopper_few_rows"; }
 
@@ -112,11 +115,40 @@ class FewRows final : public ProductFamily {
   }
 };
 
+class PackedWeights final : public ProductFamily {
+ public:
+  PackedWeights() : ProductFamily(Rows::kPackedWeights) {}
+
+  std::string name() const override { return "hopper_packed"; }
+
+ private:
+  std::vector<Choices> List(const Situation& situation) const override {
+    std::vector<Choices> list;
+    if (situation.product.m > kMostPackedRows) return list;
+    for (const int block_m : TokenTiles(situation)) {
+      for (int slabs = 1; slabs <= 4 && block_m <= kWidestPackedTile; ++slabs) {
+        const Variant tile{situation,
+                           {.block_m = block_m, .block_n = slabs * kMmaRows, .warps = slabs * 4}};
+        // Registers are handed out for whole warpgroups.
+        const bool fits =
+            tile.Registers() * RoundUp(tile.Threads(), kWarpgroupThreads) <= kRegisterFile;
+        if (fits && tile.block_n < situation.product.n + kMmaRows) AddGrids(tile, list);
+      }
+    }
+    return list;
+  }
+};
+
 }  // namespace
 }  // namespace hopper
 
 const Family& HopperFewRowsFamily() {
   static const hopper::FewRows family;
+  return family;
+}
+
+const Family& HopperPackedFamily() {
+  static const hopper::PackedWeights family;
   return family;
 }
 

@@ -38,7 +38,7 @@ void AddLoaders(const Variant& tile, std::vector<Choices>& list) {
 
 class ManyRows final : public ProductFamily {
  public:
-  ManyRows() : ProductFamily(/*swapped=*/false) {}
+  ManyRows() : ProductFamily(Rows::kTokens) {}
 
   std::string name() const override { return "hopper_many_rows"; }
 

@@ -2,10 +2,12 @@
 
 #include <map>
 
+#include "kernels_src/hopper/expansion.h"
+
 namespace gemmtune::hopper {
 
 std::vector<Config> ProductFamily::Candidates(const Target& target) const {
-  const std::optional<Situation> situation = Situation::Of(target, swapped_);
+  const std::optional<Situation> situation = Situation::Of(target, rows_);
   if (!situation.has_value()) return {};
   std::multimap<double, Config> by_estimate;
   for (const Choices& choices : List(*situation)) {
@@ -27,7 +29,9 @@ double ProductFamily::Estimate(const Target& target, const Config& config) const
 }
 
 std::vector<Source> ProductFamily::Sources(const Target& target, const Config& config) const {
-  return {VariantOf(target, config).MakeSource()};
+  const Variant variant = VariantOf(target, config);
+  if (variant.mx.has_value()) return {variant.MakeSource(), ExpansionSource(variant)};
+  return {variant.MakeSource()};
 }
 
 v1::Plan ProductFamily::MakePlan(const Target& target, const Config& config) const {
@@ -35,7 +39,7 @@ v1::Plan ProductFamily::MakePlan(const Target& target, const Config& config) con
 }
 
 Variant ProductFamily::VariantOf(const Target& target, const Config& config) const {
-  return {*Situation::Of(target, swapped_), Choices::From(config)};
+  return {*Situation::Of(target, rows_), Choices::From(config)};
 }
 
 }  // namespace gemmtune::hopper

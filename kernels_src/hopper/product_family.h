@@ -15,7 +15,7 @@ double EstimateOf(const Variant& variant);
 
 class ProductFamily : public Family {
  public:
-  explicit ProductFamily(bool swapped) : swapped_(swapped) {}
+  explicit ProductFamily(Rows rows) : rows_(rows) {}
 
   // The default is the one with the best estimate.
   std::vector<Config> Candidates(const Target& target) const final;
@@ -29,7 +29,7 @@ class ProductFamily : public Family {
 
   Variant VariantOf(const Target& target, const Config& config) const;
 
-  bool swapped_;
+  Rows rows_;
 };
 
 }  // namespace gemmtune::hopper

@@ -18,8 +18,8 @@ constexpr int64_t kWarpStagingBytes = 4 * kKiB;
 constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each block.
 constexpr int kPieceSums = 16 * 8;              // See device/swapped_epilogue.cuh.
 constexpr int kMostStages = 32;
-constexpr int kRegisterFile = 65536;
 constexpr int kRegistersBesideSums = 48;
+constexpr int kUnpackingRegisters = 40;
 
 constexpr std::array<std::pair<const char*, int Choices::*>, 12> kParameters = {{
     {"block_m", &Choices::block_m},
@@ -44,17 +44,36 @@ Choices Choices::From(const Config& config) {
   return choices;
 }
 
-std::optional<Situation> Situation::Of(const Target& target, bool swapped) {
-  const std::optional<Product> product = Product::Of(target.problem);
+std::optional<Situation> Situation::Of(const Target& target, Rows rows) {
+  const bool packed = rows == Rows::kPackedWeights;
+  const std::optional<MxProduct> mx = MxProduct::Of(target.problem);
+  std::optional<Product> product = Product::Of(target.problem);
+  if (mx.has_value()) {
+    // Weights in the workspace are written by the kernel ahead.
+    product = {.m = mx->m,
+               .n = mx->n,
+               .k = mx->k,
+               .type = v1::DATA_TYPE_BF16,
+               .out_type = mx->out_type,
+               .constant_weights = packed && mx->constant_weights};
+  }
   if (target.device.arch() != "sm_90" || !product.has_value() || !product->a_k_major ||
-      !product->b_k_major || product->out_type == v1::DATA_TYPE_F32) {
+      !product->b_k_major || product->out_type == v1::DATA_TYPE_F32 ||
+      (packed && !mx.has_value())) {
     return std::nullopt;
   }
-  return Situation{target.device, target.problem.align(), *product, swapped};
+  return Situation{target.device, target.problem.align(), *product, rows != Rows::kTokens, mx,
+                   packed};
+}
+
+int Situation::InputAlignment() const {
+  if (!mx.has_value()) return std::min(align.a(), align.b());
+  if (packed) return align.b();
+  return mx->weight_only ? align.a() : kFullAlignment;
 }
 
 Config Variant::ToConfig() const {
-  Config config = {{"block_k", kStepBytes / BytesOf(product.type)}};
+  Config config = {{"block_k", StepElements()}};
   for (const auto& [name, member] : kParameters) config[name] = this->*member;
   return config;
 }
@@ -62,6 +81,10 @@ Config Variant::ToConfig() const {
 int Variant::SumRegisters() const {
   const int threads_of_tile = (ping_pong != 0 ? 1 : Consumers()) * kWarpgroupThreads;
   return block_m * block_n / threads_of_tile + (product.precise ? MmaColumns() / 2 : 0);
+}
+
+int Variant::Registers() const {
+  return SumRegisters() + kRegistersBesideSums + (packed ? kUnpackingRegisters : 0);
 }
 
 bool Variant::StoresByTma() const {
@@ -90,7 +113,7 @@ int Variant::StagesFor(int blocks) const {
 
 int Variant::BlocksThatRegistersHold() const {
   if (!swapped) return 1;
-  return std::clamp(kRegisterFile / (Threads() * (SumRegisters() + kRegistersBesideSums)), 1, 6);
+  return std::clamp(kRegisterFile / (Threads() * Registers()), 1, 6);
 }
 
 int Variant::ResidentBlocks() const {
@@ -140,6 +163,8 @@ Source Variant::MakeSource() const {
     source.definitions[name] = std::to_string(value);
   };
   define("TYPE", product.type);
+  define("OUT_TYPE", product.out_type);
+  define("PACKED_TYPE", packed ? mx->b_type : 0);
   define("PRECISE", product.precise);
   define("BIAS", product.bias);
   define("GROUPING", static_cast<int>(product.grouping));

@@ -6,15 +6,19 @@
 
 #include "base/numbers.h"
 #include "kernels_src/family.h"
+#include "ops/mx_gemm.h"
 #include "ops/product.h"
 
 namespace gemmtune::hopper {
 
 // As in device/settings.cuh.
 constexpr int kStepBytes = 128;
+constexpr int kPackedStepBoxes = 4;
 constexpr int kMmaRows = 64;
 constexpr int kWarpgroupThreads = 128;
 constexpr int kStoreRows = 16;
+
+constexpr int kRegisterFile = 65536;
 
 // The parameters, which docs/kernels.md describes.
 struct Choices {
@@ -34,20 +38,32 @@ struct Choices {
   static Choices From(const Config& config);
 };
 
+// What a family's tensor cores take as their rows.
+enum class Rows { kTokens, kWeights, kPackedWeights };
+
 // What is known before any choice is made.
 struct Situation {
   const v1::Device& device;
   const v1::Alignment& align;
-  Product product;
+  Product product;       // For MX operands, that of the bf16 which they are expanded to.
   bool swapped = false;  // The weights are the tensor cores' rows, and the tokens their columns.
+  std::optional<MxProduct> mx;
+  bool packed = false;  // MX weights are expanded in registers, and not in the workspace.
 
   // Empty if the Hopper families do not serve the target. It refers to `target`.
-  static std::optional<Situation> Of(const Target& target, bool swapped);
+  static std::optional<Situation> Of(const Target& target, Rows rows);
 
   bool grouped() const { return product.grouping != Grouping::kNone; }
   int64_t KBytes() const { return product.k * BytesOf(product.type); }
-  int64_t Steps() const { return CeilDiv(KBytes(), kStepBytes); }
-  int InputAlignment() const { return std::min(align.a(), align.b()); }
+  // Of one row in a stage.
+  int TokenStepBytes() const { return kStepBytes * (packed ? kPackedStepBoxes : 1); }
+  int WeightStepBytes() const {
+    return packed ? StepElements() * BitsOf(mx->b_type) / 8 : kStepBytes;
+  }
+  int StepElements() const { return TokenStepBytes() / BytesOf(product.type); }
+  int64_t Steps() const { return CeilDiv(KBytes(), TokenStepBytes()); }
+  // Of what the product's kernel loads.
+  int InputAlignment() const;
   // The rows that a product, or a group, has on average.
   int64_t TypicalRows() const { return CeilDiv(product.TypicalRows(), product.batches); }
 };
@@ -64,11 +80,13 @@ struct Variant : Situation, Choices {
 
   // The registers in which a consumer thread keeps sums.
   int SumRegisters() const;
+  // All that a thread of a swapped kernel needs.
+  int Registers() const;
   bool StoresByTma() const;
   // The width of the boxes in which an unswapped tile is stored.
   int StoreColumns() const;
 
-  int64_t StageBytes() const { return int64_t{block_m + block_n} * kStepBytes; }
+  int64_t StageBytes() const { return block_m * TokenStepBytes() + block_n * WeightStepBytes(); }
   int64_t SharedBytes() const;
   // The most stages with which `blocks` blocks fit on a multiprocessor.
   int StagesFor(int blocks) const;

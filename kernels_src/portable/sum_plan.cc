@@ -67,12 +67,7 @@ v1::Integer BlocksOf(const Pass& pass) {
   const Count& targets = pass.kept.count;
   if (targets.divisor == 0)
     return Constant(std::min(CeilDiv(targets.factor, of_tile), kMostBlocks));
-  // Rows go in groups that fill whole tiles. The blocks that the last has too many exit at once.
-  const int64_t common = std::gcd(targets.factor, of_tile);
-  int64_t rows = of_tile / common;
-  int64_t blocks = targets.factor / common;
-  for (; rows > 1 && blocks > 32; rows /= 2) blocks = CeilDiv(blocks, 2);
-  return FromRows(rows, blocks, 0, kMostBlocks);
+  return PiecesOfRows(targets.factor, of_tile, 0, kMostBlocks);
 }
 
 void AddPass(v1::Plan& plan, const v1::Device& device, const Pass& pass) {

@@ -2,6 +2,7 @@
 // are 32 bits.
 #pragma once
 
+#include "kernels_src/hopper/device/common_instructions.cuh"
 #include "kernels_src/hopper/device/settings.cuh"
 
 DEVICE_FUNCTION u32 SharedBase() {
@@ -26,12 +27,6 @@ template <int kRegisters>
 DEVICE_FUNCTION void GrowRegisters() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
-
-// Dependent launch.
-
-DEVICE_FUNCTION void WaitForKernelAhead() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-
-DEVICE_FUNCTION void LetNextKernelStart() { asm volatile("griddepcontrol.launch_dependents;"); }
 
 // Barriers of a block. Number zero is __syncthreads().
 
@@ -183,6 +178,16 @@ DEVICE_FUNCTION void HoldForCopies(u32 barrier) {
 }
 
 DEVICE_FUNCTION void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// The compiler would keep a plain load's result in 16 bits, and widen it for each use.
+DEVICE_FUNCTION u32 LoadByte(const u8* address) {
+  u32 value;
+  asm volatile("ld.global.u8 %0, [%1];"
+               : "=r"(value)
+               : "l"(__cvta_generic_to_global(address))
+               : "memory");
+  return value;
+}
 
 // Ordinary accesses to shared memory.
 

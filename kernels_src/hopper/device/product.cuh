@@ -3,6 +3,9 @@
 
 #include "kernels_src/hopper/device/factors.cuh"
 #include "kernels_src/hopper/device/output.cuh"
+#if PACKED_TYPE
+#include "kernels_src/hopper/device/packed_multiply.cuh"
+#endif
 #if TMA
 #include "kernels_src/hopper/device/tma_loader.cuh"
 #else
@@ -86,6 +89,9 @@ DEVICE_FUNCTION void Consume(Work& work) {
   const int steps = Steps(params, work.seat).count;
   const Turns turns;
   Epilogue epilogue(params, work.seat);
+#if PACKED_TYPE
+  if (work.has_tile) ScaleReader(params, work.tile, Steps(params, work.seat)).Prefetch();
+#endif
   work.Begin();
 
   if (kGrouping == Grouping::kPadded && params.zero_unused_rows) ZeroUnusedRows(params);
@@ -100,11 +106,15 @@ DEVICE_FUNCTION void Consume(Work& work) {
       const Factors factors(params, tile, /*with_bias=*/work.seat.part == 0);
       Sums sums;
       turns.Await();
+#if PACKED_TYPE
+      MultiplyPacked(sums, work.pipeline, {params, tile, Steps(params, work.seat)}, steps);
+#else
       if constexpr (kPrecise) {
         MultiplyPrecisely(sums, work.pipeline, steps, [&] { turns.Pass(); });
       } else {
         MultiplyFast(sums, work.pipeline, steps, [&] { turns.Pass(); });
       }
+#endif
       epilogue.Store(sums, factors, tile);
     }
   }

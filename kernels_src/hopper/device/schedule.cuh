@@ -40,7 +40,7 @@ struct Steps {
   int count;
 
   DEVICE_FUNCTION Steps(const Params& params, const Seat& seat) {
-    const u32 all = (params.k_bytes + kStepBytes - 1) / kStepBytes;
+    const u32 all = (params.k_bytes + kTokenStepBytes - 1) / kTokenStepBytes;
     first = all * seat.part / seat.parts;
     count = all * (seat.part + 1) / seat.parts - first;
   }

@@ -6,13 +6,16 @@
 #pragma once
 
 #include "kernels_src/common/numbers.cuh"
+#if PACKED_TYPE
+#include "kernels_src/hopper/device/unpack.cuh"
+#endif
 
 constexpr bool kSwapped = SWAPPED;
 constexpr bool kPrecise = PRECISE;
 constexpr bool kBias = BIAS;
 constexpr bool kPingPong = PING_PONG;
 constexpr bool kScaled = TYPE == kE4m3;
-constexpr int kOutType = kScaled ? kBf16 : TYPE;
+constexpr int kOutType = OUT_TYPE;
 constexpr int kOutBytes = 2;
 
 enum class Grouping { kNone, kPadded, kStacked };
@@ -44,8 +47,17 @@ static_assert(kSlabs * kMmaRows * kConsumersOfTile == kTileRows && kMmaColumns %
 
 // A stage holds one step along K: a swizzled row of this many bytes for each token and weight row.
 constexpr int kStepBytes = 128;
-constexpr int kTokenBytes = BLOCK_M * kStepBytes;
-constexpr int kStageBytes = (BLOCK_M + BLOCK_N) * kStepBytes;
+#if PACKED_TYPE
+// The weights are of this MX type, and the tokens that match a row of them take several boxes.
+constexpr int kStepBoxes = kLaneGroups;
+constexpr int kWeightStepBytes = kPackedStepElements * Mx<PACKED_TYPE>::kBits / 8;
+#else
+constexpr int kStepBoxes = 1;
+constexpr int kWeightStepBytes = kStepBytes;
+#endif
+constexpr int kTokenStepBytes = kStepBoxes * kStepBytes;
+constexpr int kTokenBytes = BLOCK_M * kTokenStepBytes;
+constexpr int kStageBytes = kTokenBytes + BLOCK_N * kWeightStepBytes;
 
 // Shared memory holds the barriers, each consumer warp's room for the epilogue, then the stages.
 constexpr int kBarrierBytes = 1024;
@@ -79,8 +91,8 @@ struct Params {
   const i64* row_counts;
   i64 m;
   i64 n;
-  i64 k_bytes;
-  i64 groups;  // Or the batch.
+  i64 k_bytes;  // Of a token.
+  i64 groups;   // Or the batch.
   i64 out_alignment;
   i64 zero_unused_rows;
 

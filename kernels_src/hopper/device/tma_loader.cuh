@@ -48,10 +48,17 @@ class Loader {
   }
 
   DEVICE_FUNCTION Coordinates WeightsAt(const Tile& tile, int step) const {
+    if (PACKED_TYPE) return {(steps_.first + step) * kWeightStepBytes, tile.n, 0};
     return {Column(step), tile.n + weight_share_, tile.group};
   }
 
-  // Peers that share an operand each load a share of its rows, for all of them.
+  DEVICE_FUNCTION Coordinates TokensAt(const Tile& tile, int step) const {
+    if (PACKED_TYPE) return {0, tile.m, (steps_.first + step) * kStepBoxes};
+    return {Column(step), tile.m + token_share_, tile.batch()};
+  }
+
+  // Peers that share an operand each load a share of its rows, for all of them. Packed weights have
+  // no peers.
   DEVICE_FUNCTION void BeginStage(Stage stage, const Tile& tile, int step) const {
     ArriveExpecting(stage.full(), kStageBytes);
     const u32 target = stage.weights() + weight_share_ * kStepBytes;
@@ -64,7 +71,7 @@ class Loader {
 
   DEVICE_FUNCTION void LoadTokens(Stage stage, const Tile& tile, int step) const {
     const u32 target = stage.tokens() + token_share_ * kStepBytes;
-    const Coordinates at{Column(step), tile.m + token_share_, tile.batch()};
+    const Coordinates at = TokensAt(tile, step);
     if (params_.cluster_n > 1) {
       MulticastBox(target, params_.a_map, at, stage.full(), Eviction::kNormal, ranks_);
     } else {

@@ -35,6 +35,8 @@ DEVICE_FUNCTION void Pin(Slab& slab) {
   for (int i = 0; i < kFragments * 4; ++i) asm volatile("" : "+f"(slab[i / 4][i % 4])::"memory");
 }
 
+DEVICE_FUNCTION void Pin(u32& word) { asm volatile("" : "+r"(word)::"memory"); }
+
 // The instruction names each of its registers. COLUMNS_n lists the fragments of n columns, each
 // with its four operand numbers.
 #define COLUMNS_8(FIRST, NEXT) FIRST(0, 3, 4, 5, 6)
@@ -98,4 +100,22 @@ DEVICE_FUNCTION void Mma(Slab& sums, u64 rows, u64 columns, u32 add) {
   } else {
     WGMMA("k16.f32.f16.f16", "1, 1, 0, 0");
   }
+}
+
+// Starts sums += rows · columnsᵀ for bf16 rows in registers. Lane l has a pair of the warp's row
+// l / 4 from column 2 · (l % 4), then that of row l / 4 + 8, and then both again eight columns on.
+DEVICE_FUNCTION void Mma(Slab& sums, const u32 (&rows)[4], u64 columns) {
+  // In twos, so that the sums keep their operand numbers.
+  u64 left;
+  u64 right;
+  asm("mov.b64 %0, {%1, %2};" : "=l"(left) : "r"(rows[0]), "r"(rows[1]));
+  asm("mov.b64 %0, {%1, %2};" : "=l"(right) : "r"(rows[2]), "r"(rows[3]));
+  // clang-format off
+  asm volatile("{ .reg .b32 a<4>; mov.b64 {a0, a1}, %0; mov.b64 {a2, a3}, %1;\n"
+               "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(MMA_COLUMNS) "k16.f32.bf16.bf16 {"
+               FOR_COLUMNS(MMA_COLUMNS, FIRST_NAMES, NEXT_NAMES)
+               "}, {a0, a1, a2, a3}, %2, 1, 1, 1, 0; }"
+               : "+l"(left), "+l"(right), "+l"(columns)
+                 FOR_COLUMNS(MMA_COLUMNS, REGISTERS, REGISTERS));
+  // clang-format on
 }
