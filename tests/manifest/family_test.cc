@@ -92,6 +92,7 @@ TEST_F(UserFamilyTest, HoldsForTheRowsOfItsRangeThatTheManifestAllows) {
 
 TEST_F(UserFamilyTest, TheGridFollowsTheRows) {
   const v1::Plan plan = PlanFor("shape=1000x200x64", {any_rows_});
+  EXPECT_TRUE(plan.needs().same_device());
   const v1::Launch& launch = plan.steps(0).launch();
   for (int64_t rows = 769; rows <= 1024; ++rows) {
     EXPECT_EQ(ValueOf(launch.grid(0), rows), 4);

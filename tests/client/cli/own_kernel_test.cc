@@ -4,7 +4,8 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "base/text.h"
-#include "gemmtune/v1/tuner.pb.h"
+#include "client/rpc/connection.h"
+#include "manifest/reader.h"
 #include "ops/names.h"
 #include "tests/support/matchers.h"
 #include "tests/support/programs.h"
@@ -205,6 +206,45 @@ TEST_F(OwnKernelTest, AMistakeIsBadInputAndStartsNoServer) {
   ExpectError("tune --shape 8x8x8 --dtype bf16 --kernel @/cpu.toml", 2, "my_gemm computes");
   ExpectError("lookup --shape 8x8x8 --kernel mine@12", 2, "16 digits");
   EXPECT_FALSE(std::filesystem::exists(directory_.path() / "gemmtune"));
+}
+
+TEST_F(OwnKernelTest, TheServerChecksWhatItIsSentAndNamesTheKernelItself) {
+  const TestServer server({}, {}, {"--allow-kernels"});
+  ASSERT_OK_AND_ASSIGN(const auto connection, Connection::Open({.server = server.address()}));
+  Write("", "X = 1");
+  v1::TuneRequest good;
+  ASSERT_OK_AND_ASSIGN(*good.mutable_kernel(), ReadManifest(directory_.path() / "mine.toml"));
+  good.mutable_problem()->mutable_shape()->Resize(3, 8);
+  good.mutable_problem()->set_dtype(v1::DATA_TYPE_F32);
+  good.mutable_device()->set_id("cpu");
+  good.mutable_effort()->set_budget_seconds(600);
+  const auto refuses = [&](StatusCode code, const std::string& words, const auto& spoil) {
+    v1::TuneRequest request = good;
+    spoil(request, *request.mutable_kernel());
+    EXPECT_THAT(connection->Tune(request), IsError(code, words));
+  };
+  constexpr StatusCode kBad = StatusCode::kInvalidArgument;
+  refuses(kBad, "cannot name a macro",
+          [](auto&, auto& kernel) { kernel.mutable_params(0)->set_name("X -o y"); });
+  refuses(kBad, "not an expression", [](auto&, auto& kernel) { kernel.add_require("m +"); });
+  refuses(kBad, "the limit is 10000", [](auto&, auto& kernel) {
+    for (int value = 2; value <= 10'001; ++value) kernel.mutable_params(0)->add_values(value);
+  });
+  refuses(kBad, "mine computes",
+          [](auto& request, auto&) { request.mutable_problem()->set_bias(true); });
+  refuses(StatusCode::kFailedPrecondition, "keeps no source", [](auto& request, auto&) {
+    request.clear_kernel();
+    request.mutable_scope()->set_kernel("mine");
+  });
+
+  const std::string on_server = " --server " + server.address();
+  for (const char* text : {"// One.\n", "// Two.\n"}) {
+    good.mutable_kernel()->mutable_source()->append(text);
+    ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, connection->Tune(good));
+    EXPECT_EQ(result.winner().scope().kernel(), "mine");
+    EXPECT_EQ(VersionFound("mine" + on_server), result.winner().scope().kernel_version());
+  }
+  ExpectError("lookup --device cpu --dtype f32 --shape 8x8x8" + on_server, 3, "not been tuned");
 }
 
 }  // namespace

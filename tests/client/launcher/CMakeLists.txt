@@ -1,4 +1,5 @@
-gemmtune_test(launcher SOURCES dispatch_test.cc operations_test.cc server_test.cc tuned_test.cc
+gemmtune_test(launcher
+  SOURCES dispatch_test.cc operations_test.cc own_kernel_test.cc server_test.cc tuned_test.cc
   DEPS gemmtune_c_api gemmtune_test_support gemmtune_db)
 add_dependencies(launcher_test gemmtune_programs)
 gemmtune_test(launcher_gpu SOURCES gpu_test.cc DEPS gemmtune_c_api gemmtune_test_support LABEL gpu)
