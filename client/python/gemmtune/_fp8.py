@@ -104,7 +104,7 @@ def _check_product(x: View, w: View, x_scale: View, w_scale: View) -> Shape:
     return (*x.shape[:-1], w.shape[-2])
 
 
-def _check_rowwise(x: View, w: View, x_scale: View, w_scale: View, bias: View | None) -> Shape:
+def check_rowwise(x: View, w: View, x_scale: View, w_scale: View, bias: View | None) -> Shape:
     check_devices(x=x, w=w, x_scale=x_scale, w_scale=w_scale, bias=bias)
     check_rank("x", x, "..., M, K")
     check_rank("w", w, "N, K")
@@ -132,9 +132,9 @@ def _check_grouped(
 
 
 @functools.lru_cache(RECIPES_KEPT)
-def _rowwise_recipe(flags: int, bias: Signature | None, *signatures: Signature) -> Recipe:
+def rowwise_recipe(flags: int, bias: Signature | None, *signatures: Signature) -> Recipe:
     x, w, x_scale, w_scale = (View(*each) for each in signatures)
-    shape = _check_rowwise(x, w, x_scale, w_scale, view_of(bias))
+    shape = check_rowwise(x, w, x_scale, w_scale, view_of(bias))
     strides = [x.as_matrices(), w.as_matrices()]
     extents = (math.prod(shape[:-1]), shape[-1], x.shape[-1], 1)
     flags |= 0 if bias is None else native.BIAS
@@ -162,7 +162,7 @@ def _run_rowwise(
     x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor, bias: Tensor | None, flags: int
 ) -> Tensor:
     bias_signature = None if bias is None else signature(bias)
-    recipe = _rowwise_recipe(flags, bias_signature, *map(signature, (x, w, x_scale, w_scale)))
+    recipe = rowwise_recipe(flags, bias_signature, *map(signature, (x, w, x_scale, w_scale)))
     out = x.new_empty(*recipe.shape, dtype=torch.bfloat16)
     if launch(recipe, x, w, out, bias, x_scale.data_ptr(), w_scale.data_ptr()):
         return out
@@ -248,7 +248,7 @@ def _grouped_into_operator(
 def _(*arguments: Any) -> Tensor:
     *tensors, _ = arguments
     return torch.empty(
-        _check_rowwise(*views_of(tensors)), dtype=torch.bfloat16, device=tensors[0].device
+        check_rowwise(*views_of(tensors)), dtype=torch.bfloat16, device=tensors[0].device
     )
 
 
