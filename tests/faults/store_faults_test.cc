@@ -5,6 +5,7 @@
 
 #include "tests/db/fixture.h"
 #include "tests/support/requests.h"
+#include "tests/support/scrape.h"
 
 namespace gemmtune {
 namespace {
@@ -46,11 +47,35 @@ TEST_F(StoreFaults, AFullDiskFailsWritesButNotLookupsUntilThereIsRoom) {
   EXPECT_EQ(Outsider(server.db()).Run("PRAGMA integrity_check"), "ok");
 }
 
+TEST_F(StoreFaults, AFullDiskEndsTheWaitForAJobWhichGoesOnLater) {
+  CommandLine flags = WithMetrics();
+  flags.insert(flags.end(), {"--lease", "1"});
+  TestServer server({}, {}, flags);
+  const auto connection = ConnectTo(server);
+  ASSERT_OK(connection->Tune(first_));
+  v1::SubmitJobRequest job;
+  *job.mutable_device() = first_.device();
+  *job.mutable_scope() = first_.scope();
+  for (int k = 1; k <= 20; ++k) {
+    *job.add_problems()->mutable_problem() = ProblemOf(fmt::format("shape=1x8x{}", k));
+  }
+  ASSERT_OK(connection->SubmitJob(job));
+  LimitFileSize(server.program().pid(), std::filesystem::file_size(server.db().string() + "-wal"));
+  EXPECT_THAT(connection->WatchJob({}, CallLimits::Within(60s)),
+              IsError(StatusCode::kFailedPrecondition, "its disk is full"));
+  EXPECT_TRUE(Eventually([&] { return Scrape(server).at("gemmtune_store_full") == 1; }));
+
+  LimitFileSize(server.program().pid(), RLIM_INFINITY);
+  ASSERT_TRUE(Eventually([&] { return connection->GetJob({}).value().tasks().tuned() == 20; }));
+  EXPECT_EQ(Scrape(server).at("gemmtune_store_full"), 0);
+}
+
 TEST_F(StoreFaults, AStoreThatIsDeletedDuringASweepIsAnErrorAndNoWinner) {
   TestServer server;
   const auto connection = ConnectTo(server);
   const v1::Winner known = RecordOf("shape=8x8x8");
   ASSERT_OK(connection->Import(SnapshotOf({known})));
+  ASSERT_OK(connection->Lookup(LookupOf(known)));  // Now the server remembers the answer.
 
   const auto is_lost = IsError(StatusCode::kDataLoss, "deleted");
   const auto remove = [&](const v1::Progress&) { std::filesystem::remove(server.db()); };

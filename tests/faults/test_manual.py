@@ -55,7 +55,7 @@ def test_grpcurl_tunes_and_looks_up(address, tmp_path):
     ]
     assert "progress" in events[0]
     winner = events[-1]["result"]["winner"]
-    assert winner["timeUs"] > 0
+    assert winner["time_us"] > 0
 
     found = json.loads(output("bash", look_up, tmp_path))
     assert found["match"] == "MATCH_EXACT"
