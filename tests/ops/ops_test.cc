@@ -239,7 +239,8 @@ RC_GTEST_PROP(Key, TheSeriesIgnoresOnlyTheRows, ()) {
   const v1::Problem a = ProblemOf(AnyProblem());
   v1::Problem b = WithRows(a, *rc::gen::inRange(1, 5000));
   RC_ASSERT(SeriesKey("sm_90", a, {}) == SeriesKey("sm_90", b, {}));
-  const int extent = *rc::gen::element(1, 2);
+  RC_PRE(b.shape_size() > 1);
+  const int extent = *rc::gen::inRange(1, b.shape_size());
   b.set_shape(extent, b.shape(extent) + 1);
   RC_ASSERT(SeriesKey("sm_90", a, {}) != SeriesKey("sm_90", b, {}));
 }

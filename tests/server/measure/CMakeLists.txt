@@ -5,3 +5,6 @@ target_compile_definitions(operations_test PRIVATE GEMMTUNE_TEST_BACKEND=BACKEND
 
 gemmtune_test(operations_gpu SOURCES operations_test.cc DEPS ${deps} LABEL gpu)
 target_compile_definitions(operations_gpu_test PRIVATE GEMMTUNE_TEST_BACKEND=BACKEND_CUDA)
+
+gemmtune_test(checking SOURCES checking_test.cc DEPS gemmtune_test_support gemmtune_tuning LABEL slow)
+add_dependencies(checking_test gemmtune_programs)
