@@ -115,9 +115,11 @@ TEST(Limits, ACompilerThatTakesTooLongOrTooMuchMemoryCostsItsCandidate) {
   EXPECT_THAT(reasons(TestServer({}, {hanging.path_entry()}, {"--compile-timeout", "0.25"}),
                       v1::TRIAL_STATUS_COMPILE_FAILED),
               testing::HasSubstr("0.25"));
-  EXPECT_THAT(
-      reasons(TestServer({}, {}, {"--compile-memory-mib", "8"}), v1::TRIAL_STATUS_OVER_LIMIT),
-      testing::HasSubstr("memory"));
+  const WrappedCompiler greedy(
+      R"([ "$1" = --version ] || dd if=/dev/null of=/dev/null bs=2G || exit)");
+  EXPECT_THAT(reasons(TestServer({}, {greedy.path_entry()}, {"--compile-memory-mib", "100"}),
+                      v1::TRIAL_STATUS_OVER_LIMIT),
+              testing::HasSubstr("its limit is 100 MiB"));
 }
 
 TEST(Limits, AFullQueueRefusesMoreAndLookupsGoOn) {
