@@ -1,7 +1,5 @@
 #include "server/compile/compiler.h"
 
-#include <absl/strings/ascii.h>
-
 #include <algorithm>
 
 namespace gemmtune {
@@ -23,7 +21,7 @@ std::string FetchBytes(void* program, int (*get_size)(void*, size_t*), int (*get
 }
 
 std::string Excerpt(std::string_view log) {
-  const size_t error = log.find("error");
+  const size_t error = std::min(log.find("error"), log.find("LLVM ERROR"));
   const size_t line = error == std::string_view::npos ? 0 : log.rfind('\n', error) + 1;
   return Printable(log.substr(line, log.find_last_not_of('\n') + 1 - line), 1500);
 }
@@ -33,12 +31,16 @@ bool IsOverLimit(std::string_view log) {
          log.find("ran out of registers") != std::string_view::npos;
 }
 
-// A compiler that runs out of memory or disk fails with the same status, but points at no line.
+// A compiler that crashes, or runs out of memory or disk, may fail with the same status. It points
+// at no line then, though its name may end in a number: "clang++-22: error: ".
 bool BlamesTheSource(const std::string& log) {
-  return IsOverLimit(log) || std::ranges::any_of(Split(log, "\n"), [](const std::string& line) {
-           const size_t label = line.find(": error: ");
-           return label != std::string::npos && label > 0 && absl::ascii_isdigit(line[label - 1]);
-         });
+  const auto points_at_a_line = [](std::string_view line) {
+    const size_t label = line.find(": error: ");
+    if (label == std::string_view::npos) return false;
+    const size_t colon = line.substr(0, label).find_last_not_of("0123456789");
+    return colon != std::string_view::npos && colon + 1 < label && line[colon] == ':';
+  };
+  return IsOverLimit(log) || std::ranges::any_of(Split(log, "\n"), points_at_a_line);
 }
 
 }  // namespace gemmtune

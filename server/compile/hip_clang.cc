@@ -84,9 +84,10 @@ class Clang final : public Compiler {
     // Without -fuse-cuid=none, the binary holds a hash of the temporary file's path.
     GT_ASSIGN_OR_RETURN(
         wire::CompileOutput output,
-        CompileWithProgram({Installed()->program, "-x", "hip", "--offload-device-only",
-                            "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib", "-fuse-cuid=none"},
-                           job, Prelude()));
+        CompileWithProgram(
+            {Installed()->program, "-x", "hip", "--offload-device-only", "--no-gpu-bundle-output",
+             "-nogpuinc", "-nogpulib", "-fuse-cuid=none", "-fno-crash-diagnostics"},
+            job, Prelude()));
     *output.mutable_resources() = ReadCodeObject(output.code());
     return output;
   }

@@ -8,9 +8,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <csignal>
 #include <fstream>
+
+#include "base/text.h"
 
 namespace gemmtune {
 namespace {
@@ -23,46 +23,36 @@ rlim_t DataBytes() {
   return pages.back() * getpagesize();
 }
 
-// A compiler in this process aborts when an allocation fails.
-void OnAbort(int /*signal*/) {
-  if (errno == ENOMEM) _exit(kOutOfMemoryExit);
-}
+}  // namespace
 
 void LimitMemory(int64_t bytes) {
+  if (bytes <= 0) return;
   static const rlim_t own_bytes = DataBytes();
   rlimit limit{};
   getrlimit(RLIMIT_DATA, &limit);
   limit.rlim_cur = std::min(limit.rlim_cur, own_bytes + bytes);
   setrlimit(RLIMIT_DATA, &limit);
-  std::signal(SIGABRT, OnAbort);
 }
 
-bool SpeaksOfMemory(const std::string& log) {
-  constexpr std::array kPhrases = {"out of memory", "out_of_memory", "memory exhausted",
-                                   "cannot allocate memory", "bad_alloc"};
-  const std::string lower = absl::AsciiStrToLower(log);
-  return absl::c_any_of(kPhrases, [&](const char* text) { return absl::StrContains(lower, text); });
+CommandLine WithinMemory(CommandLine command, int64_t bytes) {
+  constexpr const char* kProgram = "/usr/bin/prlimit";
+  if (bytes <= 0 || access(kProgram, X_OK) != 0) return command;
+  rlimit limit{};
+  getrlimit(RLIMIT_DATA, &limit);
+  const std::string option = fmt::format("--data={}:", std::min<rlim_t>(limit.rlim_cur, bytes));
+  command.insert(command.begin(), {kProgram, option, "--"});
+  return command;
 }
 
-}  // namespace
-
-Status OutOfMemory(int64_t limit_bytes) {
-  return Error(StatusCode::kResourceExhausted, "the compiler ran out of memory; its limit is {}",
-               FormatBytes(static_cast<double>(limit_bytes)));
-}
-
-StatusOr<wire::CompileOutput> CompileWithinMemory(const Compiler& compiler,
-                                                  const wire::CompileJob& job) {
-  if (job.memory_limit_bytes() <= 0) return compiler.Compile(job);
-  LimitMemory(job.memory_limit_bytes());
-  errno = 0;
-  StatusOr<wire::CompileOutput> output = compiler.Compile(job);
-  // It is no rejection, which would be stored: a higher limit may do. A rejection quotes the source
-  // after its first line.
-  const std::string log =
-      output.ok() ? Split(output->rejection(), "\n").front() : MessageOf(output.status());
-  if (SpeaksOfMemory(log)) return OutOfMemory(job.memory_limit_bytes());
-  return output;
+Status CheckMemory(const std::string& complaint, int64_t limit_bytes) {
+  constexpr std::array kPhrases = {"out of memory",          "out_of_memory", "memory exhausted",
+                                   "cannot allocate memory", "bad_alloc",     "failed to allocate"};
+  const std::string lower = absl::AsciiStrToLower(complaint);
+  const auto is_said = [&](const char* phrase) { return absl::StrContains(lower, phrase); };
+  if (absl::c_none_of(kPhrases, is_said)) return OkStatus();
+  return Error(
+      StatusCode::kResourceExhausted, "the compiler ran out of memory{}",
+      limit_bytes > 0 ? "; its limit is " + FormatBytes(static_cast<double>(limit_bytes)) : "");
 }
 
 }  // namespace gemmtune

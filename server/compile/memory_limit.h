@@ -2,20 +2,21 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
-#include "server/compile/compiler.h"
+#include "base/process.h"
+#include "base/status.h"
 
 namespace gemmtune {
 
-// The exit status of a process whose compiler gave up for want of memory.
-constexpr int kOutOfMemoryExit = 71;
+// For a worker. It may take `bytes` more than it started with. Zero is no limit.
+void LimitMemory(int64_t bytes);
 
-// RESOURCE_EXHAUSTED, naming the limit.
-Status OutOfMemory(int64_t limit_bytes);
+// `command`, with a limit of just `bytes` on each of its processes. On a host without prlimit it is
+// unchanged, and they inherit the worker's.
+CommandLine WithinMemory(CommandLine command, int64_t bytes);
 
-// For a worker. It compiles, with the job's limit on this process and on each that it starts. A
-// compiler that reaches the limit gives OutOfMemory, or ends this process with kOutOfMemoryExit.
-StatusOr<wire::CompileOutput> CompileWithinMemory(const Compiler& compiler,
-                                                  const wire::CompileJob& job);
+// RESOURCE_EXHAUSTED, naming the limit, if a compiler's complaint is that it ran out of memory.
+Status CheckMemory(const std::string& complaint, int64_t limit_bytes);
 
 }  // namespace gemmtune

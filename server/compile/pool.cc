@@ -157,13 +157,19 @@ StatusOr<Compilation> CompilePool::Compile(const Task& task, std::unique_ptr<Wor
   const Clock::time_point start = Clock::now();
   auto output = worker->Ask<wire::CompileOutput>(task.job, stop.get_token(), timeout_seconds_);
   if (worker->exit().has_value()) {
-    const bool starved = worker->exit()->code == kOutOfMemoryExit;
+    const std::string last_words = Excerpt(worker->LastWords());
     worker = nullptr;
-    if (starved) return OutOfMemory(memory_bytes_);
-    return absl::IsDeadlineExceeded(output.status())
-               ? Failure("the compiler did not finish in {} s", timeout_seconds_)
-               : Failure("the compiler {}", MessageOf(output.status()));
+    if (absl::IsDeadlineExceeded(output.status())) {
+      return Failure("the compiler did not finish in {} s", timeout_seconds_);
+    }
+    output = Failure("the compiler {}{}{}", MessageOf(output.status()),
+                     last_words.empty() ? "" : ": ", last_words);
   }
+  // That must not be stored, as a higher limit may do. After its first line, a rejection quotes
+  // the source.
+  GT_RETURN_IF_ERROR(CheckMemory(
+      output.ok() ? Split(output->rejection(), "\n").front() : MessageOf(output.status()),
+      memory_bytes_));
   GT_RETURN_IF_ERROR(output.status());
   spdlog::debug("compiled {} in {:.2f} s", task.job.name(), SecondsSince(start));
 

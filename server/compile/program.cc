@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "server/compile/compiler.h"
+#include "server/compile/memory_limit.h"
 
 namespace gemmtune {
 
@@ -19,7 +20,8 @@ StatusOr<wire::CompileOutput> CompileWithProgram(CommandLine command, const wire
   command.insert(command.end(), {source, "-o", binary});
   command.insert(command.end(), job.options().begin(), job.options().end());
   setenv("LC_ALL", "C", /*replace=*/1);  // Its messages are read below.
-  GT_ASSIGN_OR_RETURN(const Finished run, RunProgram(command));
+  GT_ASSIGN_OR_RETURN(const Finished run,
+                      RunProgram(WithinMemory(command, job.memory_limit_bytes())));
 
   wire::CompileOutput output;
   const std::string log = Excerpt(run.output);

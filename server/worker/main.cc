@@ -57,7 +57,7 @@ StatusOr<wire::CompileOutput> Compile(const wire::CompileJob& job) {
   for (const Compiler* compiler : compilers) {
     if (compilers.size() == 1 ||
         compiler->Identify().value_or(wire::Compiler()).version() == job.compiler()) {
-      return CompileWithinMemory(*compiler, job);
+      return compiler->Compile(job);
     }
   }
   return Unmet("{} is no longer installed; restart the server", job.compiler());
@@ -67,7 +67,11 @@ StatusOr<wire::CompileOutput> Compile(const wire::CompileJob& job) {
 
 [[noreturn]] void ServeCompiles(const Parent& parent) {
   LowerPriority();
-  parent.Serve<wire::CompileJob>(Compile);
+  parent.Serve<wire::CompileJob>([&](const wire::CompileJob& job) {
+    parent.KeepLastWords();  // A compiler in this process says there why it aborts.
+    LimitMemory(job.memory_limit_bytes());
+    return Compile(job);
+  });
 }
 
 [[noreturn]] void ServeRuns(const Parent& parent, DeviceId device) {

@@ -1,5 +1,6 @@
 #include "server/worker/worker.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@ namespace {
 
 // A process closes its channel a moment before it can be reaped.
 constexpr auto kTimeToDie = std::chrono::seconds(2);
+constexpr const char* kLastWordsFile = "last_words";
 
 void EndProcessGroup(const Path& scratch) {
   // A compiler that is still running would write into the directory as it is removed.
@@ -51,12 +53,22 @@ Status Worker::Exchange(const google::protobuf::MessageLite& request,
   return bytes.ok() ? absl::UnavailableError("sent a garbled answer") : bytes.status();
 }
 
-Parent::Parent(const Path& scratch) {
+std::string Worker::LastWords() const {
+  return ReadFile(scratch_.path() / kLastWordsFile).value_or("");
+}
+
+Parent::Parent(const Path& scratch) : scratch_(scratch) {
   setenv("TMPDIR", scratch.c_str(), /*replace=*/1);
   std::thread([this, scratch] {
     channel_.WaitForHangUp();
     EndProcessGroup(scratch);
   }).detach();
+}
+
+void Parent::KeepLastWords() const {
+  const Descriptor file(
+      open((scratch_ / kLastWordsFile).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  if (file.valid()) dup2(file.get(), STDERR_FILENO);
 }
 
 void Parent::ServeBytes(

@@ -36,6 +36,9 @@ class Worker {
 
   const std::optional<Exit>& exit() const { return exit_; }
 
+  // What it wrote to standard error since it last called Parent::KeepLastWords.
+  std::string LastWords() const;
+
  private:
   Worker(TemporaryDirectory scratch, std::unique_ptr<Child> child)
       : scratch_(std::move(scratch)), child_(std::move(child)) {}
@@ -55,6 +58,9 @@ class Parent {
  public:
   explicit Parent(const Path& scratch);
 
+  // From now on, standard error goes to Worker::LastWords, in place of what that held.
+  void KeepLastWords() const;
+
   // `handle` takes a Request, and returns a StatusOr of a message.
   template <typename Request, typename Handler>
   [[noreturn]] void Serve(Handler handle) const {
@@ -70,6 +76,7 @@ class Parent {
   [[noreturn]] void ServeBytes(
       const std::function<StatusOr<std::string>(const std::string&)>& handle) const;
 
+  Path scratch_;
   Channel channel_ = Child::ChannelToParent();
 };
 

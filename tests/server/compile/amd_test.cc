@@ -73,14 +73,17 @@ TEST_P(AmdCompile, PointsAtTheLineOfAMistake) {
   }
 }
 
-TEST_F(CompileTest, ATypicalAmdDeviceHasTheCompilersWaveSize) {
-  for (const char* arch : {"gfx90a", "gfx942:sramecc+:xnack-", "gfx1100", "gfx1201"}) {
-    const std::string lanes = std::to_string(TypicalDevice(arch)->wave_size());
-    const char* const text = R"(
-      __device__ void Undefined();
-      __global__ void wave() { if (__builtin_amdgcn_wavefrontsize() != LANES) Undefined(); })";
-    EXPECT_THAT(Compile(arch, {"wave.hip", text, {{"LANES", lanes}}}), Ended("compiled", ""));
+TEST_P(AmdCompile, SaysWhyItCrashedAndRemembersNothing) {
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_THAT(Compile(GetParam(), {"fatal.hip", "#pragma clang __debug llvm_fatal_error"}),
+                Ended("compile_failed", ": #pragma clang __debug llvm_fatal_error"));
+    EXPECT_FALSE(result_.cached());
   }
+}
+
+TEST(AmdCompilers, TakeAnArchitectureWithoutItsSuffixes) {
+  EXPECT_THAT(HipRtc().Options(*TypicalDevice("gfx942:sramecc+:xnack-")),
+              testing::Contains("--offload-arch=gfx942"));
 }
 
 TEST(AmdCompilers, HipRtcIsPreferredWhereItKnowsTheArchitecture) {

@@ -18,7 +18,9 @@ INSTANTIATE_TEST_SUITE_P(, EachCompiler, testing::Values("cpu", "sm_90", "gfx942
 
 TEST_P(EachCompiler, StopsAtItsMemoryLimitAndRemembersNothing) {
   options_.compile_memory_bytes = 200 * kMiB;
+#ifndef __SANITIZE_ADDRESS__  // Its quarantine alone is larger than that.
   EXPECT_THAT(Compile(GetParam(), {"modest.cu", "namespace {}"}), Ended("compiled", ""));
+#endif
   for (int i = 0; i < 2; ++i) {
     EXPECT_THAT(Compile(GetParam(), Greedy()),
                 Ended("over_limit", "the compiler ran out of memory; its limit is 200"));
