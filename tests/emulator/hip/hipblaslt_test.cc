@@ -18,7 +18,7 @@ namespace {
 class HipBlasLt : public testing::Test {
  protected:
   HipBlasLt() {
-    setenv("GEMMTUNE_LIBRARY_PATH", WAVE_ROCM ":" WAVE_LIBRARIES, /*replace=*/1);
+    setenv("GEMMTUNE_LIBRARY_PATH", WAVE_ROCM ":" WAVE_ROCM "/libraries", /*replace=*/1);
     setenv("GEMMTUNE_HIP_CLANG", WAVE_CLANG_WRAPPER, /*replace=*/1);
   }
 
@@ -125,7 +125,7 @@ TEST_F(HipBlasLt, WinsASweepInRocm6AndInRocm7) {
         << outcome.err;
     EXPECT_EQ(result.winner().family(), "hipblaslt");
     EXPECT_GT(result.winner().library_time_us(), 0);
-    EXPECT_EQ(result.winner().plan().needs().library_version(), version);
+    EXPECT_EQ(result.winner().device().library_version(), version);
   }
 }
 
