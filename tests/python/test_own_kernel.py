@@ -66,3 +66,41 @@ def test_has_gradients_and_can_be_traced(kernel, configure):
         torch.testing.assert_close(out, x @ w.T, rtol=0, atol=1e-3)
         (x_grad,) = torch.autograd.grad(out.sum(), x)
         torch.testing.assert_close(x_grad, w.sum(0).expand_as(x), rtol=0, atol=1e-3)
+
+
+FP8_MANIFEST = """
+name = "scaled"
+op = "fp8_rowwise"
+backend = "cpu"
+source = "scaled.cc"
+entry = "scaled"
+args = ["a", "b", "a_scale", "b_scale", "out", "m", "n", "k"]
+"""
+
+FP8_SOURCE = """
+float Decode(unsigned char byte) {
+  const int exponent = byte >> 3 & 15, fraction = byte & 7;
+  const float size = exponent ? (8 + fraction) * float(1 << exponent) / 1024 : fraction / 512.f;
+  return byte & 128 ? -size : size;
+}
+extern "C" void scaled(const unsigned char* a, const unsigned char* b, const float* a_scale,
+                       const float* b_scale, unsigned short* out, int m, int n, int k) {
+  for (int i = 0; i < m * n; ++i) {
+    float sum = 0;
+    for (int d = 0; d < k; ++d) sum += Decode(a[i / n * k + d]) * Decode(b[i % n * k + d]);
+    const auto bits = __builtin_bit_cast(unsigned, sum * a_scale[i / n] * b_scale[i % n]);
+    out[i] = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  }
+}
+"""
+
+
+def test_takes_the_operands_of_another_operation(server, tmp_path):
+    (tmp_path / "scaled.toml").write_text(FP8_MANIFEST)
+    (tmp_path / "scaled.cc").write_text(FP8_SOURCE)
+    flags = ("--shape", "8x16x32", "--db", server.db, "--budget", "600")
+    cli("tune", "--kernel", tmp_path / "scaled.toml", *flags)
+    x, w = (normal(rows, 32, dtype=torch.float8_e4m3fn) for rows in (5, 16))
+    x_scale, w_scale = torch.rand(5), torch.rand(16)
+    out = gemmtune.Kernel("scaled").fp8_rowwise(x, w, x_scale, w_scale)
+    assert_rounded(out, x.double() @ w.double().T * x_scale[:, None] * w_scale)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import _fp8 as fp8
 from . import _gemm as gemm
 from . import _native as native
 from . import _session as session
@@ -42,10 +43,33 @@ class Kernel:
             return _matmul_operator(a, b, self.name)  # type: ignore[no-any-return]
         return _run_matmul(a, b, self.name)
 
+    def fp8_rowwise(
+        self,
+        x: Tensor,
+        w: Tensor,
+        x_scale: Tensor,
+        w_scale: Tensor,
+        bias: Tensor | None = None,
+        precise: bool = False,
+    ) -> Tensor:
+        """As `gemmtune.fp8_rowwise`, with a bias in bf16."""
+        run = _rowwise_operator if needs_operator(x, w, x_scale, w_scale, bias) else _run_rowwise
+        return run(x, w, x_scale, w_scale, bias, native.PRECISE if precise else 0, self.name)
 
-def _run(name: str, recipe: Recipe, a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
-    out = a.new_empty(*recipe.shape)
-    if not launch(recipe, a, b, out, bias, launcher=session.kernel_launcher(name)):
+
+def _run(
+    name: str,
+    recipe: Recipe,
+    a: Tensor,
+    b: Tensor,
+    out: Tensor,
+    bias: Tensor | None,
+    a_scale: int = 0,
+    b_scale: int = 0,
+) -> Tensor:
+    if not launch(
+        recipe, a, b, out, bias, a_scale, b_scale, launcher=session.kernel_launcher(name)
+    ):
         raise native.Error(
             f"{name} cannot take these tensors: they must be plain matrices, with K > 0"
         )
@@ -56,13 +80,32 @@ def _run_linear(x: Tensor, w: Tensor, bias: Tensor | None, name: str) -> Tensor:
     recipe = gemm.linear_recipe(
         signature(x), signature(w), None if bias is None else signature(bias), 0
     )
-    return _run(name, recipe, x, w, bias)
+    return _run(name, recipe, x, w, x.new_empty(recipe.shape), bias)
 
 
 def _run_matmul(a: Tensor, b: Tensor, name: str) -> Tensor:
-    return _run(name, gemm.matmul_recipe(signature(a), signature(b)), a, b, None)
+    recipe = gemm.matmul_recipe(signature(a), signature(b))
+    return _run(name, recipe, a, b, a.new_empty(recipe.shape), None)
 
 
+def _run_rowwise(
+    x: Tensor,
+    w: Tensor,
+    x_scale: Tensor,
+    w_scale: Tensor,
+    bias: Tensor | None,
+    flags: int,
+    name: str,
+) -> Tensor:
+    signatures = map(signature, (x, w, x_scale, w_scale))
+    recipe = fp8.rowwise_recipe(flags, None if bias is None else signature(bias), *signatures)
+    out = x.new_empty(recipe.shape, dtype=torch.bfloat16)
+    return _run(name, recipe, x, w, out, bias, x_scale.data_ptr(), w_scale.data_ptr())
+
+
+_rowwise_operator = torch.library.custom_op(
+    "gemmtune::kernel_fp8_rowwise", _run_rowwise, mutates_args=()
+)
 _linear_operator = torch.library.custom_op("gemmtune::kernel_linear", _run_linear, mutates_args=())
 _matmul_operator = torch.library.custom_op("gemmtune::kernel_matmul", _run_matmul, mutates_args=())
 
@@ -75,6 +118,20 @@ def _(x: Tensor, w: Tensor, bias: Tensor | None, name: str) -> Tensor:
 @_matmul_operator.register_fake
 def _(a: Tensor, b: Tensor, name: str) -> Tensor:
     return a.new_empty(gemm.check_matmul(*views_of([a, b])))
+
+
+@_rowwise_operator.register_fake
+def _(
+    x: Tensor,
+    w: Tensor,
+    x_scale: Tensor,
+    w_scale: Tensor,
+    bias: Tensor | None,
+    flags: int,
+    name: str,
+) -> Tensor:
+    shape = fp8.check_rowwise(*views_of([x, w, x_scale, w_scale, bias]))
+    return x.new_empty(shape, dtype=torch.bfloat16)
 
 
 def _matmul_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
