@@ -2,7 +2,7 @@
 if(GEMMTUNE_SANITIZE MATCHES thread)
   return()
 endif()
-find_program(WAVE_CLANG clang++-22 REQUIRED)
+find_program(WAVE_CLANG NAMES clang++-22 clang++-21 clang++-20 REQUIRED)
 
 # Its own code is optimized, and not checked: only the kernels that it loads are.
 add_executable(wave-device
@@ -25,3 +25,8 @@ set_source_files_properties(sample.cc tensor.cc PROPERTIES COMPILE_OPTIONS -O2)
 
 add_executable(emulate emulate_main.cc)
 target_link_libraries(emulate PRIVATE gemmtune_emulate)
+
+gemmtune_test(emulator SOURCES device/instructions.cc families_test.cc model_test.cc mutation_test.cc
+  DEPS gemmtune_emulate)
+gemmtune_test(emulator_slow SOURCES candidates_test.cc DEPS gemmtune_emulate LABEL slow)
+add_subdirectory(hip)

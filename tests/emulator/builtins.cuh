@@ -51,6 +51,15 @@ extern const Entry __start_wave_entries[], __stop_wave_entries[];
 extern __attribute__((weak, visibility("hidden"))) char __start_wave_lds[], __stop_wave_lds[];
 extern const Module wave_module = {__start_wave_entries, __stop_wave_entries, __start_wave_lds,
                                    __stop_wave_lds};
+// The host moves bf16 vectors through floats, and libgcc 12 cannot convert them back. The two
+// 16-bit types are returned alike, and this one does not call the function that is being defined.
+WAVE_UNCHECKED __attribute__((used)) _Float16 __truncsfbf2(float value) {
+  const auto bits = __builtin_bit_cast(unsigned, value);
+  const unsigned rounded =
+      value == value ? bits + 0x7FFF + (bits >> 16 & 1) : bits | ((bits & 0xFFFF) != 0) << 22;
+  return __builtin_bit_cast(_Float16, static_cast<unsigned short>(rounded >> 16));
+}
+
 // The linker puts it after the LDS.
 __attribute__((no_sanitize("address"))) char wave_lds_margin[kLdsMargin];
 }

@@ -18,7 +18,7 @@ namespace {
 constexpr int kComputeUnitsInAChiplet = 2;
 
 StatusOr<v1::Binary> Build(const Source& source, const std::string& arch) {
-  std::vector<std::string> options = {"--offload-arch=" + arch};
+  std::vector<std::string> options = {"--offload-arch=" + arch, "-include", HipPrelude()};
   for (const auto& [name, value] : source.definitions) {
     options.push_back(fmt::format("-D{}={}", name, value));
   }
@@ -30,6 +30,54 @@ StatusOr<v1::Binary> Build(const Source& source, const std::string& arch) {
     binary.set_hash(Sha256(binary.code()));
   }
   return binary;
+}
+
+// How far apart a tensor's rows lie on the device. Far ones are out of reach of 32-bit offsets.
+enum class Spread { kNear, kFar };
+
+char* LineOf(const Buffer& buffer, const Tensor& tensor, int64_t line) {
+  const int64_t rows = tensor.operand().rows;
+  return static_cast<char*>(buffer.data) + line / rows * buffer.batch_stride +
+         line % rows * buffer.pitch;
+}
+
+StatusOr<Buffer> UploadFar(EmulatedGpu& gpu, const Tensor& tensor) {
+  const int64_t pitch = tensor.pitch() + RoundUp(16 * kGiB / tensor.lines(), kKiB);
+  GT_ASSIGN_OR_RETURN(char* const memory, gpu.Reserve(tensor.lines() * pitch));
+  const Buffer buffer{memory, pitch, tensor.operand().rows * pitch};
+  for (int64_t line = 0; line < tensor.lines(); ++line) {
+    GT_RETURN_IF_ERROR(
+        gpu.Write(LineOf(buffer, tensor, line),
+                  tensor.bytes().substr(tensor.LineOffset(line), tensor.operand().RowBytes())));
+  }
+  return buffer;
+}
+
+// It has no more alignment than it must, and all around its rows is out of bounds.
+StatusOr<Buffer> Upload(EmulatedGpu& gpu, const Tensor& tensor, Spread spread) {
+  if (spread == Spread::kFar) return UploadFar(gpu, tensor);
+  GT_ASSIGN_OR_RETURN(char* const memory, gpu.Allocate(tensor.alignment() + tensor.bytes().size()));
+  char* const data = memory + tensor.alignment();
+  GT_RETURN_IF_ERROR(gpu.Write(data, tensor.bytes()));
+  std::vector<wave::Range> outside = tensor.Gaps();
+  outside.push_back({-tensor.alignment(), tensor.alignment()});
+  GT_RETURN_IF_ERROR(gpu.Forbid(data, outside));
+  if (tensor.operand().flat) return Buffer{data};
+  return Buffer{data, tensor.pitch(), tensor.batch_stride()};
+}
+
+Status Download(EmulatedGpu& gpu, const Buffer& buffer, Tensor& tensor, Spread spread) {
+  if (spread == Spread::kNear) {
+    GT_RETURN_IF_ERROR(gpu.Allow(buffer.data, tensor.bytes().size()));
+    GT_ASSIGN_OR_RETURN(tensor.bytes(), gpu.Read(buffer.data, tensor.bytes().size()));
+    return OkStatus();
+  }
+  for (int64_t line = 0; line < tensor.lines(); ++line) {
+    GT_ASSIGN_OR_RETURN(const std::string bytes,
+                        gpu.Read(LineOf(buffer, tensor, line), tensor.operand().RowBytes()));
+    tensor.bytes().replace(tensor.LineOffset(line), bytes.size(), bytes);
+  }
+  return OkStatus();
 }
 
 // One candidate on an emulator of its own.
@@ -68,37 +116,30 @@ class Session {
   Status CheckOtherRows() {
     const v1::Rows& holds = executable_->needs().rows();
     const int64_t step = std::max<int64_t>(holds.multiple(), 1);
+    const int64_t half = RoundUp(RowsOf(target_.problem) / 2 + 1, step);
     uint32_t order = 2;
-    for (const int64_t rows : std::set{step, RoundUp(RowsOf(target_.problem) / 2 + 1, step),
-                                       holds.most() / step * step}) {
-      const Sample sample(WithRows(target_.problem, rows), target_.device.arch(), /*awkward=*/true);
-      const StatusOr<Tensors> after = Run(sample, rows, ++order);
-      GT_RETURN_IF_ERROR(Annotate(after.ok() ? sample.Check(*after) : after.status(),
+    for (const int64_t rows : std::set{step, half, holds.most() / step * step}) {
+      GT_RETURN_IF_ERROR(Annotate(CheckAwkward(rows, ++order, Spread::kNear),
                                   fmt::format("with {} awkward rows", rows)));
     }
-    return OkStatus();
+    if (target_.problem.op() == v1::OPERATION_SUM) return OkStatus();  // It has no pitches.
+    return Annotate(CheckAwkward(half, ++order, Spread::kFar), "with rows that span 16 GiB");
   }
 
  private:
-  // It has no more alignment than it must, and all around its rows is out of bounds.
-  StatusOr<Buffer> Upload(const Tensor& tensor) {
-    GT_ASSIGN_OR_RETURN(char* const memory,
-                        gpu_->Allocate(tensor.alignment() + tensor.bytes().size()));
-    char* const data = memory + tensor.alignment();
-    GT_RETURN_IF_ERROR(gpu_->Write(data, tensor.bytes()));
-    std::vector<wave::Range> outside = tensor.Gaps();
-    outside.push_back({-tensor.alignment(), tensor.alignment()});
-    GT_RETURN_IF_ERROR(gpu_->Forbid(data, outside));
-    if (tensor.operand().flat) return Buffer{data};
-    return Buffer{data, tensor.pitch(), tensor.batch_stride()};
+  Status CheckAwkward(int64_t rows, uint32_t order, Spread spread) {
+    const Sample sample(WithRows(target_.problem, rows), target_.device.arch(), /*awkward=*/true);
+    GT_ASSIGN_OR_RETURN(const Tensors after, Run(sample, rows, order, spread));
+    return sample.Check(after);
   }
 
   // The operands after the call.
-  StatusOr<Tensors> Run(const Sample& sample, int64_t rows, uint32_t order) {
+  StatusOr<Tensors> Run(const Sample& sample, int64_t rows, uint32_t order,
+                        Spread spread = Spread::kNear) {
     Call call{.rows = rows, .scalars = sample.scalars()};
     Tensors tensors = sample.tensors();
     for (const auto& [slot, tensor] : tensors) {
-      GT_ASSIGN_OR_RETURN(call.operands[slot], Upload(tensor));
+      GT_ASSIGN_OR_RETURN(call.operands[slot], Upload(*gpu_, tensor, spread));
     }
     call.workspace_bytes = executable_->WorkspaceBytes(call);
     if (call.workspace_bytes > 0) {
@@ -107,9 +148,8 @@ class Session {
     driver_.set_order(order);
     GT_RETURN_IF_ERROR(executable_->Run(call));
     for (auto& [slot, tensor] : tensors) {
-      void* const data = call.operands[slot].data;
-      GT_RETURN_IF_ERROR(gpu_->Allow(data, tensor.bytes().size()));
-      GT_ASSIGN_OR_RETURN(tensor.bytes(), gpu_->Read(data, tensor.bytes().size()));
+      if (spread == Spread::kFar && !IsResult(slot)) continue;
+      GT_RETURN_IF_ERROR(Download(*gpu_, call.operands[slot], tensor, spread));
     }
     return tensors;
   }

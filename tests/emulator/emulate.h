@@ -30,7 +30,8 @@ using Mutation = std::function<void(std::string& text)>;
 
 // Runs the plan with the problem's own row count, in opposite orders of blocks, waves and lanes,
 // which must give the same bits. Then it runs it on awkward samples with one row, with about half
-// of them and with the most that it holds for. An error says what went wrong, and in which run.
+// of them and with the most that it holds for, and last with rows that lie gigabytes apart. An
+// error says what went wrong, and in which run.
 Status Emulate(const Target& target, const Choice& choice, const Mutation& mutate = nullptr);
 
 }  // namespace gemmtune

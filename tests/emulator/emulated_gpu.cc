@@ -46,8 +46,8 @@ StatusOr<std::string> EmulatedGpu::Ask(const wave::Request& request, std::string
   return fault_;
 }
 
-StatusOr<char*> EmulatedGpu::Allocate(int64_t bytes) {
-  GT_ASSIGN_OR_RETURN(const std::string reply, Ask({Command::kAllocate, 0, 0, bytes}));
+StatusOr<char*> EmulatedGpu::AskForMemory(Command command, int64_t bytes) {
+  GT_ASSIGN_OR_RETURN(const std::string reply, Ask({command, 0, 0, bytes}));
   std::string_view rest = reply;
   char* const memory = wave::Take<char*>(rest);
   if (memory != nullptr) return memory;

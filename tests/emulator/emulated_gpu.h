@@ -20,8 +20,10 @@ class EmulatedGpu {
   static StatusOr<std::unique_ptr<EmulatedGpu>> Start(const std::string& arch);
 
   // Aligned to 256, with every bit set. A kernel that touches a byte beyond it faults.
-  StatusOr<char*> Allocate(int64_t bytes);
+  StatusOr<char*> Allocate(int64_t bytes) { return AskForMemory(wave::Command::kAllocate, bytes); }
   Status Free(void* memory);
+  // Gigabytes of zeros, of which few are to be touched. They are never freed.
+  StatusOr<char*> Reserve(int64_t bytes) { return AskForMemory(wave::Command::kReserve, bytes); }
 
   Status Write(void* target, std::string_view bytes);
   StatusOr<std::string> Read(const void* source, int64_t bytes);
@@ -44,6 +46,7 @@ class EmulatedGpu {
   explicit EmulatedGpu(TemporaryDirectory directory) : directory_(std::move(directory)) {}
   Path log() const { return directory_.path() / "log"; }
   StatusOr<std::string> Ask(const wave::Request& request, std::string_view payload = "");
+  StatusOr<char*> AskForMemory(wave::Command command, int64_t bytes);
 
   TemporaryDirectory directory_;
   std::unique_ptr<Child> process_;

@@ -11,6 +11,7 @@ namespace gemmtune {
 namespace {
 
 const Path kRoot = WAVE_SOURCE_ROOT;
+const Path kBuilds = WAVE_BUILD_DIRECTORY;
 
 // The sanitizer's checks become calls of device/accesses.cc, and none is left out as redundant.
 // Loops stay rolled: that compiles much faster, and keeps arrays of registers under its eye.
@@ -34,9 +35,9 @@ Status RunClang(CommandLine arguments) {
 StatusOr<std::string> Preprocess(const std::string& text, CommandLine options,
                                  const Path& scratch) {
   GT_RETURN_IF_ERROR(WriteFile(scratch / "kernel.hip", text));
-  options.insert(options.end(), {"-x", "hip", "-std=c++20", "--offload-device-only", "-nogpuinc",
-                                 "-nogpulib", "-include", kRoot / "server/compile/hip_prelude.cuh",
-                                 "-E", scratch / "kernel.hip", "-o", scratch / "kernel.i"});
+  options.insert(options.end(),
+                 {"-x", "hip", "-std=c++20", "--offload-device-only", "-nogpuinc", "-nogpulib",
+                  "-E", scratch / "kernel.hip", "-o", scratch / "kernel.i"});
   GT_RETURN_IF_ERROR(RunClang(options));
   GT_ASSIGN_OR_RETURN(const std::string expanded, ReadFile(scratch / "kernel.i"));
   return absl::StrReplaceAll(expanded, {{scratch.string(), "."}});
@@ -65,7 +66,11 @@ std::string Translate(std::string text) {
 
 }  // namespace
 
-Path HostBuildDirectory() { return WAVE_BUILD_DIRECTORY; }
+Path HipPrelude() { return kRoot / "server/compile/hip_prelude.cuh"; }
+
+Path HostBuildOf(std::string_view code_object) {
+  return kBuilds / fmt::format("for-{}.so", Sha256(code_object));
+}
 
 StatusOr<Path> BuildForHost(const std::string& text, const std::vector<std::string>& options) {
   GT_ASSIGN_OR_RETURN(const TemporaryDirectory scratch, TemporaryDirectory::Create());
@@ -74,8 +79,7 @@ StatusOr<Path> BuildForHost(const std::string& text, const std::vector<std::stri
 
   GT_ASSIGN_OR_RETURN(const std::string builtins, ReadFile(kRoot / "tests/emulator/builtins.cuh"));
   GT_ASSIGN_OR_RETURN(const std::string abi, ReadFile(kRoot / "tests/emulator/device/abi.h"));
-  const Path built =
-      HostBuildDirectory() / (Sha256(source + builtins + abi + kHostOptions) + ".so");
+  const Path built = kBuilds / (Sha256(source + builtins + abi + kHostOptions) + ".so");
   if (std::filesystem::exists(built)) return built;
 
   GT_RETURN_IF_ERROR(WriteFile(scratch.path() / "kernel.cc", source));
@@ -84,7 +88,7 @@ StatusOr<Path> BuildForHost(const std::string& text, const std::vector<std::stri
                    {"-I", kRoot, scratch.path() / "kernel.cc", "-o", scratch.path() / "kernel.so"});
   GT_RETURN_IF_ERROR(RunClang(arguments));
   GT_ASSIGN_OR_RETURN(const std::string code, ReadFile(scratch.path() / "kernel.so"));
-  std::filesystem::create_directories(HostBuildDirectory());
+  std::filesystem::create_directories(kBuilds);
   GT_RETURN_IF_ERROR(WriteFile(built, code));
   return built;
 }

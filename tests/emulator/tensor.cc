@@ -46,8 +46,8 @@ Tensor::Tensor(const Operand& operand, const std::string& arch, int alignment, b
 std::vector<wave::Range> Tensor::Gaps() const {
   std::vector<wave::Range> gaps;
   int64_t end = 0;
-  for (int64_t line = 0; line < operand_.batches * operand_.rows; ++line) {
-    const int64_t start = RowOffset({line / operand_.rows, line % operand_.rows});
+  for (int64_t line = 0; line < lines(); ++line) {
+    const int64_t start = LineOffset(line);
     if (start > end) gaps.push_back({end, start - end});
     end = start + operand_.RowBytes();
   }

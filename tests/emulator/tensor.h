@@ -29,6 +29,14 @@ class Tensor {
   int64_t pitch() const { return pitch_; }
   int64_t batch_stride() const { return batch_stride_; }
 
+  int64_t RowOffset(Index index) const { return index.batch * batch_stride_ + index.row * pitch_; }
+
+  // Rows are lines when they are counted through all the matrices.
+  int64_t lines() const { return operand_.batches * operand_.rows; }
+  int64_t LineOffset(int64_t line) const {
+    return RowOffset({line / operand_.rows, line % operand_.rows});
+  }
+
   // From its first element to its last.
   std::string& bytes() { return bytes_; }
   const std::string& bytes() const { return bytes_; }
@@ -43,8 +51,6 @@ class Tensor {
   void SetCode(Index index, uint64_t code);
 
  private:
-  int64_t RowOffset(Index index) const { return index.batch * batch_stride_ + index.row * pitch_; }
-
   Operand operand_;
   wave::Format format_;
   int bits_;

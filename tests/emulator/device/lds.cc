@@ -15,6 +15,14 @@ const char* NameOf(Access access) {
   return access == Access::kRead ? "a read" : "a write";
 }
 
+[[noreturn, gnu::noinline]] void ReportRace(size_t offset, Access first, int first_thread,
+                                            void* first_caller, Access second, int second_thread) {
+  Fault(fmt::format(
+      "race in LDS at offset {}: {} by thread {} at {}\nand, with no barrier between, {} by thread "
+      "{}",
+      offset, NameOf(first), first_thread, SourceOf(first_caller), NameOf(second), second_thread));
+}
+
 }  // namespace
 
 bool Lds::Part::Covers(uintptr_t address) const {
@@ -45,39 +53,35 @@ void Lds::Check(uintptr_t address, size_t bytes, Access access, int thread, void
     Fault(fmt::format("out of bounds in LDS: {} of {} bytes at offset {} of {}", NameOf(access),
                       bytes, static_cast<int64_t>(offset), part.memory.size()));
   }
-  const Touch touch{now_, caller, static_cast<int16_t>(thread),
+  const Touch touch{caller, now_, static_cast<int16_t>(thread),
                     static_cast<int8_t>(thread / lanes_), access};
   for (size_t i = offset; i < offset + bytes; ++i) Record(part.histories[i], touch, i);
 }
 
-inline bool Lds::Unordered(const Touch& earlier, const Touch& later) const {
-  if (earlier.time < block_barrier_) return false;
-  if (earlier.wave != later.wave) return true;
-  return earlier.thread != later.thread && earlier.time >= wave_barriers_[later.wave];
+inline void Lds::RequireOrder(const Touch& earlier, const Touch& later, size_t offset) const {
+  if (earlier.time < block_barrier_ || earlier.thread == later.thread) return;
+  if (earlier.wave == later.wave) {
+    // The lanes of one wave may all store one value in one place, and often do.
+    const bool both_write = earlier.access == Access::kWrite && later.access == Access::kWrite;
+    if (both_write || earlier.time < wave_barriers_[later.wave]) return;
+  }
+  ReportRace(offset, earlier.access, earlier.thread, earlier.caller, later.access, later.thread);
 }
 
 inline void Lds::Record(History& history, const Touch& touch, size_t offset) const {
-  const auto report = [&](const Touch& earlier) {
-    Fault(fmt::format("race in LDS at offset {}: {} by thread {} at {}, then with no barrier {}",
-                      offset, NameOf(earlier.access), earlier.thread, SourceOf(earlier.caller),
-                      fmt::format("{} by thread {}", NameOf(touch.access), touch.thread)));
-  };
-  if (Unordered(history.write, touch)) {
-    // The lanes of one wave may all store one value in one place, and often do.
-    const bool benign = history.write.access == touch.access &&
-                        (touch.access == Access::kAtomic || history.write.wave == touch.wave);
-    if (!benign) report(history.write);
+  RequireOrder(history.write, touch, offset);
+  for (const Access access : {Access::kRead, Access::kAtomic}) {
+    Crowd& crowd = access == Access::kRead ? history.reads : history.atomics;
+    if (access != touch.access) {
+      RequireOrder(crowd.last, touch, offset);
+      RequireOrder(crowd.other, touch, offset);
+      continue;
+    }
+    const bool keep_other = crowd.other.time >= block_barrier_ && crowd.other.wave != touch.wave;
+    if (!keep_other && crowd.last.thread != touch.thread) crowd.other = crowd.last;
+    crowd.last = touch;
   }
-  if (touch.access != Access::kRead) {
-    if (Unordered(history.read, touch)) report(history.read);
-    if (Unordered(history.other_read, touch)) report(history.other_read);
-    history.write = touch;
-    return;
-  }
-  const Touch& other = history.other_read;
-  const bool keep_other = other.time >= block_barrier_ && other.wave != touch.wave;
-  if (!keep_other && history.read.thread != touch.thread) history.other_read = history.read;
-  history.read = touch;
+  if (touch.access == Access::kWrite) history.write = touch;
 }
 
 }  // namespace wave

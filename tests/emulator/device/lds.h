@@ -33,17 +33,24 @@ class Lds {
 
  private:
   struct Touch {
-    uint64_t time = 0;
     void* caller = nullptr;
+    uint32_t time = 0;
     int16_t thread = 0;
     int8_t wave = 0;
     Access access{};
   };
 
+  // Accesses of a kind that do not race with each other. If any races with a later access, one of
+  // these two does.
+  struct Crowd {
+    Touch last;
+    Touch other;  // By another thread, and from another wave if there is one.
+  };
+
   struct History {
     Touch write;
-    Touch read;
-    Touch other_read;  // By another thread than `read`, and from another wave if there is one.
+    Crowd reads;
+    Crowd atomics;
   };
 
   struct Part {
@@ -53,14 +60,14 @@ class Lds {
     bool Covers(uintptr_t address) const;
   };
 
-  bool Unordered(const Touch& earlier, const Touch& later) const;
+  void RequireOrder(const Touch& earlier, const Touch& later, size_t offset) const;
   void Record(History& history, const Touch& touch, size_t offset) const;
 
   std::array<Part, 2> parts_;
   int lanes_ = 0;
-  uint64_t now_ = 0;  // It counts barriers.
-  uint64_t block_barrier_ = 0;
-  std::array<uint64_t, 32> wave_barriers_{};
+  uint32_t now_ = 0;  // It counts barriers.
+  uint32_t block_barrier_ = 0;
+  std::array<uint32_t, 32> wave_barriers_{};
 };
 
 }  // namespace wave

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -17,7 +18,9 @@
 namespace wave {
 namespace {
 
-constexpr size_t kAllocationAlignment = 256;
+// So much that the sanitizer maps each allocation apart, at a random address. Its heap is at the
+// same address in every process, where it could be taken for the host's.
+constexpr size_t kAllocationAlignment = 256 * 1024;
 
 struct Kernel {
   const Module* module;
@@ -28,6 +31,14 @@ uint64_t Allocate(size_t bytes) {
   void* memory = nullptr;
   if (posix_memalign(&memory, kAllocationAlignment, bytes) != 0) return 0;
   std::memset(memory, 0xFF, bytes);
+  return reinterpret_cast<uint64_t>(memory);
+}
+
+uint64_t Reserve(size_t bytes) {
+  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return 0;
+  madvise(memory, bytes, MADV_NOHUGEPAGE);
   return reinterpret_cast<uint64_t>(memory);
 }
 
@@ -52,7 +63,7 @@ void Run(const Kernel& kernel, std::string_view payload) {
   const Signature& signature = kernel.entry->signature;
   std::vector<void*> parameters;
   for (const unsigned bytes : std::span(signature.bytes, signature.parameters)) {
-    parameters.push_back(reinterpret_cast<void*>(Allocate(bytes)));
+    parameters.push_back(std::malloc(bytes));
     payload.remove_prefix(payload.copy(static_cast<char*>(parameters.back()), bytes));
   }
   Launch(*kernel.module, *kernel.entry, geometry, parameters.data());
@@ -66,6 +77,8 @@ std::string Serve(std::string_view payload) {
   switch (request.command) {
     case Command::kAllocate:
       return Encode(Allocate(request.bytes));
+    case Command::kReserve:
+      return Encode(Reserve(request.bytes));
     case Command::kFree:
       std::free(target);
       break;

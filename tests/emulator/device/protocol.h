@@ -14,6 +14,7 @@ namespace wave {
 
 enum class Command : int64_t {
   kAllocate,  // Replies with the address of `bytes` bytes.
+  kReserve,   // The same, for zeros that take no memory until touched, and have no guard.
   kFree,
   kWrite,  // The payload.
   kRead,

@@ -1,0 +1,34 @@
+find_path(HIP_HEADERS hip/hip_runtime_api.h PATHS ${PROJECT_SOURCE_DIR}/.deps/hip-headers/7 REQUIRED)
+set(rocm ${CMAKE_CURRENT_BINARY_DIR}/rocm)
+
+add_library(stand_in_hip SHARED devices.cc hipblaslt.cc modules.cc runtime.cc streams.cc)
+set_target_properties(stand_in_hip PROPERTIES
+  OUTPUT_NAME amdhip64 SOVERSION 7 LIBRARY_OUTPUT_DIRECTORY ${rocm})
+target_include_directories(stand_in_hip SYSTEM PUBLIC ${HIP_HEADERS})
+target_compile_definitions(stand_in_hip PUBLIC __HIP_PLATFORM_AMD__)
+target_link_libraries(stand_in_hip PRIVATE gemmtune_emulated_gpu)
+
+# Libraries without the compiler's functions hide any real hipRTC, so that wave-clang is used.
+file(MAKE_DIRECTORY ${rocm})
+file(CREATE_LINK libamdhip64.so.7 ${rocm}/libhiprtc.so.7 SYMBOLIC)
+file(CREATE_LINK libamdhip64.so.7 ${rocm}/libamd_comgr.so.3 SYMBOLIC)
+
+# Only with this directory on the path too is there a hipBLASLt.
+file(MAKE_DIRECTORY ${rocm}/libraries)
+file(CREATE_LINK ../libamdhip64.so.7 ${rocm}/libraries/libhipblaslt.so.1 SYMBOLIC)
+
+add_executable(wave-clang clang.cc)
+target_compile_definitions(wave-clang PRIVATE WAVE_CLANG="${WAVE_CLANG}")
+target_link_libraries(wave-clang PRIVATE gemmtune_emulated_gpu)
+
+set(deps stand_in_hip gemmtune_c_api gemmtune_emulate gemmtune_test_support)
+gemmtune_test(emulated_hip SOURCES service_test.cc DEPS ${deps})
+gemmtune_test(emulated_hipblaslt SOURCES hipblaslt_test.cc DEPS ${deps})
+gemmtune_test(emulated_hip_slow SOURCES sweeps_test.cc DEPS ${deps} LABEL slow)
+foreach(test emulated_hip_test emulated_hipblaslt_test emulated_hip_slow_test)
+  target_compile_definitions(${test} PRIVATE
+    WAVE_ROCM="${rocm}" WAVE_CLANG_WRAPPER="$<TARGET_FILE:wave-clang>")
+  add_dependencies(${test} gemmtune_programs wave-clang)
+endforeach()
+target_compile_definitions(emulated_hip_slow_test PRIVATE
+  GEMMTUNE_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/own_kernel")
