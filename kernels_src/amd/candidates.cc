@@ -10,9 +10,9 @@
 namespace gemmtune::amd {
 namespace {
 
-// Beyond this, by Variant::Registers, the compilers spill.
-constexpr int kMostRegisters = 208;
-constexpr int kMostRegistersWhenSpilling = 264;
+// By Variant::Registers. Between the two, a candidate may spill a little and still be the fastest.
+constexpr int kSafeRegisters = 208;
+constexpr int kMostRegisters = 264;
 
 constexpr int kMostSplit = 16;
 constexpr int kLeastStepsOfPart = 2;
@@ -63,8 +63,8 @@ constexpr std::array<Choices, 5> kMxTiles = {{
 
 bool IsNarrow(int block_m) { return block_m < 64; }
 
-// See the assertions in device/matrix_unit.cuh and device/loaders.cuh.
-bool CanCompile(const Situation& situation, const Shape& shape) {
+// Transposed and MX operands need long steps, and a transposed A a tile of 32 rows.
+bool IsOffered(const Situation& situation, const Shape& shape) {
   const Product& product = situation.product;
   if (shape.step_bytes < 128) {
     // Radeon has twice the sums in a lane, and so less room for loads.
@@ -123,7 +123,7 @@ Variant Complete(const Situation& situation, Choices choices) {
 std::vector<Choices> List(const Situation& situation) {
   std::vector<Choices> list;
   for (const Shape& shape : kShapes) {
-    if (!CanCompile(situation, shape) || !Suits(situation, shape)) continue;
+    if (!IsOffered(situation, shape) || !Suits(situation, shape)) continue;
     for (const Pipeline& pipeline : IsNarrow(shape.block_m) ? kNarrowPipelines : kPipelines) {
       const Variant variant = Complete(situation, {.block_m = shape.block_m,
                                                    .block_n = shape.block_n,
@@ -132,18 +132,18 @@ std::vector<Choices> List(const Situation& situation) {
                                                    .stages = pipeline.stages,
                                                    .lds_buffers = pipeline.lds_buffers,
                                                    .persistent = pipeline.persistent});
-      if (variant.Registers() <= kMostRegistersWhenSpilling) AddGrids(variant, list);
+      if (variant.Registers() <= kMostRegisters) AddGrids(variant, list);
     }
   }
   return list;
 }
 
-// What can be the default comes first: what runs, and is sure not to spill.
+// What can be the default comes first: what runs, and has registers to spare.
 void Rank(const Situation& situation, std::vector<Choices>& list) {
   std::multimap<std::pair<bool, double>, Choices> ranked;
   for (const Choices& choices : list) {
     const Variant variant{situation, choices};
-    const bool doubtful = variant.Check().has_value() || variant.Registers() > kMostRegisters;
+    const bool doubtful = variant.Check().has_value() || variant.Registers() > kSafeRegisters;
     ranked.emplace(std::pair{doubtful, EstimateOf(variant)}, choices);
   }
   list.clear();

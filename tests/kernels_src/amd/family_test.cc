@@ -137,13 +137,14 @@ int64_t AnyExtent(int bits) {
 }
 
 RC_GTEST_PROP(AmdFamily, GivesAnyProblemADefaultAndLaunchesThatHipTakes, ()) {
-  const auto arch = *rc::gen::element<std::string>("gfx942", "gfx950", "gfx1201");
+  const auto arch = *rc::gen::elementOf(kAmdArchs);
   const auto kind = *rc::gen::element<std::string>(
       "", "batch=3 layout=tn", "op=fp8_rowwise", "op=fp8_grouped_stacked groups=40",
       "op=fp8_grouped_dynamic groups=2", "op=mx_gemm", "op=mx_gemm weight_only=1");
+  RC_PRE(arch.fp8 != Fp8Encoding::kNone || !kind.starts_with("op=fp8"));
   const int64_t rows = AnyExtent(16);
-  const Target target =
-      On(arch, fmt::format("{} shape={}x{}x{}", kind, rows, AnyExtent(17), 32 * AnyExtent(10)));
+  const Target target = On(
+      arch.name, fmt::format("{} shape={}x{}x{}", kind, rows, AnyExtent(17), 32 * AnyExtent(10)));
   const std::vector<Config> configs = Amd().Candidates(target);
   RC_ASSERT(!configs.empty() && !Amd().Check(target, configs.front()).has_value());
   RC_ASSERT(std::set(configs.begin(), configs.end()).size() == configs.size());
