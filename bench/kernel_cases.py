@@ -3,22 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import gemmtune
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-TYPES = {"bf16": torch.bfloat16, "f16": torch.float16}
+TYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 
 
 @dataclass
 class Contest:
-    ours: Callable[[], Tensor]
-    theirs: Callable[[], Tensor]
+    ours: Callable[[], Any]
+    theirs: Callable[[], Any]
     input_bytes: int
     # The part of a result on which the two must agree.
-    counted: Callable[[Tensor], Tensor] = lambda result: result
+    counted: Callable[[Any], Tensor] = lambda result: result
 
 
 def quantized(*shape: int) -> tuple[Tensor, Tensor]:
@@ -81,11 +82,56 @@ def dynamic(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
     return Contest(ours, theirs, x.nbytes + w.nbytes, lambda result: result[valid])
 
 
-OPERATIONS = {
+def microscaled(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
+    """The call to beat is a bf16 product of operands that were expanded beforehand."""
+    dtype = row.get("dtype") or "mxfp4"
+
+    def operand(rows: int) -> tuple[Tensor, Tensor, Tensor]:
+        packed, scale = gemmtune.quantize_mx(torch.randn(rows, k), dtype)
+        return packed, scale, gemmtune.dequantize_mx(packed, scale, dtype).bfloat16()
+
+    (a, a_scale, a_values), (b, b_scale, b_values) = operand(m), operand(n)
+    given = (a_values, b, None) if row.get("weight_only") == "1" else (a, b, a_scale)
+    return Contest(
+        partial(gemmtune.mx_gemm, *given, b_scale, dtype, torch.bfloat16),
+        partial(functional.linear, a_values, b_values),
+        given[0].nbytes + b.nbytes,
+    )
+
+
+def shuffle(tokens: int, experts: int, row: dict[str, str]) -> Contest:
+    """A token's scores all differ, as `topk` breaks ties in no fixed way."""
+    top_k, dtype = int(row.get("top_k") or 1), TYPES[row.get("dtype") or "bf16"]
+    ranks = torch.rand(tokens, experts).argsort(1)
+    one_in_bf16 = 0x3F80
+    scores = (ranks + one_in_bf16).short().view(torch.bfloat16).to(dtype)
+    ones = torch.ones(tokens * top_k, dtype=torch.int32)
+
+    def theirs() -> tuple[Tensor, Tensor, Tensor]:
+        picked, places = scores.topk(top_k).indices.flatten().sort(stable=True)
+        counts = ones.new_zeros(experts).scatter_add_(0, picked, ones)
+        return counts, picked, places // top_k
+
+    def counted(result: tuple[Tensor, Tensor, Tensor]) -> Tensor:
+        return torch.cat([result[0][:experts], *result[1:]])
+
+    return Contest(partial(gemmtune.index_shuffle, scores, top_k), theirs, scores.nbytes, counted)
+
+
+def reduction(*shape: int, row: dict[str, str]) -> Contest:
+    x = torch.randn(shape, dtype=TYPES[row.get("dtype") or "f32"])
+    dims = [int(dim) for dim in (row.get("dims") or "").replace(",", " ").split()] or None
+    return Contest(partial(gemmtune.sum, x, dims), partial(x.sum, dims), x.nbytes)
+
+
+OPERATIONS: dict[str, tuple[Callable[..., Contest], set[str]]] = {
     "gemm": (linear, {"dtype", "constant_weights"}),
     "fp8_rowwise": (rowwise, {"precise"}),
     "fp8_grouped_stacked": (stacked, {"groups"}),
     "fp8_grouped_dynamic": (dynamic, {"groups", "no_zero_output"}),
+    "mx_gemm": (microscaled, {"dtype", "weight_only"}),
+    "index_shuffle": (shuffle, {"dtype", "top_k"}),
+    "sum": (reduction, {"dtype", "dims"}),
 }
 
 
@@ -94,5 +140,4 @@ def contest_of(row: dict[str, str]) -> Contest:
     make, columns = OPERATIONS[row.get("op") or "gemm"]
     if unknown := {name for name, value in row.items() if value} - columns - {"op", "shape"}:
         raise ValueError(f"the benchmark has no {', '.join(sorted(unknown))} for {row['shape']}")
-    m, n, k = map(int, row["shape"].split("x"))
-    return make(m, n, k, row)
+    return make(*map(int, row["shape"].split("x")), row=row)

@@ -21,7 +21,6 @@ from pathlib import Path
 import gemmtune
 import torch
 from kernel_cases import Contest, contest_of
-from torch import Tensor
 
 ROUNDS = 15
 MOST_COPIES = 64
@@ -31,7 +30,7 @@ MOST_DISAGREEMENT = 0.01
 
 
 class Graph:
-    def __init__(self, calls: Sequence[Callable[[], Tensor]]) -> None:
+    def __init__(self, calls: Sequence[Callable[[], object]]) -> None:
         calls[0]()  # What a first call sets up cannot be captured.
         self.graph, self.calls = torch.cuda.CUDAGraph(), len(calls)
         with torch.cuda.graph(self.graph):
@@ -79,8 +78,9 @@ def measure(row: dict[str, str]) -> Outcome:
     times: list[list[float]] = [[], []]
     for side in itertools.islice(itertools.cycle([0, 1, 1, 0]), 2 * ROUNDS):
         times[side].append(sides[side].microseconds())
-    ours, theirs = (copies[-1].counted(side.result).float() for side in sides)
-    agrees = bool((ours - theirs).norm() <= MOST_DISAGREEMENT * theirs.norm())
+    ours, theirs = (copies[-1].counted(side.result) for side in sides)
+    allowed = MOST_DISAGREEMENT if ours.is_floating_point() else 0
+    agrees = bool((ours.float() - theirs.float()).norm() <= allowed * theirs.float().norm())
     return Outcome(*map(statistics.median, times), tuning_seconds, agrees)
 
 

@@ -35,6 +35,8 @@ double StretchBytes(const SumVariant& variant) {
   // Past the end of a run, the next threads go on with the next run or with the next target.
   const bool goes_on = variant.reduction.rank <= 2;
   if (goes_on && neighbours >= variant.VectorsOfRun()) return kWaveBytes;
+  // Or the same threads do, within a batch.
+  if (goes_on && variant.Inner() && variant.VectorsOfThread() <= 2) return kWaveBytes / 2;
   return std::min(std::min<int64_t>(neighbours, variant.VectorsOfRun()) * vector_bytes, kWaveBytes);
 }
 

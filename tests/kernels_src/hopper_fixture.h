@@ -37,4 +37,14 @@ inline const std::vector<std::string> kAwkwardProblems = {
     "op=fp8_grouped_dynamic shape=20x77x301 groups=70 no_zero_output=1 precise=1",
 };
 
+// K ends inside a step, and inside a lane's part of one. The last two have unaligned weights.
+inline const std::vector<std::string> kAwkwardMxProblems = {
+    "op=mx_gemm shape=1x1x32",
+    "op=mx_gemm shape=13x333x2336 constant_weights=1",
+    "op=mx_gemm shape=7x200x1600 dtype=mxfp6_e2m3 weight_only=1 out_dtype=bf16",
+    "op=mx_gemm shape=70x100x576 dtype=mxfp6_e3m2",
+    "op=mx_gemm shape=5x70x288 dtype=mxfp6_e3m2 weight_only=1 align=2,1,2",
+    "op=mx_gemm shape=8x64x96 dtype=mxfp6_e2m3",
+};
+
 }  // namespace gemmtune

@@ -13,11 +13,7 @@ class OnHopper : public HopperTest {
     if (tuner_->devices().devices(0).arch() != "sm_90") GTEST_SKIP() << "no Hopper GPU";
   }
 
-  std::unique_ptr<Tuner> tuner_;
-};
-
-TEST_F(OnHopper, EveryCandidateIsRightAtEveryEdge) {
-  for (const std::string& problem : kAwkwardProblems) {
+  void ExpectEveryCandidate(const std::string& problem) {
     v1::TuneRequest request = Request(problem, "cuda:0");
     request.mutable_scope()->set_no_library(true);
     request.mutable_effort()->set_exhaustive(true);
@@ -28,6 +24,16 @@ TEST_F(OnHopper, EveryCandidateIsRightAtEveryEdge) {
           << problem << ": " << trial.ShortDebugString();
     }
   }
+
+  std::unique_ptr<Tuner> tuner_;
+};
+
+TEST_F(OnHopper, EveryCandidateIsRightAtEveryEdge) {
+  for (const std::string& problem : kAwkwardProblems) ExpectEveryCandidate(problem);
+}
+
+TEST_F(OnHopper, EveryMxCandidateIsRightAtEveryEdge) {
+  for (const std::string& problem : kAwkwardMxProblems) ExpectEveryCandidate(problem);
 }
 
 // Only a winner is checked at other row counts, pitches and group sizes, so each kind must win
@@ -47,6 +53,21 @@ TEST_F(OnHopper, EachKindOfKernelHoldsAcrossItsRange) {
         ASSERT_THAT(NameOf(trial.status()), AnyOf("timed", "pruned", "over_limit"))
             << problem << ": " << trial.ShortDebugString();
       }
+    }
+  }
+}
+
+// Weights are expanded in registers with the larger block_k, and in the workspace with the other.
+TEST_F(OnHopper, BothMxPlansHoldAcrossTheirRange) {
+  for (const char* problem : {"op=mx_gemm shape=40x520x1056",
+                              "op=mx_gemm shape=40x520x1088 dtype=mxfp6_e3m2 weight_only=1"}) {
+    for (const char* kind : {"block_k=256 split_k=2", "block_k=256 persistent=1", "block_k=64"}) {
+      v1::TuneRequest request = Request(problem, "cuda:0");
+      *request.mutable_scope() = ScopeOf(fmt::format("{} block_n=128 tma=1", kind));
+      request.set_across_range(true);
+      ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
+      EXPECT_THAT(Statuses(result), testing::Each(AnyOf("timed", "pruned", "over_limit")))
+          << problem << " with " << kind;
     }
   }
 }

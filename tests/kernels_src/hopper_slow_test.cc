@@ -19,6 +19,7 @@ TEST_P(HopperCandidates, AllCompile) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Awkward, HopperCandidates, testing::ValuesIn(kAwkwardProblems));
+INSTANTIATE_TEST_SUITE_P(AwkwardMx, HopperCandidates, testing::ValuesIn(kAwkwardMxProblems));
 
 }  // namespace
 }  // namespace gemmtune

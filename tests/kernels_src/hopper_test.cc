@@ -64,6 +64,59 @@ TEST_P(HopperSources, CompileWithNoLostPerformance) {
 INSTANTIATE_TEST_SUITE_P(All, HopperSources, testing::ValuesIn(kSamples),
                          [](const auto& sample) { return sample.param.name; });
 
+TEST_F(HopperTest, MxSourcesCompileWithNoLostPerformance) {
+  const std::unique_ptr<Tuner> tuner = Start({&HopperPackedFamily(), &HopperManyRowsFamily()});
+  for (const auto& [problem, restrictions] :
+       {std::pair{"shape=16x512x512", "block_n=128"},
+        {"shape=1x512x512 dtype=mxfp6_e2m3 weight_only=1 out_dtype=bf16", "block_n=256"},
+        {"shape=2048x512x512 dtype=mxfp6_e3m2", "block_m=128 block_n=256 tma=1"}}) {
+    v1::CompileRequest request;
+    *request.mutable_problem() = ProblemOf(fmt::format("op=mx_gemm {}", problem));
+    *request.mutable_scope() = ScopeOf(restrictions);
+    request.set_arch("sm_90");
+    ASSERT_OK_AND_ASSIGN(const v1::CompileResult result, tuner->Compile(request, {}, nullptr));
+    for (const v1::Trial& trial : result.trials()) {
+      ASSERT_EQ(trial.status(), v1::TRIAL_STATUS_COMPILED) << trial.reason();
+      EXPECT_EQ(trial.resources().spill_bytes(), 0);
+      EXPECT_THAT(trial.resources().notes(), IsEmpty());
+    }
+  }
+}
+
+// A stage's barrier waits for these bytes, so another count would hang the kernel.
+TEST(HopperPacked, LoadsBoxesThatFillAStageExactly) {
+  for (const std::string& problem : kAwkwardMxProblems) {
+    const Target target = OnAnH100(problem);
+    for (const Config& config : HopperPackedFamily().Candidates(target)) {
+      const v1::Launch launch = HopperPackedFamily().MakePlan(target, config).steps(1).launch();
+      int64_t bytes = 0;
+      for (const int argument : {0, 1}) {
+        const v1::TensorMap& map = launch.arguments(argument).tensor_map();
+        bytes += map.element_bytes() * map.box(0) * map.box(1) * map.box(2);
+      }
+      const int bits_of_column =
+          config.at("block_m") * 16 + config.at("block_n") * BitsOf(target.problem.dtype());
+      ASSERT_EQ(bytes, config.at("block_k") * bits_of_column / 8) << problem;
+      ASSERT_GT(launch.shared_bytes(), bytes * config.at("stages")) << problem;
+    }
+  }
+}
+
+TEST(HopperFamilies, ExpandInTheWorkspaceWhatTmaCannotLoadPacked) {
+  const Target target = OnAnH100("op=mx_gemm shape=16x512x544 dtype=mxfp6_e2m3 constant_weights=1");
+  const std::optional<Skip> skip =
+      HopperPackedFamily().Check(target, HopperPackedFamily().Candidates(target).front());
+  ASSERT_TRUE(skip.has_value());
+  EXPECT_THAT(skip->reason, HasSubstr("aligned to 16 bytes, not 8"));
+
+  for (const Config& config : HopperFewRowsFamily().Candidates(target)) {
+    EXPECT_FALSE(HopperFewRowsFamily().Check(target, config).has_value());
+    EXPECT_EQ(config.at("preload"), 0);  // The expanded weights are not constant.
+    const v1::Plan plan = HopperFewRowsFamily().MakePlan(target, config);
+    EXPECT_EQ(Formula::From(plan.workspace_bytes())->For({.rows = 9}), (512 + 9) * 544 * 2);
+  }
+}
+
 TEST(HopperFamilies, LeaveWhatTmaCannotTakeToTheKernelsWithoutIt) {
   const Target target = OnAnH100("op=fp8_rowwise shape=256x512x516");
   for (const Family* family : kHopper) {
