@@ -66,8 +66,9 @@ def check_mx(name: str, packed: View, scales: View, dtype: str) -> int:
     bits = mx_format(dtype).bits
     check_dtype(name, packed, *(_bytes_or("float4_e2m1fn_x2") if bits == 4 else [torch.uint8]))
     check_dtype(f"{name}_scale", scales, *_bytes_or("float8_e8m0fnu"))
-    blocks, rest = divmod(packed.shape[-1], MX_BLOCK * bits // 8)
-    if rest != 0:
+    block_bytes = MX_BLOCK * bits // 8
+    blocks = packed.shape[-1] // block_bytes
+    if packed.shape[-1] % block_bytes != 0:
         check_whole_blocks(name, int(packed.shape[-1]) * 8 / bits)
     check_shape(f"{name}_scale", scales, (*packed.shape[:-1], blocks))
     return blocks * MX_BLOCK
