@@ -39,8 +39,8 @@ StatusOr<Caller> Gate::Identify(std::string_view authorization) const {
   const Role least = access_.RoleWithoutToken();
   // A client may have a token in its environment that is meant for another server.
   if (authorization.empty() || access_.tokens.empty()) return Caller{least, "a caller"};
-  constexpr std::string_view kScheme = "Bearer ";
-  if (!absl::StartsWithIgnoreCase({authorization.data(), authorization.size()}, kScheme.data())) {
+  constexpr absl::string_view kScheme = "Bearer ";
+  if (!absl::StartsWithIgnoreCase({authorization.data(), authorization.size()}, kScheme)) {
     return absl::UnauthenticatedError("the authorization must be \"Bearer TOKEN\"");
   }
   std::optional<Caller> holder = tokens_.HolderOf(authorization.substr(kScheme.size()));

@@ -86,7 +86,7 @@ class GrpcServer final : public Server {
     watch_.Stop();
   }
 
-  Status Start(Store& store, Tuner& tuner, const ServerSettings& settings) {
+  Status Serve(Store& store, Tuner& tuner, const ServerSettings& settings) {
     GT_ASSIGN_OR_RETURN(gate_, Gate::Open(settings.access, settings.limits));
     handlers_ = Handlers::Make(store, tuner, *gate_, watch_, settings.is_private());
     GT_RETURN_IF_ERROR(ListenForCalls(settings));
@@ -157,7 +157,7 @@ StatusOr<std::unique_ptr<Server>> Server::Start(Store& store, Tuner& tuner,
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   AddHealthAndReflection();
   auto server = std::make_unique<GrpcServer>();
-  GT_RETURN_IF_ERROR(server->Start(store, tuner, settings));
+  GT_RETURN_IF_ERROR(server->Serve(store, tuner, settings));
   return server;
 }
 

@@ -151,7 +151,8 @@ TEST(Settings, AMistakeInTheTokensIsReportedWithItsLineAndNoneOfItsText) {
   for (const std::string& line :
        {token, token + " admin", "root " + token, "none " + token, std::string("admin sesame"),
         "admin " + token + "\x01", "admin " + token + " a b", "admin " + token + "0"}) {
-    const Status status = TokenFile().Follow(keys.Write("bad", "tune " + token + "0\r\n" + line));
+    const Status status =
+        TokenFile().Follow(keys.Write("bad", fmt::format("tune {}0\r\n{}", token, line)));
     EXPECT_THAT(status, IsRefusedFor(keys["bad"] + ":2: ")) << line;
     EXPECT_THAT(MessageOf(status), Not(HasSubstr("sesame")));
   }
