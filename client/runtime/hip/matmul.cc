@@ -28,7 +28,8 @@ Status Check(int result, std::string_view what) {
 
 template <typename Value>
 void Matmul::Set(DescriptionAttribute attribute, Value value) {
-  Note(api_.MatmulDescSetAttribute(description_.get(), attribute, &value, sizeof(value)));
+  Note(api_.MatmulDescSetAttribute(description_.get(), attribute, static_cast<const void*>(&value),
+                                   sizeof(value)));
 }
 
 Matmul::Matmul(const Library& library, Product product, bool fnuz, const Call& call)
