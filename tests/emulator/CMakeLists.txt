@@ -2,7 +2,6 @@
 if(GEMMTUNE_SANITIZE MATCHES thread)
   return()
 endif()
-find_program(WAVE_CLANG NAMES clang++-22 clang++-21 clang++-20 REQUIRED)
 
 # Its own code is optimized, and not checked: only the kernels that it loads are.
 add_executable(wave-device
@@ -15,7 +14,7 @@ set_target_properties(wave-device PROPERTIES ENABLE_EXPORTS ON)
 
 gemmtune_library(emulated_gpu SOURCES emulated_gpu.cc host_build.cc DEPS gemmtune_base PkgConfig::re2)
 target_compile_definitions(gemmtune_emulated_gpu PRIVATE
-  WAVE_CLANG="${WAVE_CLANG}" WAVE_DEVICE="$<TARGET_FILE:wave-device>"
+  WAVE_DEVICE="$<TARGET_FILE:wave-device>"
   WAVE_SOURCE_ROOT="${PROJECT_SOURCE_DIR}" WAVE_BUILD_DIRECTORY="${CMAKE_CURRENT_BINARY_DIR}/built")
 add_dependencies(gemmtune_emulated_gpu wave-device)
 

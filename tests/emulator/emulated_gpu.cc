@@ -1,5 +1,8 @@
 #include "tests/emulator/emulated_gpu.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "base/text.h"
 
 namespace gemmtune {
@@ -27,9 +30,10 @@ std::string Abridge(const std::string& report) {
 }  // namespace
 
 StatusOr<std::unique_ptr<EmulatedGpu>> EmulatedGpu::Start(const std::string& arch) {
-  GT_ASSIGN_OR_RETURN(TemporaryDirectory directory, TemporaryDirectory::Create());
-  std::unique_ptr<EmulatedGpu> gpu(new EmulatedGpu(std::move(directory)));
-  GT_ASSIGN_OR_RETURN(gpu->process_, Child::Start({WAVE_DEVICE, arch, gpu->log()}));
+  std::unique_ptr<EmulatedGpu> gpu(new EmulatedGpu);
+  gpu->log_ = Descriptor(memfd_create("wave-device.log", MFD_CLOEXEC));
+  const std::string log = fmt::format("/proc/{}/fd/{}", getpid(), gpu->log_.get());
+  GT_ASSIGN_OR_RETURN(gpu->process_, Child::Start({WAVE_DEVICE, arch, log}));
   return gpu;
 }
 
@@ -39,7 +43,7 @@ StatusOr<std::string> EmulatedGpu::Ask(const wave::Request& request, std::string
   StatusOr<std::string> reply = process_->channel().Receive({}, Clock::now() + kLongestCall);
   if (reply.ok()) return reply;
   const Exit exit = process_->Kill(std::chrono::seconds(5));
-  const std::string report = Abridge(ReadFile(log()).value_or(""));
+  const std::string report = Abridge(ReadToEnd(log_).value_or(""));
   fault_ = report.empty()
                ? Failure("the emulator {}: {}", exit.Describe(), MessageOf(reply.status()))
                : Failure("{}", report);

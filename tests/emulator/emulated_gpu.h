@@ -43,12 +43,11 @@ class EmulatedGpu {
                 const std::string& packed);
 
  private:
-  explicit EmulatedGpu(TemporaryDirectory directory) : directory_(std::move(directory)) {}
-  Path log() const { return directory_.path() / "log"; }
+  EmulatedGpu() = default;
   StatusOr<std::string> Ask(const wave::Request& request, std::string_view payload = "");
   StatusOr<char*> AskForMemory(wave::Command command, int64_t bytes);
 
-  TemporaryDirectory directory_;
+  Descriptor log_;  // In memory, so that nothing is left when the host is killed.
   std::unique_ptr<Child> process_;
   Status fault_;
 };

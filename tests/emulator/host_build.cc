@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_replace.h>
 #include <re2/re2.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 #include "base/process.h"
@@ -25,7 +26,8 @@ constexpr const char* kHostOptions =
     "-mllvm -asan-opt-globals=0 -mllvm -asan-max-inline-poisoning-size=1000000 -lgcc";
 
 Status RunClang(CommandLine arguments) {
-  arguments.insert(arguments.begin(), WAVE_CLANG);
+  GT_ASSIGN_OR_RETURN(const Path clang, FindClang());
+  arguments.insert(arguments.begin(), clang);
   GT_ASSIGN_OR_RETURN(const Finished run, RunProgram(arguments));
   if (run.exit.ok()) return OkStatus();
   return BadInput("clang {}: {}", run.exit.Describe(), Printable(run.output, 4000));
@@ -65,6 +67,15 @@ std::string Translate(std::string text) {
 }
 
 }  // namespace
+
+StatusOr<Path> FindClang() {
+  for (const char* const name : {"clang++-22", "clang++-21", "clang++-20"}) {
+    for (const Path directory : Split(Environment("PATH"), ":")) {
+      if (access((directory / name).c_str(), X_OK) == 0) return directory / name;
+    }
+  }
+  return Unmet("the emulator needs clang++-22 and lld-22, which scripts/test installs");
+}
 
 Path HipPrelude() { return kRoot / "server/compile/hip_prelude.cuh"; }
 

@@ -10,6 +10,9 @@
 
 namespace gemmtune {
 
+// The newest on the PATH of those that know every architecture.
+StatusOr<Path> FindClang();
+
 // A shared object that the emulator can load. `text` is preprocessed as it would be for the GPU, by
 // `options`: "--offload-arch=gfx942" and the definitions. INVALID_ARGUMENT, with the compiler's
 // log, if it does not compile.

@@ -117,7 +117,7 @@ std::string Serve(std::string_view payload) {
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
   wave::Architecture() = argv[1];
-  dup2(open(argv[2], O_WRONLY | O_CREAT | O_APPEND, 0600), STDERR_FILENO);
+  dup2(open(argv[2], O_WRONLY), STDERR_FILENO);
   const gemmtune::Channel channel = gemmtune::Child::ChannelToParent();
   // A kernel that never returns must not outlive its host.
   std::thread([&] {

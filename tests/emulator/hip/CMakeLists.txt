@@ -1,10 +1,16 @@
-find_path(HIP_HEADERS hip/hip_runtime_api.h PATHS ${PROJECT_SOURCE_DIR}/.deps/hip-headers/7 REQUIRED)
+# The glob configures the build again once scripts/test has installed the headers.
+set(headers ${PROJECT_SOURCE_DIR}/.deps/hip-headers/7)
+file(GLOB found CONFIGURE_DEPENDS ${headers}/hip/hip_runtime_api.h)
+if(NOT found)
+  message(STATUS "The stand-in for HIP is left out until scripts/test has installed HIP's headers")
+  return()
+endif()
 set(rocm ${CMAKE_CURRENT_BINARY_DIR}/rocm)
 
 add_library(stand_in_hip SHARED devices.cc hipblaslt.cc modules.cc runtime.cc streams.cc)
 set_target_properties(stand_in_hip PROPERTIES
   OUTPUT_NAME amdhip64 SOVERSION 7 LIBRARY_OUTPUT_DIRECTORY ${rocm})
-target_include_directories(stand_in_hip SYSTEM PUBLIC ${HIP_HEADERS})
+target_include_directories(stand_in_hip SYSTEM PUBLIC ${headers})
 target_compile_definitions(stand_in_hip PUBLIC __HIP_PLATFORM_AMD__)
 target_link_libraries(stand_in_hip PRIVATE gemmtune_emulated_gpu)
 
@@ -18,7 +24,6 @@ file(MAKE_DIRECTORY ${rocm}/libraries)
 file(CREATE_LINK ../libamdhip64.so.7 ${rocm}/libraries/libhipblaslt.so.1 SYMBOLIC)
 
 add_executable(wave-clang clang.cc)
-target_compile_definitions(wave-clang PRIVATE WAVE_CLANG="${WAVE_CLANG}")
 target_link_libraries(wave-clang PRIVATE gemmtune_emulated_gpu)
 
 set(deps stand_in_hip gemmtune_c_api gemmtune_emulate gemmtune_test_support)

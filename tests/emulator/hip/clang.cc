@@ -23,7 +23,7 @@ Status BuildTwin(const Path& source, const Path& code_object, const CommandLine&
 
 // A compile is "... SOURCE -o CODE_OBJECT ...".
 StatusOr<int> Run(CommandLine command) {
-  command.front() = WAVE_CLANG;
+  GT_ASSIGN_OR_RETURN(command.front(), FindClang());
   GT_ASSIGN_OR_RETURN(const Finished run, RunProgram(command));
   fmt::print("{}", run.output);
   if (!run.exit.ok()) return std::max(run.exit.code, 1);

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "tests/emulator/hip/host_functions.h"
 #include "tests/emulator/hip/runtime.h"
 
 using namespace gemmtune;
@@ -29,14 +28,6 @@ Status Download(void* host, const void* source, size_t bytes) {
 }
 
 }  // namespace
-
-bool waveDownload(void* host, const void* source, size_t bytes) {
-  return Download(host, source, bytes).ok();
-}
-
-bool waveUpload(void* target, const void* host, size_t bytes) {
-  return Gpu().Write(target, {static_cast<const char*>(host), bytes}).ok();
-}
 
 hipError_t hipInit(unsigned int flags) {
   Call().Require(flags == 0, "the flags must be zero");

@@ -34,7 +34,7 @@ ThreadState& ThisThread() {
   return state;
 }
 
-Call::Call(std::source_location function) : function_(function.function_name()), lock_(mutex) {}
+Call::Call(const char* function) : function_(function), lock_(mutex) {}
 
 void Call::Require(bool condition, std::string_view rule) const {
   if (condition) return;

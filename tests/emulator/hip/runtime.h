@@ -14,7 +14,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <source_location>
 #include <thread>
 #include <vector>
 
@@ -42,7 +41,7 @@ struct Allocation {
 // A call of the library, from its start to its end. It holds the one lock.
 class Call {
  public:
-  explicit Call(std::source_location function = std::source_location::current());
+  explicit Call(const char* function = __builtin_FUNCTION());
 
   void Require(bool condition, std::string_view rule) const;
 

@@ -41,13 +41,6 @@ hipError_t hipStreamSynchronize(hipStream_t stream) {
   return call.Finish(call.Stream(stream));
 }
 
-hipError_t hipLaunchHostFunc(hipStream_t stream, hipHostFn_t function, void* data) {
-  return Call().Enqueue(stream, [=] {
-    function(data);
-    return OkStatus();
-  });
-}
-
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
   const Call call;
   call.Require(stream != nullptr, "the null stream cannot be captured");

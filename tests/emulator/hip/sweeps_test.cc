@@ -34,7 +34,7 @@ TEST_P(SweepsOverHip, TheTutorialsOwnKernel) {
 }
 
 TEST_P(SweepsOverHip, SumAndShuffle) {
-  Sweep("--op sum --shape 30x5x40 --dims 0,2 --dtype bf16 --set threads=64");
+  Sweep("--op sum --shape 30x5x40 --dims 0,2 --dtype bf16 --set threads=256");
   Sweep("--op index_shuffle --shape 40x24 --top-k 3 --dtype f32 --set values=8 --set threads=64");
 }
 
