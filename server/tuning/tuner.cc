@@ -282,6 +282,7 @@ class LocalTuner final : public Tuner {
       return candidate.may_win && candidate.Is(winner);
     });
     std::vector<v1::Binary> binaries;
+    binaries.reserve(best.builds.size());
     for (const SharedBuild& build : best.builds) binaries.push_back(build->result()->binary);
     std::vector<v1::Trial> trials;
     for (const Candidate& candidate : candidates) {
@@ -299,8 +300,9 @@ class LocalTuner final : public Tuner {
   v1::Effort EffortFor(const v1::TuneRequest& request, const v1::Device& device) const {
     v1::Effort effort = request.effort();
     const double given = effort.trial_timeout_seconds();
-    effort.set_trial_timeout_seconds(std::min(
-        given > 0 ? given : DefaultLaunchTimeout(device, request.problem()), longest_trial_seconds_));
+    effort.set_trial_timeout_seconds(
+        std::min(given > 0 ? given : DefaultLaunchTimeout(device, request.problem()),
+                 longest_trial_seconds_));
     return effort;
   }
 

@@ -38,9 +38,8 @@ double FlawedFamily::Estimate(const Target& /*target*/, const Config& config) co
 
 std::vector<Source> FlawedFamily::Sources(const Target& /*target*/, const Config& config) const {
   return {{.name = "flawed.cu",
-           .text = Text(),
-           .definitions = {{"VARIANT", std::to_string(ValueOr(config, "variant", 0))},
-                           {"CLAIM", Quoted(claim_)}}}};
+           .text = fmt::format("#define CLAIM {}\n{}", Quoted(claim_), Text()),
+           .definitions = {{"VARIANT", std::to_string(ValueOr(config, "variant", 0))}}}};
 }
 
 v1::Plan FlawedFamily::MakePlan(const Target& target, const Config& config) const {
