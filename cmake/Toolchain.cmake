@@ -13,6 +13,14 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
+# Reading the protobuf and Abseil headers is most of a file's cost, to the compiler and to
+# clang-tidy. So a target's files are compiled together, and must not repeat a file-local name.
+option(CMAKE_UNITY_BUILD "Compile a target's files together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)  # It takes them for headers.
+endif()
+
 # The build tree is laid out as an install is, so programs find each other in the same way.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -25,6 +25,7 @@ function(gemmtune_proto_library target)
   gemmtune_library(${target} SOURCES ${sources} DEPS ${ARG_DEPS})
   target_include_directories(gemmtune_${target} SYSTEM PUBLIC ${generated})
   target_compile_options(gemmtune_${target} PRIVATE -w)
+  set_target_properties(gemmtune_${target} PROPERTIES UNITY_BUILD OFF)
 endfunction()
 
 gemmtune_proto_library(proto NAMES problem device plan winner snapshot kernel

@@ -5,6 +5,7 @@ add_custom_command(OUTPUT ${messages}.cc ${messages}.h DEPENDS page.proto
           ${CMAKE_CURRENT_SOURCE_DIR}/page.proto)
 gemmtune_library(report_page SOURCES ${messages}.cc DEPS gemmtune_proto)
 target_compile_options(gemmtune_report_page PRIVATE -w -O1)
+set_target_properties(gemmtune_report_page PROPERTIES UNITY_BUILD OFF)
 
 gemmtune_library(report
   SOURCES formats.cc gather.cc report.cc sweep.cc wording.cc

@@ -5,6 +5,7 @@ add_custom_command(OUTPUT ${messages}.cc ${messages}.h DEPENDS worker.proto
           --cpp_out=${generated} ${CMAKE_CURRENT_SOURCE_DIR}/worker.proto)
 gemmtune_library(wire SOURCES ${messages}.cc DEPS gemmtune_proto)
 target_compile_options(gemmtune_wire PRIVATE -w)
+set_target_properties(gemmtune_wire PROPERTIES UNITY_BUILD OFF)
 
 gemmtune_library(worker SOURCES worker.cc DEPS gemmtune_base gemmtune_wire)
 
