@@ -10,24 +10,15 @@
 namespace gemmtune {
 namespace {
 
-v1::TuneRequest Tuning(std::string_view problem) {
-  v1::TuneRequest request = QuickTuning(problem);
-  request.clear_scope();
-  return request;
-}
-
 TEST(FullSize, EachFieldOfTheKeyGetsItsOwnSweepAndANeighbourNone) {
   const TestServer server;
   const auto connection = ConnectTo(server);
   std::vector<v1::TuneRequest> requests;
   for (const std::string fields :
        {"", "layout=nn", "bias=1", "out_dtype=f32", "op=fp8_rowwise", "op=fp8_rowwise precise=1"}) {
-    requests.push_back(Tuning("shape=16x64x128 " + fields));
+    requests.push_back(CpuTuning("shape=16x64x128 " + fields));
   }
-  v1::Restriction& set =
-      *requests.emplace_back(Tuning("shape=16x64x128")).mutable_scope()->add_restrictions();
-  set.set_name("persistent");
-  set.add_values(1);
+  Restrict(requests.emplace_back(CpuTuning("shape=16x64x128")), {{"persistent", 1}});
 
   std::vector<int64_t> tuned_at;
   for (v1::TuneRequest& request : requests) {
@@ -41,7 +32,7 @@ TEST(FullSize, EachFieldOfTheKeyGetsItsOwnSweepAndANeighbourNone) {
               tuned_at[i]);
   }
   for (const char* neighbour : {"shape=16x64x126", "shape=16x64x128 align=2,16,16"}) {
-    EXPECT_THAT(connection->Lookup(LookupOf(Tuning(neighbour))),
+    EXPECT_THAT(connection->Lookup(LookupOf(CpuTuning(neighbour))),
                 IsError(StatusCode::kNotFound, "no winner"));
   }
 }
@@ -66,19 +57,25 @@ TEST(FullSize, TokenCountsUpTo512CostAtMostTwentySweeps) {
 TEST(FullSize, ATimeTakenUnderContentionIsMarkedAndBatchStaleRetunesIt) {
   const TestServer server;
   const auto connection = ConnectTo(server);
-  const v1::TuneRequest request = QuickTuning("shape=1x16384x8192");
+  // A launch is longer than a turn on a processor.
+  v1::TuneRequest request = CpuTuning("shape=512x1024x1024");
+  Restrict(request, {{"block_m", 128}, {"block_n", 128}, {"persistent", 0}});
+  ASSERT_OK(connection->Tune(request));  // It compiles in peace.
+
   std::vector<std::jthread> rivals;
   const auto contend = [&](const v1::Progress& progress) {
     if (progress.phase() == v1::PHASE_WAITING) return;
-    while (rivals.size() < size_t{4} * std::thread::hardware_concurrency()) {
+    while (rivals.size() < size_t{2} * std::thread::hardware_concurrency()) {
       rivals.emplace_back([](const std::stop_token& stop) {
         while (!stop.stop_requested()) {
         }
       });
     }
   };
-  ASSERT_OK(connection->Tune(QuickTuning("shape=1x8x8")));  // It compiles in peace.
-  ASSERT_OK_AND_ASSIGN(const v1::TuneResult noisy, connection->Tune(request, {}, contend));
+  request.mutable_effort()->set_force(true);
+  ASSERT_OK_AND_ASSIGN(
+      const v1::TuneResult noisy,
+      connection->Tune(request, CallLimits::Within(std::chrono::minutes(2)), contend));
   rivals.clear();
   ASSERT_TRUE(noisy.winner().noisy());
 
@@ -92,7 +89,7 @@ TEST(FullSize, ATimeTakenUnderContentionIsMarkedAndBatchStaleRetunesIt) {
 // It takes 13 GiB of memory.
 TEST(FullSize, ABudgetOfOneSecondStopsAfterTheTrialInHand) {
   const TestServer server;
-  v1::TuneRequest request = Tuning("shape=65536x32768x384");
+  v1::TuneRequest request = CpuTuning("shape=65536x32768x384");
   request.mutable_effort()->set_budget_seconds(1);
   bool launched_again = false;
   const auto on_progress = [&](const v1::Progress& progress) {
