@@ -75,16 +75,18 @@ TEST_F(OnAmd, HipBlasLtGivesTheReferencesResults) {
 class OnAmdProblem : public OnAmd, public testing::WithParamInterface<const char*> {};
 
 // They have every kind of edge: of a tile, of K, of alignment, of a group.
-INSTANTIATE_TEST_SUITE_P(
-    , OnAmdProblem,
-    testing::Values("shape=1x1x1", "shape=67x129x255 bias=1",
-                    "shape=300x1001x1032 dtype=f16 bias=1", "shape=700x3400x200 batch=3",
-                    "op=fp8_rowwise shape=333x520x1040 bias=1",
-                    "op=fp8_grouped_stacked shape=3000x1000x528 groups=37",
-                    "op=fp8_grouped_dynamic shape=150x264x1040 groups=5",
-                    "op=mx_gemm shape=300x520x1056 dtype=mxfp4",
-                    "op=mx_gemm shape=45x333x2080 dtype=mxfp6_e3m2", "op=sum shape=1001x4099 dims=1",
-                    "op=sum shape=4099x1001 dims=0", "op=index_shuffle shape=1000x130 top_k=2"));
+INSTANTIATE_TEST_SUITE_P(, OnAmdProblem,
+                         testing::Values("shape=1x1x1", "shape=67x129x255 bias=1",
+                                         "shape=300x1001x1032 dtype=f16 bias=1",
+                                         "shape=700x3400x200 batch=3",
+                                         "op=fp8_rowwise shape=333x520x1040 bias=1",
+                                         "op=fp8_grouped_stacked shape=3000x1000x528 groups=37",
+                                         "op=fp8_grouped_dynamic shape=150x264x1040 groups=5",
+                                         "op=mx_gemm shape=300x520x1056 dtype=mxfp4",
+                                         "op=mx_gemm shape=45x333x2080 dtype=mxfp6_e3m2",
+                                         "op=sum shape=1001x4099 dims=1",
+                                         "op=sum shape=4099x1001 dims=0",
+                                         "op=index_shuffle shape=1000x130 top_k=2"));
 
 TEST_P(OnAmdProblem, EveryCandidateIsRight) {
   const std::string missing = MissingInstructions({device_, ProblemOf(GetParam())});
