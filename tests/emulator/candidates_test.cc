@@ -77,6 +77,13 @@ TEST_P(EmulatedCandidates, IndexShuffle) {
   }
 }
 
+TEST(EmulatedSplit, GivesTheSameBitsAHundredTimes) {
+  ASSERT_OK_AND_ASSIGN(const Target target, EmulatedTarget("gfx942", "shape=64x64x4096"));
+  const std::vector<Choice> choices = ListChoices(target, {{"split_k", 4}});
+  ASSERT_FALSE(choices.empty());
+  EXPECT_OK(EmulateRepeatedly(target, choices.front(), 100));
+}
+
 class EmulatedFp8Candidates : public EmulatedCandidates {};
 INSTANTIATE_TEST_SUITE_P(Amd, EmulatedFp8Candidates, testing::Values("gfx942", "gfx950", "gfx1201"),
                          [](const auto& test) { return test.param; });

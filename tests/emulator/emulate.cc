@@ -126,6 +126,21 @@ class Session {
     return Annotate(CheckAwkward(half, ++order, Spread::kFar), "with rows that span 16 GiB");
   }
 
+  Status CheckRepeats(int launches) {
+    const Sample sample(target_.problem, target_.device.arch(), /*awkward=*/false);
+    GT_ASSIGN_OR_RETURN(const Call call, CallFor(sample, RowsOf(target_.problem), Spread::kNear));
+    Tensors after = sample.tensors();
+    Tensor& out = after.at(v1::SLOT_OUT);
+    for (int launch = 0; launch < launches; ++launch) {
+      const std::string before = out.bytes();
+      driver_.set_order(launch);
+      GT_RETURN_IF_ERROR(executable_->Run(call));
+      GT_RETURN_IF_ERROR(Download(*gpu_, call.operands[v1::SLOT_OUT], out, Spread::kNear));
+      if (launch > 0 && out.bytes() != before) return Failure("launch {} gave other bits", launch);
+    }
+    return sample.Check(after);
+  }
+
  private:
   Status CheckAwkward(int64_t rows, uint32_t order, Spread spread) {
     const Sample sample(WithRows(target_.problem, rows), target_.device.arch(), /*awkward=*/true);
@@ -133,18 +148,23 @@ class Session {
     return sample.Check(after);
   }
 
-  // The operands after the call.
-  StatusOr<Tensors> Run(const Sample& sample, int64_t rows, uint32_t order,
-                        Spread spread = Spread::kNear) {
+  StatusOr<Call> CallFor(const Sample& sample, int64_t rows, Spread spread) {
     Call call{.rows = rows, .scalars = sample.scalars()};
-    Tensors tensors = sample.tensors();
-    for (const auto& [slot, tensor] : tensors) {
+    for (const auto& [slot, tensor] : sample.tensors()) {
       GT_ASSIGN_OR_RETURN(call.operands[slot], Upload(*gpu_, tensor, spread));
     }
     call.workspace_bytes = executable_->WorkspaceBytes(call);
     if (call.workspace_bytes > 0) {
       GT_ASSIGN_OR_RETURN(call.workspace, gpu_->Allocate(call.workspace_bytes));
     }
+    return call;
+  }
+
+  // The operands after the call.
+  StatusOr<Tensors> Run(const Sample& sample, int64_t rows, uint32_t order,
+                        Spread spread = Spread::kNear) {
+    GT_ASSIGN_OR_RETURN(const Call call, CallFor(sample, rows, spread));
+    Tensors tensors = sample.tensors();
     driver_.set_order(order);
     GT_RETURN_IF_ERROR(executable_->Run(call));
     for (auto& [slot, tensor] : tensors) {
@@ -197,6 +217,13 @@ Status Emulate(const Target& target, const Choice& choice, const Mutation& mutat
   GT_RETURN_IF_ERROR(session.Load(choice, mutate));
   GT_RETURN_IF_ERROR(session.CheckOwnRows());
   return session.CheckOtherRows();
+}
+
+Status EmulateRepeatedly(const Target& target, const Choice& choice, int launches) {
+  GT_ASSIGN_OR_RETURN(auto gpu, EmulatedGpu::Start(target.device.arch()));
+  Session session(target, std::move(gpu));
+  GT_RETURN_IF_ERROR(session.Load(choice, nullptr));
+  return session.CheckRepeats(launches);
 }
 
 }  // namespace gemmtune

@@ -34,4 +34,8 @@ using Mutation = std::function<void(std::string& text)>;
 // error says what went wrong, and in which run.
 Status Emulate(const Target& target, const Choice& choice, const Mutation& mutate = nullptr);
 
+// Launches the plan again and again on one result and one workspace, each time in another order of
+// the waves. The result must be right, and have the same bits every time.
+Status EmulateRepeatedly(const Target& target, const Choice& choice, int launches);
+
 }  // namespace gemmtune
