@@ -52,10 +52,11 @@ StatusOr<v1::Device> TypicalDevice(std::string_view arch) {
 std::string MissingInstructions(const Target& target) {
   const AmdArch* const arch = FindAmdArch(target.device.arch());
   const std::optional<Product> product = Product::Of(target.problem);
-  if (arch == nullptr || arch->fp8 != Fp8Encoding::kNone || !product.has_value() ||
-      !product->scaled) {
-    return "";
+  if (arch == nullptr || !product.has_value()) return "";
+  if (product->type == v1::DATA_TYPE_F32 && arch->wave_size == 32) {
+    return fmt::format("{} has no f32 matrix instructions; use bf16 or f16", arch->name);
   }
+  if (!product->scaled || arch->fp8 != Fp8Encoding::kNone) return "";
   std::vector<std::string_view> others;
   for (const AmdArch& other : kAmdArchs) {
     if (other.fp8 != Fp8Encoding::kNone) others.push_back(other.name);

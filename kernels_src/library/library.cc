@@ -21,7 +21,7 @@ class VendorLibrary final : public Family {
     const std::optional<Product> product = Product::Of(target.problem);
     if (target.device.backend() != backend_ || target.device.library_version() == 0 ||
         !product.has_value() || product->grouping != Grouping::kNone ||
-        !MissingInstructions(target).empty()) {
+        (product->scaled && !MissingInstructions(target).empty())) {
       return {};
     }
     std::vector<Config> configs;

@@ -30,7 +30,7 @@ bool IsInteger(std::string_view text) {
 }  // namespace
 
 Status CheckPlainWords(const v1::Device& device, const Source& source) {
-  if (!IsIdentifier(device.arch())) {
+  if (!std::ranges::all_of(device.arch(), IsOfIdentifier)) {
     return BadInput("{} is not the name of an architecture", Quoted(device.arch()));
   }
   for (const std::string& feature : device.cpu_features()) {
