@@ -65,7 +65,7 @@ TEST_P(EmulatedCandidates, Sum) {
   for (const std::string problem :
        {"shape=100003", "shape=300x257 dims=1 dtype=bf16", "shape=3000x24 dims=0 dtype=f16",
         "shape=1001x7 dims=0", "shape=5x33x3x17x6 dims=1,3",
-        "shape=6x5x40x3x9 dims=0,2,4 align=4,0,4", "shape=5000x1 dims=1"}) {
+        "shape=6x5x40x3x9 dims=0,2,4 align=4,4,4", "shape=5000x1 dims=1"}) {
     ExpectEachValue("op=sum " + problem);
   }
 }

@@ -7,7 +7,8 @@ namespace gemmtune {
 StatusOr<Kernel> EmulatedDriver::Load(const v1::Binary& binary, const v1::Launch& launch) {
   GT_ASSIGN_OR_RETURN(const wave::Loaded kernel, gpu_.Load(binary.code(), launch.entry()));
   const wave::Signature& signature = kernel.signature;
-  const int bytes = std::accumulate(signature.bytes, signature.bytes + signature.parameters, 0);
+  const int64_t bytes =
+      std::accumulate(signature.bytes, signature.bytes + signature.parameters, 0U);
   if (signature.parameters != (launch.packed() ? 1 : launch.arguments_size()) ||
       bytes != 8 * launch.arguments_size()) {
     return BadInput("{} takes {} bytes in {} parameters, and the plan has {} arguments",

@@ -65,8 +65,7 @@ void Gather(std::span<void* const> lanes, const void* MatrixOperands::*registers
   const Instruction& instruction = tables.instruction;
   const int bits = instruction.format.bits();
   const size_t bytes = instruction.elements * bits / 8;
-  const bool replicated =
-      lanes.size() * instruction.elements > static_cast<size_t>(kSize * instruction.depth);
+  const bool replicated = std::ssize(lanes) / kSize * instruction.elements > instruction.depth;
   for (size_t lane = 0; lane < lanes.size(); ++lane) {
     const void* const held = OperandsOf(lanes[lane]).*registers;
     const size_t line = lane % kSize;

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -62,9 +61,8 @@ std::string Encode(const Value& value) {
 // Removes a Value from the front of `bytes`.
 template <typename Value>
 Value Take(std::string_view& bytes) {
-  Value value;
-  std::memcpy(&value, bytes.data(), sizeof(value));
-  bytes.remove_prefix(sizeof(value));
+  Value value{};
+  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&value), sizeof(value)));
   return value;
 }
 

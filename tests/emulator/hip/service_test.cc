@@ -149,7 +149,8 @@ TEST_F(OverHip, AnInstinctTunesFp8) {
 TEST(StandInForHipDeathTest, EndsTheProcessOnMisuse) {
   hipStream_t stream = nullptr;
   void* memory = nullptr;
-  EXPECT_DEATH(std::ignore = hipFree(&stream), "must be from hipMalloc");
+  int on_host = 0;
+  EXPECT_DEATH(std::ignore = hipFree(&on_host), "must be from hipMalloc");
   ASSERT_HIP(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
   EXPECT_DEATH(
       {
