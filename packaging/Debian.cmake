@@ -15,5 +15,7 @@ link(/usr/share/zsh/vendor-completions/_gemmtune share/zsh/site-functions/_gemmt
 link(/usr/share/fish/vendor_completions.d/gemmtune.fish share/fish/vendor_completions.d/gemmtune.fish)
 file(WRITE ${root}/usr/lib/python3/dist-packages/gemmtune.pth
      "${CPACK_PACKAGING_INSTALL_PREFIX}/python\n")
-file(COPY ${CMAKE_CURRENT_LIST_DIR}/../deploy/systemd/gemmtune.service
-     DESTINATION ${root}/lib/systemd/system)
+
+set(systemd ${CMAKE_CURRENT_LIST_DIR}/../deploy/systemd)
+file(COPY ${systemd}/gemmtune.service DESTINATION ${root}/lib/systemd/system)
+file(COPY ${systemd}/server.toml DESTINATION ${root}/etc/gemmtune)

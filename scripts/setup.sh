@@ -22,7 +22,7 @@ readonly build_packages=(
   libcsv-dev libmuparser-dev libre2-dev libtomlplusplus-dev prometheus-cpp-dev rapidjson-dev zlib1g-dev
   libbenchmark-dev libgmock-dev libgtest-dev libopenblas-dev librapidcheck-dev
 )
-readonly test_packages=(clang fish patchelf postgresql zsh)
+readonly test_packages=(clang fish openssl patchelf postgresql zsh)
 
 say() { echo "${0##*/}: $*" >&2; }
 
