@@ -22,7 +22,9 @@ Path OwnImage() {
           RTLD_DL_LINKMAP);
   const bool is_program = image == nullptr || image->l_name[0] == '\0';
   std::error_code ignored;
-  return std::filesystem::canonical(is_program ? "/proc/self/exe" : image->l_name, ignored);
+  // An upgrade may have replaced the file. The link then still leads to its directory.
+  return is_program ? std::filesystem::read_symlink("/proc/self/exe", ignored)
+                    : std::filesystem::canonical(image->l_name, ignored);
 }
 
 Status WriteInPlace(const Path& path, std::string_view bytes) {

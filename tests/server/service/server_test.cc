@@ -96,6 +96,26 @@ TEST(Server, AfterAnUpgradeServesTheWinnerAsStaleUntilItIsTunedAgain) {
   EXPECT_FALSE(connection->Lookup(LookupOf(Tuning())).value().winner().stale());
 }
 
+TEST(Server, GoesOnTuningAfterItsProgramIsReplaced) {
+  const TemporaryDirectory prefix = Scratch();
+  const Path bin = prefix.path() / "bin";
+  const auto install = [&] {
+    std::filesystem::remove_all(bin);
+    std::filesystem::create_directory(bin);
+    for (const char* name : {"gemmtune-server", "gemmtune-worker"}) {
+      std::filesystem::copy_file(InstallPrefix() / "bin" / name, bin / name);
+    }
+  };
+  install();
+  const std::string address = fmt::format("unix:{}/socket", prefix.path().string());
+  Program server({bin / "gemmtune-server", "--listen", address, "--db", prefix.path() / "db"});
+  ASSERT_TRUE(Eventually([&] { return server.out().ends_with('\n'); })) << server.err();
+
+  install();
+  ASSERT_OK_AND_ASSIGN(const auto connection, Connection::Open({.server = address}));
+  EXPECT_OK(connection->Tune(Tuning()));
+}
+
 TEST(Server, GivesEachBadSweepItsStatus) {
   const TestServer server;
   const auto connection = ConnectTo(server);
