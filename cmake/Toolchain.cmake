@@ -16,7 +16,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 # Reading the protobuf and Abseil headers is most of a file's cost, to the compiler and to
 # clang-tidy. So a target's files are compiled together, and must not repeat a file-local name.
 option(CMAKE_UNITY_BUILD "Compile a target's files together" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)  # It takes them for headers.
 endif()

@@ -11,3 +11,4 @@ gemmtune_embed(gemmtune_kernels kernels_src/device_sources.inc *.cu *.cuh)
 add_subdirectory(amd)
 add_subdirectory(portable)
 add_subdirectory(user)
+set_source_files_properties(embedded.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # It changes most.

@@ -15,11 +15,11 @@ namespace gemmtune {
 namespace {
 
 // The program itself comes first.
-using Commands = std::vector<CommandUsage>;
+using Usages = std::vector<CommandUsage>;
 
 // `serve` takes whatever the server does.
-StatusOr<Commands> AllCommands() {
-  Commands commands = DescribeCommands();
+StatusOr<Usages> AllCommands() {
+  Usages commands = DescribeCommands();
   GT_ASSIGN_OR_RETURN(const Finished server, RunProgram({ServerProgram(), "--help"}));
   if (!server.exit.ok()) return Failure("`gemmtune-server --help` {}", server.exit.Describe());
   std::ranges::find(commands, "serve", &CommandUsage::name)->flags = FlagsInHelp(server.output);
@@ -30,7 +30,7 @@ std::string Spaced(const std::vector<std::string>& words) {
   return fmt::to_string(fmt::join(words, " "));
 }
 
-std::vector<std::string> NamesOf(const Commands& commands) {
+std::vector<std::string> NamesOf(const Usages& commands) {
   std::vector<std::string> names;
   for (const CommandUsage& command : commands) {
     if (!command.name.empty()) names.push_back(command.name);
@@ -92,7 +92,7 @@ _gemmtune() {{
 complete -F _gemmtune gemmtune
 )";
 
-std::string BashScript(const Commands& commands) {
+std::string BashScript(const Usages& commands) {
   std::string cases;
   for (const CommandUsage& command : commands) {
     const auto add = [&](const std::string& flag, const ValueUsage& value) {
@@ -159,7 +159,7 @@ std::string ZshSpecifications(const CommandUsage& command, const std::string& in
   return text + " \\\n" + indent + ZshQuoted("1:" + ZshAction(command.argument));
 }
 
-std::string ZshScript(const Commands& commands) {
+std::string ZshScript(const Usages& commands) {
   std::string names;
   std::string cases;
   for (const CommandUsage& command : commands) {
@@ -181,7 +181,7 @@ std::string FishAction(const ValueUsage& value) {
   return value.choices.empty() ? " -f" : " -f -a " + FishQuoted(Spaced(value.choices));
 }
 
-std::string FishScript(const Commands& commands) {
+std::string FishScript(const Usages& commands) {
   const auto when = [](const std::string& condition) {
     return "complete -c gemmtune -n " + FishQuoted(condition);
   };
@@ -211,7 +211,7 @@ StatusOr<std::string> CompletionScript(const std::string& shell) {
   if (shell != "bash" && shell != "zsh" && shell != "fish") {
     return BadInput("the shell is {}, but must be bash, zsh or fish", Quoted(shell));
   }
-  GT_ASSIGN_OR_RETURN(const Commands commands, AllCommands());
+  GT_ASSIGN_OR_RETURN(const Usages commands, AllCommands());
   if (shell == "bash") return BashScript(commands);
   return shell == "zsh" ? ZshScript(commands) : FishScript(commands);
 }

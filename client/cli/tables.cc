@@ -24,13 +24,13 @@ std::string KernelOf(const Candidate& candidate) {
   return fmt::format("{} {}", candidate.family(), fmt::join(SettingsOf(candidate.config()), " "));
 }
 
-std::string ProblemOf(const v1::Winner& winner) {
+std::string ProblemTextOf(const v1::Winner& winner) {
   const std::string flags = FlagsOf(winner.scope());
   return Describe(winner.problem()) + (flags.empty() ? "" : " " + flags);
 }
 
 std::string HeadingOf(const v1::Winner& winner, std::string_view outcome) {
-  return OneLine(fmt::format("{} on {} ({}): {}", ProblemOf(winner), winner.device().id(),
+  return OneLine(fmt::format("{} on {} ({}): {}", ProblemTextOf(winner), winner.device().id(),
                              winner.device().name(), outcome)) +
          "\n";
 }
@@ -212,7 +212,7 @@ std::string ToText(const v1::ListWinnersResponse& response) {
   std::vector<Row> rows = {{"problem", "device", "time", "vs library", "marks", "kernel"}};
   for (const v1::Winner& winner : response.winners()) {
     const Row marks = MarksOf(winner);
-    rows.push_back({ProblemOf(winner), winner.device().name(), FormatMicros(winner.time_us()),
+    rows.push_back({ProblemTextOf(winner), winner.device().name(), FormatMicros(winner.time_us()),
                     SpeedUp(winner.library_time_us(), winner.time_us()),
                     marks.empty() ? "-" : fmt::to_string(fmt::join(marks, ",")), KernelOf(winner)});
   }

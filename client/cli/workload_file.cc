@@ -16,7 +16,7 @@ StatusOr<ModelOptions> ModelOptionsOf(const Options& options) {
   return model;
 }
 
-void Say(std::string_view sentence) {
+void SayOfFile(std::string_view sentence) {
   std::fprintf(stderr, "gemmtune: %s\n", Printable(sentence, std::string::npos).c_str());
 }
 
@@ -25,10 +25,10 @@ void Say(std::string_view sentence) {
 StatusOr<Workload> LoadWorkload(const Options& options) {
   GT_ASSIGN_OR_RETURN(const ModelOptions model, ModelOptionsOf(options));
   GT_ASSIGN_OR_RETURN(Workload workload, ReadWorkload(options.file, model));
-  for (const std::string& note : workload.notes) Say("note: " + note);
+  for (const std::string& note : workload.notes) SayOfFile("note: " + note);
   for (const LeftOut& rows : workload.left_out) {
-    Say(fmt::format("left out, as no operation computes them: {} (count {})", rows.kind,
-                    rows.count));
+    SayOfFile(fmt::format("left out, as no operation computes them: {} (count {})", rows.kind,
+                          rows.count));
   }
   return workload;
 }

@@ -9,21 +9,22 @@
 namespace gemmtune {
 namespace {
 
-constexpr uint32_t kKnownFlags = GEMMTUNE_NO_LIBRARY | GEMMTUNE_NO_LIBRARY_FALLBACK;
+constexpr uint32_t kKnownOptionFlags = GEMMTUNE_NO_LIBRARY | GEMMTUNE_NO_LIBRARY_FALLBACK;
 constexpr double kUsualRefreshSeconds = 60;
 constexpr Clock::duration kShortestRefresh = std::chrono::milliseconds(10);
 
 std::string TextOf(const char* text) { return text == nullptr ? "" : text; }
 
-Status Check(const gemmtune_options& options) {
+Status CheckOptions(const gemmtune_options& options) {
   if (!TextOf(options.db).empty() && !TextOf(options.server).empty()) {
     return BadInput("db and server are both given, but a server has its own store; choose one");
   }
   if (options.on_miss < 0 || options.on_miss > GEMMTUNE_ON_MISS_ERROR) {
     return BadInput("on_miss is {}, which is no gemmtune_on_miss", options.on_miss);
   }
-  if ((options.flags & ~kKnownFlags) != 0) {
-    return BadInput("this release does not have the flags {:#x}", options.flags & ~kKnownFlags);
+  if ((options.flags & ~kKnownOptionFlags) != 0) {
+    return BadInput("this release does not have the flags {:#x}",
+                    options.flags & ~kKnownOptionFlags);
   }
   if (options.tuning_memory_bytes < 0) {
     return BadInput("tuning_memory_bytes is {}, which is negative", options.tuning_memory_bytes);
@@ -35,7 +36,7 @@ Status Check(const gemmtune_options& options) {
 }  // namespace
 
 StatusOr<Settings> Settings::From(const gemmtune_options& options) {
-  GT_RETURN_IF_ERROR(Check(options));
+  GT_RETURN_IF_ERROR(CheckOptions(options));
   Settings settings;
   settings.snapshot = TextOf(options.snapshot);
   const Endpoint endpoint = {.server = TextOf(options.server),

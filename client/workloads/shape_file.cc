@@ -8,12 +8,12 @@
 namespace gemmtune {
 namespace {
 
-using Row = std::map<std::string, std::string>;
+using NamedCells = std::map<std::string, std::string>;
 
 // In the order of Problem's fields.
-std::vector<std::string> ColumnsOf(const std::vector<Row>& rows) {
+std::vector<std::string> ColumnsOf(const std::vector<NamedCells>& rows) {
   std::set<std::string> used = {"op", "shape", "dtype"};
-  for (const Row& row : rows) {
+  for (const NamedCells& row : rows) {
     for (const auto& [name, text] : row) used.insert(name);
   }
   std::vector<std::string> columns;
@@ -28,7 +28,7 @@ std::vector<std::string> ColumnsOf(const std::vector<Row>& rows) {
 
 // Cells hold only numbers and the names of enum values, so none needs quotes.
 std::string ToShapeFile(const std::vector<CountedProblem>& problems) {
-  std::vector<Row> rows;
+  std::vector<NamedCells> rows;
   for (const CountedProblem& counted : problems) {
     const FieldTexts fields = FieldsOf(counted.problem);
     rows.emplace_back(fields.begin(), fields.end());

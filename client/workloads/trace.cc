@@ -63,7 +63,7 @@ StatusOr<std::vector<int64_t>> Numbers(std::string_view name,
   return numbers;
 }
 
-struct Factor {
+struct TracedFactor {
   int64_t batch = 1;
   int64_t rows = 0;
   int64_t cols = 0;
@@ -72,7 +72,8 @@ struct Factor {
 };
 
 // An extent of 1 fits both layouts, and then it is a linear layer's.
-StatusOr<Factor> FactorOf(const TraceEvent& event, size_t index, size_t rank, bool is_weight) {
+StatusOr<TracedFactor> TracedFactorOf(const TraceEvent& event, size_t index, size_t rank,
+                                      bool is_weight) {
   GT_ASSIGN_OR_RETURN(const auto dims, Numbers("an extent", At(event.dims, index)));
   GT_ASSIGN_OR_RETURN(const auto strides, Numbers("a stride", At(event.strides, index)));
   if (dims.size() != rank || (!strides.empty() && strides.size() != rank)) {
@@ -80,11 +81,11 @@ StatusOr<Factor> FactorOf(const TraceEvent& event, size_t index, size_t rank, bo
                     dims.size(), strides.size(), rank);
   }
   if (At(event.types, index).empty()) return BadInput("input {} has no type", index + 1);
-  Factor factor = {.batch = rank == 3 ? dims[0] : 1,
-                   .rows = dims[rank - 2],
-                   .cols = dims[rank - 1],
-                   .type = LoggedType(event.types[index]),
-                   .storage = {.transposed = is_weight}};
+  TracedFactor factor = {.batch = rank == 3 ? dims[0] : 1,
+                         .rows = dims[rank - 2],
+                         .cols = dims[rank - 1],
+                         .type = LoggedType(event.types[index]),
+                         .storage = {.transposed = is_weight}};
   if (strides.empty()) return factor;
   const int64_t down = strides[rank - 2];
   const int64_t across = strides[rank - 1];
@@ -133,8 +134,10 @@ Status AddScaled(const TraceEvent& event, LoggedProduct product, Tally& tally) {
 
 Status AddEvent(const TraceEvent& event, const Operator& op, Tally& tally) {
   const size_t first = op.kind == Kind::kAdding ? 1 : 0;
-  GT_ASSIGN_OR_RETURN(const Factor a, FactorOf(event, first, op.rank, /*is_weight=*/false));
-  GT_ASSIGN_OR_RETURN(const Factor b, FactorOf(event, first + 1, op.rank, /*is_weight=*/true));
+  GT_ASSIGN_OR_RETURN(const TracedFactor a,
+                      TracedFactorOf(event, first, op.rank, /*is_weight=*/false));
+  GT_ASSIGN_OR_RETURN(const TracedFactor b,
+                      TracedFactorOf(event, first + 1, op.rank, /*is_weight=*/true));
   if (a.cols != b.rows || a.batch != b.batch) {
     return BadInput("[{}] cannot be multiplied by [{}]", fmt::join(event.dims[first], ", "),
                     fmt::join(event.dims[first + 1], ", "));

@@ -9,7 +9,7 @@ namespace gemmtune {
 namespace {
 
 // A type's own name may have underscores in it.
-std::vector<std::string> TypesIn(re2::StringPiece names) {
+std::vector<std::string> TypeNamesIn(re2::StringPiece names) {
   static const RE2 kType(R"((?i)((?:c10::)?Float[48]_e\w+?(?:_x2)?|[^_]+)(?:_|$))");
   std::vector<std::string> types;
   for (std::string name; RE2::Consume(&names, kType, &name);) types.push_back(LoggedType(name));
@@ -58,7 +58,7 @@ Status AddRow(const std::string& kind, const std::string& suffix, const std::str
         "the operator ends in {}, but must end in a type and its signature's layout, {}",
         Quoted(suffix), signature.substr(0, 2));
   }
-  const std::vector<std::string> types = TypesIn(suffix.substr(0, last));
+  const std::vector<std::string> types = TypeNamesIn(suffix.substr(0, last));
   if (types.size() == 1) {
     call.types.a = types[0];
   } else if (types.size() == 3) {

@@ -59,7 +59,7 @@ void AddStagings(Variant variant, std::vector<Choices>& list) {
 }
 
 // The ways of spreading one shape of tile over the device.
-void AddGrids(Variant variant, std::vector<Choices>& list) {
+void AddSwappedGrids(Variant variant, std::vector<Choices>& list) {
   const double tiles = variant.TypicalBlocks();
   const int multiprocessors = variant.device.multiprocessors();
   for (int split = 1; split * variant.Peers() <= kMostCluster; ++split) {
@@ -76,21 +76,21 @@ void AddGrids(Variant variant, std::vector<Choices>& list) {
   AddStagings(variant, list);
 }
 
-void AddLoaders(const Variant& tile, std::vector<Choices>& list) {
-  AddGrids(tile, list);
+void AddSwappedLoaders(const Variant& tile, std::vector<Choices>& list) {
+  AddSwappedGrids(tile, list);
   Variant other = tile;
   for (const int peers : {2, 4}) {
     other.cluster_n = peers;
     if (tile.block_m >= 32 && tile.block_m % (8 * peers) == 0 && tile.UnitsAlongN() >= peers) {
-      AddGrids(other, list);
+      AddSwappedGrids(other, list);
     }
   }
   other.cluster_n = 1;
   other.cluster_m = 2;
-  if (!tile.grouped() && tile.product.m > tile.block_m) AddGrids(other, list);
+  if (!tile.grouped() && tile.product.m > tile.block_m) AddSwappedGrids(other, list);
   other.cluster_m = 1;
   other.tma = 0;
-  AddGrids(other, list);
+  AddSwappedGrids(other, list);
 }
 
 class FewRows final : public ProductFamily {
@@ -108,7 +108,7 @@ class FewRows final : public ProductFamily {
         const int most_registers = warps == 12 ? 64 : 128;
         if (tile.SumRegisters() > most_registers || block_n >= situation.product.n + kMmaRows)
           continue;
-        AddLoaders(tile, list);
+        AddSwappedLoaders(tile, list);
       }
     }
     return list;
@@ -132,7 +132,7 @@ class PackedWeights final : public ProductFamily {
         // Registers are handed out for whole warpgroups.
         const bool fits =
             tile.Registers() * RoundUp(tile.Threads(), kWarpgroupThreads) <= kRegisterFile;
-        if (fits && tile.block_n < situation.product.n + kMmaRows) AddGrids(tile, list);
+        if (fits && tile.block_n < situation.product.n + kMmaRows) AddSwappedGrids(tile, list);
       }
     }
     return list;

@@ -7,11 +7,11 @@ namespace hopper {
 namespace {
 
 constexpr int kLeastRows = 65;
-constexpr int kMostStages = 10;
+constexpr int kMostUsefulStages = 10;
 constexpr int kMostSumRegisters = 192;
 
 void AddGrids(Variant variant, std::vector<Choices>& list) {
-  variant.stages = std::min(variant.StagesFor(1), kMostStages);
+  variant.stages = std::min(variant.StagesFor(1), kMostUsefulStages);
   if (variant.ping_pong == 0) list.push_back(variant);  // Ping-pong needs several tiles a block.
   variant.persistent = 1;
   list.push_back(variant);

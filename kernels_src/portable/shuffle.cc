@@ -14,7 +14,7 @@ namespace gemmtune {
 namespace portable {
 namespace {
 
-constexpr size_t kMostCandidates = 48;
+constexpr size_t kMostShuffleCandidates = 48;
 constexpr int kWordBits = 32;
 constexpr int kEntryBytes = 8;
 constexpr int kMostLanes = 32;
@@ -187,7 +187,7 @@ class PortableShuffle final : public Family {
       const bool half_idle = values > 8 && values >= 2 * shuffle->experts;
       if (variant.Lanes() <= kMostLanes && !half_idle) AddGrids(variant, list);
     }
-    return Ranked(*this, target, std::move(list), kMostCandidates);
+    return Ranked(*this, target, std::move(list), kMostShuffleCandidates);
   }
 
   std::optional<Skip> Check(const Target& target, const Config& config) const override {

@@ -12,7 +12,7 @@ namespace gemmtune {
 namespace portable {
 namespace {
 
-constexpr size_t kMostCandidates = 80;
+constexpr size_t kMostSumCandidates = 80;
 constexpr int kSeveralTargets = 4;
 
 constexpr std::array<std::pair<const char*, int SumVariant::*>, 7> kParameters = {{
@@ -62,7 +62,7 @@ std::set<int> SplitCounts(const SumVariant& variant) {
   return counts;
 }
 
-void AddGrids(SumVariant variant, std::vector<Config>& list) {
+void AddSumGrids(SumVariant variant, std::vector<Config>& list) {
   const auto add = [&] {
     variant.prefetch = 0;
     list.push_back(ConfigOf(variant));
@@ -100,11 +100,11 @@ class PortableSum final : public Family {
       for (variant.threads = 256; variant.threads <= kMostThreads; variant.threads *= 2) {
         for (variant.team = 1; variant.team <= std::min<int64_t>(variant.threads, largest_team);
              variant.team *= 2) {
-          AddGrids(variant, list);
+          AddSumGrids(variant, list);
         }
       }
     }
-    return Ranked(*this, target, std::move(list), kMostCandidates);
+    return Ranked(*this, target, std::move(list), kMostSumCandidates);
   }
 
   // Every edge is masked, and no candidate is near a limit.

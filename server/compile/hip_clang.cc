@@ -25,7 +25,7 @@ const std::string& Prelude() {
   return text;
 }
 
-struct Installation {
+struct ClangInstallation {
   std::string program;
   wire::Compiler identity;
 };
@@ -41,12 +41,12 @@ std::vector<std::string> Programs() {
   return programs;
 }
 
-StatusOr<Installation> Find() {
+StatusOr<ClangInstallation> FindClang() {
   for (const std::string& program : Programs()) {
     const StatusOr<Finished> run =
         RunProgram({program, "--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus"});
     if (!run.ok() || !run->exit.ok()) continue;
-    Installation found{.program = program};
+    ClangInstallation found{.program = program};
     const std::vector<std::string> lines = Split(Printable(run->output, run->output.size()), "\n");
     for (const std::string& line : lines) {
       if (line.starts_with("gfx")) found.identity.add_architectures(line);
@@ -63,8 +63,8 @@ StatusOr<Installation> Find() {
       "GEMMTUNE_HIP_CLANG");
 }
 
-const StatusOr<Installation>& Installed() {
-  static const StatusOr<Installation> found = Find();
+const StatusOr<ClangInstallation>& InstalledClang() {
+  static const StatusOr<ClangInstallation> found = FindClang();
   return found;
 }
 
@@ -75,19 +75,19 @@ class Clang final : public Compiler {
   }
 
   StatusOr<wire::Compiler> Identify() const override {
-    GT_RETURN_IF_ERROR(Installed().status());
-    return Installed()->identity;
+    GT_RETURN_IF_ERROR(InstalledClang().status());
+    return InstalledClang()->identity;
   }
 
   StatusOr<wire::CompileOutput> Compile(const wire::CompileJob& job) const override {
-    GT_RETURN_IF_ERROR(Installed().status());
+    GT_RETURN_IF_ERROR(InstalledClang().status());
     // Without -fuse-cuid=none, the binary holds a hash of the temporary file's path.
     GT_ASSIGN_OR_RETURN(
         wire::CompileOutput output,
-        CompileWithProgram(
-            {Installed()->program, "-x", "hip", "--offload-device-only", "--no-gpu-bundle-output",
-             "-nogpuinc", "-nogpulib", "-fuse-cuid=none", "-fno-crash-diagnostics"},
-            job, Prelude()));
+        CompileWithProgram({InstalledClang()->program, "-x", "hip", "--offload-device-only",
+                            "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib", "-fuse-cuid=none",
+                            "-fno-crash-diagnostics"},
+                           job, Prelude()));
     *output.mutable_resources() = ReadCodeObject(output.code());
     return output;
   }

@@ -78,7 +78,7 @@ StatusOr<const Installation*> Installed() {
                MessageOf(found.status()));
 }
 
-class RuntimeCompiler final : public Compiler {
+class HipRuntimeCompiler final : public Compiler {
  public:
   std::vector<std::string> Options(const v1::Device& device) const override {
     return HipOptions(device);
@@ -123,7 +123,7 @@ class RuntimeCompiler final : public Compiler {
 }  // namespace
 
 const Compiler& HipRtc() {
-  static const RuntimeCompiler hiprtc;
+  static const HipRuntimeCompiler hiprtc;
   return hiprtc;
 }
 

@@ -12,7 +12,7 @@
 namespace gemmtune {
 namespace {
 
-constexpr auto kPollInterval = std::chrono::milliseconds(50);
+constexpr auto kWatchInterval = std::chrono::milliseconds(50);
 
 // In lower case. Whole words keep "a10" from naming an A100, and "h200" a GH200.
 std::vector<std::string> WordsOf(std::string_view text) {
@@ -156,7 +156,7 @@ StatusOr<v1::TuneResult> Fleet::Delegate(const v1::TuneRequest& request,
 StatusOr<v1::TuneResult> Fleet::Await(const v1::Job& job, const std::stop_token& stop,
                                       const ProgressCallback& report) {
   v1::Progress progress;
-  while (SleepFor(kPollInterval, stop)) {
+  while (SleepFor(kWatchInterval, stop)) {
     const StatusOr<v1::Job> now = queue_.Get(job.id());
     if (absl::IsAborted(now.status())) continue;
     GT_RETURN_IF_ERROR(now.status());

@@ -10,7 +10,7 @@ using reference::Distribution;
 using reference::FillParameters;
 using reference::Tensor;
 
-enum Variant { kRandom, kExtreme };
+enum MxInputs { kNearOne, kExtreme };
 
 // Far outside the range of f16, and yet no sum of a block's products overflows under one scale.
 constexpr int kExtremeExponent = 100;

@@ -14,7 +14,16 @@
 namespace gemmtune {
 namespace {
 
-enum Variant { kRandom, kTied, kAllLeast, kSpecial, kPart, kNoExperts, kNoTokens, kTooManyTokens };
+enum ShuffleInputs {
+  kRandom,
+  kTied,
+  kAllLeast,
+  kSpecial,
+  kPart,
+  kNoExperts,
+  kNoTokens,
+  kTooManyTokens
+};
 
 // As the bits of floats, whose upper halves are the same kinds of bf16. There are NaNs, infinities,
 // subnormals and zeros, each of either sign.
@@ -108,7 +117,7 @@ std::vector<int32_t> Answer(const Shuffle& shuffle, const Limits& limits, int64_
 
 class IndexShuffleReference final : public Reference {
  public:
-  // In the order of Variant.
+  // In the order of ShuffleInputs.
   std::vector<std::string> Variants(const v1::Problem& /*problem*/) const override {
     return {"random scores",
             "tied scores",

@@ -10,7 +10,7 @@ namespace gemmtune {
 namespace {
 
 // Sums of signs are exact in fp32, so one missing term shows even among millions.
-enum Variant { kRandom, kSigns };
+enum SumInputs { kNormal, kSigns };
 
 constexpr int64_t kElementsAtOnce = 1 << 20;
 

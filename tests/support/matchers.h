@@ -11,10 +11,10 @@
 
 namespace gemmtune {
 
-inline const Status& StatusOf(const Status& status) { return status; }
+inline Status StatusOf(const Status& status) { return status; }
 
 template <typename T>
-const Status& StatusOf(const StatusOr<T>& result) {
+Status StatusOf(const StatusOr<T>& result) {
   return result.status();
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kMostChoices = 64;
 
-StatusOr<lt::Api> LoadApi() {
+StatusOr<lt::Api> LoadLtApi() {
   GT_ASSIGN_OR_RETURN(SharedLibrary library,
                       SharedLibrary::Find({"libcublasLt.so.13", "libcublasLt.so.12"}));
   lt::Api api{};
@@ -35,7 +35,7 @@ StatusOr<lt::Api> LoadApi() {
 }
 
 const StatusOr<lt::Api>& Library() {
-  static const auto& api = *new StatusOr<lt::Api>(LoadApi());
+  static const auto& api = *new StatusOr<lt::Api>(LoadLtApi());
   return api;
 }
 

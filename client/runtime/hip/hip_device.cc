@@ -13,9 +13,9 @@ namespace gemmtune {
 namespace {
 
 // The largest Infinity Cache of a Radeon. Too much only makes timing rotate through more inputs.
-constexpr int64_t kAssumedCacheBytes = 128 * kMiB;
+constexpr int64_t kAssumedGpuCacheBytes = 128 * kMiB;
 
-StatusOr<int> CountDevices() {
+StatusOr<int> CountHipDevices() {
   GT_ASSIGN_OR_RETURN(const hip::Api* api, hip::Api::Get());
   int count = 0;
   const Status counted = api->Check(api->GetDeviceCount(&count), "hipGetDeviceCount");
@@ -57,7 +57,7 @@ v1::Device DescribeHipHardware(const hip::Properties& properties) {
   // HIP reports one chiplet's L2, and nothing of the cache behind it.
   const AmdArch* const known = FindAmdArch(arch);
   device.set_cache_bytes(std::max<int64_t>(
-      properties.l2_bytes, known == nullptr ? kAssumedCacheBytes : known->cache_bytes));
+      properties.l2_bytes, known == nullptr ? kAssumedGpuCacheBytes : known->cache_bytes));
   // An MI300A, or one partition of a GPU, has fewer chiplets of the same size.
   device.set_chiplets(known == nullptr ? 1
                                        : std::clamp(units * known->chiplets / known->compute_units,
@@ -66,7 +66,7 @@ v1::Device DescribeHipHardware(const hip::Properties& properties) {
 }
 
 StatusOr<v1::Device> DescribeHipDevice(int ordinal) {
-  GT_ASSIGN_OR_RETURN(const int count, CountDevices());
+  GT_ASSIGN_OR_RETURN(const int count, CountHipDevices());
   if (ordinal >= count) return Unmet("there is no hip:{}; the last is hip:{}", ordinal, count - 1);
   const hip::Api& api = **hip::Api::Get();
   hip::Properties properties{};
@@ -82,7 +82,7 @@ StatusOr<v1::Device> DescribeHipDevice(int ordinal) {
 }
 
 StatusOr<std::vector<v1::Device>> ListHipDevices() {
-  GT_ASSIGN_OR_RETURN(const int count, CountDevices());
+  GT_ASSIGN_OR_RETURN(const int count, CountHipDevices());
   std::vector<v1::Device> devices;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     GT_ASSIGN_OR_RETURN(devices.emplace_back(), DescribeHipDevice(ordinal));

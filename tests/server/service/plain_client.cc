@@ -7,15 +7,12 @@
 #include "grpc/health/v1/health.grpc.pb.h"
 
 namespace gemmtune {
-namespace {
 
 std::shared_ptr<grpc::Channel> ChannelTo(const std::string& address) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
 }
-
-}  // namespace
 
 Status CallWithNothing(const std::string& address, const std::string& method,
                        const std::string& authorization) {

@@ -7,6 +7,7 @@
 #include <future>
 
 #include "gemmtune/v1/tuner.grpc.pb.h"
+#include "tests/server/service/plain_client.h"
 #include "tests/support/matchers.h"
 #include "tests/support/programs.h"
 #include "tests/support/winners.h"
@@ -15,12 +16,6 @@ namespace gemmtune {
 namespace {
 
 using google::protobuf::UnknownFieldSet;
-
-std::shared_ptr<grpc::Channel> ChannelTo(const TestServer& server) {
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return grpc::CreateCustomChannel(server.address(), grpc::InsecureChannelCredentials(), arguments);
-}
 
 // gRPC installs no header for reflection's messages, so this writes and reads their fields by
 // number.
@@ -31,7 +26,7 @@ std::string AskReflection(const TestServer& server, int request_field, const std
   Message::GetReflection()->MutableUnknownFields(&request)->AddLengthDelimited(request_field, text);
   grpc::ClientContext context;
   std::promise<grpc::Status> done;
-  grpc::TemplatedGenericStub<Message, Message> stub(ChannelTo(server));
+  grpc::TemplatedGenericStub<Message, Message> stub(ChannelTo(server.address()));
   stub.UnaryCall(&context, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", {},
                  &request, &response, [&](const grpc::Status& status) { done.set_value(status); });
   EXPECT_TRUE(done.get_future().get().ok());
@@ -52,7 +47,7 @@ TEST(Protocol, ListsAndDescribesItsServices) {
 
 TEST(Protocol, ImportsNothingFromAStreamThatEndsEarly) {
   const TestServer server;
-  const auto stub = v1::Tuner::NewStub(ChannelTo(server));
+  const auto stub = v1::Tuner::NewStub(ChannelTo(server.address()));
   grpc::ClientContext importing;
   v1::ImportResponse imported;
   v1::ImportRequest request;

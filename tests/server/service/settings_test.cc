@@ -19,7 +19,7 @@ StatusOr<ServerSettings> Parse(const std::string& line) {
   return settings.value();
 }
 
-auto IsRefusedFor(const std::string& words) { return IsError(StatusCode::kInvalidArgument, words); }
+auto IsBadSetting(const std::string& words) { return IsError(StatusCode::kInvalidArgument, words); }
 
 TEST(Settings, BeyondLoopbackItTakesTlsAndAuthenticationOrAFlag) {
   for (const std::string local :
@@ -31,16 +31,16 @@ TEST(Settings, BeyondLoopbackItTakesTlsAndAuthenticationOrAFlag) {
     SCOPED_TRACE(host);
     const std::string plain = "--listen " + host + ":1";
     const std::string tls = plain + " --tls-cert c --tls-key k";
-    EXPECT_THAT(Parse(plain), IsRefusedFor("beyond loopback"));
-    EXPECT_THAT(Parse(plain + " --tokens t"), IsRefusedFor("needs TLS"));
-    EXPECT_THAT(Parse(tls), IsRefusedFor("needs authentication"));
-    EXPECT_THAT(Parse(tls + " --tokens t --default-role lookup"), IsRefusedFor("authentication"));
+    EXPECT_THAT(Parse(plain), IsBadSetting("beyond loopback"));
+    EXPECT_THAT(Parse(plain + " --tokens t"), IsBadSetting("needs TLS"));
+    EXPECT_THAT(Parse(tls), IsBadSetting("needs authentication"));
+    EXPECT_THAT(Parse(tls + " --tokens t --default-role lookup"), IsBadSetting("authentication"));
     EXPECT_OK(Parse(tls + " --tokens t"));
     EXPECT_OK(Parse(tls + " --tls-client-ca a"));
     EXPECT_OK(Parse(plain + " --insecure"));
     for (const std::string flag : {"--metrics", "--health"}) {
       const std::string monitored = fmt::format("{} {}:1", flag, host);
-      EXPECT_THAT(Parse(monitored), IsRefusedFor("--open-monitoring"));
+      EXPECT_THAT(Parse(monitored), IsBadSetting("--open-monitoring"));
       EXPECT_OK(Parse(monitored + " --open-monitoring"));
     }
   }
@@ -56,7 +56,7 @@ TEST(Settings, TheProgramMakesThatRefusalFirst) {
 TEST(Settings, AClientSendsNoTokenOverANetworkInTheClearUnlessToldTo) {
   const KeyRing keys;
   const Credentials token = {.token_file = keys["tune"]};
-  EXPECT_THAT(Secrets::For("gpu.invalid:1", token), IsRefusedFor("without TLS"));
+  EXPECT_THAT(Secrets::For("gpu.invalid:1", token), IsBadSetting("without TLS"));
   EXPECT_EQ(Secrets::For("127.0.0.1:1", token).value().token, KeyRing::TokenOf("tune"));
   for (const std::string ca : {"none", "system"}) {
     const auto secrets = Secrets::For("gpu.invalid:1", {.token_file = keys["tune"], .tls_ca = ca});
@@ -65,10 +65,10 @@ TEST(Settings, AClientSendsNoTokenOverANetworkInTheClearUnlessToldTo) {
 }
 
 TEST(Settings, RefusesThoseThatContradictEachOther) {
-  EXPECT_THAT(Parse("--tls-cert c"), IsRefusedFor("go together"));
-  EXPECT_THAT(Parse("--tls-client-ca a"), IsRefusedFor("needs --tls-cert"));
-  EXPECT_THAT(Parse("--listen unix:s --tls-cert c --tls-key k"), IsRefusedFor("Unix socket"));
-  EXPECT_THAT(Parse("--default-role none"), IsRefusedFor("every call"));
+  EXPECT_THAT(Parse("--tls-cert c"), IsBadSetting("go together"));
+  EXPECT_THAT(Parse("--tls-client-ca a"), IsBadSetting("needs --tls-cert"));
+  EXPECT_THAT(Parse("--listen unix:s --tls-cert c --tls-key k"), IsBadSetting("Unix socket"));
+  EXPECT_THAT(Parse("--default-role none"), IsBadSetting("every call"));
 }
 
 TEST(Settings, FlagsOverrideTheFileWhosePathsStartFromItsDirectory) {
@@ -124,13 +124,13 @@ TEST(Settings, AMistakeInTheFileIsReportedWithItsLine) {
     const std::string file = keys.Write("server.toml", "max_queued = 1\n\n" + line);
     // A flag does not hide it.
     const StatusOr<ServerSettings> settings = Parse("--lease 5 --config " + file);
-    EXPECT_THAT(settings, IsRefusedFor(words)) << line;
+    EXPECT_THAT(settings, IsBadSetting(words)) << line;
     // Bytes that are no text are placed at the last character before them.
     if (words != "utf-8") {
-      EXPECT_THAT(settings, IsRefusedFor(file + ":3: ")) << line;
+      EXPECT_THAT(settings, IsBadSetting(file + ":3: ")) << line;
     }
   }
-  EXPECT_THAT(Parse("--config " + keys["absent"]), IsRefusedFor("cannot read"));
+  EXPECT_THAT(Parse("--config " + keys["absent"]), IsBadSetting("cannot read"));
 }
 
 TEST(Settings, NoErrorShowsAPassword) {
@@ -138,7 +138,7 @@ TEST(Settings, NoErrorShowsAPassword) {
                                 "postgresql://db/x?password=sesame&user=me"}) {
     for (const std::string flag : {"--dbb ", "--listen ", "--lease=", "--config "}) {
       const Status status = Parse(flag + url).status();
-      EXPECT_THAT(status, IsRefusedFor("***"));
+      EXPECT_THAT(status, IsBadSetting("***"));
       EXPECT_THAT(MessageOf(status), Not(HasSubstr("sesame")));
     }
   }
@@ -153,10 +153,10 @@ TEST(Settings, AMistakeInTheTokensIsReportedWithItsLineAndNoneOfItsText) {
         "admin " + token + "\x01", "admin " + token + " a b", "admin " + token + "0"}) {
     const Status status =
         TokenFile().Follow(keys.Write("bad", fmt::format("tune {}0\r\n{}", token, line)));
-    EXPECT_THAT(status, IsRefusedFor(keys["bad"] + ":2: ")) << line;
+    EXPECT_THAT(status, IsBadSetting(keys["bad"] + ":2: ")) << line;
     EXPECT_THAT(MessageOf(status), Not(HasSubstr("sesame")));
   }
-  EXPECT_THAT(TokenFile().Follow(keys.Write("bad", "# none\n")), IsRefusedFor("no tokens"));
+  EXPECT_THAT(TokenFile().Follow(keys.Write("bad", "# none\n")), IsBadSetting("no tokens"));
 }
 
 }  // namespace

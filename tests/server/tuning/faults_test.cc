@@ -11,14 +11,14 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using Faults = TunerTest;
 
-constexpr const char* kSmall = "shape=16x24x32";
+constexpr const char* kTiny = "shape=16x24x32";
 
 TEST_F(Faults, SurvivesACompilerThatDies) {
   WrapCompiler(
       R"(case "$*" in *VARIANT=1*) kill -ABRT $$;; *VARIANT=2*) kill -KILL $PPID; exit;; esac)");
   const FlawedFamily family(
       {{{"variant", 0}}, {{"variant", 1}}, {{"variant", 2}}, {{"variant", 3}}});
-  ASSERT_OK_AND_ASSIGN(v1::TuneResult result, Tune(*Start({&family}), Request(kSmall)));
+  ASSERT_OK_AND_ASSIGN(v1::TuneResult result, Tune(*Start({&family}), Request(kTiny)));
   EXPECT_THAT(Statuses(result), ElementsAre("timed", "compile_failed", "compile_failed", "timed"));
   EXPECT_THAT(result.trials(1).reason(), HasSubstr("SIGABRT"));
   EXPECT_THAT(result.trials(2).reason(), HasSubstr("SIGKILL"));
@@ -36,7 +36,7 @@ TEST_F(Faults, StopsACompilerThatHangs) {
 
   options_.compile_timeout_seconds = 0.3;
   const FlawedFamily family({{{"variant", 1}}, {{"variant", 0}}});
-  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start({&family}), Request(kSmall)));
+  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start({&family}), Request(kTiny)));
   EXPECT_THAT(Statuses(result), ElementsAre("compile_failed", "timed"));
   EXPECT_THAT(result.trials(0).reason(), HasSubstr("did not finish"));
   EXPECT_EQ(result.winner().default_time_us(), 0);
@@ -44,7 +44,7 @@ TEST_F(Faults, StopsACompilerThatHangs) {
 
 TEST_F(Faults, SurvivesACrashingCandidate) {
   const FlawedFamily family({{}, {{"flaw", kWritesThroughNull}}, {{"sleep_ms", 1}}});
-  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start({&family}), Request(kSmall)));
+  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start({&family}), Request(kTiny)));
   EXPECT_THAT(Statuses(result), ElementsAre("timed", "crashed", "timed"));
   EXPECT_THAT(result.trials(1).reason(), HasSubstr("SIGSEGV"));
 }
@@ -52,7 +52,7 @@ TEST_F(Faults, SurvivesACrashingCandidate) {
 TEST_F(Faults, OnlyTheCandidateThatHangsTimesOut) {
   const FlawedFamily family(
       {{{"stages", 2}}, {{"stages", 3}, {"flaw", kHangs}}, {{"stages", 4}}, {{"stages", 5}}});
-  v1::TuneRequest request = Request(kSmall);
+  v1::TuneRequest request = Request(kTiny);
   request.mutable_effort()->set_trial_timeout_seconds(2);
   ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start({&family}), request));
   EXPECT_THAT(Statuses(result), ElementsAre("timed", "timed_out", "timed", "timed"));
@@ -62,7 +62,7 @@ TEST_F(Faults, OnlyTheCandidateThatHangsTimesOut) {
 TEST_F(Faults, ReplacesWorkersThatDiedBetweenSweeps) {
   const FlawedFamily family({Config{}, {{"variant", 1}, {"block_n", 16}}});
   const std::unique_ptr<Tuner> tuner = Start({&family});
-  ASSERT_OK(Tune(*tuner, Request(kSmall)));
+  ASSERT_OK(Tune(*tuner, Request(kTiny)));
   const std::vector<pid_t> workers = DescendantsOf(getpid());
   ASSERT_FALSE(workers.empty());
   for (const pid_t pid : workers) kill(pid, SIGKILL);
@@ -86,20 +86,20 @@ TEST_F(Faults, CatchesEachKindOfWrongKernel) {
       {kDropsLastKTile, "shape=4x16x65536", "wrong_result", "elements are wrong"},
       {kDropsLastKTile, "op=fp8_rowwise shape=8x32x16384", "wrong_result", "elements are wrong"},
       {kDropsBias, "shape=4x8x4096 bias=1", "wrong_result", "elements are wrong"},
-      {kSkipsLastElement, kSmall, "wrong_result",
+      {kSkipsLastElement, kTiny, "wrong_result",
        "1 of 384 elements are wrong, the first at row 15, column 23, and 1 unwritten"},
-      {kReadsPastK, kSmall, "wrong_result", "the first at row 15, column 0"},
-      {kWritesPastResult, kSmall, "wrong_result", "it wrote outside the result"},
-      {kWritesIntoPadding, kSmall, "wrong_result", "it wrote outside the result"},
-      {kModifiesInput, kSmall, "wrong_result", "the input b"},
-      {kOverrunsWorkspace, kSmall, "wrong_result", "past its workspace"},
-      {kTrustsWorkspace, kSmall, "wrong_result", "384 of 384"},
+      {kReadsPastK, kTiny, "wrong_result", "the first at row 15, column 0"},
+      {kWritesPastResult, kTiny, "wrong_result", "it wrote outside the result"},
+      {kWritesIntoPadding, kTiny, "wrong_result", "it wrote outside the result"},
+      {kModifiesInput, kTiny, "wrong_result", "the input b"},
+      {kOverrunsWorkspace, kTiny, "wrong_result", "past its workspace"},
+      {kTrustsWorkspace, kTiny, "wrong_result", "384 of 384"},
       {kBuildsUp, "shape=8x8x4096", "wrong_result", "after repeated launches"},
       {kVariesItsBits, "shape=16x24x32 dtype=f32", "wrong_result", "other bits"},
       {kCrashesLater, "shape=1x1x1", "crashed", "SIGABRT"},
-      {kNeedsFourRows, kSmall, "wrong_result", "with 1 rows"},
+      {kNeedsFourRows, kTiny, "wrong_result", "with 1 rows"},
       {kStopsAtTwentyRows, "shape=18x8x8", "wrong_result", "with 24 rows"},
-      {kIgnoresPitch, kSmall, "wrong_result", "padded operands"},
+      {kIgnoresPitch, kTiny, "wrong_result", "padded operands"},
       {kNeedsFullAlignment, "shape=16x24x32 align=8,16,16", "crashed", "killed by SIG"},
       {kTouchesUnusedRows, stacked, "wrong_result", "must be left untouched"},
       {kTouchesUnusedRows, padded + " no_zero_output=1", "wrong_result", "must be left untouched"},
@@ -126,7 +126,7 @@ TEST_F(Faults, SumsUpWhyNothingRuns) {
                              {{"variant", 13}},
                              {{"scratch_mb", 1024}},
                              {{"flaw", kSkipsLastElement}}});
-  const Status status = Tune(*Start({&family}), Request(kSmall)).status();
+  const Status status = Tune(*Start({&family}), Request(kTiny)).status();
   for (const char* part : {"2 indivisible", "N=24 is not a multiple of block_n=64", "1 over_limit",
                            "1 compile_failed", "variant 13 is unlucky", "1 wrong_result"}) {
     EXPECT_THAT(status, IsError(StatusCode::kFailedPrecondition, part));
@@ -138,7 +138,7 @@ TEST_F(Faults, KeepsSearchingUntilACandidateIsRight) {
   for (int i = 0; i < 40; ++i) candidates[i] = {{"scratch_mb", 1024 + i}};
   candidates.push_back({{"estimate", 1000}, {"variant", 1}});
   const FlawedFamily family(candidates);
-  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start({&family}), Request(kSmall)));
+  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start({&family}), Request(kTiny)));
   EXPECT_EQ(result.winner().config().at("estimate"), 1000);
 }
 
@@ -156,7 +156,7 @@ TEST_F(Faults, RefusesOperandsThatDoNotFitBeforeCompiling) {
 TEST_F(Faults, SaysSoWhenThereIsNoCompiler) {
   WrapCompiler("exit 127");
   const FlawedFamily family({Config{}});
-  EXPECT_THAT(Tune(*Start({&family}), Request(kSmall)),
+  EXPECT_THAT(Tune(*Start({&family}), Request(kTiny)),
               IsError(StatusCode::kFailedPrecondition, "install g++"));
 }
 
