@@ -2,7 +2,8 @@
 
 Weights and the KV cache are random. As in inference engines, the query, key and value projections
 are one layer, and so are the gate and up projections. On a GPU each side is a CUDA graph, and the
-two are replayed in alternating rounds. It exits with 1 if the logits differ by more than rounding.
+two are replayed in alternating rounds. It exits with 1 if the logits differ by more than rounding,
+or if a patched layer ran PyTorch's kernel.
 """
 
 import argparse
@@ -181,8 +182,9 @@ def main() -> int:
         print(f"{name}, torch {torch.__version__}; warmup {time.perf_counter() - started:.1f} s")
         afters = [Step.of(forward) for forward in forwards]
         right = list(map(report, arguments.batches, befores, afters, references))
-        print(f"calls: {gemmtune.stats()}")
-    return 0 if all(right) else 1
+        calls = gemmtune.stats()
+    print(f"calls: {calls}")
+    return 0 if all(right) and calls["fallback"] == 0 else 1
 
 
 if __name__ == "__main__":
