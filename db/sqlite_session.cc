@@ -107,8 +107,8 @@ Status SqliteSession::CheckHeader() const {
   std::error_code ignored;
   if (std::filesystem::is_empty(sqlite3_db_filename(handle_, "main"), ignored)) return OkStatus();
   sqlite3_file* file = nullptr;
-  GT_RETURN_IF_ERROR(
-      Check(sqlite3_file_control(handle_, "main", SQLITE_FCNTL_FILE_POINTER, &file)));
+  GT_RETURN_IF_ERROR(Check(
+      sqlite3_file_control(handle_, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file))));
   FileHeader header;
   if (file->pMethods->xRead(file, header.bytes.data(), header.bytes.size(), 0) != SQLITE_OK ||
       header.application_id() != kApplicationId) {
