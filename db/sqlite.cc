@@ -1,10 +1,12 @@
 #include "db/sqlite.h"
 
 #include <absl/algorithm/container.h>
+#include <absl/cleanup/cleanup.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
 #include <array>
+#include <condition_variable>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -53,12 +55,14 @@ class Sqlite final : public Database {
 
   Status Read(Work work) override {
     GT_RETURN_IF_ERROR(Guard(&SqliteFiles::CheckDatabase));
+    WaitForTurn();
+    const absl::Cleanup end_turn = [&] { EndTurn(); };
     GT_ASSIGN_OR_RETURN(std::unique_ptr<SqliteSession> session, Borrow());
     Status status = work(*session);
     const std::lock_guard lock(pool_mutex_);
     if (!loss_.ok()) {
       session->KeepLogOnClose();
-    } else if (idle_.size() < kMostIdle) {
+    } else {
       idle_.push_back(std::move(session));
     }
     return status;
@@ -89,7 +93,21 @@ class Sqlite final : public Database {
   void StopWaiting() override { stop_.request_stop(); }
 
  private:
-  static constexpr size_t kMostIdle = 32;
+  // SQLite keeps a closed session's descriptor while others have the file, so each crowd of callers
+  // would leave more behind. A writer takes only one of these.
+  static constexpr int kMostSessions = 8;
+
+  void WaitForTurn() {
+    std::unique_lock lock(pool_mutex_);
+    returned_.wait(lock, [&] { return lent_ < kMostSessions; });
+    ++lent_;
+  }
+
+  void EndTurn() {
+    const std::lock_guard lock(pool_mutex_);
+    --lent_;
+    returned_.notify_one();
+  }
 
   Status Commit(SqlSession& session, Work work) const {
     // A newer release may have migrated the file since it was opened.
@@ -148,6 +166,8 @@ class Sqlite final : public Database {
   std::mutex writer_mutex_;
   std::mutex pool_mutex_;
   std::vector<std::unique_ptr<SqliteSession>> idle_;
+  std::condition_variable returned_;
+  int lent_ = 0;
   Status loss_;
 };
 
