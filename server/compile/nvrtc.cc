@@ -15,7 +15,7 @@ using Program = void*;
 constexpr int kInvalidOption = 5;
 constexpr int kCompilationError = 6;
 
-struct Api {
+struct NvrtcApi {
   int major = 0;
   int minor = 0;
   int (*Version)(int*, int*) = nullptr;
@@ -30,13 +30,13 @@ struct Api {
   int (*GetCUBIN)(Program, char*) = nullptr;
 };
 
-StatusOr<Api> LoadApi() {
+StatusOr<NvrtcApi> LoadApi() {
   StatusOr<SharedLibrary> library = SharedLibrary::Find({"libnvrtc.so.13", "libnvrtc.so.12"});
   if (!library.ok()) {
     return Unmet("{}; install NVRTC, or name its directory in GEMMTUNE_LIBRARY_PATH",
                  MessageOf(library.status()));
   }
-  Api api;
+  NvrtcApi api;
   library->Bind("nvrtcVersion", api.Version);
   library->Bind("nvrtcGetErrorString", api.GetErrorString);
   library->Bind("nvrtcCreateProgram", api.CreateProgram);
@@ -54,8 +54,8 @@ StatusOr<Api> LoadApi() {
   return api;
 }
 
-const StatusOr<Api>& TheApi() {
-  static const StatusOr<Api> api = LoadApi();
+const StatusOr<NvrtcApi>& TheApi() {
+  static const StatusOr<NvrtcApi> api = LoadApi();
   return api;
 }
 
@@ -76,7 +76,7 @@ class RuntimeCompiler final : public Compiler {
   }
 
   StatusOr<wire::Compiler> Identify() const override {
-    GT_ASSIGN_OR_RETURN(const Api api, TheApi());
+    GT_ASSIGN_OR_RETURN(const NvrtcApi api, TheApi());
     wire::Compiler compiler;
     compiler.set_version(fmt::format("NVRTC {}.{}", api.major, api.minor));
     compiler.set_driver_version(api.major * 1000);
@@ -84,7 +84,7 @@ class RuntimeCompiler final : public Compiler {
   }
 
   StatusOr<wire::CompileOutput> Compile(const wire::CompileJob& job) const override {
-    GT_ASSIGN_OR_RETURN(const Api api, TheApi());
+    GT_ASSIGN_OR_RETURN(const NvrtcApi api, TheApi());
     std::vector<const char*> options;
     for (const std::string& option : job.options()) options.push_back(option.c_str());
     // Its own cache starts the driver, which is slow, and loses the assembler's log.
