@@ -93,8 +93,8 @@ class Sqlite final : public Database {
   void StopWaiting() override { stop_.request_stop(); }
 
  private:
-  // SQLite keeps a closed session's descriptor while others have the file, so each crowd of callers
-  // would leave more behind. A writer takes only one of these.
+  // SQLite keeps a closed session's descriptor while others have the file, so only this bounds
+  // them. A writer takes only one of these.
   static constexpr int kMostSessions = 8;
 
   void WaitForTurn() {
