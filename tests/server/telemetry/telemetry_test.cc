@@ -132,8 +132,8 @@ TEST(Metrics, NeedAnAddressThatIsFree) {
   for (const auto& [address, code, words] : {std::tuple(taken, 1, "already in use"),
                                              {"unix:metrics", 2, "HOST:PORT"},
                                              {"127.0.0.1:0,127.0.0.1:0", 2, "HOST:PORT"}}) {
-    const Outcome outcome = RunCli(
-        {"serve", "--listen", "127.0.0.1:0", "--db", first.db(), "--metrics", address});
+    const Outcome outcome =
+        RunCli({"serve", "--listen", "127.0.0.1:0", "--db", first.db(), "--metrics", address});
     EXPECT_EQ(outcome.exit.code, code) << address;
     EXPECT_THAT(outcome.err, HasSubstr(words));
   }
