@@ -17,9 +17,9 @@ readonly nvrtc_version=13.0.88
 readonly build_packages=(
   ccache cmake g++ mold ninja-build pkg-config python3-venv
   libabsl-dev libcli11-dev libfmt-dev libpq-dev libspdlog-dev libsqlite3-dev libssl-dev
-  libmsgpack-dev
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
-  libcsv-dev libmuparser-dev libre2-dev libtomlplusplus-dev prometheus-cpp-dev rapidjson-dev zlib1g-dev
+  libcsv-dev libmsgpack-dev libmuparser-dev libre2-dev libtomlplusplus-dev prometheus-cpp-dev
+  rapidjson-dev zlib1g-dev
   libbenchmark-dev libgmock-dev libgtest-dev libopenblas-dev librapidcheck-dev
 )
 readonly test_packages=(clang fish openssl patchelf postgresql zsh)
