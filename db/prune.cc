@@ -9,6 +9,7 @@ namespace {
 constexpr int kWinnersInAPage = 1000;
 constexpr int64_t kMillisInADay = int64_t{24} * 60 * 60 * 1000;
 constexpr int64_t kDaysToKeepAJob = 30;
+constexpr int64_t kDaysToKeepAMiss = 30;
 
 // For a DELETE that returns the size of each row.
 Status Drop(SqlSession& session, Sql sql, SqlValues values, int64_t& rows, int64_t& bytes) {
@@ -46,6 +47,9 @@ Status DropOldJobs(SqlSession& session, Pruned& pruned) {
 
 Status DropUnused(SqlSession& session, Pruned& pruned) {
   GT_RETURN_IF_ERROR(DropOldJobs(session, pruned));
+  GT_ASSIGN_OR_RETURN(const int64_t now, session.NowMillis());
+  GT_RETURN_IF_ERROR(session.Execute("DELETE FROM misses WHERE last_seen_ms < $1",
+                                     {now - kDaysToKeepAMiss * kMillisInADay}));
   GT_RETURN_IF_ERROR(session.Execute(
       R"(DELETE FROM compilations WHERE NOT EXISTS
            (SELECT 1 FROM winner_binaries AS used WHERE used.binary_hash = compilations.binary_hash))"));

@@ -257,6 +257,7 @@ StatusOr<int64_t> Store::Merge(const v1::Snapshot& snapshot) {
 }
 
 Status Store::AddMisses(std::span<const v1::Miss> misses) {
+  constexpr int64_t kMissCountsStop = int64_t{1} << 62;
   return database_->Write([&](SqlSession& session) {
     for (const v1::Miss& miss : misses) {
       const Key key = Key::Of(miss.device(), miss.problem(), miss.scope());
@@ -264,9 +265,10 @@ Status Store::AddMisses(std::span<const v1::Miss> misses) {
           R"(INSERT INTO misses (series, row_count, device, miss_count, last_seen_ms, miss)
              VALUES ($1, $2, $3, $4, $5, $6)
              ON CONFLICT (series, row_count, device) DO UPDATE
-             SET miss_count = misses.miss_count + $4, last_seen_ms = $5, miss = $6)",
+             SET miss_count = misses.miss_count + CASE WHEN misses.miss_count < $7 THEN $4 ELSE 0 END,
+                 last_seen_ms = $5, miss = $6)",
           {key.series, key.rows, key.device, miss.count(), absl::ToUnixMillis(absl::Now()),
-           Blob{miss.SerializeAsString()}}));
+           Blob{miss.SerializeAsString()}, kMissCountsStop}));
     }
     return OkStatus();
   });

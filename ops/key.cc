@@ -14,6 +14,11 @@
 namespace gemmtune {
 namespace {
 
+// A job repeats them in each task, and PostgreSQL cannot index a key of over 2,700 bytes.
+constexpr size_t kLargestScope = 512;
+constexpr size_t kLargestDevice = 4096;
+constexpr size_t kLongestDeviceName = 256;
+
 bool IsParameterName(const std::string& name) {
   const auto allowed = [](unsigned char c) { return absl::ascii_isalnum(c) || c == '_'; };
   return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, allowed);
@@ -46,7 +51,24 @@ StatusOr<v1::Scope> Normalize(const v1::Scope& scope) {
     restriction.set_name(name);
     restriction.mutable_values()->Add(values.begin(), values.end());
   }
+  if (normal.ByteSizeLong() > kLargestScope) {
+    return BadInput("the restrictions take {} bytes, but may take at most {}",
+                    normal.ByteSizeLong(), kLargestScope);
+  }
   return normal;
+}
+
+Status CheckDevice(const v1::Device& device) {
+  if (device.arch().empty()) return BadInput("the caller's device has no arch");
+  if (device.ByteSizeLong() > kLargestDevice) {
+    return BadInput("the caller's device takes over {} bytes", kLargestDevice);
+  }
+  const std::string names = device.arch() + device.name();
+  if (names.size() > kLongestDeviceName || std::ranges::any_of(names, absl::ascii_iscntrl)) {
+    return BadInput("a device's arch and name must be printable, and at most {} bytes together",
+                    kLongestDeviceName);
+  }
+  return OkStatus();
 }
 
 // Neither message has a map or an unknown field, so each has one encoding: its set fields in order.

@@ -17,6 +17,9 @@ StatusOr<v1::Scope> Normalize(const v1::Scope& scope);
 // Only the version of a user's kernel is not, so that its name finds them all.
 std::string SeriesKey(const std::string& arch, const v1::Problem& problem, const v1::Scope& scope);
 
+// Rejects a description from a caller that could not be part of a key.
+Status CheckDevice(const v1::Device& device);
+
 // The same for devices of one kind.
 std::string DeviceKey(const v1::Device& device);
 

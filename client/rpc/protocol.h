@@ -25,7 +25,12 @@ std::string_view SocketPathOf(std::string_view address);
 bool IsLocal(std::string_view address);
 
 // Whether a store is named by a URL, and not by a path.
-inline bool IsUrl(std::string_view db) { return db.find("://") != std::string_view::npos; }
+// So is a mistyped one, which as a file's name would put its password into the log.
+inline bool IsUrl(std::string_view db) {
+  const auto holds = [db](std::string_view text) { return db.find(text) != db.npos; };
+  return holds("://") || holds("password=") || db.starts_with("postgres:") ||
+         db.starts_with("postgresql:");
+}
 
 // A private server's socket, in a directory of its own. Its address goes through an open
 // descriptor, since the directory's name may be too long for a socket's, or not fit in a URI.

@@ -19,7 +19,7 @@ namespace {
 
 constexpr auto kTimeToReadBinary = std::chrono::seconds(8);
 constexpr int kMostMissesInReport = 10'000;
-// Far from any overflow, however often it is added.
+// Far from any overflow, as the store stops adding at 2^62.
 constexpr int64_t kLargestMissCount = int64_t{1} << 40;
 // What is asked is kept, as a miss or with its answer. A real one has a few hundred bytes.
 constexpr size_t kLargestQuestion = 16 * kKiB;
@@ -59,6 +59,7 @@ StatusOr<v1::Miss> NormalizeMiss(v1::Miss miss) {
   GT_ASSIGN_OR_RETURN(*miss.mutable_problem(), Normalize(miss.problem()));
   GT_ASSIGN_OR_RETURN(*miss.mutable_scope(), Normalize(miss.scope()));
   if (miss.device().arch().empty()) return BadInput("it has no device");
+  GT_RETURN_IF_ERROR(CheckDevice(miss.device()));
   if (miss.count() < 1 || miss.count() > kLargestMissCount) {
     return BadInput("its count is {}, but must be from 1 to {}", miss.count(), kLargestMissCount);
   }

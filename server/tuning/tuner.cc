@@ -95,7 +95,7 @@ class LocalTuner final : public Tuner {
     if (selector.has_target())
       return BadInput("a tuner knows no targets, but only its own devices");
     if (!selector.has_like()) return host_.Find(selector.id());
-    if (selector.like().arch().empty()) return BadInput("the caller's device has no arch");
+    GT_RETURN_IF_ERROR(CheckDevice(selector.like()));
     return selector.like();
   }
 

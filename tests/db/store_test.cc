@@ -163,6 +163,23 @@ TEST_P(StoreTest, AddsUpMisses) {
   EXPECT_GT(page.items[0].last_seen_ms(), 0);
 }
 
+TEST_P(StoreTest, ACountOfMissesNeverOverflowsAndIsPrunedOnceOld) {
+  v1::Miss miss;
+  *miss.mutable_problem() = winner_.problem();
+  *miss.mutable_device() = Card();
+  miss.set_count(int64_t{1} << 61);
+  ASSERT_OK(store_->AddMisses(std::vector(5, miss)));
+  EXPECT_EQ(store_->ListMisses(0, 10).value().items.at(0).count(), int64_t{1} << 62);
+
+  RunOutside("UPDATE misses SET last_seen_ms = 0");
+  *miss.mutable_problem() = ProblemOf("shape=1x8x8");
+  ASSERT_OK(store_->AddMisses(std::vector{miss}));
+  ASSERT_OK(store_->Prune([](const v1::Winner&) { return false; }));
+  ASSERT_OK_AND_ASSIGN(const auto page, store_->ListMisses(0, 10));
+  ASSERT_THAT(page.items, SizeIs(1));
+  EXPECT_EQ(page.items[0].problem().shape(1), 8);
+}
+
 TEST_P(StoreTest, PrunesStaleTrialsAndUnusedBinariesOnly) {
   v1::Winner stale = RecordOf("shape=1x8x8");
   stale.set_sources("old");

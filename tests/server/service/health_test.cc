@@ -58,6 +58,15 @@ TEST(Health, FailsOnceTheStoresFileIsGone) {
   EXPECT_TRUE(Becomes(server, "NOT_SERVING"));
 }
 
+TEST(Passwords, OfAMistypedUrlAreNotShown) {
+  for (const char* db : {"postgresql:/me:sesame@127.0.0.1/x", "host=127.0.0.1 password=sesame"}) {
+    const Outcome outcome = RunCli({"serve", "--listen", "127.0.0.1:0", "--db", db});
+    EXPECT_EQ(outcome.exit.code, 2);
+    EXPECT_THAT(outcome.err, HasSubstr("must start with postgresql://"));
+    EXPECT_THAT(outcome.err, testing::Not(HasSubstr("sesame")));
+  }
+}
+
 TEST(Passwords, AreInNoLogAndNoCommandLine) {
   const TestPostgres postgres;
   TestServer server(postgres.url(), {"SPDLOG_LEVEL=debug"});

@@ -62,6 +62,23 @@ TEST(Limits, AMessageOrAQuestionThatIsTooLargeIsRefused) {
   EXPECT_EQ(connection->ListMisses({}).value().misses_size(), 0);
 }
 
+TEST(Limits, AScopeOrADeviceTooLargeForAKeyIsRefused) {
+  const TestServer server;
+  const auto connection = ConnectTo(server);
+  v1::SubmitJobRequest job = JobOf(1);
+  v1::Restriction& restriction = *job.mutable_scope()->add_restrictions();
+  restriction.set_name("block_m");
+  for (int value = 1; value <= 1000; ++value) restriction.add_values(value);
+  EXPECT_THAT(connection->SubmitJob(job), IsRefusedFor("at most 512"));
+
+  for (const std::string& name : {std::string(300, 'x'), std::string("a\0b", 3)}) {
+    v1::LookupRequest lookup = LookupOf(RecordOf("shape=8x8x8"));
+    lookup.mutable_device()->mutable_like()->set_name(name);
+    EXPECT_THAT(connection->Lookup(lookup), IsRefusedFor("at most 256 bytes"));
+  }
+  EXPECT_EQ(connection->ListMisses({}).value().misses_size(), 0);
+}
+
 TEST(Limits, AKernelWithTooMuchSourceOrTooManyCandidatesIsRefused) {
   const TestServer server({}, {}, {"--allow-kernels", "--max-source-kib", "1"});
   const auto connection = ConnectTo(server);
