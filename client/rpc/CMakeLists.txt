@@ -1,6 +1,6 @@
 gemmtune_library(protocol SOURCES credentials.cc protocol.cc DEPS gemmtune_base gemmtune_proto)
 
 gemmtune_library(rpc
-  SOURCES connection.cc dialer.cc private_server.cc
+  SOURCES channel_closer.cc connection.cc dialer.cc private_server.cc
   DEPS gemmtune_api gemmtune_protocol)
 target_link_libraries(gemmtune_rpc PRIVATE gemmtune_grpc)

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 
+#include "client/rpc/channel_closer.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/private_server.h"
 #include "gemmtune/v1/tuner.grpc.pb.h"
@@ -19,6 +20,8 @@ inline std::chrono::system_clock::time_point OnSystemClock(Clock::time_point tim
 
 // A channel, and the private server at its other end if there is one.
 struct Link {
+  ~Link() { CloseChannel(std::move(channel)); }
+
   std::unique_ptr<PrivateServer> server;
   std::shared_ptr<grpc::Channel> channel;
   std::unique_ptr<v1::Tuner::Stub> stub;

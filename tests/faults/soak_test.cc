@@ -26,7 +26,6 @@ struct Usage {
   int64_t threads = 0;
   int64_t descriptors = 0;
   int64_t processes = 0;
-  int64_t lingering = 0;  // Connections that the clients still hold.
 
   static Usage Of(pid_t server) {
     Usage usage;
@@ -44,20 +43,7 @@ struct Usage {
       usage.descriptors += EntriesOf(directory / "fd");
       ++usage.processes;
     }
-    // gRPC's client leaves a few sockets open after their channels have gone. The server is right
-    // to keep its ends of those.
-    usage.lingering = OwnSockets();
-    usage.descriptors -= usage.lingering;
     return usage;
-  }
-
-  static int64_t OwnSockets() {
-    int64_t sockets = 0;
-    std::error_code gone;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-      sockets += entry.is_socket(gone);
-    }
-    return sockets;
   }
 
   static int64_t EntriesOf(const Path& directory) {
@@ -73,9 +59,8 @@ struct Usage {
   }
 
   std::string Describe() const {
-    return fmt::format("{}, {} threads, {} descriptors, {} processes; the clients hold {} sockets",
-                       FormatBytes(static_cast<double>(bytes)), threads, descriptors, processes,
-                       lingering);
+    return fmt::format("{}, {} threads, {} descriptors, {} processes",
+                       FormatBytes(static_cast<double>(bytes)), threads, descriptors, processes);
   }
 };
 

@@ -16,6 +16,15 @@ using namespace std::chrono_literals;
 using testing::IsEmpty;
 using testing::SizeIs;
 
+int SocketsOf(pid_t pid) {
+  int sockets = 0;
+  std::error_code gone;
+  for (const auto& entry : std::filesystem::directory_iterator(fmt::format("/proc/{}/fd", pid))) {
+    sockets += entry.is_socket(gone) ? 1 : 0;
+  }
+  return sockets;
+}
+
 TEST(Connection, RejectsAMalformedEndpoint) {
   for (const char* address : {"localhost", ":1", "localhost:", "localhost:65536", "localhost:-1",
                               "http://localhost:1", "::1:1", "unix:"}) {
@@ -50,6 +59,24 @@ TEST(Connection, GivesUpOnAFrozenServer) {
                 IsError(StatusCode::kDeadlineExceeded, ""));
   }
   EXPECT_THAT(cold->ListDevices().status(), IsError(StatusCode::kUnavailable, "does not answer"));
+}
+
+TEST(Connection, ClosesTheSocketsOfHandshakesThatItGaveUpOn) {
+  TestServer server;
+  const int before = SocketsOf(getpid());
+  ASSERT_OK_AND_ASSIGN(auto kept, Connection::Open({.server = server.address()}));
+  ASSERT_OK_AND_ASSIGN(auto destroyed, Connection::Open({.server = server.address()}));
+  kill(server.program().pid(), SIGSTOP);
+  waitpid(server.program().pid(), nullptr, WUNTRACED);
+  for (Connection* connection : {kept.get(), kept.get(), destroyed.get()}) {
+    EXPECT_FALSE(connection->ListDevices(CallLimits::Within(100ms)).ok());
+  }
+  destroyed = nullptr;
+
+  kill(server.program().pid(), SIGCONT);
+  ASSERT_TRUE(Eventually([&] { return kept->ListDevices().ok(); }));
+  EXPECT_TRUE(Eventually([&] { return SocketsOf(getpid()) == before + 1; }, 30s))
+      << SocketsOf(getpid()) - before << " sockets are open";
 }
 
 TEST(Connection, RestartsItsPrivateServerAndEndsIt) {
