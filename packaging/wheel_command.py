@@ -10,7 +10,7 @@ from pathlib import Path
 package = find_spec("gemmtune")
 if package is None or package.origin is None:
     sys.exit(f"gemmtune: {sys.executable} does not have the gemmtune package")
-program = Path(package.origin).parent / "bin" / "gemmtune"
+program = str(Path(package.origin).parent / "bin" / "gemmtune")
 
 # Python ignores these, and the program would inherit that.
 signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -23,11 +23,11 @@ constexpr int kBf16 = 1;
 constexpr int kF16 = 2;
 constexpr int kF32 = 3;
 constexpr int kE4m3 = 4;  // The device's own variant: one of the two below.
-constexpr int kMxfp4 = 5;
-constexpr int kMxfp6E2m3 = 6;
-constexpr int kMxfp6E3m2 = 7;
-constexpr int kInt32 = 9;
-constexpr int kE8m0 = 10;
+[[maybe_unused]] constexpr int kMxfp4 = 5;
+[[maybe_unused]] constexpr int kMxfp6E2m3 = 6;
+[[maybe_unused]] constexpr int kMxfp6E3m2 = 7;
+[[maybe_unused]] constexpr int kInt32 = 9;
+[[maybe_unused]] constexpr int kE8m0 = 10;
 
 // No problem names these.
 constexpr int kE4m3Fn = -1;

@@ -170,9 +170,8 @@ StatusOr<wire::Measurement> Runner::CheckEdges(const wire::Test& test,
   for (const int64_t rows : test.rows()) {
     const bool last = rows == *test.rows().rbegin();
     for (int variant = 0; variant < (last ? std::ssize(variants) : 1); ++variant) {
-      const std::string where =
-          fmt::format("with {} rows, {} operands and {}", rows, padded ? "padded" : "contiguous",
-                      variants[variant]);
+      const std::string where = fmt::format("with {} rows, {} operands and {}", rows,
+                                            padded ? "padded" : "contiguous", variants[variant]);
       GT_ASSIGN_OR_RETURN(const std::unique_ptr<Exercise> exercise,
                           Exercise::Make(*rig_, WithRows(problem_, rows), packing, variant));
       StatusOr<Verdict> verdict = exercise->Check(executable, options);
