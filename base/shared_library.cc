@@ -49,7 +49,7 @@ StatusOr<SharedLibrary> SharedLibrary::Find(const std::vector<std::string>& name
 
 Path SharedLibrary::path() const {
   link_map* image = nullptr;
-  return dlinfo(handle_, RTLD_DI_LINKMAP, &image) == 0 ? image->l_name : "";
+  return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&image)) == 0 ? image->l_name : "";
 }
 
 void* SharedLibrary::Address(const std::string& symbol) {

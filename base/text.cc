@@ -48,12 +48,11 @@ std::vector<std::string> Split(std::string_view text, std::string_view separator
 
 StatusOr<int64_t> ParseWholeNumber(std::string_view name, std::string_view text) {
   int64_t value = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc::result_out_of_range) {
     return BadInput("{} is {}, which is too large", name, Quoted(text));
   }
-  if (error != std::errc() || stop != end) {
+  if (error != std::errc() || stop != text.data() + text.size()) {
     return BadInput("{} is {}, which is not a whole number", name, Quoted(text));
   }
   return value;

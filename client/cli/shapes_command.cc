@@ -29,11 +29,13 @@ StatusOr<std::string> WorkloadJson(const Workload& workload) {
     problems.push_back(fmt::format(R"({{"problem": {}, "count": {}}})", problem, counted.count));
   }
   std::vector<std::string> left_out;
+  left_out.reserve(workload.left_out.size());
   for (const LeftOut& rows : workload.left_out) {
     left_out.push_back(
         fmt::format(R"({{"kind": {}, "count": {}}})", JsonString(rows.kind), rows.count));
   }
   std::vector<std::string> notes;
+  notes.reserve(workload.notes.size());
   for (const std::string& note : workload.notes) notes.push_back(JsonString(note));
   return fmt::format(
       "{{\n \"format\": {},\n \"problems\": {},\n \"left_out\": {},\n \"notes\": {}\n}}\n",

@@ -23,7 +23,7 @@ Status CopyDimensions(std::string_view what, const google::protobuf::RepeatedFie
 
 template <typename Value>
 void Put(std::byte* place, Value value) {
-  std::memcpy(place, &value, sizeof(value));
+  std::memcpy(place, static_cast<const void*>(&value), sizeof(value));
 }
 
 }  // namespace

@@ -133,6 +133,7 @@ StatusOr<Workload> Tally::Finish(std::string_view file, std::string format) && {
   if (errors_.empty()) return std::move(workload_);
   std::ranges::stable_sort(errors_, {}, &std::pair<int64_t, std::string>::first);
   std::vector<std::string> lines;
+  lines.reserve(errors_.size() + 1);
   for (const auto& [line, cause] : errors_) {
     lines.push_back(fmt::format("{}:{}: {}", file, line, cause));
   }

@@ -273,6 +273,7 @@ StatusOr<wire::Measurement> Sweep::Test(Candidate& candidate, wire::Test::Kind k
   test.set_known_us(candidate.first_micros);
   test.mutable_rows()->Add(rows.begin(), rows.end());
   std::vector<const v1::Binary*> binaries;
+  binaries.reserve(candidate.builds.size());
   for (const SharedBuild& build : candidate.builds) binaries.push_back(&build->result()->binary);
   return setting_.runner.Test(std::move(test), binaries, setting_.stop);
 }

@@ -294,7 +294,7 @@ TEST_P(PostgresTest, ConnectsAgainAfterARestart) {
 }
 
 TEST_P(PostgresTest, WritersWaitForAHeldLockUntilToldNotToAndReadersDoNot) {
-  const auto holder = std::async(std::launch::async, [&] {
+  [[maybe_unused]] const auto holder = std::async(std::launch::async, [&] {
     postgres_->Run(
         "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1195724116);"
         "WHILE NOT EXISTS (SELECT FROM binaries) LOOP PERFORM pg_sleep(0.02); END LOOP; END $$");

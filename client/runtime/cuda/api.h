@@ -26,7 +26,11 @@ enum FunctionAttribute {
   kMostDynamicSharedBytes = 8,
 };
 
-enum LaunchAttributeId { kClusterDimension = 4, kProgrammaticStreamSerialization = 6 };
+enum LaunchAttributeId {
+  kIgnoredAttribute = 0,
+  kClusterDimension = 4,
+  kProgrammaticStreamSerialization = 6
+};
 enum CaptureMode { kThreadLocalCapture = 1, kRelaxedCapture = 2 };
 constexpr unsigned kNonBlockingStream = 1;
 constexpr unsigned kRecordInGraph = 1;

@@ -88,7 +88,8 @@ class Matmul {
 
   template <typename Value>
   void Set(lt::DescriptionAttribute attribute, Value value) {
-    Note(api_.DescriptionSet(&description, attribute, &value, sizeof(value)));
+    Note(api_.DescriptionSet(&description, attribute, static_cast<const void*>(&value),
+                             sizeof(value)));
   }
 
   void SetLayout(lt::Layout& layout, const Operand& operand, const Call& call) {

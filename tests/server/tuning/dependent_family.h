@@ -21,6 +21,7 @@ class DependentFamily final : public Family {
 
   std::vector<Config> Candidates(const Target& /*target*/) const override {
     std::vector<Config> configs;
+    configs.reserve(mistakes_.size());
     for (const int mistake : mistakes_) configs.push_back({{"mistake", mistake}});
     return configs;
   }

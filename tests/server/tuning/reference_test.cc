@@ -70,7 +70,7 @@ std::vector<double> Expected(const HostCopy& copy, const Product& p) {
         p.grouping == Grouping::kNone ? p.m : copy.At(v1::SLOT_ROW_COUNTS, 0, 0, product);
     const int64_t base = p.grouping == Grouping::kStacked ? 0 : product * p.m;
     if (p.grouping != Grouping::kStacked) row = 0;
-    for (double taken = 0; taken < count && row < p.m; ++taken, ++row) {
+    for (int64_t taken = 0; taken < count && row < p.m; ++taken, ++row) {
       for (int64_t n = 0; n < p.n; ++n) {
         expected[(base + row) * p.n + n] = Element(copy, p, product, row, n);
       }
