@@ -21,9 +21,10 @@ function(gemmtune_test name)
   endif()
   if(ARG_LABEL STREQUAL gpu)
     install(TARGETS ${name}_test RUNTIME DESTINATION bin COMPONENT gpu_tests EXCLUDE_FROM_ALL)
+    set(prefix TEST_PREFIX Gpu/)  # CTest would merge the labels of tests that share a name.
   endif()
   include(GoogleTest)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  gtest_discover_tests(${name}_test ${prefix} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 900 RUN_SERIAL ${ARG_ALONE}
                                   ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()

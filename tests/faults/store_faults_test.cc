@@ -57,7 +57,7 @@ TEST_F(StoreFaults, AFullDiskEndsTheWaitForAJobWhichGoesOnLater) {
   *job.mutable_device() = first_.device();
   *job.mutable_scope() = first_.scope();
   for (int k = 1; k <= 20; ++k) {
-    *job.add_problems()->mutable_problem() = ProblemOf(fmt::format("shape=1x8x{}", k));
+    *job.add_problems()->mutable_problem() = ProblemOf(fmt::format("shape=1x8x{}", 32 + k));
   }
   ASSERT_OK(connection->SubmitJob(job));
   LimitFileSize(server.program().pid(), std::filesystem::file_size(server.db().string() + "-wal"));
