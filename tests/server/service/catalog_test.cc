@@ -221,8 +221,10 @@ TEST_F(CatalogTest, GivesEachBadRequestItsStatus) {
   EXPECT_THAT(connection_->Lookup(request).status(),
               IsError(StatusCode::kFailedPrecondition, "cuda:99"));
   request = Asking("shape=8x8x8");
-  request.mutable_device()->mutable_like()->set_name(std::string(10'000, '%'));
+  request.mutable_device()->mutable_like()->set_name(std::string(250, '%'));
   EXPECT_THAT(connection_->Lookup(request).status(), IsError(StatusCode::kNotFound, "no winner"));
+  EXPECT_THAT(connection_->GetBinary(std::string(10'000, '%')).status(),
+              IsError(StatusCode::kNotFound, "no binary"));
   EXPECT_THAT(connection_->GetBinary("../x").status(), IsError(StatusCode::kNotFound, "../x"));
 
   v1::ListWinnersRequest page;
