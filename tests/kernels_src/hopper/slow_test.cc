@@ -1,4 +1,4 @@
-#include "tests/kernels_src/hopper_fixture.h"
+#include "tests/kernels_src/hopper/fixture.h"
 
 namespace gemmtune {
 namespace {

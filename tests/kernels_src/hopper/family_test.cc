@@ -6,7 +6,7 @@
 
 #include "client/runtime/formula.h"
 #include "kernels_src/hopper/families.h"
-#include "tests/kernels_src/hopper_fixture.h"
+#include "tests/kernels_src/hopper/fixture.h"
 
 namespace gemmtune {
 namespace {

@@ -1,5 +1,5 @@
 // Every candidate of the Hopper families, on a GPU. In these, a wrong result is a bug and no skip.
-#include "tests/kernels_src/hopper_fixture.h"
+#include "tests/kernels_src/hopper/fixture.h"
 
 namespace gemmtune {
 namespace {

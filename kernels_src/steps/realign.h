@@ -1,0 +1,27 @@
+// A step ahead of a product: it copies operands whose rows are not aligned to 16 bytes into the
+// workspace, where they are.
+#pragma once
+
+#include "kernels_src/family.h"
+#include "kernels_src/steps/view.h"
+#include "ops/product.h"
+
+namespace gemmtune {
+
+struct Inputs {
+  View a = View::Of(v1::SLOT_A);
+  View b = View::Of(v1::SLOT_B);
+};
+
+// One binary serves every problem.
+Source RealignmentSource();
+
+// Appends the one launch that copies those of A and B that the target does not have fully aligned,
+// each in its own layout, and says where the product finds both. What lies between the end of a
+// copied row and the next multiple of 16 bytes is zero.
+Inputs AddRealignment(v1::Plan& plan, const Target& target, int binary);
+
+// In microseconds.
+double RealignmentEstimate(const Target& target);
+
+}  // namespace gemmtune
