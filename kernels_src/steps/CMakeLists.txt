@@ -1,1 +1,1 @@
-target_sources(gemmtune_kernels PRIVATE view.cc)
+target_sources(gemmtune_kernels PRIVATE parts.cc realign.cc view.cc)

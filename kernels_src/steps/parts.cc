@@ -1,0 +1,77 @@
+#include "kernels_src/steps/parts.h"
+
+#include "kernels_src/plan_builder.h"
+#include "kernels_src/portable/gpu.h"
+#include "kernels_src/steps/step.h"
+#include "ops/problem.h"
+#include "ops/row_range.h"
+
+namespace gemmtune {
+namespace steps {
+namespace {
+
+// As in parts.cu.
+constexpr int kPartsInFlight = 8;
+constexpr int kMostWays = 32;
+constexpr int kVectorsOfLargeSum = 4;
+
+int64_t PartPitch(int64_t columns) { return RoundUp(columns * 4, kVectorBytes); }
+
+// How the threads share out the sum of a target's parts.
+struct Sharing {
+  Operand out;
+  int64_t each = 1;
+  int64_t ways = 1;
+  Pieces pieces;
+
+  // A small result is bound by latency, so its parts are spread until one round of loads fetches
+  // them all. A large one has threads to spare, and each takes several vectors.
+  Sharing(const Target& target, int parts) : out(OperandAt(target.problem, v1::SLOT_OUT)) {
+    const int64_t row_vectors = PartPitch(out.cols) / kVectorBytes;
+    const int64_t vectors = out.batches * out.rows * row_vectors;
+    const int64_t resident = int64_t{target.device.multiprocessors()} * portable::kResidentThreads;
+    if (vectors > resident && row_vectors >= kVectorsOfLargeSum) each = kVectorsOfLargeSum;
+    while (ways < kMostWays && ways * kPartsInFlight < parts && vectors * ways * 2 <= resident) {
+      ways *= 2;
+    }
+    pieces = Pieces::Of(row_vectors, each, 1);
+  }
+};
+
+}  // namespace
+}  // namespace steps
+
+Source PartsSource(const Product& product) {
+  return portable::SourceOf("kernels_src/steps/parts.cu", {{"OUT_TYPE", product.out_type}});
+}
+
+View ReserveParts(v1::Plan& plan, const Product& product, int parts) {
+  const int64_t pitch = steps::PartPitch(product.n);
+  const int64_t matrix_bytes = RowRange::Of(product.m).most * pitch;
+  return {Reserve(plan, product.batches * parts * matrix_bytes), Constant(pitch),
+          Constant(matrix_bytes)};
+}
+
+void AddSumOfParts(v1::Plan& plan, const Target& target, const View& room, int parts, int binary) {
+  const steps::Sharing sharing(target, parts);
+  v1::Launch& launch = portable::AddGpuLaunch(
+      plan, target.device, sharing.each == 1 ? "sum_parts_small" : "sum_parts_large",
+      steps::kThreads, binary);
+  *launch.add_grid() =
+      PiecesOfRows(sharing.out.batches * sharing.pieces.workers * sharing.ways, steps::kThreads);
+  AddArgument(launch, room);
+  AddOperand(launch, v1::SLOT_OUT);
+  AddArguments(launch, target.problem.bias() ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
+               sharing.out.batches, FromRows(), sharing.out.cols, parts, sharing.ways,
+               sharing.pieces.lanes);
+}
+
+double SumOfPartsEstimate(const Target& target, int parts) {
+  const steps::Sharing sharing(target, parts);
+  const double elements = sharing.out.Bytes() / BytesOf(sharing.out.type);
+  const int64_t rounds = CeilDiv(parts, sharing.ways * steps::kPartsInFlight);
+  return steps::StepMicros(target.device, elements * 4 * parts + sharing.out.Bytes()) +
+         static_cast<double>(rounds - 1) * portable::kLoadMicros / 2;
+}
+
+}  // namespace gemmtune

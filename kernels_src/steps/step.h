@@ -1,0 +1,44 @@
+// What the steps share on the host.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "base/numbers.h"
+#include "kernels_src/portable/gpu.h"
+#include "ops/operation.h"
+
+namespace gemmtune::steps {
+
+constexpr int kThreads = 128;
+constexpr int kVectorBytes = 16;
+
+// How pieces.cuh cuts a row of `vectors`, for workers that take `each`.
+struct Pieces {
+  int64_t lanes = 0;
+  int64_t workers = 0;  // For one row.
+
+  // Lanes are added for as long as that leaves at most an eighth of them idle. Eight fill a line of
+  // the cache, so there are fewer only in a row that has no work for more.
+  static constexpr Pieces Of(int64_t vectors, int64_t each, int64_t least_lanes) {
+    const int64_t busy = CeilDiv(vectors, each);
+    int64_t lanes = least_lanes;
+    while (lanes < 8 && lanes < busy) lanes *= 2;
+    while (lanes < 32 && RoundUp(busy, 2 * lanes) * 7 <= busy * 8) lanes *= 2;
+    return {.lanes = lanes, .workers = RoundUp(busy, lanes)};
+  }
+};
+
+inline Operand OperandAt(const v1::Problem& problem, v1::Slot slot) {
+  const std::vector<Operand> operands = OperationOf(problem).Operands(problem);
+  return *std::ranges::find(operands, slot, &Operand::slot);
+}
+
+// The time of a launch that does little but move `bytes`.
+inline double StepMicros(const v1::Device& device, double bytes) {
+  return portable::LaunchMicros(device) + portable::kLoadMicros +
+         bytes / (device.multiprocessors() * portable::kBytesPerMicroAndMultiprocessor);
+}
+
+}  // namespace gemmtune::steps
