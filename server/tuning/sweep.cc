@@ -275,7 +275,13 @@ StatusOr<wire::Measurement> Sweep::Test(Candidate& candidate, wire::Test::Kind k
   std::vector<const v1::Binary*> binaries;
   binaries.reserve(candidate.builds.size());
   for (const SharedBuild& build : candidate.builds) binaries.push_back(&build->result()->binary);
-  return setting_.runner.Test(std::move(test), binaries, setting_.stop);
+  const Clock::time_point start = Clock::now();
+  GT_ASSIGN_OR_RETURN(const wire::Measurement measurement,
+                      setting_.runner.Test(std::move(test), binaries, setting_.stop));
+  spdlog::trace("{:.4f} s: {} in {:.2f} ms gives {:.2f} us for {}", SecondsSince(start_),
+                wire::Test::Kind_Name(kind), SecondsSince(start) * 1e3, measurement.time_us(),
+                candidate.Describe());
+  return measurement;
 }
 
 void Sweep::Fail(Candidate& candidate, const wire::Measurement& measurement) {
