@@ -151,6 +151,9 @@ enum gemmtune_problem_flag {
   GEMMTUNE_WEIGHT_ONLY = 1 << 6
 };
 
+/* As the batch stride of a gemm's A or B: every product reads the same matrix. */
+enum { GEMMTUNE_BROADCAST = -1 };
+
 /* In elements, or in bytes where those are packed. Zero is that of a contiguous tensor. */
 typedef struct gemmtune_strides {
   int64_t row;   /* From one row to the next: the leading dimension. */
