@@ -4,7 +4,8 @@ target_link_libraries(cpu_gemm_bench PRIVATE gemmtune_tuning CLI11::CLI11 PkgCon
 
 add_executable(lookup_bench lookup.cc)
 target_link_libraries(lookup_bench PRIVATE
-  gemmtune_grpc gemmtune_health_grpc gemmtune_kernels gemmtune_rpc gemmtune_test_support)
+  gemmtune_grpc gemmtune_health_grpc gemmtune_kernels gemmtune_rpc gemmtune_test_support
+  CLI11::CLI11)
 add_dependencies(lookup_bench gemmtune_programs)
 install(TARGETS lookup_bench RUNTIME DESTINATION bin COMPONENT benchmarks EXCLUDE_FROM_ALL)
 

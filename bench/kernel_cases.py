@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 import gemmtune
+import timing
 import torch
+from suites import Problem
 from torch import Tensor
 from torch.nn import functional
 
@@ -35,14 +37,29 @@ def routed(rows: int, groups: int) -> Tensor:
     return shares.multinomial(rows, replacement=True).bincount(minlength=groups)
 
 
-def linear(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
-    dtype = TYPES[row.get("dtype") or "bf16"]
-    x, w = torch.randn(m, k, dtype=dtype), torch.randn(n, k, dtype=dtype)
-    ours = partial(gemmtune.linear, x, w, constant_weights=row.get("constant_weights") == "1")
-    return Contest(ours, partial(functional.linear, x, w), x.nbytes + w.nbytes)
+def gemm(m: int, n: int, k: int, row: Problem) -> Contest:
+    dtype, layout = TYPES[row.get("dtype") or "bf16"], row.get("layout") or "nt"
+    batch = [int(row["batch"])] if "batch" in row else []
+
+    def operand(rows: int, columns: int, transposed: bool) -> Tensor:
+        if transposed:
+            return torch.randn(*batch, columns, rows, dtype=dtype).mT
+        return torch.randn(*batch, rows, columns, dtype=dtype)
+
+    a, b = operand(m, k, layout[0] == "t"), operand(k, n, layout[1] == "t")
+    size = a.nbytes + b.nbytes
+    if layout != "nt" or batch:
+        if "bias" in row or "constant_weights" in row:
+            raise ValueError(f"matmul has no bias or constant weights, as {row['shape']} asks for")
+        return Contest(partial(gemmtune.matmul, a, b), partial(torch.matmul, a, b), size)
+    # A bias much smaller than the sums could go missing unseen.
+    bias = torch.randn(n, dtype=dtype) * k**0.5 if row.get("bias") == "1" else None
+    constant = row.get("constant_weights") == "1"
+    ours = partial(gemmtune.linear, a, b.T, bias, constant_weights=constant)
+    return Contest(ours, partial(functional.linear, a, b.T, bias), size)
 
 
-def rowwise(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
+def rowwise(m: int, n: int, k: int, row: Problem) -> Contest:
     (x, x_scale), (w, w_scale) = quantized(m, k), quantized(n, k)
     precise = row.get("precise") == "1"
     theirs = partial(torch._scaled_mm, x, w.T, x_scale.view(m, 1), w_scale.view(1, n))
@@ -56,7 +73,7 @@ def rowwise(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
 grouped_mm = partial(torch._scaled_grouped_mm, out_dtype=torch.bfloat16, use_fast_accum=True)
 
 
-def stacked(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
+def stacked(m: int, n: int, k: int, row: Problem) -> Contest:
     groups = int(row["groups"])
     (x, x_scale), (w, w_scale), counts = quantized(m, k), quantized(groups, n, k), routed(m, groups)
     return Contest(
@@ -66,7 +83,7 @@ def stacked(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
     )
 
 
-def dynamic(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
+def dynamic(m: int, n: int, k: int, row: Problem) -> Contest:
     """Groups are half full. PyTorch takes no counts for them, and so computes every row.
 
     With `no_zero_output`, the call to beat is gemmtune's own with zeroing.
@@ -82,7 +99,7 @@ def dynamic(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
     return Contest(ours, theirs, x.nbytes + w.nbytes, lambda result: result[valid])
 
 
-def microscaled(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
+def microscaled(m: int, n: int, k: int, row: Problem) -> Contest:
     """The call to beat is a bf16 product of operands that were expanded beforehand."""
     dtype = row.get("dtype") or "mxfp4"
 
@@ -99,7 +116,7 @@ def microscaled(m: int, n: int, k: int, row: dict[str, str]) -> Contest:
     )
 
 
-def shuffle(tokens: int, experts: int, row: dict[str, str]) -> Contest:
+def shuffle(tokens: int, experts: int, row: Problem) -> Contest:
     """A token's scores all differ, as `topk` breaks ties in no fixed way."""
     top_k, dtype = int(row.get("top_k") or 1), TYPES[row.get("dtype") or "bf16"]
     ranks = torch.rand(tokens, experts).argsort(1)
@@ -118,14 +135,14 @@ def shuffle(tokens: int, experts: int, row: dict[str, str]) -> Contest:
     return Contest(partial(gemmtune.index_shuffle, scores, top_k), theirs, scores.nbytes, counted)
 
 
-def reduction(*shape: int, row: dict[str, str]) -> Contest:
+def reduction(*shape: int, row: Problem) -> Contest:
     x = torch.randn(shape, dtype=TYPES[row.get("dtype") or "f32"])
     dims = [int(dim) for dim in (row.get("dims") or "").replace(",", " ").split()] or None
     return Contest(partial(gemmtune.sum, x, dims), partial(x.sum, dims), x.nbytes)
 
 
 OPERATIONS: dict[str, tuple[Callable[..., Contest], set[str]]] = {
-    "gemm": (linear, {"dtype", "constant_weights"}),
+    "gemm": (gemm, {"dtype", "layout", "batch", "bias", "constant_weights"}),
     "fp8_rowwise": (rowwise, {"precise"}),
     "fp8_grouped_stacked": (stacked, {"groups"}),
     "fp8_grouped_dynamic": (dynamic, {"groups", "no_zero_output"}),
@@ -135,9 +152,10 @@ OPERATIONS: dict[str, tuple[Callable[..., Contest], set[str]]] = {
 }
 
 
-def contest_of(row: dict[str, str]) -> Contest:
-    """`row` is a line of a shape file."""
+def copies_of(row: Problem) -> list[Contest]:
+    """A contest for each call of a timing.Side."""
     make, columns = OPERATIONS[row.get("op") or "gemm"]
-    if unknown := {name for name, value in row.items() if value} - columns - {"op", "shape"}:
+    if unknown := row.keys() - columns - {"op", "shape"}:
         raise ValueError(f"the benchmark has no {', '.join(sorted(unknown))} for {row['shape']}")
-    return make(*map(int, row["shape"].split("x")), row=row)
+    extents = [int(extent) for extent in row["shape"].split("x")]
+    return timing.copies(lambda: make(*extents, row=row), lambda contest: contest.input_bytes)

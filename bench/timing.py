@@ -1,0 +1,101 @@
+"""Timing calls against each other, on torch's default device.
+
+Each side is a CUDA graph of calls on different copies of the operands, three times the L2 cache in
+all, and the sides are replayed in turn. On a CPU the calls are made one by one.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+ROUNDS = 16
+MOST_COPIES = 64
+LEAST_CALLS = 4
+# Two results that were each rounded to bf16 differ by about a third of this.
+MOST_DISAGREEMENT = 0.01
+
+Operands = TypeVar("Operands")
+
+
+def choose_device(parser: argparse.ArgumentParser, cpu: bool = False) -> None:
+    if not cpu and not torch.cuda.is_available():
+        parser.error("there is no CUDA GPU")
+    torch.manual_seed(0)
+    torch.set_default_device("cpu" if cpu else "cuda")
+    print(f"{'CPU' if cpu else torch.cuda.get_device_name()}, torch {torch.__version__}")
+
+
+def on_gpu() -> bool:
+    return torch.get_default_device().type == "cuda"
+
+
+def copies(make: Callable[[], Operands], size: Callable[[Operands], int]) -> list[Operands]:
+    """The operands for each call of a side. `size` gives the bytes that a call reads."""
+    first = make()
+    cache_bytes = torch.cuda.get_device_properties(0).L2_cache_size if on_gpu() else 0
+    count = min(MOST_COPIES, 1 + 3 * cache_bytes // size(first))
+    return [first, *(make() for _ in range(count - 1))] * -(-LEAST_CALLS // count)
+
+
+def seconds(call: Callable[[], object]) -> float:
+    """The wall time of one call, such as a first call that tunes."""
+    if on_gpu():
+        torch.cuda.synchronize()
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def describe_tuning(times: Sequence[float]) -> str:
+    first, *further = times
+    text = f"{first:.2f} s for the first shape"
+    if further:
+        text += f", then a median of {statistics.median(further):.2f} s"
+        text += f" and at most {max(further):.2f} s"
+    return text
+
+
+class Side:
+    """On a GPU it keeps the kernels that the calls ran when it was made."""
+
+    def __init__(self, calls: Sequence[Callable[[], Any]]) -> None:
+        self._calls = calls
+        self.result = calls[-1]()  # What a first call sets up cannot be captured.
+        if on_gpu():
+            self._graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self._graph):
+                self._call_all()
+
+    def _call_all(self) -> None:
+        for call in self._calls:
+            self.result = call()
+
+    def microseconds(self) -> float:
+        """Of one call. The first replay hides the host's time to queue the second."""
+        if not on_gpu():
+            return seconds(self._call_all) * 1e6 / len(self._calls)
+        start, end = (torch.Event(enable_timing=True) for _ in range(2))
+        for mark in (start, end):
+            self._graph.replay()
+            mark.record()
+        end.synchronize()
+        return start.elapsed_time(end) * 1000 / len(self._calls)
+
+
+def race(sides: Sequence[Side]) -> list[float]:
+    """Each side's median time. The order turns round each time, which cancels a drift."""
+    times: dict[Side, list[float]] = {side: [] for side in sides}
+    for number in range(ROUNDS):
+        for side in reversed(sides) if number % 2 else sides:
+            times[side].append(side.microseconds())
+    return [statistics.median(times[side]) for side in sides]
+
+
+def agree(result: Tensor, wanted: Tensor) -> bool:
+    allowed = MOST_DISAGREEMENT if wanted.is_floating_point() else 0
+    return bool((result.float() - wanted.float()).norm() <= allowed * wanted.float().norm())
