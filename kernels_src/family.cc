@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "kernels_src/nvidia_arch.h"
 #include "ops/amd_arch.h"
 #include "ops/product.h"
 
@@ -21,6 +22,40 @@ v1::Device TypicalAmdDevice(const AmdArch& arch) {
   return device;
 }
 
+v1::Device TypicalNvidiaDevice(const NvidiaArch& arch) {
+  v1::Device device;
+  device.set_backend(v1::BACKEND_CUDA);
+  device.set_arch(fmt::format("sm_{}", arch.capability));
+  device.set_multiprocessors(arch.multiprocessors);
+  device.set_memory_bytes(arch.memory_gib * kGiB);
+  device.set_cache_bytes(arch.cache_mib * kMiB);
+  device.set_shared_bytes(arch.shared_kib * kKiB);
+  return device;
+}
+
+std::string MissingOnAmd(const AmdArch& arch, const Product& product) {
+  if (product.type == v1::DATA_TYPE_F32 && arch.wave_size == 32) {
+    return fmt::format("{} has no f32 matrix instructions; use bf16 or f16", arch.name);
+  }
+  if (!product.scaled || arch.fp8 != Fp8Encoding::kNone) return "";
+  std::vector<std::string_view> others;
+  for (const AmdArch& other : kAmdArchs) {
+    if (other.fp8 != Fp8Encoding::kNone) others.push_back(other.name);
+  }
+  return fmt::format("{} has no FP8 matrix instructions; of AMD's architectures, {} have them",
+                     arch.name, fmt::join(others, ", "));
+}
+
+std::string MissingOnNvidia(const v1::Device& device, const std::optional<Product>& product) {
+  if (product.has_value() && product->scaled && ComputeCapability(device) < kLeastFp8Capability) {
+    return fmt::format("{} has no FP8 matrix instructions; NVIDIA's GPUs have them from sm_{} on",
+                       device.arch(), kLeastFp8Capability);
+  }
+  if (NearestNvidiaArch(device) != nullptr) return "";
+  return fmt::format("{} has neither cp.async nor bf16; NVIDIA's GPUs have them from sm_{} on",
+                     device.arch(), kNvidiaArchs.front().capability);
+}
+
 }  // namespace
 
 std::optional<Skip> CheckDivides(std::string_view extent_name, int64_t extent, const Config& config,
@@ -33,36 +68,22 @@ std::optional<Skip> CheckDivides(std::string_view extent_name, int64_t extent, c
 
 StatusOr<v1::Device> TypicalDevice(std::string_view arch) {
   if (const AmdArch* amd = FindAmdArch(arch)) return TypicalAmdDevice(*amd);
-  if (arch != "sm_90" && arch != "sm_90a") {
-    std::string known = "sm_90";
-    for (const AmdArch& amd : kAmdArchs) known += fmt::format(", {}", amd.name);
-    return BadInput("the architecture {} is unknown; there are kernels for {} and cpu",
-                    Quoted(arch), known);
+  std::vector<std::string> known;
+  for (const NvidiaArch& nvidia : kNvidiaArchs) {
+    v1::Device device = TypicalNvidiaDevice(nvidia);
+    if (arch == device.arch() || arch == device.arch() + "a") return device;
+    known.push_back(device.arch());
   }
-  v1::Device device;  // An H100 SXM.
-  device.set_backend(v1::BACKEND_CUDA);
-  device.set_arch("sm_90");
-  device.set_multiprocessors(132);
-  device.set_memory_bytes(80 * kGiB);
-  device.set_cache_bytes(50 * kMiB);
-  device.set_shared_bytes(227 * kKiB);
-  return device;
+  for (const AmdArch& amd : kAmdArchs) known.emplace_back(amd.name);
+  return BadInput("the architecture {} is unknown; there are kernels for {} and cpu", Quoted(arch),
+                  fmt::join(known, ", "));
 }
 
 std::string MissingInstructions(const Target& target) {
-  const AmdArch* const arch = FindAmdArch(target.device.arch());
   const std::optional<Product> product = Product::Of(target.problem);
-  if (arch == nullptr || !product.has_value()) return "";
-  if (product->type == v1::DATA_TYPE_F32 && arch->wave_size == 32) {
-    return fmt::format("{} has no f32 matrix instructions; use bf16 or f16", arch->name);
-  }
-  if (!product->scaled || arch->fp8 != Fp8Encoding::kNone) return "";
-  std::vector<std::string_view> others;
-  for (const AmdArch& other : kAmdArchs) {
-    if (other.fp8 != Fp8Encoding::kNone) others.push_back(other.name);
-  }
-  return fmt::format("{} has no FP8 matrix instructions; of AMD's architectures, {} have them",
-                     arch->name, fmt::join(others, ", "));
+  if (ComputeCapability(target.device) != 0) return MissingOnNvidia(target.device, product);
+  const AmdArch* const amd = FindAmdArch(target.device.arch());
+  return amd != nullptr && product.has_value() ? MissingOnAmd(*amd, *product) : "";
 }
 
 }  // namespace gemmtune

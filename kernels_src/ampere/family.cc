@@ -1,22 +1,80 @@
+#include <array>
+
 #include "kernels_src/ampere/families.h"
+#include "kernels_src/ampere/variant.h"
+#include "kernels_src/family_helpers.h"
 
 namespace gemmtune {
+namespace ampere {
 namespace {
 
-class Ampere final : public Family {
+constexpr size_t kMostCandidates = 96;
+
+constexpr std::array<std::pair<const char*, int Choices::*>, 9> kParameters = {{
+    {"block_m", &Choices::block_m},
+    {"block_n", &Choices::block_n},
+    {"block_k", &Choices::block_k},
+    {"warps", &Choices::warps},
+    {"warps_k", &Choices::warps_k},
+    {"stages", &Choices::stages},
+    {"split_k", &Choices::split_k},
+    {"persistent", &Choices::persistent},
+    {"realign", &Choices::realign},
+}};
+
+Config ConfigOf(const Choices& choices) {
+  Config config;
+  for (const auto& [name, member] : kParameters) config[name] = choices.*member;
+  return config;
+}
+
+Choices ChoicesOf(const Config& config) {
+  Choices choices;
+  for (const auto& [name, member] : kParameters) choices.*member = config.at(name);
+  return choices;
+}
+
+class MmaFamily final : public Family {
  public:
   std::string name() const override { return "ampere_mma"; }
-  std::vector<Config> Candidates(const Target&) const override { return {}; }
-  std::optional<Skip> Check(const Target&, const Config&) const override { return {}; }
-  double Estimate(const Target&, const Config&) const override { return 0; }
-  std::vector<Source> Sources(const Target&, const Config&) const override { return {}; }
-  v1::Plan MakePlan(const Target&, const Config&) const override { return {}; }
+
+  std::vector<Config> Candidates(const Target& target) const override {
+    const std::optional<Situation> situation = Situation::Of(target);
+    if (!situation.has_value()) return {};
+    std::vector<Config> configs;
+    for (const Choices& choices : ListCandidates(*situation)) {
+      configs.push_back(ConfigOf(choices));
+    }
+    return RankedByEstimate(*this, target, std::move(configs), kMostCandidates);
+  }
+
+  std::optional<Skip> Check(const Target& target, const Config& config) const override {
+    return VariantOf(target, config).Check();
+  }
+
+  double Estimate(const Target& target, const Config& config) const override {
+    return EstimateOf(VariantOf(target, config));
+  }
+
+  std::vector<Source> Sources(const Target& target, const Config& config) const override {
+    return SourcesOf(VariantOf(target, config));
+  }
+
+  v1::Plan MakePlan(const Target& target, const Config& config) const override {
+    return PlanOf(VariantOf(target, config));
+  }
+
+ private:
+  static Variant VariantOf(const Target& target, const Config& config) {
+    return {*Situation::Of(target), ChoicesOf(config)};
+  }
 };
 
 }  // namespace
+}  // namespace ampere
 
 const Family& AmpereFamily() {
-  static const Ampere family;
+  static const ampere::MmaFamily family;
   return family;
 }
 

@@ -34,8 +34,8 @@ DEVICE_FUNCTION void PrefetchSector(const void* address) {
 template <int kBytes>
 DEVICE_FUNCTION void CopyAsync(u32 target, const void* source, int valid) {
   if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
-                 "r"(valid)
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(target),
+                 "l"(source), "r"(valid)
                  : "memory");
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(target), "l"(source),
@@ -79,6 +79,12 @@ DEVICE_FUNCTION void StoreShared(u32 address, const u32 (&words)[4]) {
                : "memory");
 }
 
+DEVICE_FUNCTION u32 LoadShared(u32 address) {
+  u32 word;
+  asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+  return word;
+}
+
 DEVICE_FUNCTION void LoadShared(u32 address, u32 (&words)[4]) {
   asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
@@ -100,6 +106,22 @@ DEVICE_FUNCTION void LoadMatrices(u32 row_address, u32 (&matrices)[4]) {
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(matrices[0]), "=r"(matrices[1]), "=r"(matrices[2]), "=r"(matrices[3])
+                 : "r"(row_address)
+                 : "memory");
+  }
+}
+
+// The addresses of lanes 16 to 31 are not used.
+template <bool kTransposed = false>
+DEVICE_FUNCTION void LoadMatrices(u32 row_address, u32 (&matrices)[2]) {
+  if constexpr (kTransposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(matrices[0]), "=r"(matrices[1])
+                 : "r"(row_address)
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(matrices[0]), "=r"(matrices[1])
                  : "r"(row_address)
                  : "memory");
   }

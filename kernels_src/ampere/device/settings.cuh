@@ -1,0 +1,94 @@
+// What the kernel is compiled for, and what it is launched with. ampere/variant.cc and
+// ampere/plan.cc are the other side of both.
+//
+// A is the tokens and B the weights. A line is one token or one weight row, whichever way it lies
+// in memory. mma.sync multiplies 16 rows by 8 columns. The weights are always its rows, so that 8
+// tokens waste nothing.
+#pragma once
+
+#include "kernels_src/common/cuda.cuh"
+
+constexpr int kType = TYPE;
+constexpr int kElementBytes = sizeof(Storage<kType>);
+constexpr bool kScaled = kType == kE4m3;
+constexpr bool kPrecise = PRECISE;
+
+enum class Grouping { kNone, kPadded, kStacked };
+constexpr auto kGrouping = static_cast<Grouping>(GROUPING);
+
+// A tile is kBlockM tokens by kBlockN weight rows, and a stage holds one step of kBlockK along K.
+constexpr int kBlockM = BLOCK_M;
+constexpr int kBlockN = BLOCK_N;
+constexpr int kBlockK = BLOCK_K;
+
+// The warps share out a tile along all three.
+constexpr int kWarpsM = WARPS_M;
+constexpr int kWarpsN = WARPS_N;
+constexpr int kWarpsK = WARPS_K;
+constexpr int kWarps = kWarpsM * kWarpsN * kWarpsK;
+constexpr int kThreads = kWarps * kWarpThreads;
+
+constexpr int kMmaRows = 16;
+constexpr int kMmaColumns = 8;
+constexpr int kMmaDepth = 32 / kElementBytes;
+
+// What one warp takes of a step, in elements and in instructions.
+constexpr int kWarpM = kBlockM / kWarpsM;
+constexpr int kWarpN = kBlockN / kWarpsN;
+constexpr int kWarpK = kBlockK / kWarpsK;
+constexpr int kTokenFragments = kWarpM / kMmaColumns;
+constexpr int kWeightFragments = kWarpN / kMmaRows;
+constexpr int kSlices = kWarpK / kMmaDepth;
+static_assert(kTokenFragments >= 1 && kWeightFragments >= 1 && kSlices >= 1);
+
+constexpr int kLeastStages = 3;
+constexpr int kMostStages = MOST_STAGES;
+
+using Sums = float[kWeightFragments][kTokenFragments][4];
+
+struct Operand {
+  u8* data;
+  i64 pitch;
+  i64 batch_stride;
+
+  DEVICE_FUNCTION u8* Row(i64 batch, i64 row) const {
+    return data + batch * batch_stride + row * pitch;
+  }
+};
+
+struct Params {
+  Operand a;
+  Operand b;
+  Operand out;  // Where K is split, it has a matrix for each part.
+  Operand a_scale;
+  Operand b_scale;
+  const void* bias;  // Of the result's type. It may be null.
+  const i64* row_counts;
+  i64 m;
+  i64 n;
+  i64 k;
+  i64 groups;  // Or the batch.
+  i64 out_type;
+  i64 vector_stores;  // Whether the result's rows are whole, aligned runs of four elements.
+  i64 zero_unused_rows;
+
+  i64 stages;
+  i64 split_k;
+  i64 part_k;    // The elements of K in each part but the last. A multiple of kBlockK.
+  i64 band;      // Blocks walk down this many tiles of tokens before they move along N.
+  i64 prefetch;  // Steps of weights to bring into L2 while the kernel ahead finishes.
+};
+
+// Which share of a tile the calling warp has.
+struct Seat {
+  int m;
+  int n;
+  int k;
+
+  DEVICE_FUNCTION Seat() {
+    const u32 warp = Warp();
+    n = warp % kWarpsN;
+    m = warp / kWarpsN % kWarpsM;
+    k = warp / (kWarpsN * kWarpsM);
+  }
+};

@@ -1,0 +1,134 @@
+#include "kernels_src/ampere/variant.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/text.h"
+#include "kernels_src/family_helpers.h"
+#include "kernels_src/steps/expansion.h"
+#include "ops/row_range.h"
+
+namespace gemmtune::ampere {
+namespace {
+
+constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each block.
+constexpr int kRegisterFile = 65536;
+constexpr int kMostResidentBlocks = 4;
+// For addresses, edges and the epilogue's factors.
+constexpr int kOtherRegisters = 48;
+constexpr int kGatheringRegisters = 32;
+
+// A warp's share of a tile has no more tokens than this, and if the tile allows no fewer weight
+// rows.
+constexpr int kMostWarpTokens = 64;
+constexpr int kLeastWarpRows = 32;
+
+}  // namespace
+
+std::optional<Situation> Situation::Of(const Target& target) {
+  const NvidiaArch* const arch = NearestNvidiaArch(target.device);
+  const std::optional<MxProduct> mx = MxProduct::Of(target.problem);
+  const std::optional<Product> product =
+      mx.has_value() ? ExpandedProduct(*mx) : Product::Of(target.problem);
+  if (arch == nullptr || !product.has_value() || product->type == v1::DATA_TYPE_F32 ||
+      (product->scaled && arch->capability < kLeastFp8Capability)) {
+    return std::nullopt;
+  }
+  return Situation{target, *arch, *product, mx};
+}
+
+WarpGrid Variant::Warps() const {
+  const int across_tile = warps / warps_k;
+  const int least_m = std::max(block_m / kMostWarpTokens, 1);
+  const int n = std::min(across_tile / least_m, std::max(block_n / kLeastWarpRows, 1));
+  return {.m = across_tile / n, .n = n, .k = warps_k};
+}
+
+Loads Variant::LoadsOf(v1::Slot slot) const {
+  const bool weights = slot == v1::SLOT_B;
+  if (mx.has_value() && (weights || !mx->weight_only)) return Loads::kWholeChunks;
+  const int alignment = weights ? target.problem.align().b() : target.problem.align().a();
+  if (alignment < kFullAlignment) {
+    if (realign != 0) return Loads::kWholeChunks;  // The copy's rows are filled up with zeros.
+    return alignment >= 4 ? Loads::kWords : Loads::kElements;
+  }
+  const bool k_major = weights ? product.b_k_major : product.a_k_major;
+  if (!k_major && !weights) return Loads::kChunks;  // M differs from call to call.
+  const int64_t row_bytes = (k_major ? product.k : product.n) * ElementBytes();
+  return row_bytes % kFullAlignment == 0 ? Loads::kWholeChunks : Loads::kChunks;
+}
+
+bool Variant::HasAlignedInputs() const {
+  return std::min(LoadsOf(v1::SLOT_A), LoadsOf(v1::SLOT_B)) >= Loads::kChunks;
+}
+
+// The epilogue keeps sums where the stages were: see device/epilogue.cuh.
+int64_t Variant::SharedBytes() const {
+  const WarpGrid grid = Warps();
+  const int64_t sums = int64_t{grid.k} * (block_m / grid.m) * (block_n + 4);
+  return std::max<int64_t>(stages * StageBytes(), sums * sizeof(float));
+}
+
+int Variant::StagesFor(int blocks) const {
+  const int64_t share = (target.device.shared_bytes() + kReservedSharedBytes) / blocks;
+  return std::min<int>((share - kReservedSharedBytes) / StageBytes(), MostStages());
+}
+
+int Variant::BlocksThatRegistersHold() const {
+  const WarpGrid grid = Warps();
+  const int two_slices = (block_m / grid.m + block_n / grid.n) / 2;
+  const int registers = SumRegisters() + two_slices + kOtherRegisters +
+                        (HasAlignedInputs() ? 0 : kGatheringRegisters);
+  return std::clamp(kRegisterFile / (Threads() * registers), 1, kMostResidentBlocks);
+}
+
+int Variant::ResidentBlocks() const {
+  const int64_t by_memory = (target.device.shared_bytes() + kReservedSharedBytes) /
+                            (SharedBytes() + kReservedSharedBytes);
+  return std::clamp<int>(by_memory, 1, BlocksThatRegistersHold());
+}
+
+// A group's last tile is half full on average, and most groups have one.
+double Variant::TypicalTilesAlongM() const {
+  if (!grouped()) return product.batches * CeilDiv(product.m, block_m);
+  const auto rows = static_cast<double>(product.TypicalRows());
+  const double groups = std::min<double>(product.batches, rows);
+  return std::max(groups, rows / block_m + groups / 2);
+}
+
+std::optional<Skip> Variant::Check() const {
+  const int64_t most_shared = target.device.shared_bytes();
+  if (SharedBytes() > most_shared) {
+    return Skip{v1::TRIAL_STATUS_OVER_LIMIT,
+                fmt::format("it needs {} of shared memory, and a block may have {}",
+                            FormatBytes(SharedBytes()), FormatBytes(most_shared))};
+  }
+  const double most_rows = RowRange::Of(product.m).most;
+  const double blocks = (most_rows / block_m + 2) * product.batches * TilesAlongN() * split_k;
+  if (blocks > std::numeric_limits<int32_t>::max()) {
+    return Skip{v1::TRIAL_STATUS_OVER_LIMIT, "it has more tiles than a grid has blocks"};
+  }
+  return std::nullopt;
+}
+
+Source Variant::KernelSource() const {
+  const WarpGrid grid = Warps();
+  return EmbeddedKernel("kernels_src/ampere/product.cu",
+                        {{"TYPE", product.type},
+                         {"PRECISE", product.precise},
+                         {"GROUPING", static_cast<int>(product.grouping)},
+                         {"A_K_MAJOR", product.a_k_major},
+                         {"B_K_MAJOR", product.b_k_major},
+                         {"A_LOADS", static_cast<int>(LoadsOf(v1::SLOT_A))},
+                         {"B_LOADS", static_cast<int>(LoadsOf(v1::SLOT_B))},
+                         {"BLOCK_M", block_m},
+                         {"BLOCK_N", block_n},
+                         {"BLOCK_K", block_k},
+                         {"WARPS_M", grid.m},
+                         {"WARPS_N", grid.n},
+                         {"WARPS_K", grid.k},
+                         {"MOST_STAGES", MostStages()},
+                         {"RESIDENT_BLOCKS", BlocksThatRegistersHold()}});
+}
+
+}  // namespace gemmtune::ampere
