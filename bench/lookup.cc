@@ -1,8 +1,9 @@
 // Lookup over loopback TCP with many winners stored: its rate against that of gRPC's health checks,
-// and its 99th percentile with and without a sweep on the server's CPU.
+// and its 99th percentile with and without a sweep on the server.
 
 #include <grpcpp/grpcpp.h>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <atomic>
 #include <future>
@@ -22,7 +23,8 @@ namespace {
 
 using grpc::health::v1::Health;
 
-constexpr int kRounds = 9;
+constexpr int kRounds = 25;
+constexpr int kClients = 8;
 constexpr int kRowCounts = 20;
 
 // The default Hopper candidate of a decode shape, so that records are of their real size.
@@ -59,16 +61,39 @@ StatusOr<std::vector<v1::LookupRequest>> Fill(Connection& connection, int count)
     *requests[i].mutable_problem() = winner.problem();
     *requests[i].mutable_device()->mutable_like() = winner.device();
   }
+  const Clock::time_point start = Clock::now();
   GT_RETURN_IF_ERROR(connection.Import(snapshot).status());
-  fmt::print("{} winners of {} bytes each\n", count, winner.ByteSizeLong());
+  fmt::print("{} winners of {} bytes each, imported in {:.1f} s\n", count, winner.ByteSizeLong(),
+             SecondsSince(start));
   return requests;
 }
+
+// The requests of the stored winners, in a random order. Safe to call from any thread.
+class Keys {
+ public:
+  explicit Keys(std::vector<v1::LookupRequest> requests) : requests_(std::move(requests)) {
+    std::ranges::shuffle(requests_, std::mt19937());
+  }
+
+  // Null once all have been asked for.
+  const v1::LookupRequest* TakeNew() {
+    const size_t index = taken_++;
+    return index < requests_.size() ? &requests_[index] : nullptr;
+  }
+
+  const v1::LookupRequest& PickTaken(std::mt19937& random) const {
+    return requests_[random() % std::min(taken_.load(), requests_.size())];
+  }
+
+ private:
+  std::vector<v1::LookupRequest> requests_;
+  std::atomic<size_t> taken_ = 0;
+};
 
 // One client, with a connection of its own.
 class Caller {
  public:
-  Caller(const std::string& address, const std::vector<v1::LookupRequest>& requests, int seed)
-      : requests_(requests), random_(seed) {
+  Caller(const std::string& address, Keys& keys, int seed) : keys_(keys), random_(seed) {
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -84,8 +109,14 @@ class Caller {
     return FromGrpc(health_->Check(&context, {}, &response));
   }
 
-  Status Lookup() { return Ask(requests_[random_() % requests_.size()]); }
+  Status LookUpNew() {
+    const v1::LookupRequest* const request = keys_.TakeNew();
+    return request != nullptr ? Ask(*request) : Unmet("the new keys ran out; raise --winners");
+  }
 
+  Status LookUpAgain() { return Ask(keys_.PickTaken(random_)); }
+
+ private:
   Status Ask(const v1::LookupRequest& request) {
     grpc::ClientContext context;
     google::protobuf::Arena arena(arena_space_.data(), arena_space_.size());
@@ -93,14 +124,14 @@ class Caller {
     return FromGrpc(tuner_->Lookup(&context, request, response));
   }
 
- private:
-  const std::vector<v1::LookupRequest>& requests_;
+  Keys& keys_;
   std::mt19937 random_;
   std::vector<char> arena_space_ = std::vector<char>(32 * kKiB);
   std::unique_ptr<Health::Stub> health_;
   std::unique_ptr<v1::Tuner::Stub> tuner_;
 };
 
+using Call = Status (Caller::*)();
 using Samples = std::vector<double>;
 
 double Percentile(Samples samples, double fraction) {
@@ -108,42 +139,29 @@ double Percentile(Samples samples, double fraction) {
   return samples[static_cast<size_t>(fraction * static_cast<double>(samples.size() - 1))];
 }
 
-// Every caller makes the call back to back while `go_on` says so. Returns each call's microseconds.
-StatusOr<Samples> Load(std::span<Caller> callers, Status (Caller::*call)(),
-                       const std::function<bool()>& go_on) {
-  const auto run = [&](Caller& caller) -> StatusOr<Samples> {
-    Samples micros;
-    do {
-      const Clock::time_point start = Clock::now();
-      GT_RETURN_IF_ERROR((caller.*call)());
-      micros.push_back(1e6 * SecondsSince(start));
-    } while (go_on());
-    return micros;
+// Every caller makes that many calls, back to back. Returns the calls a second of them all.
+StatusOr<double> Rate(std::span<Caller> callers, Call call, int count) {
+  const auto run = [&](Caller& caller) -> Status {
+    for (int i = 0; i < count; ++i) GT_RETURN_IF_ERROR((caller.*call)());
+    return OkStatus();
   };
-  std::vector<std::future<StatusOr<Samples>>> threads;
-  for (Caller& caller : callers)
+  const Clock::time_point start = Clock::now();
+  std::vector<std::future<Status>> threads;
+  for (Caller& caller : callers) {
     threads.push_back(std::async(std::launch::async, run, std::ref(caller)));
-  Samples all;
-  for (auto& thread : threads) {
-    GT_ASSIGN_OR_RETURN(const Samples micros, thread.get());
-    all.insert(all.end(), micros.begin(), micros.end());
   }
-  return all;
+  for (std::future<Status>& thread : threads) GT_RETURN_IF_ERROR(thread.get());
+  return count * static_cast<double>(callers.size()) / SecondsSince(start);
 }
 
-std::function<bool()> For(double seconds) {
-  return [seconds, start = Clock::now()] { return SecondsSince(start) < seconds; };
-}
-
-Status CompareRates(std::string_view keys, std::span<Caller> callers, double round_seconds) {
+// Many short rounds alternate, so that the host's changing load weighs on both sides alike.
+Status CompareRates(std::string_view keys, Call lookup, std::span<Caller> callers, int count) {
   Samples checks;
   Samples lookups;
   Samples ratios;
   for (int round = 0; round < kRounds; ++round) {
-    GT_ASSIGN_OR_RETURN(const Samples checked, Load(callers, &Caller::Check, For(round_seconds)));
-    GT_ASSIGN_OR_RETURN(const Samples found, Load(callers, &Caller::Lookup, For(round_seconds)));
-    checks.push_back(static_cast<double>(checked.size()) / round_seconds);
-    lookups.push_back(static_cast<double>(found.size()) / round_seconds);
+    GT_ASSIGN_OR_RETURN(checks.emplace_back(), Rate(callers, &Caller::Check, count));
+    GT_ASSIGN_OR_RETURN(lookups.emplace_back(), Rate(callers, lookup, count));
     ratios.push_back(lookups.back() / checks.back());
   }
   fmt::print("{}, {} at once: {:.0f} health checks/s, {:.0f} lookups/s, ratio {:.2f}\n", keys,
@@ -152,56 +170,101 @@ Status CompareRates(std::string_view keys, std::span<Caller> callers, double rou
   return OkStatus();
 }
 
+// In microseconds. The health checks show what a busy host does to any call.
+struct Latencies {
+  Samples checks;
+  Samples lookups;
+
+  Status AddWhile(Caller& caller, const std::function<bool()>& go_on) {
+    const auto time = [&](Call call, Samples& micros) {
+      const Clock::time_point start = Clock::now();
+      Status status = (caller.*call)();
+      micros.push_back(1e6 * SecondsSince(start));
+      return status;
+    };
+    do {
+      GT_RETURN_IF_ERROR(time(&Caller::Check, checks));
+      GT_RETURN_IF_ERROR(time(&Caller::LookUpAgain, lookups));
+    } while (go_on());
+    return OkStatus();
+  }
+
+  Status AddFor(Caller& caller, double seconds) {
+    return AddWhile(caller, [&, start = Clock::now()] { return SecondsSince(start) < seconds; });
+  }
+};
+
 // The sweep starts cold, so it compiles, checks, times and writes to the store.
-Status CompareTails(std::span<Caller> callers, Connection& connection) {
-  GT_ASSIGN_OR_RETURN(Samples idle, Load(callers, &Caller::Lookup, For(2)));
+Status CompareTails(Caller& caller, Connection& connection, const std::string& device,
+                    double seconds) {
   v1::TuneRequest request;
   *request.mutable_problem() = ProblemOf("shape=512x512x512");
-  request.mutable_device()->set_id("cpu");
-  std::atomic<bool> sweeping = true;
-  auto sweep = std::async(std::launch::async, [&] {
-    Status status = connection.Tune(request).status();
-    sweeping = false;
-    return status;
-  });
+  request.mutable_device()->set_id(device);
+  request.mutable_effort()->set_budget_seconds(seconds);
+  Latencies idle;
+  Latencies busy;
+  GT_RETURN_IF_ERROR(idle.AddFor(caller, seconds / 4));
   const Clock::time_point start = Clock::now();
-  GT_ASSIGN_OR_RETURN(const Samples busy,
-                      Load(callers, &Caller::Lookup, [&] { return sweeping.load(); }));
-  const double seconds = SecondsSince(start);
-  GT_RETURN_IF_ERROR(sweep.get());
-  GT_ASSIGN_OR_RETURN(const Samples after, Load(callers, &Caller::Lookup, For(2)));
-  idle.insert(idle.end(), after.begin(), after.end());
+  auto sweep = std::async(std::launch::async, [&] { return connection.Tune(request); });
+  GT_RETURN_IF_ERROR(busy.AddWhile(
+      caller, [&] { return sweep.wait_for(Clock::duration()) != std::future_status::ready; }));
+  const double took = SecondsSince(start);
+  GT_ASSIGN_OR_RETURN(const v1::TuneResult result, sweep.get());
+  GT_RETURN_IF_ERROR(idle.AddFor(caller, seconds / 4));
 
-  const double idle_p99 = Percentile(idle, 0.99);
-  const double busy_p99 = Percentile(busy, 0.99);
-  fmt::print(
-      "p99 of {} at once: {:.0f} us idle, {:.0f} us during a sweep of {:.1f} s, ratio {:.2f}\n",
-      callers.size(), idle_p99, busy_p99, seconds, busy_p99 / idle_p99);
+  fmt::print("a sweep of {:.1f} s on {}{}:\n", took, result.winner().device().name(),
+             result.winner().noisy() ? ", marked noisy" : "");
+  const auto print = [](std::string_view calls, const Samples& without, const Samples& with) {
+    const double idle_p99 = Percentile(without, 0.99);
+    const double busy_p99 = Percentile(with, 0.99);
+    fmt::print("  p99 of {}: {:.0f} us without it, {:.0f} us with it, ratio {:.2f}\n", calls,
+               idle_p99, busy_p99, busy_p99 / idle_p99);
+  };
+  print("lookups", idle.lookups, busy.lookups);
+  print("health checks", idle.checks, busy.checks);
   return OkStatus();
 }
 
-Status Run(int winners, int clients) {
+struct Flags {
+  int winners = 100'000;
+  int calls = 200;
+  double sweep_seconds = 8;
+  std::vector<std::string> devices = {""};
+};
+
+Status Run(const Flags& flags) {
   const TestServer server;
   GT_ASSIGN_OR_RETURN(const auto connection, Connection::Open({.server = server.address()}));
-  GT_ASSIGN_OR_RETURN(const std::vector<v1::LookupRequest> requests, Fill(*connection, winners));
+  GT_ASSIGN_OR_RETURN(std::vector<v1::LookupRequest> requests, Fill(*connection, flags.winners));
+  Keys keys(std::move(requests));
   std::vector<Caller> callers;
-  callers.reserve(clients);
-  for (int i = 0; i < clients; ++i) callers.emplace_back(server.address(), requests, i);
-  const std::span<Caller> one = std::span(callers).first(1);
-
-  // These rounds are short, so that few keys come up twice.
-  GT_RETURN_IF_ERROR(CompareRates("new keys", one, 0.1));
-  for (const v1::LookupRequest& request : requests) GT_RETURN_IF_ERROR(callers[0].Ask(request));
-  GT_RETURN_IF_ERROR(CompareRates("keys asked for before", one, 0.5));
-  GT_RETURN_IF_ERROR(CompareRates("keys asked for before", callers, 0.5));
-  return CompareTails(one, *connection);
+  callers.reserve(kClients);
+  for (int i = 0; i < kClients; ++i) callers.emplace_back(server.address(), keys, i);
+  for (const auto& [name, lookup] : {std::pair("new keys", &Caller::LookUpNew),
+                                     std::pair("keys asked for before", &Caller::LookUpAgain)}) {
+    GT_RETURN_IF_ERROR(CompareRates(name, lookup, std::span(callers).first(1), flags.calls));
+    GT_RETURN_IF_ERROR(CompareRates(name, lookup, callers, flags.calls));
+  }
+  for (const std::string& device : flags.devices) {
+    GT_RETURN_IF_ERROR(CompareTails(callers[0], *connection, device, flags.sweep_seconds));
+  }
+  return OkStatus();
 }
 
 }  // namespace
 }  // namespace gemmtune
 
-int main() {
-  const absl::Status status = gemmtune::Run(/*winners=*/100'000, /*clients=*/8);
-  if (!status.ok()) fmt::print(stderr, "{}\n", status.ToString());
+int main(int argc, char** argv) {
+  gemmtune::Flags flags;
+  CLI::App app("Times Lookup against gRPC's health checks, and beside a sweep.");
+  app.option_defaults()->always_capture_default();
+  app.add_option("--winners", flags.winners, "How many are stored")->check(CLI::PositiveNumber);
+  app.add_option("--calls", flags.calls, "Of each client in a round")->check(CLI::PositiveNumber);
+  app.add_option("--budget", flags.sweep_seconds, "A sweep's seconds")->check(CLI::PositiveNumber);
+  app.add_option("--device", flags.devices,
+                 "Each gets a sweep; by default, the first GPU or the CPU");
+  CLI11_PARSE(app, argc, argv);
+  const gemmtune::Status status = gemmtune::Run(flags);
+  if (!status.ok()) fmt::print(stderr, "{}\n", gemmtune::MessageOf(status));
   return status.ok() ? 0 : 1;
 }
