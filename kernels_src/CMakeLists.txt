@@ -2,7 +2,7 @@ gemmtune_library(kernels
   SOURCES
     embedded.cc families.cc family.cc plan_builder.cc
     cpu/dot.cc cpu/mx.cc cpu/packed.cc cpu/product_family.cc cpu/shuffle.cc cpu/sum.cc
-    library/library.cc
+    library/library.cc steps/expansion.cc
   DEPS gemmtune_ops)
 gemmtune_embed(gemmtune_kernels kernels_src/device_sources.inc *.cu *.cuh)
 add_subdirectory(amd)

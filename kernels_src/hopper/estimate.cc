@@ -2,8 +2,10 @@
 // candidate for some seventy problems on an H200, weighted towards the fast ones.
 #include <cmath>
 
-#include "kernels_src/hopper/expansion.h"
 #include "kernels_src/hopper/product_family.h"
+#include "kernels_src/steps/expansion.h"
+#include "kernels_src/steps/parts.h"
+#include "kernels_src/steps/realign.h"
 
 namespace gemmtune::hopper {
 namespace {
@@ -24,6 +26,8 @@ constexpr double kFurtherWave = 2.6;  // Of a grid that is not persistent.
 constexpr double kStagedStore = 0.92;
 constexpr double kSwappedStore = 2.4;
 constexpr double kAddingParts = 2.9;
+constexpr double kGatheringParts = 1.5;
+constexpr double kUnalignedStore = 2.5;  // Times as long.
 
 constexpr double kWithoutTma = 2.2;
 constexpr double kPrecise = 1.08;
@@ -48,7 +52,7 @@ struct Spread {
   double load;   // The tiles that a multiprocessor is charged for.
 
   explicit Spread(const Variant& variant) : tiles(variant.TypicalBlocks()) {
-    const double all = variant.device.multiprocessors();
+    const double all = variant.multiprocessors();
     const double used = variant.ClusterSize() > 2 ? std::ceil(all * kReachOfLargeClusters) : all;
     room = used * variant.ResidentBlocks();
     waves = std::ceil(tiles / room);
@@ -63,7 +67,7 @@ double CyclesOfStep(const Variant& variant) {
     const double multiplying = 4 * kPackedStepBoxes * std::max(columns / 2, kNarrowestMmaCycles);
     return variant.Consumers() * std::max(kUnpackingCycles, multiplying);
   }
-  const double instructions = 4 * variant.block_m * variant.block_n / columns / kMmaRows;
+  const double instructions = 4 * variant.block_m * variant.CompiledWidth() / columns / kMmaRows;
   return instructions * std::max(columns / 2, (kMmaRows + columns) / 4) *
          (variant.product.precise ? kPrecise : 1);
 }
@@ -77,7 +81,7 @@ double MemoryBytes(const Variant& variant) {
 }
 
 double MainLoop(const Variant& variant, const Spread& spread) {
-  const double steps = CeilDiv(variant.Steps(), variant.split_k);
+  const double steps = variant.StepsOfBlock();
   const int bytes_from_l2 = variant.block_m / variant.cluster_n * variant.TokenStepBytes() +
                             variant.block_n / variant.cluster_m * variant.WeightStepBytes();
   const int stages_in_flight = variant.stages - (variant.MmaColumns() > 32 ? 1 : 0);
@@ -96,10 +100,12 @@ double MainLoop(const Variant& variant, const Spread& spread) {
 
 // Ping-pong hides all but the last.
 double Epilogues(const Variant& variant, const Spread& spread) {
-  const double each =
-      (variant.swapped ? kSwappedStore : kStagedStore) + (variant.split_k > 1 ? kAddingParts : 0);
-  return each * variant.block_m * variant.block_n / 32768 *
-         (variant.ping_pong != 0 ? 1 : spread.waves);
+  const double storing = (variant.swapped ? kSwappedStore : kStagedStore) *
+                         BytesOf(variant.StoredType()) / 2 *
+                         (variant.StoredAlignment() < kFullAlignment ? kUnalignedStore : 1);
+  const double adding = variant.swapped ? kAddingParts : kGatheringParts;
+  return (storing + (variant.split_k > 1 ? adding : 0)) * variant.block_m *
+         variant.CompiledWidth() / 32768 * (variant.ping_pong != 0 ? 1 : spread.waves);
 }
 
 double Overheads(const Variant& variant, const Spread& spread) {
@@ -108,8 +114,11 @@ double Overheads(const Variant& variant, const Spread& spread) {
          (variant.persistent != 0 ? 0 : (spread.waves - 1) * kFurtherWave);
 }
 
-double Expansion(const Variant& variant) {
-  return variant.mx.has_value() ? kExpansionLaunch + ExpansionBytes(variant) / kMemoryBytes : 0;
+double OtherSteps(const Variant& variant) {
+  if (variant.packed) return kExpansionLaunch;
+  if (variant.mx.has_value()) return ExpansionEstimate(variant.target);
+  return (variant.realign != 0 ? RealignmentEstimate(variant.target) : 0) +
+         (variant.slices > 1 ? SumOfPartsEstimate(variant.target, variant.slices) : 0);
 }
 
 }  // namespace
@@ -117,7 +126,7 @@ double Expansion(const Variant& variant) {
 double EstimateOf(const Variant& variant) {
   const Spread spread(variant);
   return MainLoop(variant, spread) + Epilogues(variant, spread) + Overheads(variant, spread) +
-         Expansion(variant);
+         OtherSteps(variant);
 }
 
 }  // namespace gemmtune::hopper

@@ -1,5 +1,4 @@
-// The kernel families for Hopper GPUs. They serve products whose operands are both K-major and
-// whose result has 16 bits.
+// The kernel families for Hopper's tensor cores. They serve every product but those of f32.
 #pragma once
 
 #include "kernels_src/family.h"

@@ -1,6 +1,7 @@
 // The candidates of few_rows.cu.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "kernels_src/hopper/families.h"
@@ -22,7 +23,9 @@ constexpr int kLeastStepsOfPart = 2;
 std::set<int> TokenTiles(const Situation& situation) {
   const int64_t most = RowRange::Of(situation.product.m).most;
   const auto holding = [&](int64_t rows) {
-    const auto* const tile = std::ranges::lower_bound(kTokenTiles, std::min(rows, most));
+    // A panel of tokens that are not stored along K is at least 16 wide.
+    const int64_t wanted = RoundUp(std::min(rows, most), situation.product.a_k_major ? 1 : 16);
+    const auto* const tile = std::ranges::lower_bound(kTokenTiles, wanted);
     return tile == kTokenTiles.end() ? kTokenTiles.back() : *tile;
   };
   if (situation.grouped()) {
@@ -37,7 +40,7 @@ std::set<int> TokenTiles(const Situation& situation) {
 // Stage counts that leave room for one to six blocks on a multiprocessor. Those that the grid does
 // not need are the next kernel's.
 std::set<int> StageCounts(const Variant& variant) {
-  const int steps = variant.persistent != 0 ? 32 : CeilDiv(variant.Steps(), variant.split_k);
+  const int steps = variant.persistent != 0 ? 32 : variant.StepsOfBlock();
   std::set<int> counts;
   for (const int blocks : {1, 2, 3, 4, 6}) {
     const int stages = variant.StagesFor(blocks);
@@ -58,22 +61,43 @@ void AddStagings(Variant variant, std::vector<Choices>& list) {
   }
 }
 
+// The tile, and narrower ones of the same binary that give each multiprocessor as many blocks.
+void AddWidths(Variant variant, std::vector<Choices>& list) {
+  constexpr int kNarrowest = 32;
+  AddStagings(variant, list);
+  if (variant.packed || variant.grouped() || !variant.product.b_k_major || variant.tma == 0) return;
+  const double blocks_down = variant.TypicalUnitsAlongM() * variant.cluster_m * variant.split_k;
+  const double waves = std::ceil(variant.TypicalBlocks() / variant.multiprocessors());
+  const auto across = static_cast<int64_t>(waves * variant.multiprocessors() / blocks_down) /
+                      variant.cluster_n * variant.cluster_n;
+  const int64_t width = RoundUp(CeilDiv(variant.product.n, across), 8 * variant.cluster_m);
+  if (width >= variant.block_n || width <= variant.block_n - kMmaRows) return;
+  variant.block_n = std::max<int>(width, kNarrowest);
+  AddStagings(variant, list);
+}
+
 // The ways of spreading one shape of tile over the device.
 void AddSwappedGrids(Variant variant, std::vector<Choices>& list) {
   const double tiles = variant.TypicalBlocks();
-  const int multiprocessors = variant.device.multiprocessors();
+  const int multiprocessors = variant.multiprocessors();
   for (int split = 1; split * variant.Peers() <= kMostCluster; ++split) {
     if (split > 1 && (tiles * split > 4 * multiprocessors ||
                       variant.Steps() < int64_t{split} * kLeastStepsOfPart)) {
       break;
     }
     variant.split_k = split;
-    AddStagings(variant, list);
+    AddWidths(variant, list);
   }
   if (variant.Peers() > 2) return;  // Larger clusters do not fill every multiprocessor.
   variant.split_k = 1;
+  for (const int slices :
+       std::set{SlicesFor(variant, multiprocessors), SlicesFor(variant, 2 * multiprocessors)}) {
+    Variant sliced = variant;
+    sliced.slices = slices;
+    if (slices > kMostCluster / 2 && tiles * 4 < multiprocessors) AddStagings(sliced, list);
+  }
   variant.persistent = 1;
-  AddStagings(variant, list);
+  AddWidths(variant, list);
 }
 
 void AddSwappedLoaders(const Variant& tile, std::vector<Choices>& list) {

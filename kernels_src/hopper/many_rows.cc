@@ -10,9 +10,27 @@ constexpr int kLeastRows = 65;
 constexpr int kMostUsefulStages = 10;
 constexpr int kMostSumRegisters = 192;
 
+// For a problem with too few tiles to fill the device.
+void AddSplits(Variant variant, std::vector<Choices>& list) {
+  constexpr int kMostCluster = 4;
+  constexpr int kLeastSteps = 4;
+  Variant sliced = variant;
+  sliced.slices = SlicesFor(variant, variant.multiprocessors());
+  if (sliced.slices > 2) list.push_back(sliced);
+  for (variant.split_k = 2; variant.ClusterSize() <= kMostCluster; ++variant.split_k) {
+    if (variant.TypicalBlocks() <= variant.multiprocessors() &&
+        variant.Steps() >= int64_t{variant.split_k} * kLeastSteps) {
+      list.push_back(variant);
+    }
+  }
+}
+
 void AddGrids(Variant variant, std::vector<Choices>& list) {
   variant.stages = std::min(variant.StagesFor(1), kMostUsefulStages);
-  if (variant.ping_pong == 0) list.push_back(variant);  // Ping-pong needs several tiles a block.
+  if (variant.ping_pong == 0) {  // Ping-pong needs several tiles a block.
+    list.push_back(variant);
+    if (variant.tma != 0) AddSplits(variant, list);
+  }
   variant.persistent = 1;
   list.push_back(variant);
   if (variant.grouped() || variant.tma == 0) return;
@@ -48,8 +66,9 @@ class ManyRows final : public ProductFamily {
     if (situation.TypicalRows() < kLeastRows) return list;
     for (const auto& [block_m, ping_pong] : {std::pair{128, 0}, {256, 0}, {128, 1}, {64, 1}}) {
       if (block_m >= situation.product.m + 128) continue;
-      // Widths that are not powers of two can fill the last wave.
-      for (int block_n = block_m == 64 ? 128 : 32; block_n <= 256; block_n += 16) {
+      // Widths that are not powers of two can fill the last wave. Narrow panels load slowly.
+      const int stride = situation.product.b_k_major ? 16 : 32;
+      for (int block_n = block_m == 64 ? 128 : 32; block_n <= 256; block_n += stride) {
         const Variant tile{
             situation,
             {.block_m = block_m, .block_n = block_n, .warps = 8, .ping_pong = ping_pong}};

@@ -1,10 +1,15 @@
-// The launch of a Hopper kernel. Its arguments are the fields of Params in device/settings.cuh.
+// The launch of a Hopper kernel, and the steps around it. Its arguments are the fields of Params in
+// device/settings.cuh.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "kernels_src/hopper/expansion.h"
 #include "kernels_src/hopper/product_family.h"
+#include "kernels_src/hopper/token_boxes.h"
 #include "kernels_src/plan_builder.h"
+#include "kernels_src/steps/expansion.h"
+#include "kernels_src/steps/parts.h"
+#include "kernels_src/steps/realign.h"
 
 namespace gemmtune::hopper {
 namespace {
@@ -14,27 +19,61 @@ constexpr int64_t kPrefetchBytes = 24 * kKiB;
 // The tokens for packed weights are laid out in that gap, which makes it longer.
 constexpr int64_t kPackedPrefetchBytes = 48 * kKiB;
 
-// The matrices of one operand, moved in boxes whose rows are as wide as their swizzle.
-v1::TensorMap MapOf(const Variant& variant, v1::Slot slot, int box_rows, int box_row_bytes) {
-  const Operand operand = variant.product.Slots()[slot - v1::SLOT_A];
-  const std::optional<v1::Pointer> expanded = ExpandedRows(variant, slot);
-  const int element_bytes = BytesOf(operand.type);
-  v1::TensorMap map;
-  *map.mutable_base() = expanded.value_or(PointerTo(slot));
-  map.set_element_bytes(element_bytes);
-  *map.add_extents() = Constant(operand.cols);
-  *map.add_extents() = slot == v1::SLOT_B ? Constant(operand.rows) : FromRows();
-  *map.add_extents() = Constant(operand.batches);
-  *map.add_strides() = expanded.has_value() ? Constant(variant.KBytes()) : PitchOf(slot);
-  *map.add_strides() = operand.batches > 1 ? BatchStrideOf(slot) : Constant(0);
-  for (const int extent : {box_row_bytes / element_bytes, box_rows, 1}) map.add_box(extent);
-  map.set_swizzle_bytes(box_row_bytes);
-  return map;
+// Matrices of `lines` by `columns`, moved in boxes whose lines are as wide as their swizzle.
+struct Boxes {
+  v1::DataType type;
+  v1::Integer columns;
+  v1::Integer lines;
+  int64_t matrices;
+  int box_columns;
+  int box_lines;
+
+  v1::TensorMap In(const View& view) const {
+    v1::TensorMap map;
+    *map.mutable_base() = view.data;
+    map.set_element_bytes(BytesOf(type));
+    for (const v1::Integer& extent : {columns, lines, Constant(matrices)}) {
+      *map.add_extents() = extent;
+    }
+    *map.add_strides() = view.pitch;
+    *map.add_strides() = matrices > 1 ? view.batch_stride : Constant(0);
+    for (const int extent : {box_columns, box_lines, 1}) map.add_box(extent);
+    map.set_swizzle_bytes(box_columns * BytesOf(type));
+    return map;
+  }
+};
+
+int64_t MatricesOfRows(const Product& product) {
+  return product.grouping == Grouping::kStacked ? 1 : product.batches;
 }
 
-// As bytes. A row of a box of six-bit elements is too wide for a swizzle.
+// A box is one block's share of a panel. See device/layout.cuh.
+Boxes InputBoxes(const Variant& variant, v1::Slot slot) {
+  const Product& product = variant.product;
+  const bool tokens = slot == v1::SLOT_A;
+  const v1::Integer rows = tokens ? FromRows() : Constant(product.n);
+  const int64_t matrices = tokens ? MatricesOfRows(product) : product.batches;
+  const int tile = tokens ? variant.block_m : variant.block_n;
+  const int sharers = tokens ? variant.cluster_n : variant.cluster_m;
+  const int step = kStepBytes / BytesOf(product.type);
+  if (tokens ? product.a_k_major : product.b_k_major) {
+    return {product.type, Constant(product.k), rows, matrices, step, tile / sharers};
+  }
+  return {product.type, rows, Constant(product.k), matrices, std::gcd(tile, step), step / sharers};
+}
+
+Boxes OutputBoxes(const Variant& variant) {
+  return {variant.StoredType(),
+          Constant(variant.product.n),
+          FromRows(),
+          MatricesOfRows(variant.product) * variant.slices,
+          variant.StoreColumns(),
+          kStoreRows};
+}
+
+// As bytes. A line of six-bit elements is too wide for a swizzle.
 v1::TensorMap MapOfPackedWeights(const Variant& variant) {
-  v1::TensorMap map = MapOf(variant, v1::SLOT_B, variant.block_n, kStepBytes);
+  v1::TensorMap map = InputBoxes(variant, v1::SLOT_B).In(View::Of(v1::SLOT_B));
   map.set_element_bytes(1);
   *map.mutable_extents(0) = Constant(variant.product.k * BitsOf(variant.mx->b_type) / 8);
   map.set_box(0, variant.WeightStepBytes());
@@ -45,8 +84,8 @@ v1::TensorMap MapOfPackedWeights(const Variant& variant) {
 // A cluster for each unit of work that the call may have, or as many as the device holds at once.
 v1::Integer BlocksOf(const Variant& variant) {
   const Product& product = variant.product;
-  const int64_t across = variant.UnitsAlongN() * variant.ClusterSize();
-  const int64_t resident = int64_t{variant.device.multiprocessors()} * variant.ResidentBlocks();
+  const int64_t across = variant.BlocksAcross();
+  const int64_t resident = int64_t{variant.multiprocessors()} * variant.ResidentBlocks();
   const int64_t clusters = std::max<int64_t>(resident / variant.ClusterSize(), 1);
   const int64_t cap = variant.persistent != 0 ? clusters * variant.ClusterSize() : 0;
   const int64_t unit_rows = int64_t{variant.block_m} * variant.cluster_m;
@@ -59,7 +98,7 @@ v1::Integer BlocksOf(const Variant& variant) {
 
 // The blocks that start at once share out kPrefetchBytes for each multiprocessor.
 int64_t PrefetchSteps(const Variant& variant) {
-  const double multiprocessors = variant.device.multiprocessors();
+  const double multiprocessors = variant.multiprocessors();
   const double blocks =
       std::min(variant.TypicalBlocks(), multiprocessors * variant.ResidentBlocks());
   const double step_bytes =
@@ -68,27 +107,46 @@ int64_t PrefetchSteps(const Variant& variant) {
   return std::lround(bytes * multiprocessors / step_bytes);
 }
 
-void AddTensorMaps(v1::Launch& launch, const Variant& variant) {
-  const Product& product = variant.product;
+// Appends the step that some variants have ahead of the product, whose binary is the second.
+Inputs Prepare(v1::Plan& plan, const Variant& variant, std::vector<v1::TensorMap>& maps) {
+  constexpr int kBinary = 1;
+  Inputs inputs;
   if (variant.packed) {
-    AddArguments(launch, MapOfTokenBoxes(variant), MapOfPackedWeights(variant));
-  } else if (variant.tma != 0) {
-    AddArguments(launch,
-                 MapOf(variant, v1::SLOT_A, variant.block_m / variant.cluster_n, kStepBytes),
-                 MapOf(variant, v1::SLOT_B, variant.block_n / variant.cluster_m, kStepBytes));
+    maps = {AddTokenBoxes(plan, variant, kBinary), MapOfPackedWeights(variant)};
+    return inputs;
   }
-  if (variant.StoresByTma()) {
-    AddArgument(launch, MapOf(variant, v1::SLOT_OUT, kStoreRows,
-                              variant.StoreColumns() * BytesOf(product.out_type)));
+  if (variant.mx.has_value()) inputs = AddExpansion(plan, variant.target, kBinary);
+  if (variant.realign != 0) inputs = AddRealignment(plan, variant.target, kBinary);
+  if (variant.tma != 0) {
+    maps = {InputBoxes(variant, v1::SLOT_A).In(inputs.a),
+            InputBoxes(variant, v1::SLOT_B).In(inputs.b)};
   }
+  return inputs;
 }
 
 }  // namespace
 
+std::vector<Source> SourcesOf(const Variant& variant) {
+  std::vector<Source> sources = {variant.MakeSource()};
+  if (variant.packed) {
+    sources.push_back(TokenBoxesSource(variant));
+  } else if (variant.mx.has_value()) {
+    sources.push_back(ExpansionSource(*variant.mx));
+  }
+  if (variant.realign != 0) sources.push_back(RealignmentSource());
+  if (variant.slices > 1) sources.push_back(PartsSource(variant.product));
+  return sources;
+}
+
 v1::Plan PlanOf(const Variant& variant) {
   const Product& product = variant.product;
   v1::Plan plan;
-  if (variant.mx.has_value()) AddExpansion(plan, variant);
+  std::vector<v1::TensorMap> maps;
+  const Inputs inputs = Prepare(plan, variant, maps);
+  const View out =
+      variant.slices > 1 ? ReserveParts(plan, product, variant.slices) : View::Of(v1::SLOT_OUT);
+  if (variant.StoresByTma()) maps.push_back(OutputBoxes(variant).In(out));
+
   v1::Launch& launch = AddLaunch(plan, variant.swapped ? "hopper_few_rows" : "hopper_many_rows");
   *launch.add_grid() = BlocksOf(variant);
   if (variant.ClusterSize() > 1) launch.add_cluster(variant.ClusterSize());
@@ -96,22 +154,19 @@ v1::Plan PlanOf(const Variant& variant) {
   launch.set_shared_bytes(variant.SharedBytes());
   launch.set_dependent(true);
 
-  AddTensorMaps(launch, variant);
-  for (const v1::Slot slot :
-       {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE}) {
-    if (const std::optional<v1::Pointer> expanded = ExpandedRows(variant, slot)) {
-      AddArguments(launch, *expanded, variant.KBytes(), 0);
-    } else {
-      AddOperand(launch, slot);
-    }
-  }
-  AddArguments(launch, PointerTo(v1::SLOT_BIAS), PointerTo(v1::SLOT_ROW_COUNTS), FromRows(),
-               product.n, variant.KBytes(), product.batches, variant.align.out(),
+  for (const v1::TensorMap& map : maps) AddArgument(launch, map);
+  AddArguments(launch, inputs.a, inputs.b, out, View::Of(v1::SLOT_A_SCALE),
+               View::Of(v1::SLOT_B_SCALE), PointerTo(v1::SLOT_BIAS), PointerTo(v1::SLOT_ROW_COUNTS),
+               FromRows(), product.n, variant.KBytes(), product.batches, variant.StoredAlignment(),
                product.zero_unused_rows);
-
-  AddArguments(launch, variant.stages, variant.split_k, variant.cluster_m, variant.cluster_n,
+  AddArguments(launch, variant.block_n, variant.stages, variant.split_k, variant.slices,
+               variant.cluster_m, variant.cluster_n,
                CeilDiv(variant.band, int64_t{variant.block_m} * variant.cluster_m),
                PrefetchSteps(variant), variant.preload);
+
+  // Each step so far has a binary of its own.
+  if (variant.slices > 1)
+    AddSumOfParts(plan, variant.target, out, variant.slices, plan.steps_size());
   return plan;
 }
 

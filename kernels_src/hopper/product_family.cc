@@ -1,18 +1,31 @@
 #include "kernels_src/hopper/product_family.h"
 
+#include <algorithm>
 #include <map>
 
-#include "kernels_src/hopper/expansion.h"
-
 namespace gemmtune::hopper {
+
+int SlicesFor(const Variant& variant, int blocks) {
+  constexpr int kLeastSteps = 4;
+  if (variant.grouped() || variant.mx.has_value()) return 1;
+  const auto filling = static_cast<int64_t>(blocks / variant.TypicalBlocks());
+  return std::max<int64_t>(std::min(filling, variant.Steps() / kLeastSteps), 1);
+}
 
 std::vector<Config> ProductFamily::Candidates(const Target& target) const {
   const std::optional<Situation> situation = Situation::Of(target, rows_);
   if (!situation.has_value()) return {};
   std::multimap<double, Config> by_estimate;
+  const bool realigns = !situation->mx.has_value() && situation->InputAlignment() < kFullAlignment;
+  const bool along_k = situation->product.a_k_major && situation->product.b_k_major;
   for (const Choices& choices : List(*situation)) {
-    const Variant variant{*situation, choices};
+    Variant variant{*situation, choices};
+    if (variant.tma == 0 && !along_k) continue;
     by_estimate.emplace(EstimateOf(variant), variant.ToConfig());
+    variant.realign = 1;
+    if (realigns && variant.tma != 0 && variant.preload == 0) {
+      by_estimate.emplace(EstimateOf(variant), variant.ToConfig());
+    }
   }
   std::vector<Config> configs;
   configs.reserve(by_estimate.size());
@@ -29,9 +42,7 @@ double ProductFamily::Estimate(const Target& target, const Config& config) const
 }
 
 std::vector<Source> ProductFamily::Sources(const Target& target, const Config& config) const {
-  const Variant variant = VariantOf(target, config);
-  if (variant.mx.has_value()) return {variant.MakeSource(), ExpansionSource(variant)};
-  return {variant.MakeSource()};
+  return SourcesOf(VariantOf(target, config));
 }
 
 v1::Plan ProductFamily::MakePlan(const Target& target, const Config& config) const {

@@ -8,10 +8,14 @@
 
 namespace gemmtune::hopper {
 
+std::vector<Source> SourcesOf(const Variant& variant);
 v1::Plan PlanOf(const Variant& variant);
 
 // In microseconds.
 double EstimateOf(const Variant& variant);
+
+// The slices with which a variant's blocks would come to `blocks`, or as near as its K allows.
+int SlicesFor(const Variant& variant, int blocks);
 
 class ProductFamily : public Family {
  public:
@@ -25,6 +29,7 @@ class ProductFamily : public Family {
   v1::Plan MakePlan(const Target& target, const Config& config) const final;
 
  private:
+  // Those with TMA are offered behind a realignment too, where the operands need one.
   virtual std::vector<Choices> List(const Situation& situation) const = 0;
 
   Variant VariantOf(const Target& target, const Config& config) const;

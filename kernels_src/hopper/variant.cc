@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "kernels_src/embedded.h"
+#include "kernels_src/steps/expansion.h"
 #include "ops/row_range.h"
 
 namespace gemmtune::hopper {
@@ -16,23 +17,25 @@ namespace {
 constexpr int64_t kBarrierBytes = kKiB;
 constexpr int64_t kWarpStagingBytes = 4 * kKiB;
 constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each block.
-constexpr int kPieceSums = 16 * 8;              // See device/swapped_epilogue.cuh.
+constexpr int kPieceSums = 16 * 8;
 constexpr int kMostStages = 32;
 constexpr int kRegistersBesideSums = 48;
 constexpr int kUnpackingRegisters = 40;
 
-constexpr std::array<std::pair<const char*, int Choices::*>, 12> kParameters = {{
+constexpr std::array<std::pair<const char*, int Choices::*>, 14> kParameters = {{
     {"block_m", &Choices::block_m},
     {"block_n", &Choices::block_n},
     {"warps", &Choices::warps},
     {"stages", &Choices::stages},
     {"split_k", &Choices::split_k},
+    {"slices", &Choices::slices},
     {"cluster_m", &Choices::cluster_m},
     {"cluster_n", &Choices::cluster_n},
     {"band", &Choices::band},
     {"persistent", &Choices::persistent},
     {"ping_pong", &Choices::ping_pong},
     {"tma", &Choices::tma},
+    {"realign", &Choices::realign},
     {"preload", &Choices::preload},
 }};
 
@@ -49,24 +52,18 @@ std::optional<Situation> Situation::Of(const Target& target, Rows rows) {
   const std::optional<MxProduct> mx = MxProduct::Of(target.problem);
   std::optional<Product> product = Product::Of(target.problem);
   if (mx.has_value()) {
-    // Weights in the workspace are written by the kernel ahead.
-    product = {.m = mx->m,
-               .n = mx->n,
-               .k = mx->k,
-               .type = v1::DATA_TYPE_BF16,
-               .out_type = mx->out_type,
-               .constant_weights = packed && mx->constant_weights};
+    product = ExpandedProduct(*mx);
+    product->constant_weights = packed && mx->constant_weights;
   }
-  if (target.device.arch() != "sm_90" || !product.has_value() || !product->a_k_major ||
-      !product->b_k_major || product->out_type == v1::DATA_TYPE_F32 ||
-      (packed && !mx.has_value())) {
+  if (target.device.arch() != "sm_90" || !product.has_value() ||
+      product->type == v1::DATA_TYPE_F32 || (packed && !mx.has_value())) {
     return std::nullopt;
   }
-  return Situation{target.device, target.problem.align(), *product, rows != Rows::kTokens, mx,
-                   packed};
+  return Situation{target, *product, rows != Rows::kTokens, mx, packed};
 }
 
 int Situation::InputAlignment() const {
+  const v1::Alignment& align = target.problem.align();
   if (!mx.has_value()) return std::min(align.a(), align.b());
   if (packed) return align.b();
   return mx->weight_only ? align.a() : kFullAlignment;
@@ -80,7 +77,7 @@ Config Variant::ToConfig() const {
 
 int Variant::SumRegisters() const {
   const int threads_of_tile = (ping_pong != 0 ? 1 : Consumers()) * kWarpgroupThreads;
-  return block_m * block_n / threads_of_tile + (product.precise ? MmaColumns() / 2 : 0);
+  return block_m * CompiledWidth() / threads_of_tile + (product.precise ? MmaColumns() / 2 : 0);
 }
 
 int Variant::Registers() const {
@@ -88,25 +85,33 @@ int Variant::Registers() const {
 }
 
 bool Variant::StoresByTma() const {
-  return !swapped && tma != 0 && align.out() == kFullAlignment &&
-         product.n * BytesOf(product.out_type) % kFullAlignment == 0;
+  return !swapped && tma != 0 && StoredAlignment() == kFullAlignment &&
+         product.n * BytesOf(StoredType()) % kFullAlignment == 0;
 }
 
-int Variant::StoreColumns() const { return std::gcd(block_n, 64); }
+int Variant::StoreColumns() const { return std::gcd(block_n, kStepBytes / BytesOf(StoredType())); }
 
+// The tensor cores read past the last stage of a tile that uses fewer rows than they have.
 int64_t Variant::FixedSharedBytes() const {
-  return kBarrierBytes + (swapped ? 0 : warps * kWarpStagingBytes);
+  return kBarrierBytes + (swapped ? int64_t{CompiledWidth() - block_n} * WeightStepBytes()
+                                  : warps * kWarpStagingBytes);
 }
 
-// The parts of a split tile are kept where the stages were.
+// What a block is sent of a split tile. See device/swapped_epilogue.cuh and device/warp_parts.cuh.
+int64_t Variant::PartBytes() const {
+  if (split_k == 1) return 0;
+  const int64_t sums = int64_t{block_m} * CompiledWidth();
+  return sizeof(float) * (swapped ? RoundUp(sums, split_k * kPieceSums)
+                                  : sums / warps * CeilDiv(warps, split_k) * (split_k - 1));
+}
+
+// The parts are kept where the stages were.
 int64_t Variant::SharedBytes() const {
-  const int64_t part_bytes =
-      split_k > 1 ? RoundUp(block_m * block_n, split_k * kPieceSums) * sizeof(float) : 0;
-  return FixedSharedBytes() + std::max(stages * StageBytes(), part_bytes);
+  return FixedSharedBytes() + std::max(stages * StageBytes(), PartBytes());
 }
 
 int Variant::StagesFor(int blocks) const {
-  const int64_t share = (device.shared_bytes() + kReservedSharedBytes) / blocks;
+  const int64_t share = (target.device.shared_bytes() + kReservedSharedBytes) / blocks;
   return std::min<int>((share - kReservedSharedBytes - FixedSharedBytes()) / StageBytes(),
                        kMostStages);
 }
@@ -117,8 +122,8 @@ int Variant::BlocksThatRegistersHold() const {
 }
 
 int Variant::ResidentBlocks() const {
-  const int64_t by_memory =
-      (device.shared_bytes() + kReservedSharedBytes) / (SharedBytes() + kReservedSharedBytes);
+  const int64_t by_memory = (target.device.shared_bytes() + kReservedSharedBytes) /
+                            (SharedBytes() + kReservedSharedBytes);
   return std::clamp<int>(by_memory, 1, BlocksThatRegistersHold());
 }
 
@@ -137,18 +142,18 @@ double Variant::TypicalUnitsAlongM() const {
 }
 
 std::optional<Skip> Variant::Check() const {
-  if (tma != 0 && InputAlignment() < kFullAlignment) {
+  if (tma != 0 && realign == 0 && InputAlignment() < kFullAlignment) {
     return Skip{v1::TRIAL_STATUS_INDIVISIBLE,
                 fmt::format("TMA needs rows that are aligned to {} bytes, not {}", kFullAlignment,
                             InputAlignment())};
   }
-  if (SharedBytes() > device.shared_bytes()) {
+  if (SharedBytes() > target.device.shared_bytes()) {
     return Skip{v1::TRIAL_STATUS_OVER_LIMIT,
                 fmt::format("it needs {} of shared memory, and a block may have {}",
-                            FormatBytes(SharedBytes()), FormatBytes(device.shared_bytes()))};
+                            FormatBytes(SharedBytes()), FormatBytes(target.device.shared_bytes()))};
   }
   const double most_rows = RowRange::Of(product.m).most;
-  const double blocks = (most_rows / block_m + 2) * product.batches * UnitsAlongN() * ClusterSize();
+  const double blocks = (most_rows / block_m + 2) * product.batches * BlocksAcross();
   if (blocks > std::numeric_limits<int32_t>::max()) {
     return Skip{v1::TRIAL_STATUS_OVER_LIMIT, "it has more tiles than a grid has blocks"};
   }
@@ -163,14 +168,16 @@ Source Variant::MakeSource() const {
     source.definitions[name] = std::to_string(value);
   };
   define("TYPE", product.type);
-  define("OUT_TYPE", product.out_type);
+  define("OUT_TYPE", StoredType());
+  define("A_K_MAJOR", product.a_k_major);
+  define("B_K_MAJOR", product.b_k_major);
   define("PACKED_TYPE", packed ? mx->b_type : 0);
   define("PRECISE", product.precise);
-  define("BIAS", product.bias);
+  define("BIAS", product.bias && slices == 1);
   define("GROUPING", static_cast<int>(product.grouping));
   define("SWAPPED", swapped);
   define("BLOCK_M", block_m);
-  define("BLOCK_N", block_n);
+  define("BLOCK_N", CompiledWidth());
   define("CONSUMERS", Consumers());
   define("PRODUCER_THREADS", ProducerThreads());
   define("PING_PONG", ping_pong);

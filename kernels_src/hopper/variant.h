@@ -27,12 +27,14 @@ struct Choices {
   int warps = 0;
   int stages = 0;
   int split_k = 1;
+  int slices = 1;
   int cluster_m = 1;
   int cluster_n = 1;
   int band = 2048;
   int persistent = 0;
   int ping_pong = 0;
   int tma = 1;
+  int realign = 0;
   int preload = 0;
 
   static Choices From(const Config& config);
@@ -43,8 +45,7 @@ enum class Rows { kTokens, kWeights, kPackedWeights };
 
 // What is known before any choice is made.
 struct Situation {
-  const v1::Device& device;
-  const v1::Alignment& align;
+  const Target& target;
   Product product;       // For MX operands, that of the bf16 which they are expanded to.
   bool swapped = false;  // The weights are the tensor cores' rows, and the tokens their columns.
   std::optional<MxProduct> mx;
@@ -53,6 +54,7 @@ struct Situation {
   // Empty if the Hopper families do not serve the target. It refers to `target`.
   static std::optional<Situation> Of(const Target& target, Rows rows);
 
+  int multiprocessors() const { return target.device.multiprocessors(); }
   bool grouped() const { return product.grouping != Grouping::kNone; }
   int64_t KBytes() const { return product.k * BytesOf(product.type); }
   // Of one row in a stage.
@@ -62,7 +64,7 @@ struct Situation {
   }
   int StepElements() const { return TokenStepBytes() / BytesOf(product.type); }
   int64_t Steps() const { return CeilDiv(KBytes(), TokenStepBytes()); }
-  // Of what the product's kernel loads.
+  // Of those of the caller's operands that are not expanded.
   int InputAlignment() const;
   // The rows that a product, or a group, has on average.
   int64_t TypicalRows() const { return CeilDiv(product.TypicalRows(), product.batches); }
@@ -75,8 +77,16 @@ struct Variant : Situation, Choices {
   int ProducerThreads() const { return swapped && tma != 0 ? 32 : kWarpgroupThreads; }
   int Threads() const { return Consumers() * kWarpgroupThreads + ProducerThreads(); }
   int MmaColumns() const { return swapped ? block_m : block_n; }
+  // The weight rows that the tensor cores multiply. A swapped tile may use fewer.
+  int CompiledWidth() const { return swapped ? RoundUp(block_n, Consumers() * kMmaRows) : block_n; }
   int Peers() const { return cluster_m * cluster_n; }
   int ClusterSize() const { return Peers() * split_k; }
+
+  int64_t StepsOfBlock() const { return CeilDiv(Steps(), int64_t{split_k} * slices); }
+
+  // Of what the kernel stores, which for slices is their parts.
+  v1::DataType StoredType() const { return slices > 1 ? v1::DATA_TYPE_F32 : product.out_type; }
+  int StoredAlignment() const { return slices > 1 ? kFullAlignment : target.problem.align().out(); }
 
   // The registers in which a consumer thread keeps sums.
   int SumRegisters() const;
@@ -95,16 +105,18 @@ struct Variant : Situation, Choices {
 
   // The tiles of a cluster are one unit of work.
   int64_t UnitsAlongN() const { return CeilDiv(product.n, int64_t{block_n} * cluster_n); }
+  int64_t BlocksAcross() const { return UnitsAlongN() * ClusterSize() * slices; }
   // The units along M, in all products or groups, of a call like those that are timed.
   double TypicalUnitsAlongM() const;
   // The blocks that such a call has work for, were each to compute one tile.
-  double TypicalBlocks() const { return TypicalUnitsAlongM() * UnitsAlongN() * ClusterSize(); }
+  double TypicalBlocks() const { return TypicalUnitsAlongM() * BlocksAcross(); }
 
   std::optional<Skip> Check() const;
   Source MakeSource() const;
 
  private:
   int64_t FixedSharedBytes() const;
+  int64_t PartBytes() const;
   int BlocksThatRegistersHold() const;
 };
 

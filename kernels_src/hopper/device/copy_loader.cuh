@@ -1,26 +1,27 @@
-// Fills stages without the tensor memory accelerator, from operands of any alignment. It takes a
-// warpgroup, and moves COPY_BYTES at a time.
+// Fills stages without the tensor memory accelerator, from operands of any alignment that are
+// stored along K. It takes a warpgroup, and moves COPY_BYTES at a time.
 #pragma once
 
 #include "kernels_src/hopper/device/pipeline.cuh"
+
+static_assert(kTokensAlongK && kWeightsAlongK);
 
 class Loader {
  public:
   static constexpr int kThreadsUsed = kWarpgroupThreads;
 
-  DEVICE_FUNCTION Loader(const Params& params, const Seat& seat)
-      : params_(params), steps_(params, seat) {}
+  DEVICE_FUNCTION Loader(const Params& params, const Seat& /*seat*/) : params_(params) {}
 
   DEVICE_FUNCTION ~Loader() { AwaitCopies(); }
 
-  DEVICE_FUNCTION void GetAhead(const Tile& /*first*/) {}
+  DEVICE_FUNCTION void GetAhead(const Pipeline& /*pipeline*/, const Tile& /*first*/) {}
 
   DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) const {
     const u8* const tokens = RowOf(params_.a, tile.batch(), tile.m);
     const u8* const weights = RowOf(params_.b, tile.group, tile.n);
     const int token_rows = min(tile.m_end - tile.m, BLOCK_M);
-    const int weight_rows = min(static_cast<int>(params_.n) - tile.n, BLOCK_N);
-    for (int step = steps_.first; step < steps_.first + steps_.count; ++step) {
+    const int weight_rows = min(static_cast<int>(params_.n) - tile.n, TileWidth(params_));
+    for (int step = tile.steps.first; step < tile.steps.first + tile.steps.count; ++step) {
       const Stage stage = pipeline.AwaitEmpty();
       CopyRows(stage.weights(), weights, params_.b.pitch, weight_rows, step);
       CopyRows(stage.tokens(), tokens, params_.a.pitch, token_rows, step);
@@ -71,5 +72,4 @@ class Loader {
   }
 
   const Params& params_;
-  Steps steps_;
 };

@@ -5,7 +5,6 @@
 
 class Factors {
  public:
-  // Where K is split, each part is scaled and only the first has the bias.
   DEVICE_FUNCTION Factors(const Params& params, const Tile& tile, bool with_bias) {
     const int row = RowOfWarp(Warp()) + Lane() / 4;
 #pragma unroll
@@ -55,9 +54,12 @@ class Factors {
                     : min(tile.m + index, tile.m_end - 1);
     Factor factor{1, 0};
     if (kScaled) factor.scale = LoadNumber<kF32>(scales.data + batch * scales.batch_stride, index);
-    if (kBias && kWeight && with_bias) factor.bias = params.bias[index];
+    if (kBias && kWeight && with_bias) factor.bias = BitsOfElement(params.bias[index]);
     return factor;
   }
+
+  static DEVICE_FUNCTION u32 BitsOfElement(u16 bits) { return bits; }
+  static DEVICE_FUNCTION u32 BitsOfElement(float value) { return BitsOfFloat(value); }
 
   static DEVICE_FUNCTION float Result(float sum, const Factor& token, const Factor& weight) {
     if (kScaled) sum = sum * token.scale * weight.scale;

@@ -1,14 +1,8 @@
-// Names for the PTX instructions that the kernels use, apart from wgmma. Addresses in shared memory
-// are 32 bits.
+// Names for the PTX instructions that came with Hopper, apart from wgmma. Addresses in shared
+// memory are 32 bits.
 #pragma once
 
-#include "kernels_src/hopper/device/common_instructions.cuh"
 #include "kernels_src/hopper/device/settings.cuh"
-
-DEVICE_FUNCTION u32 SharedBase() {
-  extern __shared__ __align__(1024) u8 shared[];
-  return static_cast<u32>(__cvta_generic_to_shared(shared));
-}
 
 // True in one lane of the warp, and always the same one.
 DEVICE_FUNCTION bool Elected() {
@@ -158,26 +152,10 @@ DEVICE_FUNCTION void FenceSharedWrites() {
 
 // Copies without TMA.
 
-// Copies `valid` bytes, and fills the rest of kBytes with zeros.
-template <int kBytes>
-DEVICE_FUNCTION void CopyAsync(u32 target, const void* source, int valid) {
-  if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
-                 "r"(valid)
-                 : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(target), "l"(source),
-                 "r"(valid), "n"(kBytes)
-                 : "memory");
-  }
-}
-
 // Keeps the barrier's phase open until this thread's copies have landed.
 DEVICE_FUNCTION void HoldForCopies(u32 barrier) {
   asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
-
-DEVICE_FUNCTION void AwaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // The compiler would keep a plain load's result in 16 bits, and widen it for each use.
 DEVICE_FUNCTION u32 LoadByte(const u8* address) {
@@ -189,25 +167,32 @@ DEVICE_FUNCTION u32 LoadByte(const u8* address) {
   return value;
 }
 
+// A function that is not inlined cannot tell that a pointer is to global memory.
+template <int kBytes>
+DEVICE_FUNCTION void StoreGlobalElement(u8* address, u32 bits) {
+  if constexpr (kBytes == 2) {
+    asm volatile("st.global.u16 [%0], %1;" ::"l"(address), "r"(bits) : "memory");
+  } else {
+    asm volatile("st.global.u32 [%0], %1;" ::"l"(address), "r"(bits) : "memory");
+  }
+}
+
 // Ordinary accesses to shared memory.
 
-DEVICE_FUNCTION void StoreShared(u32 address, const float (&values)[4]) {
-  asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address), "f"(values[0]),
-               "f"(values[1]), "f"(values[2]), "f"(values[3])
+DEVICE_FUNCTION void StoreShared(u32 address, float first, float second) {
+  asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(first), "f"(second)
                : "memory");
 }
 
-DEVICE_FUNCTION void StoreShared(u32 address, const u32 (&words)[4]) {
-  asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words[0]),
-               "r"(words[1]), "r"(words[2]), "r"(words[3])
-               : "memory");
-}
-
-DEVICE_FUNCTION void LoadShared(u32 address, u32 (&words)[4]) {
-  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "r"(address)
-               : "memory");
+template <int kBytes>
+DEVICE_FUNCTION u32 LoadSharedElement(u32 address) {
+  u32 bits;
+  if constexpr (kBytes == 2) {
+    asm volatile("ld.shared.u16 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
+  } else {
+    asm volatile("ld.shared.u32 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
+  }
+  return bits;
 }
 
 DEVICE_FUNCTION void AddShared(float (&totals)[4], u32 address) {
@@ -228,26 +213,9 @@ DEVICE_FUNCTION void StoreMatrices(u32 row_address, const u32 (&matrices)[4]) {
       : "memory");
 }
 
-DEVICE_FUNCTION u32 Transposed(u32 matrix) {
-  u32 result;
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(matrix));
-  return result;
-}
-
-// Two elements of the result, the first in the low half.
-DEVICE_FUNCTION u32 Rounded(float first, float second) {
-  u32 pair;
-  if constexpr (kOutType == kBf16) {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-  } else {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-  }
-  return pair;
-}
-
-// An element of the result's type, from the low half of `bits`.
+// An element of the result's type, from the low end of `bits`.
 DEVICE_FUNCTION float Widened(u32 bits) {
-  float value = FloatOfBits(bits << 16);
+  float value = FloatOfBits(kOutType == kF32 ? bits : bits << 16);
   if constexpr (kOutType == kF16)
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<u16>(bits)));
   return value;

@@ -16,11 +16,12 @@ DEVICE_FUNCTION int WarpgroupRow() { return RowOfWarp(Warp() & ~3); }
 
 // Starts one stage's products for the 64 rows from `row`.
 DEVICE_FUNCTION void StartSlab(Slab& sums, Stage stage, int row, bool add) {
-  const u64 rows = MatrixAt((kSwapped ? stage.weights() : stage.tokens()) + row * kStepBytes);
-  const u64 columns = MatrixAt(kSwapped ? stage.tokens() : stage.weights());
+  const u32 offset = row * kStepBytes;
 #pragma unroll
-  for (int byte = 0; byte < kStepBytes; byte += kMmaStepBytes) {
-    Mma(sums, Advanced(rows, byte), Advanced(columns, byte), add || byte > 0);
+  for (int mma = 0; mma < kStepBytes / kMmaStepBytes; ++mma) {
+    const u64 tokens = TokenPanels::Matrix(stage.tokens() + (kSwapped ? 0 : offset), mma);
+    const u64 weights = WeightPanels::Matrix(stage.weights() + (kSwapped ? offset : 0), mma);
+    Mma(sums, kSwapped ? weights : tokens, kSwapped ? tokens : weights, add || mma > 0);
   }
 }
 

@@ -6,14 +6,16 @@
 
 struct Stage {
   int index;
+  int bytes;
 
   DEVICE_FUNCTION u32 full() const { return SharedBase() + index * 16; }
   DEVICE_FUNCTION u32 empty() const { return full() + 8; }
-  DEVICE_FUNCTION u32 tokens() const { return SharedBase() + kFirstStage + index * kStageBytes; }
+  DEVICE_FUNCTION u32 tokens() const { return SharedBase() + kFirstStage + index * bytes; }
   DEVICE_FUNCTION u32 weights() const { return tokens() + kTokenBytes; }
 };
 
-// Counts the bytes that the other parts of a split tile send.
+// The parts of a split tile are sent to where the stages were, and this barrier counts their bytes.
+DEVICE_FUNCTION u32 PartsRoom() { return SharedBase() + kFirstStage; }
 DEVICE_FUNCTION u32 PartsBarrier() { return SharedBase() + kBarrierBytes - 8; }
 
 // One thread's position in the ring.
@@ -21,9 +23,12 @@ class Pipeline {
  public:
   // Every thread of the cluster constructs one, together.
   DEVICE_FUNCTION Pipeline(const Params& params, const Seat& seat)
-      : stages_(params.stages), peers_(seat.peers), first_peer_(seat.RankOf(seat.part, 0)) {
+      : stages_(params.stages),
+        stage_bytes_(StageBytes(params)),
+        peers_(seat.peers),
+        first_peer_(seat.RankOf(seat.part, 0)) {
     if (threadIdx.x < stages_) {
-      const Stage stage{static_cast<int>(threadIdx.x)};
+      const Stage stage = At(threadIdx.x);
       InitBarrier(stage.full(), TMA ? 1 : kProducerThreads);
       // A producer writes into its peers' stages too, so it waits for their consumers' warps.
       InitBarrier(stage.empty(), kConsumersOfTile * 4 * peers_);
@@ -34,13 +39,15 @@ class Pipeline {
     if (peers_ > 1) MeetCluster();
   }
 
+  DEVICE_FUNCTION Stage At(int index) const { return {index, stage_bytes_}; }
+
   DEVICE_FUNCTION Stage AwaitEmpty() {
-    Await(Stage{index_}.empty(), lap_ ^ 1);
+    Await(At(index_).empty(), lap_ ^ 1);
     return Take();
   }
 
   DEVICE_FUNCTION Stage AwaitFull() {
-    Await(Stage{index_}.full(), lap_);
+    Await(At(index_).full(), lap_);
     if constexpr (!TMA) FenceSharedWrites();
     return Take();
   }
@@ -63,7 +70,7 @@ class Pipeline {
 
  private:
   DEVICE_FUNCTION Stage Take() {
-    const Stage stage{index_};
+    const Stage stage = At(index_);
     if (++index_ == stages_) {
       index_ = 0;
       lap_ ^= 1;
@@ -72,6 +79,7 @@ class Pipeline {
   }
 
   int stages_;
+  int stage_bytes_;
   int peers_;
   int first_peer_;
   int index_ = 0;

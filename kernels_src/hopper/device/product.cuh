@@ -52,7 +52,7 @@ DEVICE_FUNCTION bool IsProducer() { return Warp() >= kConsumerThreads / kWarpThr
 DEVICE_FUNCTION void Produce(Work& work) {
   if (Warp() >= (kConsumerThreads + Loader::kThreadsUsed) / kWarpThreads) return;
   Loader loader(work.params, work.seat);
-  if (work.has_tile) loader.GetAhead(work.tile);
+  if (work.has_tile) loader.GetAhead(work.pipeline, work.tile);
   work.Begin();
 
   for (; work.has_tile; work.Advance()) loader.Load(work.pipeline, work.tile);
@@ -86,11 +86,10 @@ class Turns {
 template <typename Epilogue>
 DEVICE_FUNCTION void Consume(Work& work) {
   const Params& params = work.params;
-  const int steps = Steps(params, work.seat).count;
   const Turns turns;
   Epilogue epilogue(params, work.seat);
 #if PACKED_TYPE
-  if (work.has_tile) ScaleReader(params, work.tile, Steps(params, work.seat)).Prefetch();
+  if (work.has_tile) ScaleReader(params, work.tile, work.tile.steps).Prefetch();
 #endif
   work.Begin();
 
@@ -98,16 +97,18 @@ DEVICE_FUNCTION void Consume(Work& work) {
 
   for (int count = 0; work.has_tile; work.Advance(), ++count) {
     const Tile& tile = work.tile;
+    const int steps = tile.steps.count;
     if (!turns.IsMine(count)) {
       work.pipeline.Skip(steps);
-    } else if (!kSwapped && !kPingPong && tile.m + WarpgroupRow() >= tile.m_end) {
+    } else if (!kSwapped && !kPingPong && work.seat.parts == 1 &&
+               tile.m + WarpgroupRow() >= tile.m_end) {
       PassStages(work.pipeline, steps);
     } else {
-      const Factors factors(params, tile, /*with_bias=*/work.seat.part == 0);
+      const Factors factors(params, tile, epilogue.AddsBias());
       Sums sums;
       turns.Await();
 #if PACKED_TYPE
-      MultiplyPacked(sums, work.pipeline, {params, tile, Steps(params, work.seat)}, steps);
+      MultiplyPacked(sums, work.pipeline, {params, tile, tile.steps}, steps);
 #else
       if constexpr (kPrecise) {
         MultiplyPrecisely(sums, work.pipeline, steps, [&] { turns.Pass(); });

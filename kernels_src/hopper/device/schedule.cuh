@@ -2,6 +2,9 @@
 // cluster for each unit and a persistent grid run the same code.
 #pragma once
 
+#include "kernels_src/common/group_window.cuh"
+#include "kernels_src/common/tile_order.cuh"
+#include "kernels_src/common/warp_lanes.cuh"
 #include "kernels_src/hopper/device/settings.cuh"
 
 // A block's place in its cluster. The blocks of a cluster compute `peers` neighbouring tiles, which
@@ -23,70 +26,71 @@ struct Seat {
   DEVICE_FUNCTION int RankOf(int a_part, int a_peer) const { return a_part * peers + a_peer; }
 };
 
+// The steps along K that a block takes in a tile.
+struct Steps {
+  int first;
+  int count;
+
+  // Share `index` of `shares` that differ by one step at most.
+  static DEVICE_FUNCTION Steps Share(const Params& params, u32 index, u32 shares) {
+    const u32 all = (params.k_bytes + kTokenStepBytes - 1) / kTokenStepBytes;
+    const u32 each = all / shares;
+    const u32 longer = all % shares;
+    return {static_cast<int>(index * each + min(index, longer)),
+            static_cast<int>(each + (index < longer))};
+  }
+};
+
 // A tile may reach past its operands, or lie wholly outside them to keep its peers company.
 struct Tile {
   int m;      // Its first token.
   int m_end;  // The end of the tokens that count.
   int n;      // Its first weight row.
   int group;
+  int result;  // Which matrix of the result it is in.
+  Steps steps;
 
-  // Which matrix of A and of the result it is in.
+  // Which matrix of A it is in.
   DEVICE_FUNCTION int batch() const { return kGrouping == Grouping::kStacked ? 0 : group; }
 };
 
-// The steps along K that a block takes in each tile.
-struct Steps {
-  int first;
-  int count;
-
-  DEVICE_FUNCTION Steps(const Params& params, const Seat& seat) {
-    const u32 all = (params.k_bytes + kTokenStepBytes - 1) / kTokenStepBytes;
-    first = all * seat.part / seat.parts;
-    count = all * (seat.part + 1) / seat.parts - first;
-  }
-};
-
-// Each product has all M rows. Tiles are walked in bands, so that those in flight share their
-// operands in L2.
+// Each product has all M rows.
 class DenseTiles {
  public:
   static constexpr bool kKnownAtLaunch = true;
 
   DEVICE_FUNCTION DenseTiles(const Params& params, const Seat& seat)
       : params_(params),
-        peer_(seat.peer),
+        seat_(seat),
         units_m_(CeilDiv(params.m, BLOCK_M * params.cluster_m)),
-        units_n_(CeilDiv(params.n, BLOCK_N * params.cluster_n)) {}
+        units_n_(CeilDiv(params.n, TileWidth(params) * params.cluster_n)) {}
 
   DEVICE_FUNCTION bool Find(u32 unit, Tile& tile) const {
-    const u32 band = params_.band;
-    tile.group = unit / (units_m_ * units_n_);
-    unit %= units_m_ * units_n_;
-    const u32 top = unit / (band * units_n_) * band;
-    const u32 height = min(band, units_m_ - top);
-    unit -= top * units_n_;
+    const u32 slices = params_.slices;
+    tile.result = unit / (units_m_ * units_n_);
+    tile.group = tile.result / slices;
+    tile.steps = Steps::Share(params_, tile.result % slices * seat_.parts + seat_.part,
+                              slices * seat_.parts);
 
+    const TilePlace place =
+        PlaceInBands(unit % (units_m_ * units_n_), units_m_, units_n_, params_.band);
     const int cluster_m = params_.cluster_m;
     const int cluster_n = params_.cluster_n;
-    tile.m = ((top + unit % height) * cluster_m + (cluster_m > 1 ? peer_ : 0)) * BLOCK_M;
-    tile.n = (unit / height * cluster_n + (cluster_n > 1 ? peer_ : 0)) * BLOCK_N;
+    tile.m = (place.row * cluster_m + (cluster_m > 1 ? seat_.peer : 0)) * BLOCK_M;
+    tile.n = (place.column * cluster_n + (cluster_n > 1 ? seat_.peer : 0)) * TileWidth(params_);
     tile.m_end = params_.m;
     return tile.group < params_.groups;
   }
 
  private:
   const Params& params_;
-  int peer_;
+  Seat seat_;
   u32 units_m_;
   u32 units_n_;
 };
 
-DEVICE_FUNCTION int ClampedRows(const Params& params, int group) {
-  return min(max(params.row_counts[group], i64{0}), params.m);
-}
-
-// Only the tiles that hold rows, by the counts on the device. A warp keeps a window of 32 groups,
-// one in each lane, and so must call Find together and with rising units.
+// Only the tiles that hold rows, by the counts on the device. A warp calls Find together, and with
+// rising units.
 class GroupedTiles {
  public:
   static constexpr bool kKnownAtLaunch = false;
@@ -94,63 +98,28 @@ class GroupedTiles {
   DEVICE_FUNCTION GroupedTiles(const Params& params, const Seat& seat)
       : params_(params),
         peer_(seat.peer),
-        units_n_(CeilDiv(params.n, BLOCK_N * params.cluster_n)) {}
+        steps_(Steps::Share(params, seat.part, seat.parts)),
+        window_(params.row_counts, params.groups, params.m,
+                CeilDiv(params.n, TileWidth(params) * params.cluster_n)) {}
 
   DEVICE_FUNCTION bool Find(u32 unit, Tile& tile) {
-    while (unit >= InLane(unit_end_, kWarpThreads - 1)) {
-      if (first_group_ + kWarpThreads >= params_.groups) return false;
-      MoveWindow();
-    }
-    const int lane = __popc(__ballot_sync(kAllLanes, unit >= unit_end_));
-    const int rows = InLane(rows_, lane);
-    const u32 height = CeilDiv(rows, BLOCK_M);
-    unit -= InLane(unit_end_, lane) - height * units_n_;
-
-    tile.group = first_group_ + lane;
-    tile.m_end = InLane(row_end_, lane);
-    tile.m = tile.m_end - rows + unit % height * BLOCK_M;
-    tile.n = (unit / height * static_cast<int>(params_.cluster_n) + peer_) * BLOCK_N;
+    GroupOfTile found;
+    if (!window_.Find(unit, found)) return false;
+    tile.group = found.group;
+    tile.m = found.first_row + found.index % found.down * BLOCK_M;
+    tile.m_end = found.row_end;
+    tile.n = (found.index / found.down * static_cast<int>(params_.cluster_n) + peer_) *
+             TileWidth(params_);
+    tile.result = tile.batch();
+    tile.steps = steps_;
     return true;
   }
 
  private:
-  static DEVICE_FUNCTION u32 InLane(u32 value, int lane) {
-    return __shfl_sync(kAllLanes, value, lane);
-  }
-
-  // The sum of `value` over this lane and those below it, and `before`, or `most` if that is less.
-  static DEVICE_FUNCTION u32 RunningSum(u32 value, u32 before, u32 most) {
-#pragma unroll
-    for (int distance = 1; distance < kWarpThreads; distance *= 2) {
-      const u32 lower = __shfl_up_sync(kAllLanes, value, distance);
-      if (Lane() >= distance) value = min(value + lower, most);
-    }
-    return min(before + value, most);
-  }
-
-  DEVICE_FUNCTION void MoveWindow() {
-    first_group_ += kWarpThreads;
-    const int group = first_group_ + Lane();
-    rows_ = group < params_.groups ? ClampedRows(params_, group) : 0;
-    if constexpr (kGrouping == Grouping::kStacked) {
-      const u32 before = InLane(row_end_, kWarpThreads - 1);
-      row_end_ = RunningSum(rows_, before, params_.m);
-      const u32 row_begin = __shfl_up_sync(kAllLanes, row_end_, 1);
-      rows_ = row_end_ - (Lane() == 0 ? before : row_begin);
-    } else {
-      row_end_ = rows_;
-    }
-    const u32 units = CeilDiv(rows_, BLOCK_M) * units_n_;
-    unit_end_ = RunningSum(units, InLane(unit_end_, kWarpThreads - 1), ~0U);
-  }
-
   const Params& params_;
   int peer_;
-  u32 units_n_;
-  int first_group_ = -kWarpThreads;
-  u32 rows_ = 0;
-  u32 row_end_ = 0;
-  u32 unit_end_ = 0;
+  Steps steps_;
+  GroupWindow<WarpLanes, BLOCK_M, kGrouping == Grouping::kStacked> window_;
 };
 
 #if GROUPING

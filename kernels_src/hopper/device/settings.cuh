@@ -2,10 +2,11 @@
 // hopper/plan.cc are the other side of both.
 //
 // A is the tokens, M×K, and B the weights, N×K. A tile is BLOCK_M tokens by BLOCK_N weight rows.
-// wgmma multiplies 64 rows by up to 256 columns; SWAPPED makes the weights its rows.
+// wgmma multiplies 64 rows by up to 256 columns; SWAPPED makes the weights its rows, and a launch
+// may then use fewer than BLOCK_N of them.
 #pragma once
 
-#include "kernels_src/common/numbers.cuh"
+#include "kernels_src/common/cuda.cuh"
 #if PACKED_TYPE
 #include "kernels_src/hopper/device/unpack.cuh"
 #endif
@@ -16,14 +17,15 @@ constexpr bool kBias = BIAS;
 constexpr bool kPingPong = PING_PONG;
 constexpr bool kScaled = TYPE == kE4m3;
 constexpr int kOutType = OUT_TYPE;
-constexpr int kOutBytes = 2;
+[[maybe_unused]] constexpr int kOutBytes = sizeof(Storage<kOutType>);
+// Whether K is the operand's contiguous dimension.
+constexpr bool kTokensAlongK = A_K_MAJOR;
+constexpr bool kWeightsAlongK = B_K_MAJOR;
 
 enum class Grouping { kNone, kPadded, kStacked };
 constexpr auto kGrouping = static_cast<Grouping>(GROUPING);
 
-constexpr int kWarpThreads = 32;
 constexpr int kWarpgroupThreads = 128;
-constexpr u32 kAllLanes = 0xFFFFFFFF;
 
 // Consumer warpgroups come first in a block, and the producer last.
 constexpr int kConsumers = CONSUMERS;
@@ -45,7 +47,7 @@ constexpr int kTileRows = kSwapped ? BLOCK_N : BLOCK_M;
 constexpr int kSlabs = kTileRows / kMmaRows / kConsumersOfTile;  // Of kMmaRows, for one consumer.
 static_assert(kSlabs * kMmaRows * kConsumersOfTile == kTileRows && kMmaColumns % 8 == 0);
 
-// A stage holds one step along K: a swizzled row of this many bytes for each token and weight row.
+// A stage holds one step along K: this many bytes for each token and weight row.
 constexpr int kStepBytes = 128;
 #if PACKED_TYPE
 // The weights are of this MX type, and the tokens that match a row of them take several boxes.
@@ -57,7 +59,6 @@ constexpr int kWeightStepBytes = kStepBytes;
 #endif
 constexpr int kTokenStepBytes = kStepBoxes * kStepBytes;
 constexpr int kTokenBytes = BLOCK_M * kTokenStepBytes;
-constexpr int kStageBytes = kTokenBytes + BLOCK_N * kWeightStepBytes;
 
 // Shared memory holds the barriers, each consumer warp's room for the epilogue, then the stages.
 constexpr int kBarrierBytes = 1024;
@@ -87,7 +88,7 @@ struct Params {
   Operand out;
   Operand a_scale;
   Operand b_scale;
-  const u16* bias;
+  const Storage<kOutType>* bias;
   const i64* row_counts;
   i64 m;
   i64 n;
@@ -96,8 +97,10 @@ struct Params {
   i64 out_alignment;
   i64 zero_unused_rows;
 
+  i64 block_n;
   i64 stages;
-  i64 split_k;
+  i64 split_k;    // The blocks of a cluster that share a tile's K.
+  i64 slices;     // The clusters that do. Each has a matrix of the result to itself.
   i64 cluster_m;  // Blocks that share a tile of weights. One of these two is 1.
   i64 cluster_n;  // Blocks that share a tile of tokens.
   i64 band;       // Clusters walk down this many tiles of tokens before they move along N.
@@ -109,7 +112,8 @@ DEVICE_FUNCTION int CeilDiv(int value, int divisor) {
   return static_cast<u32>(value + divisor - 1) / static_cast<u32>(divisor);
 }
 
-DEVICE_FUNCTION int Lane() { return threadIdx.x % kWarpThreads; }
+DEVICE_FUNCTION int TileWidth(const Params& params) { return kSwapped ? params.block_n : BLOCK_N; }
 
-// The shuffle tells the compiler that a whole warp agrees.
-DEVICE_FUNCTION int Warp() { return __shfl_sync(kAllLanes, threadIdx.x / kWarpThreads, 0); }
+DEVICE_FUNCTION int StageBytes(const Params& params) {
+  return kTokenBytes + TileWidth(params) * kWeightStepBytes;
+}

@@ -4,13 +4,20 @@
 
 #include "kernels_src/hopper/device/factors.cuh"
 #include "kernels_src/hopper/device/output.cuh"
+#include "kernels_src/hopper/device/warp_parts.cuh"
 
 class StagedEpilogue {
  public:
-  DEVICE_FUNCTION StagedEpilogue(const Params& params, const Seat& /*seat*/)
-      : params_(params), staging_(SharedBase() + kBarrierBytes + Warp() * kWarpStagingBytes) {}
+  DEVICE_FUNCTION StagedEpilogue(const Params& params, const Seat& seat)
+      : params_(params),
+        seat_(seat),
+        staging_(SharedBase() + kBarrierBytes + Warp() * kWarpStagingBytes) {}
+
+  // The bias is added behind the parts.
+  DEVICE_FUNCTION bool AddsBias() const { return true; }
 
   DEVICE_FUNCTION void Store(Sums& sums, const Factors& factors, const Tile& tile) {
+    if (!kPingPong && seat_.parts > 1 && !GatherParts(sums, seat_)) return;
     const int row = tile.m + RowOfWarp(Warp());
 #pragma unroll
     for (int first = 0; first < kFragments; first += kBoxFragments) {
@@ -20,7 +27,7 @@ class StagedEpilogue {
       for (int slab = 0; slab < kSlabs; ++slab) {
         const u32 box = NextBox();
         FillBox(box, sums[slab], first);
-        SendBox(box, {tile.n + first * 8, row + slab * kMmaRows, tile.batch()}, tile.m_end);
+        SendBox(box, {tile.n + first * 8, row + slab * kMmaRows, tile.result}, tile.m_end);
       }
     }
   }
@@ -45,14 +52,25 @@ class StagedEpilogue {
   }
 
   static DEVICE_FUNCTION void FillBox(u32 box, const Slab& sums, int first) {
+    if constexpr (kOutType == kF32) {
 #pragma unroll
-    for (int i = 0; i < kBoxFragments; i += 2) {
-      const float(&left)[4] = sums[first + i];
-      const float(&right)[4] = sums[first + i + 1];
-      const u32 offset = Lane() % kBoxRows * kRowBytes + (i + Lane() / kBoxRows) * 16;
-      StoreMatrices(box + Swizzled<kRowBytes>(offset),
-                    {Rounded(left[0], left[1]), Rounded(left[2], left[3]),
-                     Rounded(right[0], right[1]), Rounded(right[2], right[3])});
+      for (int i = 0; i < kBoxFragments * 2; ++i) {
+        const float* const pair = sums[first + i / 2] + i % 2 * 2;
+        const u32 offset = (Lane() / 4 + i % 2 * 8) * kRowBytes + i / 2 * 32 + Lane() % 4 * 8;
+        StoreShared(box + Swizzled<kRowBytes>(offset), pair[0], pair[1]);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kBoxFragments; i += 2) {
+        u32 pairs[4];
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+          const float* const pair = sums[first + i + j / 2] + j % 2 * 2;
+          pairs[j] = RoundedPair<kOutType>(pair[0], pair[1]);
+        }
+        const u32 offset = Lane() % kBoxRows * kRowBytes + (i + Lane() / kBoxRows) * 16;
+        StoreMatrices(box + Swizzled<kRowBytes>(offset), pairs);
+      }
     }
     if (TMA_STORE) FenceSharedWrites();
     __syncwarp();
@@ -61,7 +79,16 @@ class StagedEpilogue {
   DEVICE_FUNCTION void SendBox(u32 box, Coordinates at, int m_end) const {
     // TMA clips a box at the tensor's edges, but knows nothing of a group's.
     const bool by_tma = TMA_STORE && (kGrouping == Grouping::kNone || at.row + kBoxRows <= m_end);
-    if (!by_tma) CopyBox(box, at, m_end);
+    if (!by_tma) {
+      const int rows = min(m_end - at.row, kBoxRows);
+      const int columns = static_cast<int>(params_.n) - at.column;
+      u8* const target = OutputRow(params_, at.batch, at.row) + i64{at.column} * kOutBytes;
+      if (params_.out_alignment == 16 && columns >= STORE_COLUMNS) {
+        CopyVectors(box, target, params_.out.pitch, rows);
+      } else {
+        CopyElements(box, target, params_.out.pitch, rows, columns);
+      }
+    }
 #if TMA_STORE
     if (Elected()) {
       if (by_tma) StoreBox(params_.out_map, at, box);
@@ -70,18 +97,50 @@ class StagedEpilogue {
 #endif
   }
 
-  DEVICE_FUNCTION void CopyBox(u32 box, Coordinates at, int m_end) const {
-    const int bytes = min(m_end - at.row, kBoxRows) * kRowBytes;
+  static DEVICE_FUNCTION void CopyVectors(u32 box, u8* target, i64 pitch, int rows) {
 #pragma unroll 1
-    for (int offset = Lane() * 16; offset < bytes; offset += kWarpThreads * 16) {
+    for (int offset = Lane() * 16; offset < rows * kRowBytes; offset += kWarpThreads * 16) {
       u32 words[4];
       LoadShared(box + Swizzled<kRowBytes>(offset), words);
-      StoreRun(params_, OutputRow(params_, at.batch, at.row + offset / kRowBytes),
-               at.column + offset % kRowBytes / kOutBytes, words);
+      *reinterpret_cast<uint4*>(target + offset / kRowBytes * pitch + offset % kRowBytes) = {
+          words[0], words[1], words[2], words[3]};
+    }
+  }
+
+  // Neighbouring lanes take neighbouring elements, so a row of any alignment goes out in long runs.
+  static __device__ __noinline__ void CopyElements(u32 box, u8* target, i64 pitch, int rows,
+                                                   int columns) {
+    constexpr int kRowLanes = STORE_COLUMNS < kWarpThreads ? STORE_COLUMNS : kWarpThreads;
+    constexpr int kRowsAtOnce = kWarpThreads / kRowLanes;
+    constexpr int kRuns = STORE_COLUMNS / kRowLanes;
+    constexpr int kTogether = 8 / kRuns;  // Their waits for shared memory overlap.
+    const int column = Lane() % kRowLanes;
+    int row = Lane() / kRowLanes;
+    target += row * pitch + column * kOutBytes;
+#pragma unroll 1
+    while (row < rows) {
+      u32 elements[kTogether][kRuns];
+#pragma unroll
+      for (int i = 0; i < kTogether * kRuns; ++i) {
+        const u32 offset = (row + i / kRuns * kRowsAtOnce) * kRowBytes +
+                           (column + i % kRuns * kRowLanes) * kOutBytes;
+        elements[i / kRuns][i % kRuns] =
+            LoadSharedElement<kOutBytes>(box + Swizzled<kRowBytes>(offset));
+      }
+#pragma unroll
+      for (int i = 0; i < kTogether; ++i, row += kRowsAtOnce, target += kRowsAtOnce * pitch) {
+#pragma unroll
+        for (int run = 0; run < kRuns; ++run) {
+          if (row < rows && column + run * kRowLanes < columns) {
+            StoreGlobalElement<kOutBytes>(target + run * kRowLanes * kOutBytes, elements[i][run]);
+          }
+        }
+      }
     }
   }
 
   const Params& params_;
+  const Seat& seat_;
   u32 staging_;
   u32 boxes_sent_ = 0;
 };

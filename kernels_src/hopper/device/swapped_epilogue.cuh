@@ -13,6 +13,9 @@ class SwappedEpilogue {
   DEVICE_FUNCTION SwappedEpilogue(const Params& params, const Seat& seat)
       : params_(params), seat_(seat) {}
 
+  // Where K is split, each part is scaled and only the first has the bias.
+  DEVICE_FUNCTION bool AddsBias() const { return seat_.part == 0; }
+
   DEVICE_FUNCTION void Store(Sums& sums, const Factors& factors, const Tile& tile) const {
 #pragma unroll
     for (int fragment = 0; fragment < kFragments; ++fragment) factors.Apply(sums, fragment);
@@ -33,9 +36,9 @@ class SwappedEpilogue {
   static constexpr int kPieces = kWarps * kWarpPieces;
   static constexpr int kPieceBytes = kWarpThreads * 4 * sizeof(float);
 
-  // Parts arrive where the stages were. `round` counts the pieces that the owner has before this.
+  // `round` counts the pieces that the owner has before this.
   DEVICE_FUNCTION u32 PartAt(int round, int part) const {
-    return Stage{0}.tokens() + (round * seat_.parts + part) * kPieceBytes + Lane() * 16;
+    return PartsRoom() + (round * seat_.parts + part) * kPieceBytes + Lane() * 16;
   }
 
   DEVICE_FUNCTION void SendParts(const Sums& sums) const {
@@ -86,19 +89,35 @@ class SwappedEpilogue {
     }
   }
 
-  // Stores `warp`'s piece `index`. Transposing it gives each lane two pairs of one token's results,
-  // and trading a pair with its neighbour makes them four in a row.
+  // Stores `warp`'s piece `index`.
   DEVICE_FUNCTION void StorePiece(const float (&piece)[4], const Tile& tile, int warp,
                                   int index) const {
-    const bool odd = Lane() % 2 == 1;
-    const u32 low = Transposed(Rounded(piece[0], piece[1]));
-    const u32 high = Transposed(Rounded(piece[2], piece[3]));
-    const u32 traded = __shfl_xor_sync(kAllLanes, odd ? low : high, 1);
-    const int token = tile.m + index / kSlabs * 8 + Lane() / 4;
-    const int row = RowOfWarp(warp) + index % kSlabs * kMmaRows + (odd ? 8 : 0) + (Lane() & 2) * 2;
-    if (token >= tile.m_end) return;
-    StoreRun(params_, OutputRow(params_, tile.batch(), token), tile.n + row,
-             {odd ? traded : low, odd ? high : traded});
+    const int token = tile.m + index / kSlabs * 8;
+    const int column = tile.n + RowOfWarp(warp) + index % kSlabs * kMmaRows;
+    const int end = min(tile.n + TileWidth(params_), static_cast<int>(params_.n));
+    if constexpr (kOutType == kF32) {
+      // Eight lanes fill a sector as they are.
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int row = token + Lane() % 4 * 2 + i % 2;
+        const int place = column + Lane() / 4 + i / 2 * 8;
+        if (row < tile.m_end && place < end) {
+          reinterpret_cast<float*>(OutputRow(params_, tile.result, row))[place] = piece[i];
+        }
+      }
+    } else {
+      // Transposing gives each lane two pairs of one token's results, and trading a pair with its
+      // neighbour makes them four in a row.
+      const bool odd = Lane() % 2 == 1;
+      const u32 low = Transposed(RoundedPair<kOutType>(piece[0], piece[1]));
+      const u32 high = Transposed(RoundedPair<kOutType>(piece[2], piece[3]));
+      const u32 traded = __shfl_xor_sync(kAllLanes, odd ? low : high, 1);
+      const int row = token + Lane() / 4;
+      if (row >= tile.m_end) return;
+      StoreRun(params_, OutputRow(params_, tile.result, row),
+               column + (odd ? 8 : 0) + (Lane() & 2) * 2, end,
+               {odd ? traded : low, odd ? high : traded});
+    }
   }
 
   const Params& params_;

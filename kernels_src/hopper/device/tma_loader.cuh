@@ -1,7 +1,54 @@
 // Fills stages with the tensor memory accelerator. It takes one warp.
 #pragma once
 
+#include "kernels_src/hopper/device/layout.cuh"
 #include "kernels_src/hopper/device/pipeline.cuh"
+
+// Loads one operand. Peers that share it each load a share of every panel's lines, for all of them.
+// A step is kStep of the map's elements.
+template <int kRows, bool kAlongK, int kStep>
+class OperandLoader {
+ public:
+  DEVICE_FUNCTION OperandLoader(const TensorMap& map, int rows, int sharers, const Seat& seat,
+                                Eviction eviction)
+      : map_(map),
+        ranks_(sharers > 1 ? ((1 << sharers) - 1) << seat.RankOf(seat.part, 0) : 0),
+        first_line_(sharers > 1 ? (kAlongK ? rows : kStep) / sharers * seat.peer : 0),
+        eviction_(eviction) {}
+
+  DEVICE_FUNCTION void Prefetch(int row, int matrix, int step) const {
+#pragma unroll
+    for (int panel = 0; panel < Layout::kCount; ++panel) {
+      PrefetchBox(map_, BoxOf(panel, row, matrix, step));
+    }
+  }
+
+  DEVICE_FUNCTION void Load(u32 target, u32 barrier, int row, int matrix, int step) const {
+#pragma unroll
+    for (int panel = 0; panel < Layout::kCount; ++panel) {
+      const u32 place = target + panel * Layout::kPanelBytes + first_line_ * Layout::kLineBytes;
+      const Coordinates box = BoxOf(panel, row, matrix, step);
+      if (ranks_ != 0) {
+        MulticastBox(place, map_, box, barrier, eviction_, ranks_);
+      } else {
+        LoadBox(place, map_, box, barrier, eviction_);
+      }
+    }
+  }
+
+ private:
+  using Layout = Panels<kRows, kAlongK>;
+
+  DEVICE_FUNCTION Coordinates BoxOf(int panel, int row, int matrix, int step) const {
+    if (kAlongK) return {step * kStep, row + first_line_, matrix};
+    return {row + panel * Layout::kPanelRows, step * kStep + first_line_, matrix};
+  }
+
+  const TensorMap& map_;
+  u16 ranks_;
+  int first_line_;
+  Eviction eviction_;
+};
 
 class Loader {
  public:
@@ -9,81 +56,51 @@ class Loader {
 
   DEVICE_FUNCTION Loader(const Params& params, const Seat& seat)
       : params_(params),
-        steps_(params, seat),
-        ranks_(((1 << seat.peers) - 1) << seat.RankOf(seat.part, 0)),
-        token_share_(params.cluster_n > 1 ? BLOCK_M / seat.peers * seat.peer : 0),
-        weight_share_(params.cluster_m > 1 ? BLOCK_N / seat.peers * seat.peer : 0),
+        tokens_(params.a_map, BLOCK_M, params.cluster_n, seat, Eviction::kNormal),
         // Weights that only one tile reads should not push anything else out of L2.
-        eviction_(params.m <= BLOCK_M * params.cluster_m ? Eviction::kFirst : Eviction::kNormal) {}
+        weights_(params.b_map, TileWidth(params), params.cluster_m, seat,
+                 params.m <= BLOCK_M * params.cluster_m ? Eviction::kFirst : Eviction::kNormal) {}
 
   // Keeps the memory busy while the kernel ahead finishes. Any weights can be brought into L2,
   // where a later write would replace them. Constant ones can be loaded already.
-  DEVICE_FUNCTION void GetAhead(const Tile& first) {
-    const int ahead = min(static_cast<int>(params_.prefetch), steps_.count);
+  DEVICE_FUNCTION void GetAhead(const Pipeline& pipeline, const Tile& first) {
+    const int ahead = min(static_cast<int>(params_.prefetch), first.steps.count);
     loaded_ = params_.preload ? min(static_cast<int>(params_.stages), ahead) : 0;
     if (!Elected()) return;
-    for (int step = 0; step < ahead; ++step) {
-      if (step < loaded_) {
-        BeginStage(Stage{step}, first, step);
+    for (int i = 0; i < ahead; ++i) {
+      if (i < loaded_) {
+        BeginStage(pipeline.At(i), first, first.steps.first + i);
       } else {
-        PrefetchBox(params_.b_map, WeightsAt(first, step));
+        weights_.Prefetch(first.n, first.group, first.steps.first + i);
       }
     }
   }
 
   DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) {
-    for (int step = 0; step < steps_.count; ++step) {
+    for (int i = 0; i < tile.steps.count; ++i) {
       const Stage stage = pipeline.AwaitEmpty();
       if (Elected()) {
-        if (step >= loaded_) BeginStage(stage, tile, step);
-        LoadTokens(stage, tile, step);
+        const int step = tile.steps.first + i;
+        if (i >= loaded_) BeginStage(stage, tile, step);
+        if (PACKED_TYPE) {  // Each of a step's boxes is a matrix of its own.
+          tokens_.Load(stage.tokens(), stage.full(), tile.m, step * kStepBoxes, 0);
+        } else {
+          tokens_.Load(stage.tokens(), stage.full(), tile.m, tile.batch(), step);
+        }
       }
     }
     loaded_ = 0;
   }
 
  private:
-  DEVICE_FUNCTION int Column(int step) const {
-    return (steps_.first + step) * (kStepBytes / static_cast<int>(sizeof(Storage<TYPE>)));
-  }
-
-  DEVICE_FUNCTION Coordinates WeightsAt(const Tile& tile, int step) const {
-    if (PACKED_TYPE) return {(steps_.first + step) * kWeightStepBytes, tile.n, 0};
-    return {Column(step), tile.n + weight_share_, tile.group};
-  }
-
-  DEVICE_FUNCTION Coordinates TokensAt(const Tile& tile, int step) const {
-    if (PACKED_TYPE) return {0, tile.m, (steps_.first + step) * kStepBoxes};
-    return {Column(step), tile.m + token_share_, tile.batch()};
-  }
-
-  // Peers that share an operand each load a share of its rows, for all of them. Packed weights have
-  // no peers.
   DEVICE_FUNCTION void BeginStage(Stage stage, const Tile& tile, int step) const {
-    ArriveExpecting(stage.full(), kStageBytes);
-    const u32 target = stage.weights() + weight_share_ * kStepBytes;
-    if (params_.cluster_m > 1) {
-      MulticastBox(target, params_.b_map, WeightsAt(tile, step), stage.full(), eviction_, ranks_);
-    } else {
-      LoadBox(target, params_.b_map, WeightsAt(tile, step), stage.full(), eviction_);
-    }
-  }
-
-  DEVICE_FUNCTION void LoadTokens(Stage stage, const Tile& tile, int step) const {
-    const u32 target = stage.tokens() + token_share_ * kStepBytes;
-    const Coordinates at = TokensAt(tile, step);
-    if (params_.cluster_n > 1) {
-      MulticastBox(target, params_.a_map, at, stage.full(), Eviction::kNormal, ranks_);
-    } else {
-      LoadBox(target, params_.a_map, at, stage.full(), Eviction::kNormal);
-    }
+    ArriveExpecting(stage.full(), stage.bytes);
+    weights_.Load(stage.weights(), stage.full(), tile.n, tile.group, step);
   }
 
   const Params& params_;
-  Steps steps_;
-  u16 ranks_;
-  int token_share_;
-  int weight_share_;
-  Eviction eviction_;
+  OperandLoader<BLOCK_M, kTokensAlongK, kStepElements> tokens_;
+  // Packed weights are mapped as bytes.
+  OperandLoader<BLOCK_N, kWeightsAlongK, PACKED_TYPE ? kWeightStepBytes : kStepElements> weights_;
   int loaded_ = 0;
 };

@@ -1,24 +1,13 @@
 // The tensor cores: a warpgroup multiplies 64 rows by kMmaColumns, over 32 bytes of K.
 #pragma once
 
-#include "kernels_src/hopper/device/settings.cuh"
+#include "kernels_src/hopper/device/layout.cuh"
 
-constexpr int kMmaStepBytes = 32;
 constexpr int kFragments = kMmaColumns / 8;
 
 // A thread's part of 64 rows. Warp w has rows 16w to 16w + 15 of them. In fragment f, lane l has
 // columns 8f + 2 · (l % 4) and the next: first of the warp's row l / 4, then of its row l / 4 + 8.
 using Slab = float[kFragments][4];
-
-// Describes rows of kStepBytes, swizzled, that start at `address`.
-DEVICE_FUNCTION u64 MatrixAt(u32 address) {
-  constexpr u64 kEightRowsApart = u64{8 * kStepBytes / 16} << 32;
-  constexpr u64 kSwizzle128 = u64{1} << 62;
-  return (address & 0x3FFFF) / 16 | kEightRowsApart | kSwizzle128;
-}
-
-// The matrix that starts `bytes` further on.
-DEVICE_FUNCTION u64 Advanced(u64 matrix, int bytes) { return matrix + bytes / 16; }
 
 DEVICE_FUNCTION void BeginMmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
@@ -91,14 +80,25 @@ DEVICE_FUNCTION void Pin(u32& word) { asm volatile("" : "+r"(word)::"memory"); }
                  FOR_COLUMNS(MMA_COLUMNS, REGISTERS, REGISTERS))
 // clang-format on
 
+// Whether the rows, and the columns, are not stored along K.
+#if A_K_MAJOR && B_K_MAJOR
+#define TRANSPOSES "0, 0"
+#elif !A_K_MAJOR && !B_K_MAJOR
+#define TRANSPOSES "1, 1"
+#elif SWAPPED == A_K_MAJOR
+#define TRANSPOSES "1, 0"
+#else
+#define TRANSPOSES "0, 1"
+#endif
+
 // Starts sums = rows · columnsᵀ, plus the sums so far if `add`.
 DEVICE_FUNCTION void Mma(Slab& sums, u64 rows, u64 columns, u32 add) {
   if constexpr (TYPE == kE4m3) {
     WGMMA("k32.f32.e4m3.e4m3", "1, 1");
   } else if constexpr (TYPE == kBf16) {
-    WGMMA("k16.f32.bf16.bf16", "1, 1, 0, 0");
+    WGMMA("k16.f32.bf16.bf16", "1, 1, " TRANSPOSES);
   } else {
-    WGMMA("k16.f32.f16.f16", "1, 1, 0, 0");
+    WGMMA("k16.f32.f16.f16", "1, 1, " TRANSPOSES);
   }
 }
 

@@ -33,6 +33,10 @@ const std::vector<Sample> kSamples = {
     {"OneRow", "shape=1x512x512", "block_n=64 tma=1"},
     {"OddWidth", "shape=256x511x512", "block_m=128 block_n=144,192 ping_pong=0 tma=1"},
     {"Unaligned", "shape=256x512x511", "block_m=128 block_n=128 ping_pong=0"},
+    {"Nn", "shape=256x512x512 layout=nn", "block_m=128 block_n=128 ping_pong=0"},
+    {"TnToF32", "shape=256x512x512 layout=tn out_dtype=f32 bias=1",
+     "block_m=128 block_n=96,64 ping_pong=0"},
+    {"TtRealigned", "shape=255x511x512 layout=tt out_dtype=f32", "block_m=128 block_n=256"},
     {"Fp8", "op=fp8_rowwise shape=256x512x516 bias=1", "block_m=128 block_n=256"},
     {"Fp8Precise", "op=fp8_rowwise shape=256x512x512 precise=1", "block_m=128 block_n=64 tma=1"},
     {"Stacked", "op=fp8_grouped_stacked shape=512x512x512 groups=4",
@@ -102,6 +106,38 @@ TEST(HopperPacked, LoadsBoxesThatFillAStageExactly) {
   }
 }
 
+TEST(HopperFamilies, LoadPanelsThatFillAStageExactly) {
+  for (const char* layout : {"nt", "nn", "tn", "tt"}) {
+    const Target target = OnAnH100(fmt::format("shape=200x6000x512 layout={}", layout));
+    for (const Family* family : kHopper) {
+      for (const Config& config : family->Candidates(target)) {
+        if (config.at("tma") == 0) continue;
+        const v1::Launch launch = family->MakePlan(target, config).steps(0).launch();
+        for (const auto& [argument, along_k, rows, sharers] :
+             {std::tuple{0, layout[0] == 'n', "block_m", "cluster_n"},
+              {1, layout[1] == 't', "block_n", "cluster_m"}}) {
+          const v1::TensorMap& map = launch.arguments(argument).tensor_map();
+          const int lines = map.box(1) * config.at(sharers);
+          ASSERT_EQ(along_k ? map.box(0) : lines, config.at("block_k"));
+          ASSERT_EQ(along_k ? config.at(rows) - lines : config.at(rows) % map.box(0), 0);
+          ASSERT_EQ(map.box(1) % 8, 0);  // A swizzle repeats after eight lines.
+          ASSERT_THAT(map.swizzle_bytes(), testing::AnyOf(32, 64, 128));
+        }
+      }
+    }
+  }
+}
+
+TEST(HopperFamilies, SliceAVeryLongKOverTheWholeDevice) {
+  const Target target = OnAnH100("shape=16x64x1000000");
+  const Config best = HopperFewRowsFamily().Candidates(target).front();
+  const v1::Plan plan = HopperFewRowsFamily().MakePlan(target, best);
+  EXPECT_GE(Formula::From(plan.steps(0).launch().grid(0))->For({.rows = 16}),
+            target.device.multiprocessors());
+  EXPECT_EQ(plan.steps(1).launch().binary(), 1);
+  EXPECT_EQ(HopperFewRowsFamily().Sources(target, best).size(), 2);
+}
+
 TEST(HopperFamilies, ExpandInTheWorkspaceWhatTmaCannotLoadPacked) {
   const Target target = OnAnH100("op=mx_gemm shape=16x512x544 dtype=mxfp6_e2m3 constant_weights=1");
   const std::optional<Skip> skip =
@@ -113,18 +149,18 @@ TEST(HopperFamilies, ExpandInTheWorkspaceWhatTmaCannotLoadPacked) {
     EXPECT_FALSE(HopperFewRowsFamily().Check(target, config).has_value());
     EXPECT_EQ(config.at("preload"), 0);  // The expanded weights are not constant.
     const v1::Plan plan = HopperFewRowsFamily().MakePlan(target, config);
-    EXPECT_EQ(Formula::From(plan.workspace_bytes())->For({.rows = 9}), (512 + 9) * 544 * 2);
+    EXPECT_EQ(Formula::From(plan.workspace_bytes())->For({.rows = 9}), (512 + 16) * 544 * 2);
   }
 }
 
-TEST(HopperFamilies, LeaveWhatTmaCannotTakeToTheKernelsWithoutIt) {
+TEST(HopperFamilies, UseTmaOnUnalignedOperandsOnlyBehindARealignment) {
   const Target target = OnAnH100("op=fp8_rowwise shape=256x512x516");
   for (const Family* family : kHopper) {
     int runnable = 0;
     for (const Config& config : family->Candidates(target)) {
       const std::optional<Skip> skip = family->Check(target, config);
       runnable += skip.has_value() ? 0 : 1;
-      if (config.at("tma") == 0) continue;
+      if (config.at("tma") == 0 || config.at("realign") == 1) continue;
       ASSERT_TRUE(skip.has_value());
       EXPECT_EQ(skip->status, v1::TRIAL_STATUS_INDIVISIBLE);
       EXPECT_THAT(skip->reason, HasSubstr("aligned to 16 bytes, not 4"));
@@ -148,11 +184,10 @@ TEST(HopperFamilies, OfferBothGridsWithAndWithoutTma) {
   }
 }
 
-TEST(HopperFamilies, ServeNoOtherLayoutTypeOrArchitecture) {
+TEST(HopperFamilies, ServeNeitherF32NorAnotherArchitecture) {
   Target ampere = OnAnH100("shape=256x256x256");
   ampere.device.set_arch("sm_80");
-  for (const Target& target : {ampere, OnAnH100("shape=256x256x256 layout=nn"),
-                               OnAnH100("shape=256x256x256 out_dtype=f32")}) {
+  for (const Target& target : {ampere, OnAnH100("shape=256x256x256 dtype=f32")}) {
     for (const Family* family : kHopper) EXPECT_THAT(family->Candidates(target), IsEmpty());
   }
 }
@@ -185,9 +220,10 @@ int64_t AnyExtent(int bits) {
 }
 
 RC_GTEST_PROP(HopperFamilies, GiveAnyProblemALaunchThatTheDeviceTakes, ()) {
-  const auto kind = *rc::gen::element<std::string>("", "batch=3", "op=fp8_rowwise precise=1",
-                                                   "op=fp8_grouped_stacked groups=40",
-                                                   "op=fp8_grouped_dynamic groups=2 precise=1");
+  const auto kind = *rc::gen::element<std::string>(
+      "", "batch=3", "layout=nn", "layout=tn out_dtype=f32", "layout=tt batch=2",
+      "op=fp8_rowwise precise=1", "op=fp8_grouped_stacked groups=40",
+      "op=fp8_grouped_dynamic groups=2 precise=1");
   const int64_t rows = AnyExtent(16);
   const Target target =
       OnAnH100(fmt::format("{} shape={}x{}x{}", kind, rows, AnyExtent(17), AnyExtent(15)));
@@ -196,7 +232,8 @@ RC_GTEST_PROP(HopperFamilies, GiveAnyProblemALaunchThatTheDeviceTakes, ()) {
     for (const Config& config : family->Candidates(target)) {
       if (family->Check(target, config).has_value()) continue;
       if (runnable++ % 16 != 0) continue;
-      const v1::Launch launch = family->MakePlan(target, config).steps(0).launch();
+      const v1::Launch launch =
+          family->MakePlan(target, config).steps(config.at("realign")).launch();
       const int cluster = launch.cluster().empty() ? 1 : launch.cluster(0);
       const int64_t blocks = Formula::From(launch.grid(0))->For({.rows = rows});
       RC_ASSERT(cluster <= 8 && blocks >= 1 && blocks % cluster == 0);

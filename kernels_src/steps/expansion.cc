@@ -1,0 +1,67 @@
+#include "kernels_src/steps/expansion.h"
+
+#include "base/numbers.h"
+#include "kernels_src/family_helpers.h"
+#include "kernels_src/plan_builder.h"
+#include "kernels_src/portable/gpu.h"
+#include "ops/row_range.h"
+
+namespace gemmtune {
+namespace {
+
+int64_t ExpandedRowBytes(const MxProduct& mx) { return mx.k * BytesOf(v1::DATA_TYPE_BF16); }
+
+View ReserveExpanded(v1::Plan& plan, const MxProduct& mx, int64_t rows) {
+  return {Reserve(plan, rows * ExpandedRowBytes(mx)), Constant(ExpandedRowBytes(mx)), Constant(0)};
+}
+
+}  // namespace
+
+Product ExpandedProduct(const MxProduct& mx) {
+  return {.m = mx.m, .n = mx.n, .k = mx.k, .type = v1::DATA_TYPE_BF16, .out_type = mx.out_type};
+}
+
+Source ExpansionSource(const MxProduct& mx) {
+  return EmbeddedKernel("kernels_src/steps/expand.cu", {{"PACKED_TYPE", mx.b_type}});
+}
+
+Inputs AddExpansion(v1::Plan& plan, const Target& target, int binary) {
+  const MxProduct mx = *MxProduct::Of(target.problem);
+  Inputs inputs{.b = ReserveExpanded(plan, mx, mx.n)};
+  if (!mx.weight_only) inputs.a = ReserveExpanded(plan, mx, RowRange::Of(mx.m).most);
+
+  const int64_t groups = mx.k / kExpansionGroup;
+  const int64_t weight_blocks = CeilDiv(mx.n * groups, kExpansionThreads);
+  v1::Launch& launch =
+      portable::AddGpuLaunch(plan, target.device, "expand_mx", kExpansionThreads, binary);
+  *launch.add_grid() = mx.weight_only ? Constant(weight_blocks)
+                                      : PiecesOfRows(groups, kExpansionThreads, weight_blocks);
+  AddMxMatrix(launch, target.problem, v1::SLOT_B, inputs.b.data);
+  AddMxMatrix(launch, target.problem, v1::SLOT_A, mx.weight_only ? v1::Pointer() : inputs.a.data);
+  AddArguments(launch, groups, weight_blocks);
+  return inputs;
+}
+
+double ExpansionEstimate(const Target& target) {
+  const MxProduct mx = *MxProduct::Of(target.problem);
+  const double rows = mx.n + (mx.weight_only ? 0 : mx.m);
+  const double bytes = rows * (ExpandedRowBytes(mx) + mx.k * BitsOf(mx.b_type) / 8.0);
+  return portable::LaunchMicros(target.device) +
+         bytes / (portable::kBytesPerMicroAndMultiprocessor * target.device.multiprocessors());
+}
+
+void AddMxMatrix(v1::Launch& launch, const v1::Problem& problem, v1::Slot slot,
+                 const v1::Pointer& expanded) {
+  const bool weights = slot == v1::SLOT_B;
+  const v1::Slot scales = weights ? v1::SLOT_B_SCALE : v1::SLOT_A_SCALE;
+  AddArguments(launch, PointerTo(slot), PitchOf(slot));
+  if (weights || !problem.weight_only()) {
+    AddArguments(launch, PointerTo(scales), PitchOf(scales));
+  } else {
+    AddArguments(launch, v1::Pointer(), 0);
+  }
+  AddArguments(launch, weights ? problem.align().b() : problem.align().a(),
+               weights ? Constant(MxProduct::Of(problem)->n) : FromRows(), expanded);
+}
+
+}  // namespace gemmtune

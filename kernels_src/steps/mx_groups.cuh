@@ -1,0 +1,61 @@
+// Reading an MX operand for a kernel in which each thread takes one group of elements.
+#pragma once
+
+#include "kernels_src/common/cuda.cuh"
+#include "kernels_src/hopper/device/unpack.cuh"
+
+using Format = Unpacker<PACKED_TYPE>;
+
+constexpr int kThreads = 256;
+
+// AddMxMatrix in expansion.cc is its other side.
+struct Matrix {
+  const u8* data;
+  i64 pitch;
+  const u8* scales;  // Null if the elements are bf16 already.
+  i64 scale_pitch;
+  i64 alignment;
+  i64 rows;
+  u32* expanded;
+};
+
+struct Place {
+  i64 row;
+  u32 group;
+
+  DEVICE_FUNCTION Place(u32 block, u32 groups_in_row) {
+    const u64 index = u64{block} * kThreads + threadIdx.x;
+    row = index / groups_in_row;
+    group = index - row * groups_in_row;
+  }
+};
+
+template <int kWords>
+DEVICE_FUNCTION void LoadGroup(const Matrix& matrix, Place place, u32 (&words)[kWords]) {
+  const u8* const bytes = matrix.data + place.row * matrix.pitch + i64{place.group} * kWords * 4;
+  if (matrix.alignment >= 4) {
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) words[i] = reinterpret_cast<const u32*>(bytes)[i];
+  } else {
+#pragma unroll
+    for (int i = 0; i < kWords * 4; ++i) {
+      words[i / 4] = (i % 4 == 0 ? 0 : words[i / 4]) | u32{bytes[i]} << i % 4 * 8;
+    }
+  }
+}
+
+// In the order of Format::ElementAt.
+DEVICE_FUNCTION void ExpandGroup(const Matrix& matrix, Place place, Pairs& pairs) {
+  const u32 scale =
+      matrix.scales[place.row * matrix.scale_pitch + place.group / (kMxBlock / kGroupElements)];
+  u32 words[Format::kGroupWords];
+  LoadGroup(matrix, place, words);
+  Format::Spread(words, pairs);
+  MultiplyPairs(pairs, Format::FirstFactor(scale));
+  MultiplyPairs(pairs, Format::SecondFactor(scale));
+}
+
+// Both elements are in the same half of their pairs.
+DEVICE_FUNCTION u32 Halves(u32 first, u32 second, int half) {
+  return __byte_perm(first, second, half == 0 ? 0x5410 : 0x7632);
+}
