@@ -13,6 +13,8 @@ constexpr int kVectorFloats = 4;
 #endif
 
 constexpr int kTile = MultiplyParameters::kTile;
+constexpr int kTileBits = 7;
+static_assert(kTile == 1 << kTileBits);
 constexpr int kDepth = kOnGpu ? 16 : 64;
 constexpr int kPatchRows = kOnGpu ? 8 : 4;
 constexpr int kPatchCols = kOnGpu ? 8 : 2 * kVectorFloats;
@@ -44,10 +46,14 @@ DEVICE_FUNCTION void StageAs(const Strip& strip, i64 first_k, i64 depth, int thr
   const i64 k_bytes = strip.k_major ? kSize : strip.tensor.pitch;
   const char* const corner =
       RowOf(strip.tensor, strip.batch, 0) + strip.first * line_bytes + first_k * k_bytes;
-  for (int step = 0; step < kDepth * kTile / kThreads; ++step) {
+  // A CPU stages only the lines of the patches that are in use, up to a power of two.
+  int line_bits = kTileBits;
+  while (!kOnGpu && 1 << (line_bits - 1) >= kPatchCols && 1 << (line_bits - 1) >= strip.lines)
+    --line_bits;
+  for (int step = 0; step < (kDepth << line_bits) / kThreads; ++step) {
     const unsigned i = step * kThreads + thread;
-    const unsigned k = strip.k_major ? i % kDepth : i / kTile;
-    const unsigned line = strip.k_major ? i / kDepth : i % kTile;
+    const unsigned k = strip.k_major ? i % kDepth : i >> line_bits;
+    const unsigned line = strip.k_major ? i / kDepth : i & ((1 << line_bits) - 1);
     // With no branch around it, a thread's loads are all in flight at once.
     const bool inside = k < depth && line < strip.lines;
     const float value =

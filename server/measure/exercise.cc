@@ -51,9 +51,8 @@ struct Exercise::Findings {
 };
 
 StatusOr<std::unique_ptr<Exercise>> Exercise::Make(Rig& rig, const v1::Problem& problem,
-                                                   Packing packing, int variant) {
-  std::unique_ptr<Exercise> exercise(new Exercise(rig, problem, packing, variant));
-  const Placement& placement = exercise->placement_;
+                                                   const Placement& placement, int variant) {
+  std::unique_ptr<Exercise> exercise(new Exercise(rig, problem, placement, variant));
   const int64_t bytes = placement.bytes() + RoundUp(placement.ReferenceBytes(), alignof(Findings));
   GT_ASSIGN_OR_RETURN(exercise->memory_, rig.Allocate(bytes + sizeof(Findings),
                                                       "the operands and the reference result"));

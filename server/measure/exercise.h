@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/status.h"
@@ -34,7 +35,11 @@ class Exercise {
  public:
   // `variant` is an index into Reference::Variants. RESOURCE_EXHAUSTED if it does not fit.
   static StatusOr<std::unique_ptr<Exercise>> Make(Rig& rig, const v1::Problem& problem,
-                                                  Packing packing, int variant);
+                                                  const Placement& placement, int variant);
+  static StatusOr<std::unique_ptr<Exercise>> Make(Rig& rig, const v1::Problem& problem,
+                                                  Packing packing, int variant) {
+    return Make(rig, problem, Placement(problem, packing), variant);
+  }
 
   const v1::Problem& problem() const { return problem_; }
   const Placement& placement() const { return placement_; }
@@ -57,8 +62,8 @@ class Exercise {
     std::string fault;
   };
 
-  Exercise(Rig& rig, const v1::Problem& problem, Packing packing, int variant)
-      : rig_(rig), problem_(problem), variant_(variant), placement_(problem, packing) {}
+  Exercise(Rig& rig, const v1::Problem& problem, Placement placement, int variant)
+      : rig_(rig), problem_(problem), variant_(variant), placement_(std::move(placement)) {}
 
   std::vector<const PlacedOperand*> Results() const;
   Findings* findings() const;

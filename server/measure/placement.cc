@@ -10,23 +10,29 @@ namespace {
 // The least odd multiple of `unit` that is more than `bytes`.
 int64_t OddMultipleAbove(int64_t bytes, int64_t unit) { return ((bytes / unit + 1) | 1) * unit; }
 
-PlacedOperand Place(const Operand& operand, int stated_alignment, Packing packing, int64_t start) {
-  const int unit = stated_alignment > 0 ? stated_alignment : BytesOf(operand.type);
-  PlacedOperand placed{.operand = operand, .start = start, .offset = start + kGuardBytes};
-  if (packing == Packing::kAwkward) {
-    placed.offset += unit;
-    placed.pitch = OddMultipleAbove(operand.RowBytes(), unit);
-    placed.batch_stride = OddMultipleAbove(operand.rows * placed.pitch, unit);
-  } else {
-    placed.offset += stated_alignment % kFullAlignment;
-    placed.pitch = RoundUp(operand.RowBytes(), unit);
-    placed.batch_stride = operand.rows * placed.pitch;
-  }
-  placed.end = RoundUp(placed.offset + operand.batches * placed.batch_stride + kGuardBytes,
-                       kWorkspaceAlignment);
-  if (packing == Packing::kAwkward && operand.rows == 1) placed.pitch = 0;
-  if (packing == Packing::kAwkward && operand.batches == 1) placed.batch_stride = 0;
-  return placed;
+Arrangement Contiguous(const Operand& operand, int alignment) {
+  const bool promised =
+      operand.slot == v1::SLOT_A || operand.slot == v1::SLOT_B || operand.slot == v1::SLOT_OUT;
+  const int64_t pitch = RoundUp(operand.RowBytes(), alignment);
+  return {promised ? alignment % kFullAlignment : 0, pitch, operand.rows * pitch};
+}
+
+Arrangement Awkward(const Operand& operand, int alignment) {
+  const int64_t pitch = OddMultipleAbove(operand.RowBytes(), alignment);
+  return {alignment, operand.rows == 1 ? 0 : pitch,
+          operand.batches == 1 ? 0 : OddMultipleAbove(operand.rows * pitch, alignment)};
+}
+
+PlacedOperand Place(const Operand& operand, const Arrangement& arrangement, int64_t start) {
+  const int64_t offset = start + kGuardBytes + arrangement.offset;
+  const int64_t bytes = (operand.batches - 1) * arrangement.batch_stride +
+                        (operand.rows - 1) * arrangement.pitch + operand.RowBytes();
+  return {.operand = operand,
+          .start = start,
+          .offset = offset,
+          .end = RoundUp(offset + bytes + kGuardBytes, kWorkspaceAlignment),
+          .pitch = arrangement.pitch,
+          .batch_stride = arrangement.batch_stride};
 }
 
 }  // namespace
@@ -45,10 +51,15 @@ reference::Region PlacedOperand::RegionAt(std::byte* base) const {
   return {.data = reinterpret_cast<char*>(base + start), .bytes = end - start};
 }
 
-Placement::Placement(const v1::Problem& problem, Packing packing) : rows_(RowsOf(problem)) {
+Placement::Placement(const v1::Problem& problem, Packing packing)
+    : Placement(problem, packing == Packing::kAwkward ? Awkward : Contiguous) {}
+
+Placement::Placement(const v1::Problem& problem, const Arranger& arrange) : rows_(RowsOf(problem)) {
   for (const Operand& operand : OperationOf(problem).Operands(problem)) {
-    operands_.push_back(Place(operand, AlignmentOf(problem.align(), operand.slot), packing,
-                              operands_.empty() ? 0 : bytes()));
+    const int alignment =
+        std::max(AlignmentOf(problem.align(), operand.slot), BytesOf(operand.type));
+    operands_.push_back(
+        Place(operand, arrange(operand, alignment), operands_.empty() ? 0 : bytes()));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "base/numbers.h"
@@ -22,6 +23,16 @@ enum class Packing {
   kAwkward,
 };
 
+// How one operand lies, in bytes.
+struct Arrangement {
+  int64_t offset = 0;  // From a well aligned address.
+  int64_t pitch = 0;
+  int64_t batch_stride = 0;
+};
+
+// `alignment` is what the problem promises for the operand, or else the size of an element.
+using Arranger = std::function<Arrangement(const Operand& operand, int alignment)>;
+
 struct PlacedOperand {
   Operand operand;
   int64_t start = 0;   // Of the guard band before it.
@@ -38,6 +49,7 @@ struct PlacedOperand {
 class Placement {
  public:
   Placement(const v1::Problem& problem, Packing packing);
+  Placement(const v1::Problem& problem, const Arranger& arrange);
 
   const std::vector<PlacedOperand>& operands() const { return operands_; }
   // Null if the problem has no such operand.

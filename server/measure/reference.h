@@ -34,6 +34,7 @@ class Reference {
   }
 };
 
+const Reference& ProductReference();
 const Reference& MxReference();
 const Reference& ShuffleReference();
 const Reference& SumReference();

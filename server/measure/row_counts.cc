@@ -1,0 +1,66 @@
+#include "server/measure/row_counts.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <numeric>
+#include <random>
+
+namespace gemmtune {
+namespace {
+
+enum Counts { kRouted, kFew, kNone, kAllInOne, kOutOfRange };
+
+// Shares out `total` rows unevenly, as a router does. One of several groups gets none.
+std::vector<int64_t> Route(int64_t total, int64_t groups) {
+  std::minstd_rand random(1);
+  std::vector<int64_t> popularity(groups);
+  for (int64_t& share : popularity) share = 200 + static_cast<int64_t>(random() % 1001);
+  if (groups > 1) popularity[groups / 2] = 0;
+  int64_t popularity_left = std::accumulate(popularity.begin(), popularity.end(), int64_t{0});
+  std::vector<int64_t> counts;
+  for (const int64_t share : popularity) {
+    counts.push_back(share == 0 ? 0 : (total * share + popularity_left / 2) / popularity_left);
+    total -= counts.back();
+    popularity_left -= share;
+  }
+  return counts;
+}
+
+}  // namespace
+
+// In the order of Counts.
+std::vector<std::string> KindsOfRowCounts() {
+  return {"uneven row counts", "small row counts", "every group empty", "all rows in one group",
+          "row counts out of range"};
+}
+
+std::vector<int64_t> RowCounts(const Product& product, int kind) {
+  std::vector<int64_t> counts(product.batches);
+  if (kind == kRouted || kind == kFew) {
+    counts = Route(product.TypicalRows() / (kind == kFew ? 3 : 1), product.batches);
+    for (int64_t& count : counts) count = std::min(count, product.m);
+  } else if (kind == kAllInOne) {
+    counts.back() = product.m;
+  } else if (kind == kOutOfRange) {
+    // Two of them look harmless when cut to 32 bits.
+    constexpr int64_t k2To32 = int64_t{1} << 32;
+    const std::array<int64_t, 6> odd = {
+        -7, 3, 2 - k2To32, k2To32 + 1, product.m + 1, std::numeric_limits<int64_t>::max()};
+    for (size_t group = 0; group < counts.size(); ++group) counts[group] = odd[group % odd.size()];
+  }
+  return counts;
+}
+
+std::vector<reference::RowSpan> SpansOf(const Product& product,
+                                        const std::vector<int64_t>& counts) {
+  std::vector<reference::RowSpan> spans;
+  int64_t first = 0;
+  for (const int64_t count : counts) {
+    spans.push_back({.first = first, .count = std::clamp<int64_t>(count, 0, product.m - first)});
+    if (product.grouping == Grouping::kStacked) first += spans.back().count;
+  }
+  return spans;
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,22 @@
+// The counts that a grouped product is checked with.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kernels_src/reference/parameters.cuh"
+#include "ops/product.h"
+
+namespace gemmtune {
+
+// For people. The first is what a router gives.
+std::vector<std::string> KindsOfRowCounts();
+
+// One for each group. `kind` is an index into KindsOfRowCounts.
+std::vector<int64_t> RowCounts(const Product& product, int kind);
+
+// The rows that each group has by these counts, which need not be in range.
+std::vector<reference::RowSpan> SpansOf(const Product& product, const std::vector<int64_t>& counts);
+
+}  // namespace gemmtune
