@@ -1,57 +1,14 @@
 // What repeated launches read and write, on GEMMTUNE_TEST_BACKEND.
 #include <set>
 
-#include "base/hash.h"
-#include "client/runtime/devices.h"
-#include "kernels_src/embedded.h"
 #include "kernels_src/plan_builder.h"
-#include "server/compile/compiler.h"
 #include "server/measure/timer.h"
-#include "tests/server/tuning/fixture.h"
+#include "tests/support/device_test.h"
 
 namespace gemmtune {
 namespace {
 
-constexpr v1::Backend kBackend = v1::GEMMTUNE_TEST_BACKEND;
-constexpr bool kOnCpu = kBackend == v1::BACKEND_CPU;
-
-class Launches : public TunerTest {
- protected:
-  void SetUp() override {
-    if (!kOnCpu && !ListDevices(kBackend).ok()) GTEST_SKIP() << "no GPU";
-    ASSERT_OK_AND_ASSIGN(context_, OpenContext({.backend = kBackend}));
-    ASSERT_OK_AND_ASSIGN(const v1::Binary checking,
-                         Compile(EmbeddedSource("kernels_src/reference/checking.cu")));
-    ASSERT_OK_AND_ASSIGN(const CheckingKernels kernels, CheckingKernels::Load(*context_, checking));
-    rig_.emplace(*context_, kernels, 8 * kGiB, 60);
-  }
-
-  const v1::Device& device() const { return context_->driver().device(); }
-
-  StatusOr<v1::Binary> Compile(const std::string& text) const {
-    wire::CompileJob job;
-    job.set_name("kernel.cu");
-    job.set_text(text);
-    for (const std::string& option : CompilerOf(kBackend).Options(device()))
-      job.add_options(option);
-    GT_ASSIGN_OR_RETURN(const wire::CompileOutput output, CompilerOf(kBackend).Compile(job));
-    if (output.has_rejection()) return Failure("{}", output.rejection());
-    v1::Binary binary;
-    binary.set_code(output.code());
-    binary.set_hash(Sha256(output.code()));
-    return binary;
-  }
-
-  std::unique_ptr<Executable> Load(const v1::Plan& plan) {
-    std::vector<v1::Binary> binaries;
-    for (const std::string& hash : plan.binaries())
-      binaries.push_back(store_->GetBinary(hash).value());
-    return Executable::Load(context_->driver(), plan, binaries).value();
-  }
-
-  std::unique_ptr<DeviceContext> context_;
-  std::optional<Rig> rig_;
-};
+using Launches = DeviceTest;
 
 // No family of the CPU splits K among blocks.
 TEST_F(Launches, GiveTheSameBitsAHundredTimesWithKSplitFourWays) {
@@ -63,11 +20,12 @@ TEST_F(Launches, GiveTheSameBitsAHundredTimesWithKSplitFourWays) {
   }
   request.mutable_effort()->set_budget_seconds(3);
   ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start(BuiltInFamilies()), request));
-  const std::unique_ptr<Executable> winner = Load(result.winner().plan());
+  ASSERT_OK_AND_ASSIGN(const auto winner, Load(result.winner().plan()));
+  Rig rig = RigFor(request.problem());
   ASSERT_OK_AND_ASSIGN(const auto exercise,
-                       Exercise::Make(*rig_, request.problem(), Packing::kContiguous, 0));
+                       Exercise::Make(rig, request.problem(), Packing::kContiguous, 0));
   Call call = exercise->CallAt(exercise->base());
-  ASSERT_OK(rig_->Equip(call, *winner));
+  ASSERT_OK(rig.Equip(call, *winner));
 
   const Buffer& out = call.operands[v1::SLOT_OUT];
   std::set<std::string> results;
@@ -91,21 +49,22 @@ TEST_F(Launches, AreTimedOnWeightsThatHaveLeftTheCache) {
   const std::string entry = kOnCpu ? "void spy(const Arguments* p) { const Arguments a = *p;"
                                    : "__global__ void spy(Arguments a) {";
   ASSERT_OK_AND_ASSIGN(const v1::Binary spy,
-                       Compile("struct Arguments { long long weights; long long* trace; };\n"
-                               "extern \"C\" " +
-                               entry + " a.trace[++a.trace[0]] = a.weights; }"));
+                       Compile({"spy.cu",
+                                "struct Arguments { long long weights; long long* trace; };\n"
+                                "extern \"C\" " +
+                                    entry + " a.trace[++a.trace[0]] = a.weights; }"}));
   v1::Plan plan;
   plan.add_binaries(spy.hash());
   plan.mutable_needs()->mutable_rows()->set_least(16);
   plan.mutable_needs()->mutable_rows()->set_most(16);
   AddArguments(AddLaunch(plan, "spy"), PointerTo(v1::SLOT_B),
                reinterpret_cast<int64_t>(notes.get()));
-  ASSERT_OK_AND_ASSIGN(const auto executable,
-                       Executable::Load(context_->driver(), plan, {&spy, 1}));
+  ASSERT_OK_AND_ASSIGN(const auto executable, Executable::Load(driver(), plan, {&spy, 1}));
 
-  ASSERT_OK_AND_ASSIGN(const auto exercise, Exercise::Make(*rig_, ProblemOf("shape=16x4096x4096"),
-                                                           Packing::kContiguous, 0));
-  ASSERT_OK_AND_ASSIGN(const auto timer, Timer::Make(*rig_, *exercise));
+  const v1::Problem problem = ProblemOf("shape=16x4096x4096");
+  Rig rig = RigFor(problem);
+  ASSERT_OK_AND_ASSIGN(const auto exercise, Exercise::Make(rig, problem, Packing::kContiguous, 0));
+  ASSERT_OK_AND_ASSIGN(const auto timer, Timer::Make(rig, *exercise));
   // What such a product takes, in microseconds.
   const double known = kOnCpu ? 3000 : 15;
   for (int sample = 0; sample < (kOnCpu ? 40 : 3); ++sample)

@@ -1,10 +1,11 @@
-set(deps gemmtune_runner gemmtune_tuning)
+set(deps gemmtune_runner gemmtune_test_support gemmtune_tuning)
+set(sources operations_test.cc random_gemm_test.cc)
 
-gemmtune_test(operations SOURCES operations_test.cc DEPS ${deps})
-target_compile_definitions(operations_test PRIVATE GEMMTUNE_TEST_BACKEND=BACKEND_CPU)
+gemmtune_test(measure SOURCES ${sources} DEPS ${deps})
+target_compile_definitions(measure_test PRIVATE GEMMTUNE_TEST_BACKEND=BACKEND_CPU)
 
-gemmtune_test(operations_gpu SOURCES operations_test.cc DEPS ${deps} LABEL gpu)
-target_compile_definitions(operations_gpu_test PRIVATE GEMMTUNE_TEST_BACKEND=BACKEND_CUDA)
+gemmtune_test(measure_gpu SOURCES ${sources} huge_gemm_test.cc DEPS ${deps} LABEL gpu)
+target_compile_definitions(measure_gpu_test PRIVATE GEMMTUNE_TEST_BACKEND=BACKEND_CUDA)
 
 gemmtune_test(checking SOURCES checking_test.cc DEPS gemmtune_test_support gemmtune_tuning LABEL slow)
 add_dependencies(checking_test gemmtune_programs)

@@ -1,62 +1,28 @@
-// The families of mx_gemm, index_shuffle and sum against the runner's references, on seeded random
-// problems and on GEMMTUNE_TEST_BACKEND.
+// The runner's references: the families of mx_gemm, index_shuffle and sum agree with them on seeded
+// random problems, and slight mistakes do not.
 #include <algorithm>
-#include <map>
 #include <random>
 
-#include "base/hash.h"
-#include "client/runtime/devices.h"
-#include "kernels_src/reference/source.h"
 #include "ops/row_range.h"
-#include "server/compile/compiler.h"
-#include "server/measure/exercise.h"
 #include "server/measure/reference.h"
-#include "tests/support/matchers.h"
-#include "tests/support/problems.h"
+#include "tests/support/device_test.h"
 
 namespace gemmtune {
 namespace {
 
 using testing::HasSubstr;
 
-constexpr v1::Backend kBackend = v1::GEMMTUNE_TEST_BACKEND;
-constexpr bool kOnCpu = kBackend == v1::BACKEND_CPU;
-
 // Nearly each of a GPU's candidates is a binary of its own, so it gets through fewer.
 constexpr int kProblems = kOnCpu ? 30 : 6;
 constexpr size_t kCandidatesOfAFamily = kOnCpu ? 3 : 1;
 
-StatusOr<v1::Binary> Compile(const Source& source, const v1::Device& device) {
-  const Compiler& compiler = CompilerOf(device.backend());
-  wire::CompileJob job;
-  job.set_name(source.name);
-  job.set_text(source.text);
-  for (const std::string& option : compiler.Options(device)) job.add_options(option);
-  for (const auto& [name, value] : source.definitions) {
-    job.add_options(fmt::format("-D{}={}", name, value));
-  }
-  static std::map<std::string, v1::Binary> compiled;
-  v1::Binary& binary = compiled[job.SerializeAsString()];
-  if (!binary.code().empty()) return binary;
-  GT_ASSIGN_OR_RETURN(const wire::CompileOutput output, compiler.Compile(job));
-  if (output.has_rejection()) return Failure("{}", output.rejection());
-  binary.set_code(output.code());
-  binary.set_hash(Sha256(output.code()));
-  return binary;
-}
-
-class OperationsTest : public testing::Test {
+class OperationsTest : public DeviceTest {
  protected:
   struct Candidate {
     std::string name;
     v1::Plan plan;
     std::vector<v1::Binary> binaries;
   };
-
-  void SetUp() override {
-    if (!kOnCpu && !ListDevices(kBackend).ok()) GTEST_SKIP() << "no GPU";
-    ASSERT_OK_AND_ASSIGN(context_, OpenContext({.backend = kBackend}));
-  }
 
   // From 1 to `most`, with small ones as likely as large ones.
   int64_t Extent(int64_t most) {
@@ -67,19 +33,15 @@ class OperationsTest : public testing::Test {
     return texts[random_() % texts.size()];
   }
 
-  void Prepare(const v1::Problem& problem) {
-    const v1::Binary binary = Compile(CheckingSource(problem), context_->driver().device()).value();
-    rig_.emplace(*context_, CheckingKernels::Load(*context_, binary).value(), kGiB, 60);
-  }
-
-  std::vector<Candidate> SomeCandidates(const v1::Problem& problem) {
-    const Target target = {context_->driver().device(), problem};
+  std::vector<Candidate> SomeCandidates(const v1::Problem& problem, size_t of_a_family) {
+    const Target target = {device(), problem};
     std::vector<Candidate> candidates;
     for (const Family* family : BuiltInFamilies()) {
+      if (family->is_library()) continue;
       std::vector<Config> configs = family->Candidates(target);
       std::erase_if(configs, [&](const Config& each) { return family->Check(target, each); });
       std::ranges::shuffle(configs, random_);
-      configs.resize(std::min(configs.size(), kCandidatesOfAFamily));
+      configs.resize(std::min(configs.size(), of_a_family));
       for (const Config& config : configs) {
         Candidate candidate{family->name(), family->MakePlan(target, config)};
         for (const auto& [name, value] : config)
@@ -87,7 +49,7 @@ class OperationsTest : public testing::Test {
         candidate.plan.mutable_needs()->mutable_rows()->set_most(
             RowRange::Of(RowsOf(problem)).most);
         for (const Source& source : family->Sources(target, config)) {
-          candidate.binaries.push_back(Compile(source, target.device).value());
+          candidate.binaries.push_back(Compile(source).value());
           candidate.plan.add_binaries(candidate.binaries.back().hash());
         }
         candidates.push_back(std::move(candidate));
@@ -97,8 +59,7 @@ class OperationsTest : public testing::Test {
   }
 
   std::string FaultOf(const Candidate& candidate, Exercise& exercise) {
-    const auto executable =
-        Executable::Load(context_->driver(), candidate.plan, candidate.binaries);
+    const auto executable = Executable::Load(driver(), candidate.plan, candidate.binaries);
     const StatusOr<Verdict> verdict =
         executable.ok() ? exercise.Check(**executable, {.launches = 2}) : executable.status();
     return verdict.ok() ? verdict->fault : MessageOf(verdict.status());
@@ -107,12 +68,11 @@ class OperationsTest : public testing::Test {
   // On every kind of input, and at some other row count of the range.
   void ExpectRight(const std::string& text) {
     const v1::Problem problem = ProblemOf(text);
-    Prepare(problem);
-    const std::vector<Candidate> candidates = SomeCandidates(problem);
+    Rig rig = RigFor(problem);
+    const std::vector<Candidate> candidates = SomeCandidates(problem, kCandidatesOfAFamily);
     EXPECT_FALSE(candidates.empty()) << text;
     const auto check = [&](int64_t rows, Packing packing, int variant) {
-      const auto exercise =
-          Exercise::Make(*rig_, WithRows(problem, rows), packing, variant).value();
+      const auto exercise = Exercise::Make(rig, WithRows(problem, rows), packing, variant).value();
       for (const Candidate& candidate : candidates) {
         EXPECT_EQ(FaultOf(candidate, *exercise), "")
             << text << ", " << candidate.name << ", " << rows << " rows, variant " << variant;
@@ -127,19 +87,17 @@ class OperationsTest : public testing::Test {
   // What the check says when one argument of each of the CPU's launches is this constant instead.
   std::string FaultWith(const std::string& text, int variant, int argument, int64_t value) {
     const v1::Problem problem = ProblemOf(text);
-    Prepare(problem);
-    Candidate candidate = SomeCandidates(problem).front();
+    Rig rig = RigFor(problem);
+    Candidate candidate = SomeCandidates(problem, 1).front();
     for (v1::Step& step : *candidate.plan.mutable_steps()) {
       v1::Integer& integer = *step.mutable_launch()->mutable_arguments(argument)->mutable_integer();
       integer.Clear();
       integer.set_addend(value);
     }
-    return FaultOf(candidate, *Exercise::Make(*rig_, problem, Packing::kAwkward, variant).value());
+    return FaultOf(candidate, *Exercise::Make(rig, problem, Packing::kAwkward, variant).value());
   }
 
   std::minstd_rand random_{1};
-  std::unique_ptr<DeviceContext> context_;
-  std::optional<Rig> rig_;
 };
 
 TEST_F(OperationsTest, MxProductsAreRight) {
@@ -194,6 +152,19 @@ TEST_F(OperationsTest, SumsAreRight) {
   if (!kOnCpu) return;
   constexpr int kRows = 3;
   EXPECT_THAT(FaultWith("op=sum shape=3000000", 1, kRows, 2999999), HasSubstr("are wrong"));
+}
+
+TEST_F(OperationsTest, SixteenTermsMissingFromAMillionShow) {
+  constexpr int64_t kTerms = 1'000'000;
+  for (const char* kind : {"bias=1", "layout=tn dtype=f16 out_dtype=f32"}) {
+    const v1::Problem problem = ProblemOf(fmt::format("shape=8x8x{} {}", kTerms, kind));
+    Rig rig = RigFor(problem);
+    const auto exercise = Exercise::Make(rig, problem, Packing::kContiguous, 1).value();
+    v1::Problem shorter = problem;
+    shorter.set_shape(2, kTerms - 16);
+    EXPECT_EQ(FaultOf(SomeCandidates(problem, 1).front(), *exercise), "");
+    EXPECT_THAT(FaultOf(SomeCandidates(shorter, 1).front(), *exercise), HasSubstr("are wrong"));
+  }
 }
 
 }  // namespace
