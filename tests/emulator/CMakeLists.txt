@@ -6,7 +6,7 @@ endif()
 # Its own code is optimized, and not checked: only the kernels that it loads are.
 add_executable(wave-device
   device/accesses.cc device/block.cc device/cross_lane.cc device/fault.cc device/fibre.cc
-  device/instructions.cc device/lds.cc device/main.cc device/matrix.cc)
+  device/instructions.cc device/lds.cc device/main.cc device/matrix.cc device/nvidia.cc)
 target_link_libraries(wave-device PRIVATE gemmtune_base)
 target_compile_options(wave-device PRIVATE -O2 -g1 -fno-sanitize=all -fcf-protection=none)
 target_link_options(wave-device PRIVATE -fsanitize=address)

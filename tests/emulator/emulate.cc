@@ -17,7 +17,12 @@ namespace {
 
 constexpr int kComputeUnitsInAChiplet = 2;
 
-StatusOr<v1::Binary> Build(const Source& source, const std::string& arch) {
+StatusOr<v1::Binary> Build(Source source, const v1::Device& device) {
+  std::string arch = device.arch();
+  if (device.backend() == v1::BACKEND_CUDA) {
+    arch = "gfx1201";  // Its waves and its FP8 are like NVIDIA's.
+    GT_ASSIGN_OR_RETURN(source.text, WithoutPtx(source.text));
+  }
   std::vector<std::string> options = {"--offload-arch=" + arch, "-include", HipPrelude()};
   for (const auto& [name, value] : source.definitions) {
     options.push_back(fmt::format("-D{}={}", name, value));
@@ -91,7 +96,7 @@ class Session {
     std::vector<v1::Binary> binaries;
     for (Source& source : choice.family->Sources(target_, choice.config)) {
       if (mutate != nullptr) mutate(source.text);
-      GT_ASSIGN_OR_RETURN(binaries.emplace_back(), Build(source, target_.device.arch()));
+      GT_ASSIGN_OR_RETURN(binaries.emplace_back(), Build(source, target_.device));
       plan.add_binaries(binaries.back().hash());
     }
     v1::Needs& needs = *plan.mutable_needs();
@@ -185,7 +190,6 @@ class Session {
 StatusOr<Target> EmulatedTarget(std::string_view arch, std::string_view problem) {
   Target target;
   GT_ASSIGN_OR_RETURN(target.device, TypicalDevice(arch));
-  if (target.device.backend() != v1::BACKEND_HIP) return BadInput("{} is not AMD's", arch);
   target.device.set_multiprocessors(std::max(target.device.chiplets(), 2) *
                                     kComputeUnitsInAChiplet);
   GT_ASSIGN_OR_RETURN(target.problem, ParseProblem(problem));

@@ -1,4 +1,4 @@
-// Checks candidates on the emulator, for whoever is writing an AMD kernel.
+// Checks candidates on the emulator, for whoever is writing a GPU kernel.
 #include <cstdio>
 #include <map>
 

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "kernels_src/nvidia_arch.h"
+
 namespace gemmtune {
 
 StatusOr<Kernel> EmulatedDriver::Load(const v1::Binary& binary, const v1::Launch& launch) {
@@ -14,8 +16,9 @@ StatusOr<Kernel> EmulatedDriver::Load(const v1::Binary& binary, const v1::Launch
     return BadInput("{} takes {} bytes in {} parameters, and the plan has {} arguments",
                     launch.entry(), bytes, signature.parameters, launch.arguments_size());
   }
-  if (launch.dependent() || !launch.cluster().empty()) {
-    return BadInput("AMD's GPUs have neither clusters nor dependent launches");
+  if (!launch.cluster().empty()) return BadInput("the emulator has no clusters");
+  if (launch.dependent() && ComputeCapability(device_) < 90) {
+    return BadInput("{} has no dependent launches", device_.arch());
   }
   if (const int64_t lds = kernel.static_lds_bytes + launch.shared_bytes();
       lds > device_.shared_bytes()) {

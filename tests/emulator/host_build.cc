@@ -79,6 +79,16 @@ StatusOr<Path> FindClang() {
 
 Path HipPrelude() { return kRoot / "server/compile/hip_prelude.cuh"; }
 
+// The header's last run of lines is all that follows its own include.
+StatusOr<std::string> WithoutPtx(std::string text) {
+  const size_t header = text.rfind(R"("kernels_src/common/cuda.cuh")");
+  if (header == std::string::npos) return text;
+  GT_ASSIGN_OR_RETURN(const std::string stand_in, ReadFile(kRoot / "tests/emulator/cuda.cuh"));
+  const size_t begin = text.rfind("#line", header);
+  return text.replace(begin, text.find("#line", header) - begin,
+                      "#line 1 \"tests/emulator/cuda.cuh\"\n" + stand_in);
+}
+
 Path HostBuildOf(std::string_view code_object) {
   return kBuilds / fmt::format("for-{}.so", Sha256(code_object));
 }

@@ -18,6 +18,9 @@ StatusOr<Path> FindClang();
 // log, if it does not compile.
 StatusOr<Path> BuildForHost(const std::string& text, const std::vector<std::string>& options);
 
+// A source for NVIDIA, with this directory's cuda.cuh in place of the product's.
+StatusOr<std::string> WithoutPtx(std::string text);
+
 // What the product gives clang in place of HIP's headers. Name it to BuildForHost with -include.
 Path HipPrelude();
 

@@ -27,6 +27,8 @@ struct MatrixOperands {
   unsigned char b_scale;
 };
 
+enum class MmaFormat { kBf16, kF16, kE4m3 };
+
 constexpr int kMostParameters = 32;
 
 struct Signature {
@@ -70,6 +72,17 @@ unsigned wave_read_lane(unsigned value, unsigned source);
 unsigned wave_read_first_lane(unsigned value);
 unsigned long long wave_ballot(bool vote);
 void wave_matrix(const MatrixOperands* operands);
+// ldmatrix, once lane l has read row l % 8 of matrix l / 8.
+void wave_deal_matrices(const unsigned* row, unsigned* matrices, int count, bool transposed);
+void wave_mma_sync(MmaFormat format, const unsigned* a, const unsigned* b, float* sums);
+
+// cp.async, of up to 16 bytes that the lane has read. They reach LDS as late as they may: in the
+// wait that leaves no more than `pending` later groups in flight.
+void wave_copy_later(void* target, const void* source, int bytes);
+void wave_commit_copies();
+void wave_await_copies(int pending);
+
+void wave_require_alignment(const void* address, int bytes);
 }
 #pragma GCC visibility pop
 

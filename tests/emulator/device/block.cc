@@ -12,7 +12,7 @@
 
 namespace wave {
 
-constexpr size_t kMostLdsBytes = 160 * 1024;
+constexpr size_t kMostLdsBytes = 227 * 1024;
 
 // Every `extern __shared__` array is this one. The padding keeps other memory at a distance.
 asm(".pushsection .bss\n"
@@ -164,6 +164,7 @@ void Launch(const Module& module, const Entry& entry, const Geometry& geometry,
       Locate(number, geometry.blocks, lane.place.block, lane.place.blocks);
       lane.state = Lane::State::kReady;
       lane.lds_write_in_flight = false;
+      lane.copies.clear();
     }
     RunBlock(block, downwards);
   }

@@ -3,6 +3,8 @@
 // alone as far as its wave's next collective.
 #pragma once
 
+#include <array>
+#include <deque>
 #include <span>
 #include <string>
 
@@ -19,6 +21,13 @@ using Collective = void (*)(std::span<void* const> operands);
 struct Lane {
   enum class State { kReady, kAtCollective, kAtBarrier, kDone };
 
+  struct Copy {
+    int group = 0;
+    void* target = nullptr;
+    int bytes = 0;
+    std::array<char, 16> data{};
+  };
+
   Lane();
 
   Place place{};
@@ -27,6 +36,8 @@ struct Lane {
   Collective collective = nullptr;
   void* operands = nullptr;
   bool lds_write_in_flight = false;
+  std::deque<Copy> copies;  // In flight, oldest first.
+  int copy_groups = 0;
   Fibre fibre;
 };
 
