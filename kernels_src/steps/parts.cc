@@ -1,5 +1,6 @@
 #include "kernels_src/steps/parts.h"
 
+#include "kernels_src/family_helpers.h"
 #include "kernels_src/plan_builder.h"
 #include "kernels_src/portable/gpu.h"
 #include "kernels_src/steps/step.h"
@@ -25,12 +26,16 @@ struct Sharing {
   Pieces pieces;
 
   // A small result is bound by latency, so its parts are spread until one round of loads fetches
-  // them all. A large one has threads to spare, and each takes several vectors.
+  // them all. A large one in few parts would leave a thread too few loads, so each takes several
+  // vectors.
   Sharing(const Target& target, int parts) : out(OperandAt(target.problem, v1::SLOT_OUT)) {
     const int64_t row_vectors = PartPitch(out.cols) / kVectorBytes;
     const int64_t vectors = out.batches * out.rows * row_vectors;
     const int64_t resident = int64_t{target.device.multiprocessors()} * portable::kResidentThreads;
-    if (vectors > resident && row_vectors >= kVectorsOfLargeSum) each = kVectorsOfLargeSum;
+    if (vectors >= kVectorsOfLargeSum * resident && row_vectors >= kVectorsOfLargeSum &&
+        2 * parts <= kPartsInFlight) {
+      each = kVectorsOfLargeSum;
+    }
     while (ways < kMostWays && ways * kPartsInFlight < parts && vectors * ways * 2 <= resident) {
       ways *= 2;
     }
@@ -42,7 +47,7 @@ struct Sharing {
 }  // namespace steps
 
 Source PartsSource(const Product& product) {
-  return portable::SourceOf("kernels_src/steps/parts.cu", {{"OUT_TYPE", product.out_type}});
+  return EmbeddedKernel("kernels_src/steps/parts.cu", {{"OUT_TYPE", product.out_type}});
 }
 
 View ReserveParts(v1::Plan& plan, const Product& product, int parts) {

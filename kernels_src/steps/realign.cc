@@ -1,5 +1,6 @@
 #include "kernels_src/steps/realign.h"
 
+#include "kernels_src/family_helpers.h"
 #include "kernels_src/plan_builder.h"
 #include "kernels_src/portable/gpu.h"
 #include "kernels_src/steps/step.h"
@@ -54,7 +55,7 @@ View AddCopy(v1::Plan& plan, v1::Launch& launch, const v1::Problem& problem, v1:
 }  // namespace
 }  // namespace steps
 
-Source RealignmentSource() { return portable::SourceOf("kernels_src/steps/realign.cu", {}); }
+Source RealignmentSource() { return EmbeddedKernel("kernels_src/steps/realign.cu"); }
 
 Inputs AddRealignment(v1::Plan& plan, const Target& target, int binary) {
   const v1::Problem& problem = target.problem;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/numbers.h"
+#include "kernels_src/nvidia_arch.h"
 #include "kernels_src/portable/gpu.h"
 #include "ops/operation.h"
 
@@ -37,8 +38,12 @@ inline Operand OperandAt(const v1::Problem& problem, v1::Slot slot) {
 
 // The time of a launch that does little but move `bytes`.
 inline double StepMicros(const v1::Device& device, double bytes) {
-  return portable::LaunchMicros(device) + portable::kLoadMicros +
-         bytes / (device.multiprocessors() * portable::kBytesPerMicroAndMultiprocessor);
+  constexpr double kReached = 0.85;  // Of the memory's published bandwidth.
+  const NvidiaArch* const arch = NearestNvidiaArch(device);
+  const double bytes_per_micro =
+      arch != nullptr ? kReached * arch->memory_bytes
+                      : device.multiprocessors() * portable::kBytesPerMicroAndMultiprocessor;
+  return portable::LaunchMicros(device) + bytes / bytes_per_micro;
 }
 
 }  // namespace gemmtune::steps

@@ -10,11 +10,11 @@ namespace {
 // The least odd multiple of `unit` that is more than `bytes`.
 int64_t OddMultipleAbove(int64_t bytes, int64_t unit) { return ((bytes / unit + 1) | 1) * unit; }
 
-Arrangement Contiguous(const Operand& operand, int alignment) {
-  const bool promised =
-      operand.slot == v1::SLOT_A || operand.slot == v1::SLOT_B || operand.slot == v1::SLOT_OUT;
-  const int64_t pitch = RoundUp(operand.RowBytes(), alignment);
-  return {promised ? alignment % kFullAlignment : 0, pitch, operand.rows * pitch};
+Arranger Contiguous(const v1::Alignment& stated) {
+  return [&stated](const Operand& operand, int alignment) -> Arrangement {
+    const int64_t pitch = RoundUp(operand.RowBytes(), alignment);
+    return {AlignmentOf(stated, operand.slot) % kFullAlignment, pitch, operand.rows * pitch};
+  };
 }
 
 Arrangement Awkward(const Operand& operand, int alignment) {
@@ -52,7 +52,7 @@ reference::Region PlacedOperand::RegionAt(std::byte* base) const {
 }
 
 Placement::Placement(const v1::Problem& problem, Packing packing)
-    : Placement(problem, packing == Packing::kAwkward ? Awkward : Contiguous) {}
+    : Placement(problem, packing == Packing::kAwkward ? Awkward : Contiguous(problem.align())) {}
 
 Placement::Placement(const v1::Problem& problem, const Arranger& arrange) : rows_(RowsOf(problem)) {
   for (const Operand& operand : OperationOf(problem).Operands(problem)) {

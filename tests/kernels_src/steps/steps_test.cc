@@ -130,7 +130,7 @@ TEST_P(Steps, AddManyPartsOfATinyResult) {
   ExpectRight("shape=1x1x400 batch=2", 301);
 }
 
-TEST_P(Steps, AddFewPartsOfALargeResult) { ExpectRight("shape=129x523x3 bias=1", 3); }
+TEST_P(Steps, AddFewPartsOfALargeResult) { ExpectRight("shape=257x515x3 bias=1", 3); }
 
 TEST(Realignment, IsLeftOutForAlignedOperands) {
   const Target target = {TypicalDevice("sm_90").value(), ProblemOf("shape=9x7x64")};
