@@ -1,7 +1,7 @@
 // A product for few rows, where both operands run along K. Packing B would cost more than the
 // arithmetic, so B is read once, where it lies, and each result is a dot product.
-#include "kernels_src/cpu/epilogue.cuh"
 #include "kernels_src/cpu/pack.cuh"
+#include "kernels_src/cpu/parts.cuh"
 
 // Adds the products of kMicroM packed rows of A and up to kMicroN lines of B to `sums`.
 DEVICE_FUNCTION void MultiplyMicroTile(const float* a, i64 a_pitch, const Piece& b, i64 column,
@@ -37,7 +37,7 @@ static void MultiplyTile(const Params& p, const Tile& tile, float* scratch) {
   float* const sums = packed_a + p.block_m * a_pitch;
   const i64 padded_rows = CeilDiv(tile.rows, kMicroM) * kMicroM;
   __builtin_memset(sums, 0, padded_rows * p.block_n * sizeof(float));
-  for (i64 k = 0; k < p.k; k += p.block_k) {
+  for (i64 k = tile.k; k < tile.k_end; k += p.block_k) {
     const i64 depth = Min(p.k - k, p.block_k);
     const Piece a = Piece::Of<true>(p.a, tile.batch, tile.row, tile.rows, k, depth);
     const Piece b = Piece::Of<true>(p.b, tile.b_batch, tile.column, tile.columns, k, depth);
@@ -49,7 +49,7 @@ static void MultiplyTile(const Params& p, const Tile& tile, float* scratch) {
       }
     }
   }
-  for (i64 row = 0; row < tile.rows; ++row) FinishRow<true>(p, tile, row, sums + row * p.block_n);
+  for (i64 row = 0; row < tile.rows; ++row) DeliverRow<true>(p, tile, row, sums + row * p.block_n);
 }
 
 extern "C" void cpu_dot(const Params* params, const Block* block) {

@@ -1,7 +1,7 @@
 // A product for any layout and any number of rows. A block of B is packed to stay in the
 // second-level cache, a strip of A to stay in the first, and a micro-tile of sums is in registers.
-#include "kernels_src/cpu/epilogue.cuh"
 #include "kernels_src/cpu/pack.cuh"
+#include "kernels_src/cpu/parts.cuh"
 
 constexpr bool kAKMajor = A_K_MAJOR;
 constexpr bool kBKMajor = B_K_MAJOR;
@@ -65,7 +65,7 @@ static __attribute__((noinline)) void MultiplyStrip(const Params& p, const Scrat
 }
 
 static void MultiplyTile(const Params& p, const Tile& tile, const Scratch& scratch) {
-  for (i64 k = 0; k < p.k; k += p.block_k) {
+  for (i64 k = tile.k; k < tile.k_end; k += p.block_k) {
     const i64 depth = Min(p.k - k, p.block_k);
     const Piece b = Piece::Of<kBKMajor>(p.b, tile.b_batch, tile.column, tile.columns, k, depth);
     if constexpr (kBKMajor) {
@@ -80,9 +80,9 @@ static void MultiplyTile(const Params& p, const Tile& tile, const Scratch& scrat
       if (!kAKMajor) a.width = Min(tile.rows - row, kStripPitch);
       PackLines<kMasked || !kAKMajor>(a, kAKMajor ? kMicroM : depth, scratch.strip, kStripPitch);
       float* const sums = scratch.sums + row * p.block_n;
-      MultiplyStrip(p, scratch, tile.columns, depth, k == 0, sums);
-      if (k + depth < p.k) continue;
-      for (i64 i = 0; i < rows; ++i) FinishRow<kMasked>(p, tile, row + i, sums + i * p.block_n);
+      MultiplyStrip(p, scratch, tile.columns, depth, k == tile.k, sums);
+      if (k + depth < tile.k_end) continue;
+      for (i64 i = 0; i < rows; ++i) DeliverRow<kMasked>(p, tile, row + i, sums + i * p.block_n);
     }
   }
 }

@@ -37,8 +37,6 @@ class PlainFamily : public Family {
   }
 
  protected:
-  static int Threads(const Target& target) { return std::max(target.device.multiprocessors(), 1); }
-
   // For a launch whose blocks share `cycles` of work evenly.
   static double Micros(const Target& target, double cycles, double blocks) {
     return cycles / blocks * std::ceil(blocks / Threads(target)) / kCyclesPerMicro +

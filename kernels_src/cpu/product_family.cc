@@ -4,15 +4,23 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/numbers.h"
 #include "kernels_src/embedded.h"
 #include "kernels_src/plan_builder.h"
+#include "kernels_src/steps/view.h"
 
 namespace gemmtune::cpu {
 namespace {
 
+constexpr int64_t kFloatBytes = sizeof(float);
 constexpr double kCyclesPerTile = 200;
+
+// A shorter part of K does not pay for a second launch.
+constexpr int64_t kLeastPartDepth = 2048;
+// The sums of parts that are worth waking a thread for.
+constexpr int64_t kSumsOfThread = 1 << 16;
 
 // How many tiles there can be, given the call's rows.
 v1::Integer MostTiles(const Product& product, const Tiling& tiling) {
@@ -22,6 +30,32 @@ v1::Integer MostTiles(const Product& product, const Tiling& tiling) {
   }
   // Each boundary between groups may cut a tile in two.
   return FromRows(tiling.block_m, column_tiles, column_tiles * (product.batches - 1));
+}
+
+// If there are fewer tiles than threads, the parts of K with which all threads have equal work.
+int UsefulSplit(const Product& product, const Tiling& tiling, int threads) {
+  const int64_t tiles =
+      product.batches * CeilDiv(product.m, tiling.block_m) * CeilDiv(product.n, tiling.block_n);
+  if (product.grouping != Grouping::kNone || tiles >= threads) return 1;
+  const int64_t most = product.k / std::max<int64_t>(kLeastPartDepth, tiling.block_k);
+  return static_cast<int>(std::clamp<int64_t>(most, 1, threads / std::gcd(tiles, threads)));
+}
+
+int64_t AddingThreads(const Product& product, int split_k, int threads) {
+  const int64_t rows = product.batches * product.m;
+  return std::min({CeilDiv(rows * product.n * split_k, kSumsOfThread), rows, int64_t{threads}});
+}
+
+// The fields of Params.
+void AddParams(v1::Launch& launch, const Product& product, const Tiling& tiling, const View& parts,
+               int split_k) {
+  for (const v1::Slot slot : {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT}) AddOperand(launch, slot);
+  AddArguments(launch, product.bias ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(), 0, 0);
+  for (const v1::Slot slot : {v1::SLOT_A_SCALE, v1::SLOT_B_SCALE}) AddOperand(launch, slot);
+  AddArguments(launch, PointerTo(v1::SLOT_ROW_COUNTS), FromRows(), product.n, product.k,
+               product.batches, static_cast<int64_t>(product.grouping),
+               int64_t{product.zero_unused_rows}, tiling.block_m, tiling.block_n, tiling.block_k,
+               parts, split_k);
 }
 
 }  // namespace
@@ -52,7 +86,14 @@ int64_t TypicalRowsOfOne(const Product& product) {
 std::vector<Config> ProductFamily::Candidates(const Target& target) const {
   const std::optional<Product> product = Product::Of(target.problem);
   if (target.device.backend() != v1::BACKEND_CPU || !product) return {};
-  return CandidatesFor(*product, Vectors::Of(target.device));
+  std::vector<Config> configs;
+  for (Config& config : CandidatesFor(*product, Vectors::Of(target.device))) {
+    config["split_k"] = 1;
+    configs.push_back(config);
+    config["split_k"] = UsefulSplit(*product, Tiling::Of(config), Threads(target));
+    if (config.at("split_k") > 1 && config.at("persistent") == 0) configs.push_back(config);
+  }
+  return configs;
 }
 
 double ProductFamily::Estimate(const Target& target, const Config& config) const {
@@ -62,33 +103,44 @@ double ProductFamily::Estimate(const Target& target, const Config& config) const
   const int64_t all_rows = TypicalRowsOfOne(product);
   const int64_t rows = std::min<int64_t>(all_rows, tiling.block_m);
   const int64_t columns = std::min<int64_t>(product.n, tiling.block_n);
+  const int split_k = config.at("split_k");
+  const int64_t depth = CeilDiv(product.k, split_k);
 
   // Sums go through memory once for each block of K.
-  const double sum_cycles =
-      2.0 * rows * columns / vectors.lanes * CeilDiv(product.k, tiling.block_k);
+  const double sum_cycles = 2.0 * rows * columns / vectors.lanes * CeilDiv(depth, tiling.block_k);
   const double tile_cycles =
-      kCyclesPerTile + sum_cycles + product.k * CyclesPerStep(tiling, rows, columns, vectors);
+      kCyclesPerTile + sum_cycles + depth * CyclesPerStep(tiling, rows, columns, vectors);
   // Tiles at the edges count for the part of them that is filled.
-  const double tiles = 1.0 * product.batches * all_rows / rows * product.n / columns;
-  const int threads = std::max(target.device.multiprocessors(), 1);
+  const double tiles = 1.0 * split_k * product.batches * all_rows / rows * product.n / columns;
+  const int threads = Threads(target);
   const double rounds = (std::ceil(tiles / threads) + std::max(tiles / threads, 1.0)) / 2;
-  return rounds * tile_cycles / kCyclesPerMicro + (tiles > 1 ? kWakeThreadsMicros : 0);
+  // A vector of one part's sums takes about four cycles to fetch from another core and add.
+  const double adding_cycles = 4.0 * (split_k - 1) * product.TypicalRows() * product.n /
+                               vectors.lanes / AddingThreads(product, split_k, threads);
+  return (rounds * tile_cycles + adding_cycles) / kCyclesPerMicro +
+         (tiles > 1 ? kWakeThreadsMicros : 0);
 }
 
 v1::Plan ProductFamily::MakePlan(const Target& target, const Config& config) const {
   const Product product = *Product::Of(target.problem);
   const Tiling tiling = Tiling::Of(config);
+  const int split_k = config.at("split_k");
+  const int64_t pitch = RoundUp(product.n, Vectors::Of(target.device).lanes) * kFloatBytes;
+  const View parts = {InWorkspace(0), Constant(pitch), FromRows(1, product.batches * pitch)};
+
   v1::Plan plan;
   v1::Launch& launch = AddLaunch(plan, name());
   v1::Integer& blocks = *launch.add_grid() = MostTiles(product, tiling);
   if (config.at("persistent") != 0) blocks.set_cap(target.device.multiprocessors());
-  launch.set_shared_bytes(ScratchFloats(tiling) * int64_t{sizeof(float)});
-  for (const v1::Slot slot : {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT}) AddOperand(launch, slot);
-  AddArguments(launch, product.bias ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(), 0, 0);
-  for (const v1::Slot slot : {v1::SLOT_A_SCALE, v1::SLOT_B_SCALE}) AddOperand(launch, slot);
-  AddArguments(launch, PointerTo(v1::SLOT_ROW_COUNTS), FromRows(), product.n, product.k,
-               product.batches, static_cast<int64_t>(product.grouping),
-               int64_t{product.zero_unused_rows}, tiling.block_m, tiling.block_n, tiling.block_k);
+  *launch.add_grid() = Constant(split_k);
+  launch.set_shared_bytes(ScratchFloats(tiling) * kFloatBytes);
+  AddParams(launch, product, tiling, split_k > 1 ? parts : View(), split_k);
+  if (split_k == 1) return plan;
+
+  v1::Launch& adding = AddLaunch(plan, "cpu_add_parts");
+  *adding.add_grid() = Constant(AddingThreads(product, split_k, Threads(target)));
+  AddParams(adding, product, tiling, parts, split_k);
+  *plan.mutable_workspace_bytes() = FromRows(1, split_k * product.batches * pitch);
   return plan;
 }
 

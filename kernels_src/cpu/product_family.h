@@ -1,6 +1,7 @@
 // What the CPU's families share: their arguments, their grid and their model of a processor.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -14,6 +15,8 @@ namespace gemmtune::cpu {
 constexpr double kCyclesPerMicro = 3000;
 constexpr double kWakeThreadsMicros = 5;
 
+inline int Threads(const Target& target) { return std::max(target.device.multiprocessors(), 1); }
+
 // A processor's vector registers.
 struct Vectors {
   int lanes = 0;  // The floats in one.
@@ -22,7 +25,7 @@ struct Vectors {
   static Vectors Of(const v1::Device& device);
 };
 
-// The parameters that every candidate has, besides `persistent`.
+// The parameters that every candidate has, besides `persistent` and `split_k`.
 struct Tiling {
   int block_m = 0;
   int block_n = 0;

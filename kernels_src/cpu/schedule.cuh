@@ -1,7 +1,7 @@
 // The arguments of a product, and how its result is cut into tiles and shared out among blocks.
 #pragma once
 
-#include "kernels_src/common/cpu_block.cuh"
+#include "kernels_src/cpu/share.cuh"
 #include "kernels_src/cpu/vector.cuh"
 
 constexpr int kInType = IN_TYPE;
@@ -30,6 +30,8 @@ struct Params {
   Grouping grouping;
   i64 zero_unused_rows;
   i64 block_m, block_n, block_k;
+  Operand parts;  // Sums in fp32, if K is split: M rows for each product, for each part.
+  i64 split_k;
 };
 
 // A rectangle of the result.
@@ -39,6 +41,8 @@ struct Tile {
   i64 row, rows;
   i64 column, columns;
   i64 unused_rows;  // They follow `rows`, and are past the group's count.
+  i64 part;         // Of K.
+  i64 k, k_end;
 };
 
 // Where each product has M rows to itself, of which a count may say how many hold.
@@ -71,11 +75,16 @@ inline bool FindRowsOfStack(const Params& p, i64 row_tile, Tile& tile) {
 
 // Calls `work` on each of this block's tiles. A persistent grid has a block for each thread, and
 // they take the tiles in turn. Any other has a block for each tile, which goes to a free thread.
+// The grid's y counts the parts of K, which are whole blocks of it.
 template <typename Work>
 DEVICE_FUNCTION void ForEachTile(const Params& p, const Block& block, Work work) {
   const i64 column_tiles = CeilDiv(p.n, p.block_n);
+  const Share steps = Share::Of(CeilDiv(p.k, p.block_k), block, 1);
   for (i64 index = block.index[0];; index += block.count[0]) {
     Tile tile = {};
+    tile.part = block.index[1];
+    tile.k = steps.first * p.block_k;
+    tile.k_end = Min(steps.end * p.block_k, p.k);
     tile.column = index % column_tiles * p.block_n;
     tile.columns = Min(p.n - tile.column, p.block_n);
     const bool found = p.grouping == Grouping::kStacked

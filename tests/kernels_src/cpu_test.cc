@@ -1,9 +1,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
+#include <memory>
 #include <random>
 
 #include "client/runtime/executable.h"
@@ -29,12 +32,17 @@ std::vector<Config> Runnable(const Family& family, const Target& target) {
   return configs;
 }
 
-Status RunSource(const Source& source, v1::Plan plan, const v1::Device& device, const Call& call) {
+Status RunSource(const Source& source, v1::Plan plan, const v1::Device& device, Call call) {
   GT_ASSIGN_OR_RETURN(const v1::Binary binary, CompileHostKernel(source, device));
   plan.add_binaries(binary.hash());
   plan.mutable_needs()->mutable_rows()->set_least(1);
   plan.mutable_needs()->mutable_rows()->set_most(call.rows);
   GT_ASSIGN_OR_RETURN(const auto executable, Executable::Load(HostDriver(), plan, {&binary, 1}));
+  call.workspace_bytes = executable->WorkspaceBytes(call);
+  std::vector<uint8_t> workspace(call.workspace_bytes + kWorkspaceAlignment, 0xFF);
+  size_t room = workspace.size();
+  call.workspace = workspace.data();
+  std::align(kWorkspaceAlignment, call.workspace_bytes, call.workspace, room);
   return executable->Run(call);
 }
 
@@ -100,6 +108,94 @@ TEST(CpuFamilies, EveryCandidateIsRightAcrossItsLargestBlocks) {
   ExpectAllCandidatesRight(OnThisCpu("dtype=f32", 6, 512, 512));
   ExpectAllCandidatesRight(OnThisCpu("dtype=f32", 1, 259, 4099));
   ExpectAllCandidatesRight(OnThisCpu("dtype=f32", 2, 1, 1));
+}
+
+// The candidates that split K, for a processor with six threads.
+std::vector<Config> Splitting(const Family& family, Target& target) {
+  target.device.set_multiprocessors(6);
+  std::vector<Config> configs = Runnable(family, target);
+  std::erase_if(configs, [](const Config& config) { return config.at("split_k") == 1; });
+  return configs;
+}
+
+TEST(CpuFamilies, AddThePartsOfALongKRightly) {
+  for (const char* fields :
+       {"dtype=f32 layout=tn bias=1", "dtype=bf16 bias=1 batch=3", "op=fp8_rowwise bias=1"}) {
+    Target target = OnThisCpu(fields, 3, 35, 12'301);
+    HostCase host(WithRows(target.problem, 5), {}, 1, 1);
+    ASSERT_FALSE(Splitting(CpuPackedFamily(), target).empty());
+    for (const Family* family : {&CpuPackedFamily(), &CpuDotFamily()}) {
+      for (const Config& config : Splitting(*family, target)) {
+        ExpectRight(*family, target, config, host);
+      }
+    }
+  }
+}
+
+TEST(CpuFamilies, ExpectEveryThreadToHelpWithALongK) {
+  Target target = OnThisCpu("dtype=f32 layout=tn", 24, 24, 1 << 20);
+  target.device.set_multiprocessors(6);
+  const Config best = std::ranges::min(Runnable(CpuPackedFamily(), target), {}, [&](const auto& c) {
+    return CpuPackedFamily().Estimate(target, c);
+  });
+  EXPECT_EQ(best.at("split_k"), 6);
+}
+
+// A tensor's rows, copied to lie 2^32 elements apart. The pages between them are never touched.
+class FarRows {
+ public:
+  explicit FarRows(HostTensor& near) : near_(near), shape_(near.operand()) {
+    const int64_t pitch = (int64_t{1} << 32) * BytesOf(shape_.type);
+    const int64_t bytes = shape_.batches * shape_.rows * pitch;
+    void* const data = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mapping_.reset(data, [=](void* start) { munmap(start, bytes); });
+    buffer = {.data = data, .pitch = pitch, .batch_stride = shape_.rows * pitch};
+    ForEachRow([&](void* far_row, void* near_row) {
+      ASSERT_EQ(mprotect(far_row, shape_.RowBytes(), PROT_READ | PROT_WRITE), 0);
+      std::memcpy(far_row, near_row, shape_.RowBytes());
+    });
+  }
+
+  void CopyBack() {
+    ForEachRow(
+        [&](void* far_row, void* near_row) { std::memcpy(near_row, far_row, shape_.RowBytes()); });
+  }
+
+  Buffer buffer;
+
+ private:
+  void ForEachRow(const auto& visit) {
+    for (int64_t i = 0; i < shape_.batches * shape_.rows; ++i) {
+      visit(static_cast<char*>(buffer.data) + i * buffer.pitch,
+            near_.At(i / shape_.rows, i % shape_.rows, 0));
+    }
+  }
+
+  HostTensor& near_;
+  Operand shape_;
+  std::shared_ptr<void> mapping_;
+};
+
+TEST(CpuFamilies, ReachElementsBeyondThirtyTwoBits) {
+  for (const char* fields : {"dtype=bf16 bias=1 batch=2", "dtype=f32 layout=tn bias=1"}) {
+    const Target target = OnThisCpu(fields, 3, 3, 3);
+    HostCase host(target.problem, {}, 0, 1);
+    for (const Family* family : {&CpuPackedFamily(), &CpuDotFamily()}) {
+      const std::vector<Config> configs = Runnable(*family, target);
+      if (configs.empty()) continue;
+      Call call = host.MakeCall();
+      const FarRows a(host.tensor(v1::SLOT_A));
+      const FarRows b(host.tensor(v1::SLOT_B));
+      FarRows out(host.tensor(v1::SLOT_OUT));
+      call.operands[v1::SLOT_A] = a.buffer;
+      call.operands[v1::SLOT_B] = b.buffer;
+      call.operands[v1::SLOT_OUT] = out.buffer;
+      ASSERT_OK(RunSource(family->Sources(target, configs[0])[0],
+                          family->MakePlan(target, configs[0]), target.device, call));
+      out.CopyBack();
+      EXPECT_OK(host.CheckResult()) << fields << " " << family->name();
+    }
+  }
 }
 
 TEST(CpuFamilies, GroupsMayBeEmptyFullOrOutOfRange) {
