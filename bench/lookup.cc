@@ -27,6 +27,14 @@ constexpr int kRounds = 25;
 constexpr int kClients = 8;
 constexpr int kRowCounts = 20;
 
+// Calls `work` with each number below `count`, all at once.
+Status OnThreads(size_t count, const std::function<Status(size_t)>& work) {
+  std::vector<std::future<Status>> threads(count);
+  for (size_t i = 0; i < count; ++i) threads[i] = std::async(std::launch::async, work, i);
+  for (std::future<Status>& thread : threads) GT_RETURN_IF_ERROR(thread.get());
+  return OkStatus();
+}
+
 // The default Hopper candidate of a decode shape, so that records are of their real size.
 StatusOr<v1::Winner> TypicalWinner() {
   GT_ASSIGN_OR_RETURN(const v1::Device device, TypicalDevice("sm_90"));
@@ -46,25 +54,42 @@ StatusOr<v1::Winner> TypicalWinner() {
   return Unmet("no family serves sm_90");
 }
 
-// Stores that many winners, and returns the request that finds each.
+// Each index has a key of its own.
+v1::Winner Numbered(v1::Winner winner, int index) {
+  const int rows = 8 * (1 + index % kRowCounts);
+  winner.mutable_problem()->set_shape(0, rows);
+  winner.mutable_problem()->set_shape(1, 64 * (1 + index / kRowCounts));
+  winner.mutable_plan()->mutable_needs()->mutable_rows()->set_least(1);
+  winner.mutable_plan()->mutable_needs()->mutable_rows()->set_most(rows);
+  return winner;
+}
+
+// Stores that many winners, unless they are there, and returns the request that finds each.
 StatusOr<std::vector<v1::LookupRequest>> Fill(Connection& connection, int count) {
-  GT_ASSIGN_OR_RETURN(v1::Winner winner, TypicalWinner());
-  v1::Snapshot snapshot = SnapshotOf({});
+  GT_ASSIGN_OR_RETURN(const v1::Winner typical, TypicalWinner());
+  v1::Winner bare;
+  *bare.mutable_problem() = typical.problem();
   std::vector<v1::LookupRequest> requests(count);
   for (int i = 0; i < count; ++i) {
-    const int rows = 8 * (1 + i % kRowCounts);
-    winner.mutable_problem()->set_shape(0, rows);
-    winner.mutable_problem()->set_shape(1, 64 * (1 + i / kRowCounts));
-    winner.mutable_plan()->mutable_needs()->mutable_rows()->set_least(1);
-    winner.mutable_plan()->mutable_needs()->mutable_rows()->set_most(rows);
-    *snapshot.add_winners() = winner;
-    *requests[i].mutable_problem() = winner.problem();
-    *requests[i].mutable_device()->mutable_like() = winner.device();
+    *requests[i].mutable_problem() = Numbered(bare, i).problem();
+    *requests[i].mutable_device()->mutable_like() = typical.device();
   }
-  const Clock::time_point start = Clock::now();
-  GT_RETURN_IF_ERROR(connection.Import(snapshot).status());
-  fmt::print("{} winners of {} bytes each, imported in {:.1f} s\n", count, winner.ByteSizeLong(),
-             SecondsSince(start));
+  fmt::print("{} winners of {} bytes each\n", count, typical.ByteSizeLong());
+  const StatusOr<v1::LookupResponse> last = connection.Lookup(requests.back());
+  if (last.ok() && last->match() == v1::MATCH_EXACT) return requests;
+
+  constexpr int kInAnImport = 500;
+  std::atomic<int> next = 0;
+  GT_RETURN_IF_ERROR(OnThreads(kClients, [&](size_t) -> Status {
+    for (int first = 0; (first = next.fetch_add(kInAnImport)) < count;) {
+      v1::Snapshot snapshot = SnapshotOf({});
+      for (int i = first; i < std::min(first + kInAnImport, count); ++i) {
+        *snapshot.add_winners() = Numbered(typical, i);
+      }
+      GT_RETURN_IF_ERROR(connection.Import(snapshot).status());
+    }
+    return OkStatus();
+  }));
   return requests;
 }
 
@@ -141,16 +166,11 @@ double Percentile(Samples samples, double fraction) {
 
 // Every caller makes that many calls, back to back. Returns the calls a second of them all.
 StatusOr<double> Rate(std::span<Caller> callers, Call call, int count) {
-  const auto run = [&](Caller& caller) -> Status {
-    for (int i = 0; i < count; ++i) GT_RETURN_IF_ERROR((caller.*call)());
-    return OkStatus();
-  };
   const Clock::time_point start = Clock::now();
-  std::vector<std::future<Status>> threads;
-  for (Caller& caller : callers) {
-    threads.push_back(std::async(std::launch::async, run, std::ref(caller)));
-  }
-  for (std::future<Status>& thread : threads) GT_RETURN_IF_ERROR(thread.get());
+  GT_RETURN_IF_ERROR(OnThreads(callers.size(), [&](size_t caller) -> Status {
+    for (int i = 0; i < count; ++i) GT_RETURN_IF_ERROR((callers[caller].*call)());
+    return OkStatus();
+  }));
   return count * static_cast<double>(callers.size()) / SecondsSince(start);
 }
 
@@ -201,6 +221,7 @@ Status CompareTails(Caller& caller, Connection& connection, const std::string& d
   *request.mutable_problem() = ProblemOf("shape=512x512x512");
   request.mutable_device()->set_id(device);
   request.mutable_effort()->set_budget_seconds(seconds);
+  request.mutable_effort()->set_force(true);
   Latencies idle;
   Latencies busy;
   GT_RETURN_IF_ERROR(idle.AddFor(caller, seconds / 4));
@@ -226,6 +247,7 @@ Status CompareTails(Caller& caller, Connection& connection, const std::string& d
 }
 
 struct Flags {
+  std::string db;
   int winners = 100'000;
   int calls = 200;
   double sweep_seconds = 8;
@@ -233,7 +255,7 @@ struct Flags {
 };
 
 Status Run(const Flags& flags) {
-  const TestServer server;
+  const TestServer server(flags.db);
   GT_ASSIGN_OR_RETURN(const auto connection, Connection::Open({.server = server.address()}));
   GT_ASSIGN_OR_RETURN(std::vector<v1::LookupRequest> requests, Fill(*connection, flags.winners));
   Keys keys(std::move(requests));
@@ -258,6 +280,7 @@ int main(int argc, char** argv) {
   gemmtune::Flags flags;
   CLI::App app("Times Lookup against gRPC's health checks, and beside a sweep.");
   app.option_defaults()->always_capture_default();
+  app.add_option("--db", flags.db, "Keeps the winners, and the sweeps' binaries, for a later run");
   app.add_option("--winners", flags.winners, "How many are stored")->check(CLI::PositiveNumber);
   app.add_option("--calls", flags.calls, "Of each client in a round")->check(CLI::PositiveNumber);
   app.add_option("--budget", flags.sweep_seconds, "A sweep's seconds")->check(CLI::PositiveNumber);

@@ -71,6 +71,9 @@ Result Transact(Database& database, Work work) {
   return result;
 }
 
+// It does nothing if the binary is there.
+Status InsertBinary(SqlSession& session, const v1::Binary& binary);
+
 // Store::SaveSweep, within a transaction. Returns the winner's id.
 StatusOr<int64_t> PutSweep(SqlSession& session, const v1::Winner& winner,
                            std::span<const v1::Trial> trials, std::span<const v1::Binary> binaries);

@@ -52,6 +52,7 @@ struct Pruned {
 class Store {
  public:
   static constexpr RowRange kAllRows = {.least = 1, .most = std::numeric_limits<int64_t>::max()};
+  static constexpr int64_t kMostMisses = 100'000;
 
   // Creates the file and its directory if need be, and brings an older schema up to date. A newer
   // schema, or a file that is not a store, is FAILED_PRECONDITION and is left untouched.
@@ -84,11 +85,19 @@ class Store {
 
   StatusOr<std::optional<v1::Winner>> FindWinner(const Key& key);
 
+  // The same as it is stored, for a caller that passes it on and would rather not parse it whole.
+  StatusOr<std::optional<std::string>> FindSerializedWinner(const Key& key);
+
   // The trials of the sweep that found that winner, in the order given. An imported one has none.
   StatusOr<std::vector<v1::Trial>> TrialsOf(const Key& key);
 
   // The winners of a series on every kind of device, by row count.
   StatusOr<std::vector<v1::Winner>> WinnersOf(const std::string& series, RowRange rows = kAllRows);
+
+  // The winners of any series on a kind of device, which is a DeviceKey. It takes the `limit` whose
+  // keys were stored last, the last first.
+  StatusOr<std::vector<v1::Winner>> RecentWinners(const std::string& device, RowRange rows,
+                                                  int limit);
 
   // It changes whenever any process replaces or removes a winner, but not when one adds a new key.
   // It also changes when a kind of device becomes known or joins the fleet.
@@ -101,7 +110,8 @@ class Store {
   // Returns how many those were.
   StatusOr<int64_t> Merge(const v1::Snapshot& snapshot);
 
-  // Adds each count to that of the same key.
+  // Adds each count to that of the same key. Beyond kMostMisses keys, those with the lowest counts
+  // go, the longest unseen first.
   Status AddMisses(std::span<const v1::Miss> misses);
   StatusOr<Page<v1::Miss>> ListMisses(int64_t after, int limit);
 

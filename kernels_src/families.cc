@@ -13,22 +13,10 @@ namespace gemmtune {
 
 const Families& BuiltInFamilies() {
   static const Families families = {
-      &HopperManyRowsFamily(),
-      &MxStreamFamily(),
-      &HopperPackedFamily(),
-      &HopperFewRowsFamily(),
-      &AmpereFamily(),
-      &AmdMatrixFamily(),
-      &F32Family(),
-      &PortableSumFamily(),
-      &PortableShuffleFamily(),
-      &CublasLtFamily(),
-      &HipBlasLtFamily(),
-      &CpuPackedFamily(),
-      &CpuDotFamily(),
-      &CpuMxFamily(),
-      &CpuShuffleFamily(),
-      &CpuSumFamily(),
+      &HopperManyRowsFamily(),  &MxStreamFamily(),  &HopperPackedFamily(), &HopperFewRowsFamily(),
+      &AmpereFamily(),          &AmdMatrixFamily(), &F32Family(),          &PortableSumFamily(),
+      &PortableShuffleFamily(), &CublasLtFamily(),  &HipBlasLtFamily(),    &CpuPackedFamily(),
+      &CpuDotFamily(),          &CpuMxFamily(),     &CpuShuffleFamily(),   &CpuSumFamily(),
   };
   return families;
 }

@@ -1,4 +1,5 @@
 add_subdirectory(support)
+add_subdirectory(architecture)
 add_subdirectory(base)
 add_subdirectory(ops)
 add_subdirectory(manifest)

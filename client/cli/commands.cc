@@ -1,81 +1,28 @@
 #include "client/cli/commands.h"
 
-#include <absl/strings/ascii.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <fstream>
 #include <functional>
-#include <set>
 
 #include "base/text.h"
+#include "client/cli/answer_text.h"
+#include "client/cli/compile_command.h"
 #include "client/cli/completion.h"
+#include "client/cli/export_command.h"
 #include "client/cli/job_commands.h"
-#include "client/cli/json.h"
+#include "client/cli/list_command.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/report_command.h"
 #include "client/cli/requests.h"
-#include "client/cli/shape_file.h"
 #include "client/cli/shapes_command.h"
-#include "client/cli/tables.h"
-#include "client/report/formats.h"
-#include "client/report/gather.h"
-#include "client/report/wording.h"
 #include "client/rpc/connection.h"
+#include "client/rpc/json.h"
 #include "client/rpc/private_server.h"
 #include "client/snapshot/snapshot.h"
 
 namespace gemmtune {
 namespace {
-
-// The names come from a server, and must not lead out of the directory.
-std::string FileNameOf(const v1::Trial& trial) {
-  std::string name = trial.family();
-  for (const std::string& setting : SettingsOf(trial.config())) name += "-" + setting;
-  const auto unsafe = [](unsigned char c) {
-    return !absl::ascii_isalnum(c) && c != '-' && c != '=';
-  };
-  std::ranges::replace_if(name, unsafe, '_');
-  return name;
-}
-
-Status KeepFiles(Connection& connection, const v1::CompileResult& result, const Options& options) {
-  const Path directory = options.output;
-  std::set<std::string> hashes;
-  for (const auto& [index, plan] : result.plans()) {
-    if (index < 0 || index >= result.trials_size()) return Failure("a plan has no candidate");
-    GT_ASSIGN_OR_RETURN(const std::string json, ToJson(plan));
-    GT_RETURN_IF_ERROR(WriteFile(directory / (FileNameOf(result.trials(index)) + ".json"), json));
-    hashes.insert(plan.binaries().begin(), plan.binaries().end());
-  }
-  std::string extension = options.arch.starts_with("sm_") ? ".cubin" : ".so";
-  if (options.arch.starts_with("gfx")) extension = ".hsaco";
-  for (const std::string& hash : hashes) {
-    GT_ASSIGN_OR_RETURN(const v1::Binary binary, connection.GetBinary(hash));
-    GT_RETURN_IF_ERROR(WriteFile(directory / (hash + extension), binary.code()));
-  }
-  return OkStatus();
-}
-
-Status CheckSomeCompiled(const v1::CompileResult& result) {
-  const auto first = [&](v1::TrialStatus status) {
-    return std::ranges::find(result.trials(), status, &v1::Trial::status);
-  };
-  const auto none = result.trials().end();
-  const auto failed = first(v1::TRIAL_STATUS_COMPILE_FAILED);
-  if (failed == none || first(v1::TRIAL_STATUS_COMPILED) != none) return OkStatus();
-  return Unmet("no candidate compiled: {}", failed->reason());
-}
-
-// `export FILE` and `--db FILE` are easy to mix up.
-bool IsDatabase(const Path& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return false;
-  constexpr std::string_view kMagic = "SQLite format 3";
-  std::string start(kMagic.size(), '\0');
-  return std::ifstream(path).read(start.data(), std::ssize(start)) && start == kMagic;
-}
 
 // Each command checks its input before it connects, since that may start a server.
 class Commands {
@@ -108,18 +55,9 @@ class Commands {
 
   Status Compile() {
     GT_ASSIGN_OR_RETURN(const v1::CompileRequest request, CompileRequestOf(options_));
-    std::error_code error;
-    if (request.with_plans()) std::filesystem::create_directories(options_.output, error);
-    if (error) return BadInput("cannot create {}: {}", Quoted(options_.output), error.message());
+    GT_RETURN_IF_ERROR(MakeOutputDirectory(options_));
     GT_ASSIGN_OR_RETURN(const auto connection, Connect());
-    ProgressBar bar;
-    GT_ASSIGN_OR_RETURN(
-        v1::CompileResult result,
-        connection->Compile(request, {}, std::bind_front(&ProgressBar::Show, &bar)));
-    if (request.with_plans()) GT_RETURN_IF_ERROR(KeepFiles(*connection, result, options_));
-    result.clear_plans();
-    GT_RETURN_IF_ERROR(Print(result));
-    return CheckSomeCompiled(result);
+    return RunCompile(*connection, request, options_, output_);
   }
 
   Status Serve() const {
@@ -136,49 +74,16 @@ class Commands {
     return Unmet("cannot run {}: {}", Quoted(command[0]), ErrnoText(errno));
   }
 
-  Status ListWinners() {
-    if (options_.csv && options_.json) return BadInput("--csv and --json are mutually exclusive");
+  Status List() {
+    if (options_.csv && options_.json && !options_.misses)
+      return BadInput("--csv and --json are mutually exclusive");
     GT_ASSIGN_OR_RETURN(const auto connection, Connect());
-    GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners, AllWinners(*connection));
-    if (options_.csv) {
-      output_ = ToCsv(winners);
-      return OkStatus();
-    }
-    v1::ListWinnersResponse all;
-    for (v1::Winner& winner : winners) *all.add_winners() = std::move(winner);
-    return Print(all);
-  }
-
-  Status ListMisses() {
-    GT_ASSIGN_OR_RETURN(const auto connection, Connect());
-    v1::ListMissesRequest request;
-    request.set_include_served(options_.all_misses);
-    v1::ListMissesResponse all;
-    do {
-      GT_ASSIGN_OR_RETURN(const v1::ListMissesResponse page, connection->ListMisses(request));
-      all.mutable_misses()->MergeFrom(page.misses());
-      request.set_page_token(page.next_page_token());
-    } while (!request.page_token().empty());
-    GT_ASSIGN_OR_RETURN(output_, options_.json ? ToJson(all) : ToShapeFile(all));
-    return OkStatus();
+    return RunList(*connection, options_, output_);
   }
 
   Status Export() {
     GT_ASSIGN_OR_RETURN(const auto connection, Connect());
-    if (IsDatabase(options_.file)) {
-      return BadInput("{} is a database, which the snapshot would replace; name another file",
-                      Quoted(options_.file));
-    }
-    v1::ExportRequest request;
-    request.set_target(Printable(options_.target, 500));
-    GT_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, connection->Export(request));
-    GT_RETURN_IF_ERROR(WriteSnapshot(options_.file, snapshot));
-    output_ = options_.json ? fmt::format("{{\"winners\": {}, \"binaries\": {}}}\n",
-                                          snapshot.winners_size(), snapshot.binaries_size())
-                            : fmt::format("exported {} and {}\n",
-                                          CountOf(snapshot.winners_size(), "winner", "winners"),
-                                          CountOf(snapshot.binaries_size(), "binary", "binaries"));
-    return OkStatus();
+    return RunExport(*connection, options_, output_);
   }
 
   Status Import() {
@@ -251,7 +156,7 @@ Status Run(Command command, const Options& options, std::string& output) {
     case Command::kServe:
       return commands.Serve();
     case Command::kList:
-      return options.misses ? commands.ListMisses() : commands.ListWinners();
+      return commands.List();
     case Command::kExport:
       return commands.Export();
     case Command::kImport:

@@ -6,10 +6,11 @@
 
 #include "base/text.h"
 #include "client/cli/job_text.h"
-#include "client/cli/json.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/requests.h"
 #include "client/cli/workload_file.h"
+#include "client/rpc/json.h"
+#include "client/rpc/paging.h"
 #include "ops/key.h"
 
 namespace gemmtune {
@@ -74,13 +75,7 @@ StatusOr<v1::Job> Follow(Connection& connection, int64_t id) {
 StatusOr<v1::ListTasksResponse> AllTasks(Connection& connection, const v1::Job& job) {
   v1::ListTasksRequest request;
   request.set_job_id(job.id());
-  v1::ListTasksResponse all;
-  do {
-    GT_ASSIGN_OR_RETURN(const v1::ListTasksResponse page, connection.ListTasks(request));
-    all.mutable_tasks()->MergeFrom(page.tasks());
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
-  return all;
+  return AllPages(connection, &Connection::ListTasks, request);
 }
 
 // {"job": ..., "tasks": [...]}.
@@ -148,13 +143,7 @@ Status Leave(const v1::Job& job, const Options& options, std::string text, std::
 }
 
 Status ListJobs(Connection& connection, const Options& options, std::string& output) {
-  v1::ListJobsRequest request;
-  v1::ListJobsResponse all;
-  do {
-    GT_ASSIGN_OR_RETURN(const v1::ListJobsResponse page, connection.ListJobs(request));
-    all.mutable_jobs()->MergeFrom(page.jobs());
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
+  GT_ASSIGN_OR_RETURN(const auto all, AllPages(connection, &Connection::ListJobs));
   GT_ASSIGN_OR_RETURN(output, options.json ? ToJson(all) : ToText(all));
   return OkStatus();
 }

@@ -1,16 +1,15 @@
-// Answers for scripts.
+// Answers for scripts that are not messages.
 #pragma once
 
-#include <google/protobuf/message.h>
-
 #include <string>
+#include <string_view>
 
 #include "base/status.h"
 
 namespace gemmtune {
 
-// Protobuf's JSON, with the fields' own names, and with those that are zero or empty too.
-StatusOr<std::string> ToJson(const google::protobuf::Message& message);
+// In quotes, with '?' for what is not printable.
+std::string JsonString(std::string_view text);
 
 // {"error": {"code": "NOT_FOUND", "message": "..."}}.
 std::string ErrorJson(const Status& error);

@@ -6,13 +6,13 @@
 #include <functional>
 
 #include "base/text.h"
-#include "client/cli/json.h"
 #include "client/cli/tables.h"
 #include "client/cli/workload_file.h"
 #include "client/report/formats.h"
 #include "client/report/gather.h"
 #include "client/report/report.h"
 #include "client/report/wording.h"
+#include "client/rpc/json.h"
 
 namespace gemmtune {
 namespace {

@@ -1,21 +1,12 @@
 #include "client/cli/shapes_command.h"
 
-#include <absl/strings/ascii.h>
-#include <google/protobuf/wrappers.pb.h>
-
-#include "base/text.h"
 #include "client/cli/json.h"
 #include "client/cli/workload_file.h"
+#include "client/rpc/json.h"
 #include "client/workloads/shape_file.h"
 
 namespace gemmtune {
 namespace {
-
-std::string JsonString(std::string_view text) {
-  google::protobuf::StringValue value;
-  value.set_value(Printable(text, std::string::npos));
-  return std::string(absl::StripAsciiWhitespace(ToJson(value).value_or("\"\"")));
-}
 
 std::string JsonList(const std::vector<std::string>& items) {
   return items.empty() ? "[]" : fmt::format("[\n  {}\n ]", fmt::join(items, ",\n  "));
@@ -24,8 +15,7 @@ std::string JsonList(const std::vector<std::string>& items) {
 StatusOr<std::string> WorkloadJson(const Workload& workload) {
   std::vector<std::string> problems;
   for (const CountedProblem& counted : workload.problems) {
-    GT_ASSIGN_OR_RETURN(std::string problem, ToJson(counted.problem));
-    std::erase_if(problem, absl::ascii_isspace);  // A problem has no free text.
+    GT_ASSIGN_OR_RETURN(const std::string problem, ToJson(counted.problem, JsonSpacing::kCompact));
     problems.push_back(fmt::format(R"({{"problem": {}, "count": {}}})", problem, counted.count));
   }
   std::vector<std::string> left_out;

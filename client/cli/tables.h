@@ -1,20 +1,12 @@
-// Answers for people.
+// Tables for a terminal, and the words in them.
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "gemmtune/v1/tuner.pb.h"
-
 namespace gemmtune {
-
-std::string ToText(const v1::ListDevicesResponse& response);
-std::string ToText(const v1::TuneResult& result);
-std::string ToText(const v1::LookupResponse& response);
-std::string ToText(const v1::CompileResult& result);
-std::string ToText(const v1::ListWinnersResponse& response);
-std::string ToText(const v1::ImportResponse& response);
-std::string ToText(const v1::PruneResponse& response);
 
 // Text from a store or a server must not reach a terminal as control codes.
 std::string OneLine(std::string_view text);

@@ -66,28 +66,39 @@ gemmtune_status Guarded(gemmtune_launcher* launcher, const Function& function) {
 
 // A program that was built for a later release may pass a longer struct, as long as it leaves the
 // fields that this one lacks at zero.
-template <typename Struct>
-Status CheckStruct(const Struct* given, const char* name) {
+Status CheckOtherSize(const void* given, size_t size, size_t known_size, const char* name) {
   constexpr size_t kLongestStruct = 4096;
-  if (given == nullptr) return BadInput("{} is null", name);
-  if (given->size == sizeof(Struct)) return OkStatus();
-  if (given->size < sizeof(Struct) || given->size > kLongestStruct) {
-    return BadInput("the size of {0} is {1}; set it to sizeof(gemmtune_{0})", name, given->size);
+  if (size < known_size || size > kLongestStruct) {
+    return BadInput("the size of {0} is {1}; set it to sizeof(gemmtune_{0})", name, size);
   }
-  const auto* const bytes = reinterpret_cast<const char*>(given);
-  if (std::any_of(bytes + sizeof(Struct), bytes + given->size, [](char c) { return c != 0; })) {
+  const auto* const bytes = static_cast<const char*>(given);
+  if (std::any_of(bytes + known_size, bytes + size, [](char c) { return c != 0; })) {
     return Unmet("a field of {} is set that gemmtune {} does not have", name, GEMMTUNE_VERSION);
   }
   return OkStatus();
 }
 
-Status Read(const gemmtune_problem* problem, const gemmtune_operands* operands, Purpose purpose,
-            Request& request) {
+template <typename Struct>
+inline Status CheckStruct(const Struct* given, const char* name) {
+  if (given == nullptr) return BadInput("{} is null", name);
+  if (given->size == sizeof(Struct)) return OkStatus();
+  return CheckOtherSize(given, given->size, sizeof(Struct), name);
+}
+
+// Calls `function` with the launcher's dispatcher and the decoded call.
+template <typename Function>
+gemmtune_status WithRequest(gemmtune_launcher* launcher, const gemmtune_problem* problem,
+                            const gemmtune_operands* operands, Purpose purpose,
+                            const Function& function) {
   static constexpr gemmtune_operands kFresh = {.size = sizeof(gemmtune_operands)};
   if (operands == nullptr && purpose == Purpose::kQuery) operands = &kFresh;
-  GT_RETURN_IF_ERROR(CheckStruct(problem, "problem"));
-  GT_RETURN_IF_ERROR(CheckStruct(operands, "operands"));
-  return Decode(*problem, *operands, purpose, request);
+  return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
+    GT_RETURN_IF_ERROR(CheckStruct(problem, "problem"));
+    GT_RETURN_IF_ERROR(CheckStruct(operands, "operands"));
+    Request request(*problem, *operands);
+    GT_RETURN_IF_ERROR(Decode(*problem, purpose, request));
+    return function(dispatcher, request);
+  });
 }
 
 gemmtune_status Script(gemmtune_launcher* launcher, decltype(TuneAsJson) function,
@@ -130,37 +141,34 @@ void gemmtune_destroy(gemmtune_launcher* launcher) {
 
 gemmtune_status gemmtune_launch(gemmtune_launcher* launcher, const gemmtune_problem* problem,
                                 const gemmtune_operands* operands) {
-  return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
-    Request request;
-    GT_RETURN_IF_ERROR(Read(problem, operands, Purpose::kLaunch, request));
+  const auto launch = [](Dispatcher& dispatcher, const Request& request) {
     return IsDegenerate(request) ? LaunchDegenerate(dispatcher, request)
                                  : dispatcher.Launch(request);
-  });
+  };
+  return WithRequest(launcher, problem, operands, Purpose::kLaunch, launch);
 }
 
 gemmtune_status gemmtune_workspace_size(gemmtune_launcher* launcher,
                                         const gemmtune_problem* problem,
                                         const gemmtune_operands* operands, int64_t* bytes) {
-  return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
+  if (bytes != nullptr) *bytes = 0;
+  const auto ask = [bytes](Dispatcher& dispatcher, const Request& request) -> Status {
     if (bytes == nullptr) return BadInput("bytes is null");
-    *bytes = 0;
-    Request request;
-    GT_RETURN_IF_ERROR(Read(problem, operands, Purpose::kQuery, request));
     GT_ASSIGN_OR_RETURN(*bytes, IsDegenerate(request)
                                     ? DegenerateWorkspaceBytes(dispatcher, request)
                                     : dispatcher.WorkspaceBytes(request));
     return OkStatus();
-  });
+  };
+  return WithRequest(launcher, problem, operands, Purpose::kQuery, ask);
 }
 
 gemmtune_status gemmtune_warmup(gemmtune_launcher* launcher, const gemmtune_problem* problem,
                                 const gemmtune_operands* operands) {
-  return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
-    Request request;
-    GT_RETURN_IF_ERROR(Read(problem, operands, Purpose::kQuery, request));
+  const auto warm_up = [](Dispatcher& dispatcher, const Request& request) {
     return IsDegenerate(request) ? WarmupDegenerate(dispatcher, request)
                                  : dispatcher.Warmup(request);
-  });
+  };
+  return WithRequest(launcher, problem, operands, Purpose::kQuery, warm_up);
 }
 
 gemmtune_status gemmtune_wait(gemmtune_launcher* launcher, double timeout_seconds) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <utility>
 
 #include "client/runtime/needs.h"
@@ -19,18 +20,16 @@ Plans::Plans(std::vector<Choice> choices, const Plans* previous)
     const RowRange holds_for = {std::max(range.least, rows.least()),
                                 std::min(range.most, rows.most())};
     winners_.push_back({choice, holds_for, rows.multiple()});
-    for (size_t later = DoublingOf(choice.tuned_rows) + 1; later < first_of_doubling_.size();
-         ++later) {
-      ++first_of_doubling_[later];
-    }
+    ++first_of_range_[RangeIndex(choice.tuned_rows) + 1];
   }
+  std::partial_sum(first_of_range_.begin(), first_of_range_.end(), first_of_range_.begin());
   std::ranges::sort(winners_, {}, TunedRows);
 }
 
 const Choice* Plans::Hit(int64_t rows) const {
-  const int doubling = DoublingOf(rows);
-  const Entry* const begin = winners_.data() + first_of_doubling_[doubling];
-  const Entry* const end = winners_.data() + first_of_doubling_[doubling + 1];
+  const int range = RangeIndex(rows);
+  const Entry* const begin = winners_.data() + first_of_range_[range];
+  const Entry* const end = winners_.data() + first_of_range_[range + 1];
   // Walk outwards from `rows`, the nearer side first.
   const Entry* above = std::ranges::lower_bound(begin, end, rows, {}, TunedRows);
   const Entry* below = above;

@@ -29,6 +29,14 @@ struct Choice {
   bool operator==(const Choice&) const = default;
 };
 
+// The ranges that come before that of `rows`. Each spans the counts that share their two leading
+// bits.
+constexpr int RangeIndex(int64_t rows) {
+  const auto below = static_cast<uint64_t>(rows - 1);
+  const int shift = std::bit_width(below | 31) - 2;
+  return 2 * (shift - 3) + static_cast<int>(below >> shift);
+}
+
 // Immutable.
 class Plans {
  public:
@@ -61,14 +69,9 @@ class Plans {
     }
   };
 
-  // No range spans two doublings.
-  static int DoublingOf(int64_t rows) {
-    return std::bit_width(static_cast<uint64_t>(rows - 1) | 7);
-  }
-
   std::vector<Entry> winners_;  // By rows.
-  // Indices into winners_.
-  std::array<uint32_t, std::bit_width(uint64_t{kMostRows}) + 1> first_of_doubling_{};
+  // Where the winners of each range start.
+  std::array<uint32_t, RangeIndex(kMostRows) + 2> first_of_range_{};
   std::vector<Choice> choices_;
   const Plans* previous_ = nullptr;
 };

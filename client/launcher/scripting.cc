@@ -1,11 +1,11 @@
 #include "client/launcher/scripting.h"
 
 #include <absl/strings/numbers.h>
-#include <google/protobuf/util/json_util.h>
 
 #include <string_view>
 
 #include "base/text.h"
+#include "client/rpc/json.h"
 #include "ops/problem_text.h"
 
 namespace gemmtune {
@@ -41,23 +41,13 @@ StatusOr<v1::TuneRequest> ParseRequest(const Dispatcher& dispatcher, const char*
   return request;
 }
 
-StatusOr<std::string> JsonOf(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = true;
-  options.always_print_primitive_fields = true;
-  std::string json;
-  const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
-  if (!status.ok()) return Failure("cannot write JSON: {}", status.ToString());
-  return json;
-}
-
 }  // namespace
 
 StatusOr<std::string> TuneAsJson(Dispatcher& dispatcher, const char* const* fields) {
   GT_ASSIGN_OR_RETURN(const v1::TuneRequest request, ParseRequest(dispatcher, fields));
   GT_ASSIGN_OR_RETURN(Remote* const remote, dispatcher.remote());
   GT_ASSIGN_OR_RETURN(const v1::TuneResult result, remote->Tune(request));
-  return JsonOf(result);
+  return ToJson(result, JsonSpacing::kCompact);
 }
 
 StatusOr<std::string> LookupAsJson(Dispatcher& dispatcher, const char* const* fields) {
@@ -69,7 +59,7 @@ StatusOr<std::string> LookupAsJson(Dispatcher& dispatcher, const char* const* fi
   *request.mutable_scope() = parsed.scope();
   GT_ASSIGN_OR_RETURN(Remote* const remote, dispatcher.remote());
   GT_ASSIGN_OR_RETURN(const v1::LookupResponse response, remote->Lookup(request));
-  return JsonOf(response);
+  return ToJson(response, JsonSpacing::kCompact);
 }
 
 }  // namespace gemmtune

@@ -13,7 +13,7 @@
 
 #include "base/status.h"
 #include "client/launcher/plans.h"
-#include "client/launcher/request.h"
+#include "client/launcher/series_id.h"
 #include "client/runtime/driver.h"
 #include "gemmtune/v1/winner.pb.h"
 

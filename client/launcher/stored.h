@@ -1,4 +1,4 @@
-// Checks one operand of a call of the C API, and puts it in its slot.
+// Checks one operand of a call of the C API, and works out its distances.
 #pragma once
 
 #include <cstdint>
@@ -23,10 +23,11 @@ inline bool IsSane(int64_t stride, int64_t count) {
 // it.
 struct Stored {
   v1::Slot slot;
-  int64_t bytes;  // Of an element. Zero if the problem has no such operand.
+  int64_t bytes;  // Of an element.
   int64_t batches;
   int64_t rows;
   int64_t cols;
+  bool may_broadcast = false;
 };
 
 // A type that no operation takes is refused with its series.
@@ -41,44 +42,38 @@ template <typename... Args>
   return BadInput("{}", fmt::format(fmt::runtime(format), NameOf(slot), args...));
 }
 
-// A stride that is never taken becomes the dense one, so that a view of one row or one matrix
-// shares its winner with a fresh tensor.
-[[gnu::always_inline]] inline Status Place(const Stored& operand, const void* data,
-                                           gemmtune_strides strides, bool needed, Call& call) {
-  const v1::Slot slot = operand.slot;
-  if (operand.bytes == 0) {
-    if (data == nullptr) return OkStatus();
-    return Refuse(slot, "{} is given, but the problem's op and flags do not call for it");
-  }
-  if (data == nullptr && needed && operand.rows * operand.cols > 0) {
-    return Refuse(slot, "{} is null");
-  }
-  const int64_t row = operand.rows > 1 && strides.row != 0 ? strides.row : operand.cols;
-  if (row < operand.cols || !IsSane(row, operand.rows)) {
-    return Refuse(slot, "the row stride of {} is {}, but its {} rows have {} elements each", row,
-                  operand.rows, operand.cols);
-  }
-  const int64_t batch =
-      operand.batches > 1 && strides.batch != 0 ? strides.batch : operand.rows * row;
-  if (!IsSane(batch, operand.batches)) {
-    return Refuse(slot,
-                  "the batch stride of {} is {}, which is negative or too large for {} matrices",
-                  batch, operand.batches);
-  }
-  const int64_t bytes = operand.bytes;
-  if ((reinterpret_cast<uintptr_t>(data) & (bytes - 1)) != 0) {
-    return Refuse(slot, "{} is not aligned to its elements' {} bytes", bytes);
-  }
-  call.operands[slot] = {const_cast<void*>(data), row * bytes, batch * bytes};
-  return OkStatus();
+// Checks the address of an operand that has `count` elements of `bytes` each.
+[[gnu::always_inline]] inline Status CheckAddress(v1::Slot slot, int64_t bytes, int64_t count,
+                                                  bool needed, const Call& call) {
+  const void* const data = call.operands[slot].data;
+  if (data == nullptr && needed && count > 0) return Refuse(slot, "{} is null");
+  if ((reinterpret_cast<uintptr_t>(data) & (bytes - 1)) == 0) return OkStatus();
+  return Refuse(slot, "{} is not aligned to its elements' {} bytes", bytes);
 }
 
-// For an Operand that is flat, so that only its address counts towards its alignment.
-inline Status PlaceRun(v1::Slot slot, int32_t dtype, int64_t count, const void* data, bool needed,
-                       Call& call) {
-  GT_RETURN_IF_ERROR(Place({slot, ElementBytes(dtype), 1, 1, count}, data, {}, needed, call));
-  call.operands[slot] = {const_cast<void*>(data)};
-  return OkStatus();
+// A stride that is never taken becomes the dense one, so that a view of one row or one matrix
+// shares its winner with a fresh tensor.
+[[gnu::always_inline]] inline Status Place(const Stored& operand, gemmtune_strides strides,
+                                           bool needed, Call& call) {
+  const auto [slot, bytes, batches, rows, cols, may_broadcast] = operand;
+  const int64_t row = strides.row != 0 && rows > 1 ? strides.row : cols;
+  if (row < cols || !IsSane(row, rows)) {
+    return Refuse(slot, "the row stride of {} is {}, but its {} rows have {} elements each", row,
+                  rows, cols);
+  }
+  int64_t batch = rows * row;
+  if (batches > 1) {
+    if (strides.batch != 0) batch = strides.batch;
+    if (batch == GEMMTUNE_BROADCAST && may_broadcast) batch = 0;
+    if (!IsSane(batch, batches)) {
+      return Refuse(slot,
+                    "the batch stride of {} is {}, which is negative or too large for {} matrices",
+                    batch, batches);
+    }
+  }
+  call.operands[slot].pitch = row * bytes;
+  call.operands[slot].batch_stride = batch * bytes;
+  return CheckAddress(slot, bytes, rows * cols, needed, call);
 }
 
 }  // namespace gemmtune

@@ -3,13 +3,13 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
 #include <absl/time/time.h>
-#include <google/protobuf/util/json_util.h>
 
 #include <map>
 #include <string_view>
 
 #include "base/hash.h"
 #include "client/report/wording.h"
+#include "client/rpc/json.h"
 #include "ops/problem_text.h"
 
 namespace gemmtune {
@@ -36,12 +36,7 @@ std::string PolicySource(const std::string& text) {
 
 // With no '<' in it, nothing can end its element or start a comment there.
 StatusOr<std::string> EmbeddedJson(const report::Page& page) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = true;
-  options.always_print_primitive_fields = true;
-  std::string json;
-  const auto status = google::protobuf::util::MessageToJsonString(page, &json, options);
-  if (!status.ok()) return Failure("cannot write the report's data: {}", status.ToString());
+  GT_ASSIGN_OR_RETURN(const std::string json, ToJson(page, JsonSpacing::kCompact));
   return absl::StrReplaceAll(json, {{"<", "\\u003c"}});
 }
 

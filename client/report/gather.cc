@@ -5,24 +5,12 @@
 #include <tuple>
 
 #include "base/text.h"
+#include "client/rpc/paging.h"
 #include "ops/key.h"
 #include "ops/names.h"
 
 namespace gemmtune {
 namespace {
-
-// Passes each page of a listing to `visit`, which returns a Status.
-template <typename Request, typename Response, typename Visit>
-Status ForEachPage(Connection& connection,
-                   StatusOr<Response> (Connection::*list)(const Request&, const CallLimits&),
-                   Request request, const Visit& visit) {
-  do {
-    GT_ASSIGN_OR_RETURN(Response page, (connection.*list)(request, {}));
-    GT_RETURN_IF_ERROR(visit(page));
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
-  return OkStatus();
-}
 
 template <typename Visit>
 Status ForEachTask(Connection& connection, const v1::Job& job, const Visit& visit) {

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/numbers.h"
-#include "base/text.h"
 #include "client/workloads/logs.h"
 #include "client/workloads/table.h"
 #include "client/workloads/values.h"

@@ -1,165 +1,23 @@
+// What the fields of a config.json mean.
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 
 #include "base/text.h"
+#include "client/workloads/configuration.h"
 #include "client/workloads/model.h"
+#include "client/workloads/model_traits.h"
 #include "client/workloads/values.h"
 
 namespace gemmtune {
 namespace {
 
-// A field's spellings, the usual one first.
-using Names = std::initializer_list<const char*>;
+using Names = Configuration::Names;
 
-const Names kHiddenSize = {"hidden_size", "n_embd", "d_model", "n_embed", "dim"};
-
-// Small enough that no product of three overflows.
-constexpr int64_t kLargestField = 1 << 20;
 constexpr int64_t kLargestVocabulary = 1 << 30;
 
-// What a configuration does not say, as it is in the model's code.
-enum Trait : unsigned {
-  kUngated = 1,
-  kQkvBias = 2,
-  kOtherBiases = 4,
-  kBiases = kQkvBias | kOtherBiases,
-  kFusedQkv = 8,
-  kFusedGate = 16,
-};
-
-const std::map<std::string, unsigned>& Architectures() {
-  constexpr unsigned kGpt = kUngated | kBiases | kFusedQkv;
-  static const std::map<std::string, unsigned> kTraits = {{"llama", 0},
-                                                          {"llama4", 0},
-                                                          {"llama4_text", 0},
-                                                          {"mistral", 0},
-                                                          {"mixtral", 0},
-                                                          {"qwen2", kQkvBias},
-                                                          {"qwen2_moe", kQkvBias},
-                                                          {"qwen2_vl", kQkvBias},
-                                                          {"qwen2_5_vl", kQkvBias},
-                                                          {"qwen3", 0},
-                                                          {"qwen3_moe", 0},
-                                                          {"gemma", 0},
-                                                          {"gemma2", 0},
-                                                          {"gemma3", 0},
-                                                          {"gemma3_text", 0},
-                                                          {"deepseek", 0},
-                                                          {"deepseek_v2", 0},
-                                                          {"deepseek_v3", 0},
-                                                          {"kimi_k2", 0},
-                                                          {"olmo", 0},
-                                                          {"olmo2", 0},
-                                                          {"olmoe", 0},
-                                                          {"granite", 0},
-                                                          {"cohere", 0},
-                                                          {"gpt_oss", 0},
-                                                          {"phi3", kFusedQkv | kFusedGate},
-                                                          {"phi", kUngated | kBiases},
-                                                          {"gpt2", kGpt},
-                                                          {"gpt_bigcode", kGpt},
-                                                          {"gpt_neox", kGpt},
-                                                          {"bloom", kGpt},
-                                                          {"falcon", kUngated | kFusedQkv},
-                                                          {"mpt", kUngated | kFusedQkv},
-                                                          {"nemotron", kUngated},
-                                                          {"opt", kUngated | kBiases},
-                                                          {"starcoder2", kUngated | kBiases},
-                                                          {"bert", kUngated | kBiases},
-                                                          {"roberta", kUngated | kBiases}};
-  return kTraits;
-}
-
-// Where the language model's fields are. Nothing if they are nowhere.
-std::optional<std::string> SectionOf(const JsonDocument& document) {
-  for (const std::string section : {"text_config.", "llm_config.", "language_config.", ""}) {
-    const auto present = [&](const char* name) { return document.values.contains(section + name); };
-    if (std::ranges::any_of(kHiddenSize, present)) return section;
-  }
-  return std::nullopt;
-}
-
-// A bad field is recorded with its line and reads as 1, so that parsing goes on and finds the rest.
-class Configuration {
- public:
-  Configuration(const JsonDocument& document, Tally& tally)
-      : document_(document), section_(SectionOf(document).value_or("")), tally_(tally) {}
-
-  bool ok() const { return ok_; }
-  bool Has(Names names) const { return Find(names).value != nullptr; }
-
-  std::string Text(Names names) const { return Find(names).text; }
-
-  std::vector<std::string> List(Names names) const {
-    return Has(names) ? Find(names).value->items : std::vector<std::string>();
-  }
-
-  // One that must be at least 1, and must be there unless `otherwise` is given.
-  int64_t Size(Names names, std::optional<int64_t> otherwise = {}, int64_t most = kLargestField) {
-    if (Has(names)) return Number(names, 1, most);
-    return otherwise.has_value() ? *otherwise : Fail(1, BadInput("{} is missing", *names.begin()));
-  }
-
-  // One that is 0 if it is not there.
-  int64_t Count(Names names) { return Has(names) ? Number(names, 0, kLargestField) : 0; }
-
-  bool Flag(Names names, bool otherwise) {
-    const Field field = Find(names);
-    Record record;
-    record.Set(field.name, field.text);
-    const StatusOr<bool> flag = record.Flag(field.name, otherwise);
-    return flag.ok() ? *flag : Fail(field.value->line, flag.status()) != 0;
-  }
-
-  void Reject(Names names, const Status& error) {
-    Fail(Has(names) ? Find(names).value->line : 1, error);
-  }
-
- private:
-  struct Field {
-    std::string name;
-    std::string text;
-    const JsonValue* value = nullptr;
-  };
-
-  // A field that is null is not there.
-  Field Find(Names names) const {
-    for (const std::string& section : {section_, std::string()}) {
-      for (const char* name : names) {
-        const auto found = document_.values.find(section + name);
-        if (found == document_.values.end()) continue;
-        std::string text = fmt::to_string(fmt::join(found->second.items, ", "));
-        MakePlain(text);
-        text = Split(text, "\n").front();
-        if (!text.empty()) return {name, text, &found->second};
-      }
-    }
-    return {};
-  }
-
-  int64_t Number(Names names, int64_t least, int64_t most) {
-    const Field field = Find(names);
-    const StatusOr<int64_t> number = ParseNumber(field.name, field.text);
-    if (!number.ok()) return Fail(field.value->line, number.status());
-    if (*number >= least && *number <= most) return *number;
-    return Fail(field.value->line,
-                BadInput("{} is {}, but must be from {} to {}", field.name, *number, least, most));
-  }
-
-  int64_t Fail(int64_t line, const Status& error) {
-    tally_.Check(line, error);
-    ok_ = false;
-    return 1;
-  }
-
-  const JsonDocument& document_;
-  std::string section_;
-  Tally& tally_;
-  bool ok_ = true;
-};
-
 unsigned TraitsOf(const Configuration& config, const std::string& architecture, Tally& tally) {
-  const auto known = Architectures().find(architecture);
-  if (known != Architectures().end()) return known->second;
+  if (const std::optional<unsigned> known = FindTraits(architecture)) return *known;
   const std::string activation =
       KeyOf(config.Text({"hidden_act", "hidden_activation", "activation_function"}));
   const bool gpt2_names = config.Has({"n_embd"});
@@ -268,7 +126,7 @@ void ReadTypes(Configuration& config, Model& model, Tally& tally) {
 }  // namespace
 
 bool IsModelConfiguration(const JsonDocument& document) {
-  return SectionOf(document).has_value() || document.values.contains("model_type");
+  return Configuration::SectionOf(document).has_value() || document.values.contains("model_type");
 }
 
 std::optional<Model> ParseModel(const JsonDocument& document, Tally& tally) {
@@ -278,12 +136,10 @@ std::optional<Model> ParseModel(const JsonDocument& document, Tally& tally) {
                   BadInput("an encoder-decoder is not read from its configuration; use a trace"));
     return std::nullopt;
   }
-  std::string architecture = config.Text({"model_type"});
-  std::ranges::transform(architecture, architecture.begin(),
-                         [](unsigned char c) { return std::tolower(c); });
+  const std::string architecture = absl::AsciiStrToLower(config.Text({"model_type"}));
   const unsigned traits = TraitsOf(config, architecture, tally);
   Model model;
-  model.hidden = config.Size(kHiddenSize);
+  model.hidden = config.Size(Configuration::kHiddenSize);
   constexpr int64_t kMostLayers = 4096;
   model.layers =
       config.Size({"num_hidden_layers", "n_layer", "n_layers", "num_layers"}, {}, kMostLayers);

@@ -43,7 +43,7 @@ LoggedProduct FromColumnMajor(LoggedProduct call);
 
 class Tally {
  public:
-  // Fails if Normalize does, except that an operation that this release lacks is left out.
+  // Fails if Normalize does.
   Status Add(const v1::Problem& problem, int64_t count);
 
   // Picks the operation by the types, and leaves the product out if there is none.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "client/workloads/logs.h"
 #include "client/workloads/values.h"
 

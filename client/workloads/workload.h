@@ -30,7 +30,7 @@ struct CountedProblem {
 
 // Rows that are sound, but that no operation of this release computes.
 struct LeftOut {
-  // For people: "int8 products", "index_shuffle".
+  // For people: "int8 products".
   std::string kind;
   int64_t count = 0;
 };

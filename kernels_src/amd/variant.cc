@@ -1,11 +1,11 @@
 #include "kernels_src/amd/variant.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "base/text.h"
-#include "kernels_src/embedded.h"
+#include "kernels_src/family_helpers.h"
+#include "kernels_src/parameters.h"
 #include "ops/mx_gemm.h"
 #include "ops/row_range.h"
 
@@ -22,7 +22,7 @@ constexpr int kMostResidentBlocks = 4;
 constexpr int kRegistersForIndices = 40;
 constexpr int kWmmaBits = 256;  // Of a row, in one pass over a slice.
 
-constexpr std::array<std::pair<const char*, int Choices::*>, 10> kParameters = {{
+constexpr auto kParameters = ParametersOf<Choices>({
     {"block_m", &Choices::block_m},
     {"block_n", &Choices::block_n},
     {"block_k", &Choices::block_k},
@@ -33,7 +33,7 @@ constexpr std::array<std::pair<const char*, int Choices::*>, 10> kParameters = {
     {"persistent", &Choices::persistent},
     {"band", &Choices::band},
     {"chiplets", &Choices::chiplets},
-}};
+});
 
 bool IsPacked(v1::DataType type) { return BitsOf(type) < 8; }
 
@@ -42,7 +42,7 @@ bool HasInstructionFor(const AmdArch& arch, v1::DataType type) {
   return type != v1::DATA_TYPE_F32 || arch.wave_size == 64;
 }
 
-// One operand's way to LDS, as in device/loaders.cuh.
+// One operand's way to LDS, as in device/*_loader.cuh.
 struct Loading {
   int registers;  // For a thread's pieces and their addresses.
   bool leaves_threads_over;
@@ -59,17 +59,9 @@ struct Loading {
 
 }  // namespace
 
-Choices Choices::From(const Config& config) {
-  Choices choices;
-  for (const auto& [name, member] : kParameters) choices.*member = config.at(name);
-  return choices;
-}
+Choices Choices::From(const Config& config) { return kParameters.From(config); }
 
-Config Choices::ToConfig() const {
-  Config config;
-  for (const auto& [name, member] : kParameters) config[name] = this->*member;
-  return config;
-}
+Config Choices::ToConfig() const { return kParameters.ToConfig(*this); }
 
 std::optional<Situation> Situation::Of(const Target& target) {
   const AmdArch* const arch = FindAmdArch(target.device.arch());
@@ -160,30 +152,25 @@ std::optional<Skip> Variant::Check() const {
 }
 
 Source Variant::MakeSource() const {
-  const std::string path = "kernels_src/amd/product.cu";
-  Source source{.name = path, .text = EmbeddedSource(path)};
-  const auto define = [&](const char* name, int64_t value) {
-    source.definitions[name] = std::to_string(value);
-  };
-  define("A_TYPE", token_type);
-  define("B_TYPE", product.type);
-  define("MMA_TYPE", MmaType());
-  define("OUT_TYPE", product.out_type);
-  define("A_K_MAJOR", product.a_k_major);
-  define("B_K_MAJOR", product.b_k_major);
-  define("BIAS", product.bias);
-  define("GROUPING", static_cast<int>(product.grouping));
-  define("BLOCK_M", block_m);
-  define("BLOCK_N", block_n);
-  define("BLOCK_K", block_k);
-  define("SLICE_K", SliceK());
-  define("WAVES_M", WavesM());
-  define("WAVES_N", WavesN());
-  define("STAGES", stages);
-  define("LDS_BUFFERS", lds_buffers);
-  define("LDS_BYTES", LdsBytes());
-  define("PERSISTENT", persistent);
-  return source;
+  return EmbeddedKernel("kernels_src/amd/product.cu",
+                        {{"A_TYPE", token_type},
+                         {"B_TYPE", product.type},
+                         {"MMA_TYPE", MmaType()},
+                         {"OUT_TYPE", product.out_type},
+                         {"A_K_MAJOR", product.a_k_major},
+                         {"B_K_MAJOR", product.b_k_major},
+                         {"BIAS", product.bias},
+                         {"GROUPING", static_cast<int>(product.grouping)},
+                         {"BLOCK_M", block_m},
+                         {"BLOCK_N", block_n},
+                         {"BLOCK_K", block_k},
+                         {"SLICE_K", SliceK()},
+                         {"WAVES_M", WavesM()},
+                         {"WAVES_N", WavesN()},
+                         {"STAGES", stages},
+                         {"LDS_BUFFERS", lds_buffers},
+                         {"LDS_BYTES", LdsBytes()},
+                         {"PERSISTENT", persistent}});
 }
 
 }  // namespace gemmtune::amd

@@ -1,8 +1,7 @@
-#include <array>
-
 #include "kernels_src/ampere/families.h"
 #include "kernels_src/ampere/variant.h"
 #include "kernels_src/family_helpers.h"
+#include "kernels_src/parameters.h"
 
 namespace gemmtune {
 namespace ampere {
@@ -10,7 +9,7 @@ namespace {
 
 constexpr size_t kMostCandidates = 96;
 
-constexpr std::array<std::pair<const char*, int Choices::*>, 9> kParameters = {{
+constexpr auto kParameters = ParametersOf<Choices>({
     {"block_m", &Choices::block_m},
     {"block_n", &Choices::block_n},
     {"block_k", &Choices::block_k},
@@ -20,19 +19,7 @@ constexpr std::array<std::pair<const char*, int Choices::*>, 9> kParameters = {{
     {"split_k", &Choices::split_k},
     {"persistent", &Choices::persistent},
     {"realign", &Choices::realign},
-}};
-
-Config ConfigOf(const Choices& choices) {
-  Config config;
-  for (const auto& [name, member] : kParameters) config[name] = choices.*member;
-  return config;
-}
-
-Choices ChoicesOf(const Config& config) {
-  Choices choices;
-  for (const auto& [name, member] : kParameters) choices.*member = config.at(name);
-  return choices;
-}
+});
 
 class MmaFamily final : public Family {
  public:
@@ -43,7 +30,7 @@ class MmaFamily final : public Family {
     if (!situation.has_value()) return {};
     std::vector<Config> configs;
     for (const Choices& choices : ListCandidates(*situation)) {
-      configs.push_back(ConfigOf(choices));
+      configs.push_back(kParameters.ToConfig(choices));
     }
     return RankedByEstimate(*this, target, std::move(configs), kMostCandidates);
   }
@@ -66,7 +53,7 @@ class MmaFamily final : public Family {
 
  private:
   static Variant VariantOf(const Target& target, const Config& config) {
-    return {*Situation::Of(target), ChoicesOf(config)};
+    return {*Situation::Of(target), kParameters.From(config)};
   }
 };
 

@@ -16,7 +16,6 @@ namespace {
 // The product is the first binary, a step ahead of it the second, and a step behind it the last.
 constexpr int kBinaryAhead = 1;
 
-constexpr int kRun = 4;  // As in device/output.cuh.
 // For each multiprocessor: about what memory delivers in the gap between two kernels.
 constexpr int64_t kPrefetchBytes = 32 * kKiB;
 
@@ -59,22 +58,15 @@ Inputs AddStepAhead(v1::Plan& plan, const Variant& variant) {
 // Parts are sums in f32, without the bias.
 void AddProduct(v1::Plan& plan, const Variant& variant, const Inputs& inputs, const View& out) {
   const Product& product = variant.product;
-  const bool whole = variant.split_k == 1;
-  const v1::DataType out_type = whole ? product.out_type : v1::DATA_TYPE_F32;
-  // A run may reach into the padding of a part's rows.
-  const bool vector_stores =
-      !whole ||
-      (product.n % kRun == 0 && variant.target.problem.align().out() >= kRun * BytesOf(out_type));
-
+  const bool adds_bias = product.bias && variant.split_k == 1;
   v1::Launch& launch =
       portable::AddGpuLaunch(plan, variant.target.device, "ampere_mma", variant.Threads());
   *launch.add_grid() = BlocksOf(variant);
   launch.set_shared_bytes(variant.SharedBytes());
   AddArguments(launch, inputs.a, inputs.b, out, View::Of(v1::SLOT_A_SCALE),
-               View::Of(v1::SLOT_B_SCALE),
-               whole && product.bias ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
+               View::Of(v1::SLOT_B_SCALE), adds_bias ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
                PointerTo(v1::SLOT_ROW_COUNTS), FromRows(), product.n, product.k, product.batches,
-               out_type, vector_stores, product.zero_unused_rows);
+               product.zero_unused_rows);
   AddArguments(launch, variant.stages, variant.split_k, variant.StepsOfPart() * variant.block_k,
                BandOf(variant), PrefetchSteps(variant));
 }

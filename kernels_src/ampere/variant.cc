@@ -15,8 +15,10 @@ constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each block.
 constexpr int kRegisterFile = 65536;
 constexpr int kMostResidentBlocks = 4;
 // For addresses, edges and the epilogue's factors.
-constexpr int kOtherRegisters = 48;
+constexpr int kOtherRegisters = 40;
+constexpr int kScalingRegisters = 16;  // And those of a grouped schedule.
 constexpr int kGatheringRegisters = 32;
+constexpr int kRun = 4;  // As in device/output.cuh.
 
 // A warp's share of a tile has no more tokens than this, and if the tile allows no fewer weight
 // rows.
@@ -78,6 +80,7 @@ int Variant::BlocksThatRegistersHold() const {
   const WarpGrid grid = Warps();
   const int two_slices = (block_m / grid.m + block_n / grid.n) / 2;
   const int registers = SumRegisters() + two_slices + kOtherRegisters +
+                        (product.scaled ? kScalingRegisters : 0) +
                         (HasAlignedInputs() ? 0 : kGatheringRegisters);
   return std::clamp(kRegisterFile / (Threads() * registers), 1, kMostResidentBlocks);
 }
@@ -113,8 +116,12 @@ std::optional<Skip> Variant::Check() const {
 
 Source Variant::KernelSource() const {
   const WarpGrid grid = Warps();
+  const bool vector_stores =
+      product.n % kRun == 0 && target.problem.align().out() >= kRun * BytesOf(product.out_type);
   return EmbeddedKernel("kernels_src/ampere/product.cu",
                         {{"TYPE", product.type},
+                         {"OUT_TYPE", product.out_type},
+                         {"VECTOR_STORES", vector_stores},
                          {"PRECISE", product.precise},
                          {"GROUPING", static_cast<int>(product.grouping)},
                          {"A_K_MAJOR", product.a_k_major},

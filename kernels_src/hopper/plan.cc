@@ -103,7 +103,7 @@ int64_t PrefetchSteps(const Variant& variant) {
       std::min(variant.TypicalBlocks(), multiprocessors * variant.ResidentBlocks());
   const double step_bytes =
       blocks * variant.block_n / variant.cluster_m * variant.WeightStepBytes();
-  const int64_t bytes = variant.packed ? kPackedPrefetchBytes : kPrefetchBytes;
+  const int64_t bytes = variant.packed ? kPackedPrefetchBytes : variant.ahead * kKiB;
   return std::lround(bytes * multiprocessors / step_bytes);
 }
 
@@ -162,7 +162,7 @@ v1::Plan PlanOf(const Variant& variant) {
   AddArguments(launch, variant.block_n, variant.stages, variant.split_k, variant.slices,
                variant.cluster_m, variant.cluster_n,
                CeilDiv(variant.band, int64_t{variant.block_m} * variant.cluster_m),
-               PrefetchSteps(variant), variant.preload);
+               PrefetchSteps(variant), variant.preload, variant.x);
 
   // Each step so far has a binary of its own.
   if (variant.slices > 1)

@@ -22,6 +22,18 @@ std::vector<Config> ProductFamily::Candidates(const Target& target) const {
     Variant variant{*situation, choices};
     if (variant.tma == 0 && !along_k) continue;
     by_estimate.emplace(EstimateOf(variant), variant.ToConfig());
+    if (getenv("HX") != nullptr && *getenv("HX") != 0) {
+      Variant v = variant;
+      const std::vector<std::pair<int, int>> few = {{0, 0},  {0, 48}, {0, 96}, {1, 24},
+                                                    {1, 48}, {1, 96}, {8, 48}, {8, 200}};
+      const std::vector<std::pair<int, int>> many = {{0, 0},  {0, 96}, {1, 24},
+                                                     {2, 24}, {4, 24}, {6, 24}};
+      for (const auto& [x, ahead] : v.swapped ? few : many) {
+        v.x = x;
+        v.ahead = ahead;
+        by_estimate.emplace(EstimateOf(v), v.ToConfig());
+      }
+    }
     variant.realign = 1;
     if (realigns && variant.tma != 0 && variant.preload == 0) {
       by_estimate.emplace(EstimateOf(variant), variant.ToConfig());

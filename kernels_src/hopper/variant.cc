@@ -1,13 +1,13 @@
 #include "kernels_src/hopper/variant.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
 
 #include "base/text.h"
 #include "kernels_src/embedded.h"
+#include "kernels_src/parameters.h"
 #include "kernels_src/steps/expansion.h"
 #include "ops/row_range.h"
 
@@ -22,7 +22,7 @@ constexpr int kMostStages = 32;
 constexpr int kRegistersBesideSums = 48;
 constexpr int kUnpackingRegisters = 40;
 
-constexpr std::array<std::pair<const char*, int Choices::*>, 14> kParameters = {{
+constexpr auto kParameters = ParametersOf<Choices>({
     {"block_m", &Choices::block_m},
     {"block_n", &Choices::block_n},
     {"warps", &Choices::warps},
@@ -37,15 +37,13 @@ constexpr std::array<std::pair<const char*, int Choices::*>, 14> kParameters = {
     {"tma", &Choices::tma},
     {"realign", &Choices::realign},
     {"preload", &Choices::preload},
-}};
+    {"x", &Choices::x},
+    {"ahead", &Choices::ahead},
+});
 
 }  // namespace
 
-Choices Choices::From(const Config& config) {
-  Choices choices;
-  for (const auto& [name, member] : kParameters) choices.*member = config.at(name);
-  return choices;
-}
+Choices Choices::From(const Config& config) { return kParameters.From(config); }
 
 std::optional<Situation> Situation::Of(const Target& target, Rows rows) {
   const bool packed = rows == Rows::kPackedWeights;
@@ -70,8 +68,8 @@ int Situation::InputAlignment() const {
 }
 
 Config Variant::ToConfig() const {
-  Config config = {{"block_k", StepElements()}};
-  for (const auto& [name, member] : kParameters) config[name] = this->*member;
+  Config config = kParameters.ToConfig(*this);
+  config["block_k"] = StepElements();
   return config;
 }
 

@@ -1,23 +1,13 @@
 #include "kernels_src/portable/gpu.h"
 
 #include <bit>
-#include <cstdlib>
-#include <map>
 
-#include "kernels_src/embedded.h"
+#include "kernels_src/family_helpers.h"
+#include "kernels_src/nvidia_arch.h"
 #include "kernels_src/plan_builder.h"
 #include "ops/amd_arch.h"
 
 namespace gemmtune::portable {
-namespace {
-
-// 90 for sm_90, and zero for another vendor's device.
-long ComputeCapability(const v1::Device& device) {
-  if (!device.arch().starts_with("sm_")) return 0;
-  return std::strtol(device.arch().c_str() + 3, nullptr, 10);
-}
-
-}  // namespace
 
 bool Serves(const v1::Device& device) {
   return ComputeCapability(device) >= 80 || FindAmdArch(device.arch()) != nullptr;
@@ -37,29 +27,7 @@ v1::Launch& AddGpuLaunch(v1::Plan& plan, const v1::Device& device, const std::st
 
 Source SourceOf(const std::string& path,
                 std::initializer_list<std::pair<const char*, int64_t>> definitions) {
-  Source source{.name = path, .text = EmbeddedSource(path)};
-  for (const auto& [name, value] : definitions) source.definitions[name] = std::to_string(value);
-  return source;
-}
-
-std::vector<Config> Ranked(const Family& family, const Target& target, std::vector<Config> configs,
-                           size_t most) {
-  std::multimap<double, Config> runnable;
-  std::vector<Config> skipped;
-  for (Config& config : configs) {
-    if (family.Check(target, config).has_value()) {
-      skipped.push_back(std::move(config));
-    } else {
-      const double estimate = family.Estimate(target, config);
-      runnable.emplace(estimate, std::move(config));
-    }
-  }
-  std::vector<Config> ranked;
-  for (auto& [estimate, config] : runnable) {
-    if (ranked.size() < most) ranked.push_back(std::move(config));
-  }
-  ranked.insert(ranked.end(), skipped.begin(), skipped.end());
-  return ranked;
+  return EmbeddedKernel(path, definitions);
 }
 
 int Log2(int64_t value) { return std::countr_zero(static_cast<uint64_t>(value)); }

@@ -5,7 +5,6 @@
 #include <initializer_list>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "kernels_src/family.h"
 
@@ -39,10 +38,6 @@ v1::Launch& AddGpuLaunch(v1::Plan& plan, const v1::Device& device, const std::st
 
 Source SourceOf(const std::string& path,
                 std::initializer_list<std::pair<const char*, int64_t>> definitions);
-
-// Best estimate first, and no more than `most` of those that can run.
-std::vector<Config> Ranked(const Family& family, const Target& target, std::vector<Config> configs,
-                           size_t most);
 
 // Of a power of two.
 int Log2(int64_t value);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "kernels_src/family_helpers.h"
 #include "kernels_src/plan_builder.h"
 #include "kernels_src/portable/families.h"
 #include "kernels_src/portable/gpu.h"
@@ -187,7 +188,7 @@ class PortableShuffle final : public Family {
       const bool half_idle = values > 8 && values >= 2 * shuffle->experts;
       if (variant.Lanes() <= kMostLanes && !half_idle) AddGrids(variant, list);
     }
-    return Ranked(*this, target, std::move(list), kMostShuffleCandidates);
+    return RankedByEstimate(*this, target, std::move(list), kMostShuffleCandidates);
   }
 
   std::optional<Skip> Check(const Target& target, const Config& config) const override {
@@ -204,10 +205,10 @@ class PortableShuffle final : public Family {
 
   std::vector<Source> Sources(const Target& target, const Config& config) const override {
     const Variant variant = Variant::Of(target, config);
-    return {SourceOf("kernels_src/portable/shuffle.cu", {{"TYPE", variant.shuffle.type},
-                                                         {"VECTOR", variant.Vector()},
-                                                         {"VALUES", variant.values},
-                                                         {"TOP_K", variant.shuffle.top_k}})};
+    return {EmbeddedKernel("kernels_src/portable/shuffle.cu", {{"TYPE", variant.shuffle.type},
+                                                               {"VECTOR", variant.Vector()},
+                                                               {"VALUES", variant.values},
+                                                               {"TOP_K", variant.shuffle.top_k}})};
   }
 
   v1::Plan MakePlan(const Target& target, const Config& config) const override {

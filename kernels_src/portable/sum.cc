@@ -1,8 +1,9 @@
 // The candidates of sum.cu.
 #include <algorithm>
-#include <array>
 #include <set>
 
+#include "kernels_src/family_helpers.h"
+#include "kernels_src/parameters.h"
 #include "kernels_src/portable/families.h"
 #include "kernels_src/portable/gpu.h"
 #include "kernels_src/portable/sum_variant.h"
@@ -15,7 +16,7 @@ namespace {
 constexpr size_t kMostSumCandidates = 80;
 constexpr int kSeveralTargets = 4;
 
-constexpr std::array<std::pair<const char*, int SumVariant::*>, 7> kParameters = {{
+constexpr auto kParameters = ParametersOf<SumVariant>({
     {"vector", &SumVariant::vector},
     {"threads", &SumVariant::threads},
     {"team", &SumVariant::team},
@@ -23,18 +24,10 @@ constexpr std::array<std::pair<const char*, int SumVariant::*>, 7> kParameters =
     {"targets", &SumVariant::targets},
     {"prefetch", &SumVariant::prefetch},
     {"wide", &SumVariant::wide},
-}};
-
-Config ConfigOf(const SumVariant& variant) {
-  Config config;
-  for (const auto& [name, member] : kParameters) config[name] = variant.*member;
-  return config;
-}
+});
 
 SumVariant VariantOf(const Target& target, const Config& config) {
-  SumVariant variant{target.device, *Reduction::Of(target.problem)};
-  for (const auto& [name, member] : kParameters) variant.*member = config.at(name);
-  return variant;
+  return kParameters.From(config, {target.device, *Reduction::Of(target.problem)});
 }
 
 // The widest that can be read at all, and the widest that divides the last dimension.
@@ -65,9 +58,9 @@ std::set<int> SplitCounts(const SumVariant& variant) {
 void AddSumGrids(SumVariant variant, std::vector<Config>& list) {
   const auto add = [&] {
     variant.prefetch = 0;
-    list.push_back(ConfigOf(variant));
+    list.push_back(kParameters.ToConfig(variant));
     variant.prefetch = 1;
-    if (HasDependentLaunch(variant.device)) list.push_back(ConfigOf(variant));
+    if (HasDependentLaunch(variant.device)) list.push_back(kParameters.ToConfig(variant));
   };
   for (const int splits : SplitCounts(variant)) {
     variant.splits = splits;
@@ -104,7 +97,7 @@ class PortableSum final : public Family {
         }
       }
     }
-    return Ranked(*this, target, std::move(list), kMostSumCandidates);
+    return RankedByEstimate(*this, target, std::move(list), kMostSumCandidates);
   }
 
   // Every edge is masked, and no candidate is near a limit.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels_src/family_helpers.h"
 #include "kernels_src/plan_builder.h"
 #include "kernels_src/portable/gpu.h"
 #include "kernels_src/portable/sum_variant.h"
@@ -160,15 +161,15 @@ int64_t ResidentBlocks(const v1::Device& device, int threads) {
 std::vector<Source> SourcesOf(const SumVariant& variant) {
   std::vector<Source> sources;
   for (const Pass& pass : PassesOf(variant)) {
-    sources.push_back(SourceOf(kPath, {{"TYPE", pass.type},
-                                       {"OUT_TYPE", variant.reduction.type},
-                                       {"INNER", pass.inner},
-                                       {"KEPT_DIGITS", pass.kept.size},
-                                       {"SUMMED_DIGITS", pass.summed.size},
-                                       {"VECTOR", pass.vector},
-                                       {"RAGGED", pass.ragged},
-                                       {"TARGETS", pass.targets},
-                                       {"WIDE", variant.wide}}));
+    sources.push_back(EmbeddedKernel(kPath, {{"TYPE", pass.type},
+                                             {"OUT_TYPE", variant.reduction.type},
+                                             {"INNER", pass.inner},
+                                             {"KEPT_DIGITS", pass.kept.size},
+                                             {"SUMMED_DIGITS", pass.summed.size},
+                                             {"VECTOR", pass.vector},
+                                             {"RAGGED", pass.ragged},
+                                             {"TARGETS", pass.targets},
+                                             {"WIDE", variant.wide}}));
   }
   return sources;
 }

@@ -93,11 +93,6 @@ bool FitsLds(Candidate& candidate, const v1::Device& device) {
 
 bool Candidate::built() const { return std::ranges::all_of(builds, &Build::done); }
 
-bool Candidate::Is(const v1::Winner& winner) const {
-  return trial.family() == winner.family() &&
-         config == Config(winner.config().begin(), winner.config().end());
-}
-
 void Candidate::Close(v1::TrialStatus status, const std::string& reason) {
   trial.set_status(status);
   trial.set_reason(reason);
@@ -147,11 +142,22 @@ StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const 
   return candidates;
 }
 
-void RequestBuilds(Candidate& candidate, const Target& target, const Toolchain& toolchain,
-                   CompilePool& pool, Urgency urgency) {
-  for (const Source& source : candidate.family->Sources(target, candidate.config)) {
-    candidate.builds.push_back(pool.Request(toolchain, source, urgency));
+Candidate* CandidateOf(const v1::Winner& winner, std::span<Candidate> candidates) {
+  const Config config(winner.config().begin(), winner.config().end());
+  const auto found = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
+    return candidate.may_win && candidate.trial.family() == winner.family() &&
+           candidate.config == config;
+  });
+  return found == candidates.end() ? nullptr : &*found;
+}
+
+double BestMicros(std::span<const Candidate> candidates) {
+  double best = 0;
+  for (const Candidate& candidate : candidates) {
+    const double micros = candidate.trial.time_us();
+    if (candidate.in_the_race() && (best == 0 || micros < best)) best = micros;
   }
+  return best;
 }
 
 bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& toolchain) {

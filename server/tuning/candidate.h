@@ -18,6 +18,7 @@ struct Candidate {
   bool may_win = true;       // It is within the scope.
   bool is_baseline = false;  // It is the default, or the library's.
   bool is_rival = false;     // It is the built-in winner, in the sweep of a user's kernel.
+  bool won_nearby = false;   // It is the winner of a similar problem.
   // A wrong answer for another row count fails it, and does not just narrow its plan.
   bool vouches_for_range = true;
   v1::Trial trial;
@@ -32,7 +33,6 @@ struct Candidate {
   bool open() const { return trial.status() == v1::TRIAL_STATUS_UNSPECIFIED; }
   bool in_the_race() const { return may_win && trial.status() == v1::TRIAL_STATUS_TIMED; }
   bool built() const;
-  bool Is(const v1::Winner& winner) const;
 
   void Close(v1::TrialStatus status, const std::string& reason);
 
@@ -46,9 +46,11 @@ struct Candidate {
 StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const Target& target,
                                                 const v1::Scope& scope);
 
-// Has the pool start on the candidate's binaries.
-void RequestBuilds(Candidate& candidate, const Target& target, const Toolchain& toolchain,
-                   CompilePool& pool, Urgency urgency = Urgency::kRequest);
+// The one that may win and has the winner's family and parameters, or null.
+Candidate* CandidateOf(const v1::Winner& winner, std::span<Candidate> candidates);
+
+// The least time of those in the race, or zero.
+double BestMicros(std::span<const Candidate> candidates);
 
 // For a candidate that is built: makes its plan, or closes it if a compiler failed. Returns whether
 // it has a plan. Unless the family says otherwise, that holds from one row to the end of the

@@ -9,7 +9,10 @@ StatusOr<v1::CompileResult> CompileAll(std::span<Candidate> candidates, const Ta
                                        const std::stop_token& stop,
                                        const std::function<void(const v1::Progress&)>& report) {
   for (Candidate& candidate : candidates) {
-    if (candidate.open()) RequestBuilds(candidate, target, toolchain, pool);
+    if (!candidate.open()) continue;
+    for (const Source& source : candidate.family->Sources(target, candidate.config)) {
+      candidate.builds.push_back(pool.Request(toolchain, source));
+    }
   }
   v1::Progress progress;
   progress.set_phase(v1::PHASE_COMPILING);

@@ -18,6 +18,9 @@ constexpr int kLeastRounds = 3;
 constexpr double kSeconds = 0.08;
 constexpr double kMostSeconds = 2;
 
+// A runner-up that may be faster by no more than this is not worth further rounds.
+constexpr double kTie = 1.005;
+
 // Of a time: the spread, or the wait for the device, that makes it noisy.
 constexpr double kNoise = 0.05;
 
@@ -104,7 +107,7 @@ bool Finals::IsOver(double seconds_spent) const {
   if (rounds_ < kClearRounds) return false;
   const std::vector<const Entrant*> standings = Standings(rounds_);
   return rounds_ >= kMostRounds || standings.size() < 2 ||
-         standings[0]->Quantile(0.75) < standings[1]->Quantile(0.25);
+         standings[0]->Quantile(0.75) < kTie * standings[1]->Quantile(0.25);
 }
 
 // A challenger drops out as soon as it falls behind, so most cost one sample.

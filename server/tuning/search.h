@@ -1,76 +1,108 @@
-// Which candidates are worth trying.
+// Which candidates are worth compiling and trying.
 #pragma once
 
-#include <functional>
-#include <set>
+#include <cstdint>
+#include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "server/tuning/candidate.h"
+#include "server/tuning/forecast.h"
 
 namespace gemmtune {
 
+// Where a search gets its candidates' binaries.
+class Supply {
+ public:
+  enum class State : uint8_t { kMissing, kOrdered, kReady };
+
+  virtual ~Supply() = default;
+
+  // That of the binary which is furthest from ready.
+  virtual State StateOf(const Candidate& candidate) = 0;
+  // Has those that are missing compiled when there is nothing else to do. Returns their number.
+  virtual int Order(const Candidate& candidate) = 0;
+  // Says that the sweep is waiting for those on order.
+  virtual void Hasten(const Candidate& candidate) = 0;
+};
+
 struct SearchLimits {
-  // The first wave: the candidates with the best estimates.
-  int first_candidates = 0;
-  int first_binaries = 0;  // That have to be compiled.
-  double first_seconds = 0;
+  // Binaries are ordered in batches, each about what the compilers make in one go.
+  int batch_binaries = 0;
+  int batches = 0;
+  bool compiles_while_timing = false;
 
-  // The climb: waves of the leaders' neighbours, for as long as the best time improves.
-  int leaders = 0;
-  int step_candidates = 0;
-  int climb_binaries = 0;  // Over all steps.
-  double climb_seconds = 0;
+  // The allowance for trials. It is doubled for candidates that are worth a wait.
+  double trial_seconds = 0;
+  int least_trials = 0;  // However slow they are.
+  int most_trials = 0;
 
-  // A wave has room for this many, however slow they are.
-  int least_candidates = 0;
-  // A binary is compiled only for a candidate whose estimate is within this factor of its family's
-  // best (in the first wave) or its leader's (in the climb).
-  double worth_compiling = 0;
+  // The gain, as Forecast::Gain, for which a candidate is tried if it is ready, for which its
+  // binary is ordered, and for which the sweep waits until that arrives.
+  double worth_trying = 0;
+  double worth_ordering = 0;
+  double worth_waiting = 0;
 
   static SearchLimits For(const v1::Device& device, int compilers);
 };
 
-// It hands out waves of candidates, and reads their trials to choose the next.
+// It hands out candidates one by one, and learns from each one's trial.
 class Search {
  public:
-  using Wave = std::vector<Candidate*>;
-  // The keys of a candidate's binaries that would have to be compiled.
-  using MissingBinaries = std::function<std::vector<std::string>(const Candidate&)>;
+  struct Move {
+    Candidate* candidate = nullptr;  // To try now. Its binaries are ready.
+    bool wait = false;               // For any binary that is on order.
+
+    bool done() const { return candidate == nullptr && !wait; }
+  };
 
   Search(std::span<Candidate> candidates, const SearchLimits& limits, bool exhaustive,
-         MissingBinaries missing);
+         Supply& supply);
 
-  // Most promising first, and empty at the end. The previous wave must have been tried. It does not
-  // end with open candidates while none is in the race.
-  Wave Next();
+  // Orders the first batch of binaries.
+  void Begin();
+
+  // The previous move's candidate must have been tried. It is not done while candidates are open
+  // and none is in the race. In a hurry it takes what is ready, even if compilers are at work.
+  Move Next(bool hurry = false);
+
+  int trials() const { return trials_; }
+  // Those so far, and those that now look likely.
+  int expected_trials() const { return trials_ + likely_trials_; }
 
  private:
   struct Option {
     Candidate* candidate = nullptr;
-    bool worth_compiling = true;
-  };
-  struct Room {
-    int candidates = 0;
-    int binaries = 0;
-    double seconds = 0;
+    double gain = 0;
   };
 
-  Wave FirstWave();
-  Wave Climb(const Wave& leaders);
-  Wave Leaders() const;
-  Wave NeighboursOf(const Candidate& leader) const;
+  void LearnFromLastTrial();
+  // The open candidates that are worth trying, in the order in which to try them.
+  std::vector<Option> Options();
+  void OrderBatch(std::span<const Option> options);
+  // The first of `options`: those with this gain, or when time is up, those that must be tried.
+  std::span<const Option> Promising(std::span<const Option> options, double least_gain) const;
+  Candidate* First(std::span<const Option> options, Supply::State state);
+  bool HasTime(int allowances) const;
+  bool Is(const Candidate& candidate, Supply::State state) {
+    return supply_.StateOf(candidate) == state;
+  }
 
-  // Takes from `options` in order as far as there is room, and leaves in `room` what is unused.
-  Wave Take(const std::vector<Option>& options, double launch_micros, Room& room);
-
+  std::span<const Candidate> candidates_;
   SearchLimits limits_;
-  bool exhaustive_;
-  MissingBinaries missing_;
-  std::vector<Option> ranked_;
-  Room climb_room_;
-  double best_micros_ = 0;  // Before the previous step.
+  Supply& supply_;
+  std::vector<Candidate*> ranked_;    // All that were open at the start, by their estimates.
+  std::optional<Forecast> forecast_;  // Of those. An exhaustive search has none.
+
+  Candidate* last_ = nullptr;
+  bool last_was_free_ = false;  // The device would otherwise have waited for a compiler.
+  int trials_ = 0;
+  int likely_trials_ = 0;
+  int paid_trials_ = 0;
+  double seconds_ = 0;  // Of those.
+  int batches_ = 0;
+  bool has_waited_ = false;
+  std::vector<const Candidate*> on_order_;  // One for each binary.
 };
 
 }  // namespace gemmtune

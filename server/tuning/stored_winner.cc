@@ -1,6 +1,7 @@
 #include "server/tuning/stored_winner.h"
 
 #include <absl/time/clock.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -60,6 +61,27 @@ StatusOr<std::optional<v1::TuneResult>> FindStored(
   });
   GT_ASSIGN_OR_RETURN(std::vector<v1::Trial> trials, store.TrialsOf(Key::Of(nearest)));
   if (!nearest.scope().kernel().empty()) GT_RETURN_IF_ERROR(MakeLatest(store, nearest, trials));
+  for (v1::Trial& trial : trials) *result.add_trials() = std::move(trial);
+  return result;
+}
+
+StatusOr<v1::TuneResult> StoreWinner(v1::Winner winner, std::span<Candidate> candidates,
+                                     const TaskTerms& terms) {
+  std::vector<v1::Binary> binaries;
+  for (const SharedBuild& build : CandidateOf(winner, candidates)->builds) {
+    binaries.push_back(build->result()->binary);
+  }
+  std::vector<v1::Trial> trials;
+  for (const Candidate& candidate : candidates) {
+    // The trials of a user's kernel are its own. The winner has the times of its rivals.
+    if (candidate.may_win || winner.scope().kernel().empty()) trials.push_back(candidate.trial);
+  }
+  const Clock::time_point start = Clock::now();
+  GT_RETURN_IF_ERROR(terms.save(winner, trials, binaries));
+  spdlog::debug("stored the winner and its trials in {:.3f} s", SecondsSince(start));
+
+  v1::TuneResult result;
+  *result.mutable_winner() = std::move(winner);
   for (v1::Trial& trial : trials) *result.add_trials() = std::move(trial);
   return result;
 }

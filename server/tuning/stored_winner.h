@@ -1,12 +1,15 @@
-// When a request to tune needs no sweep.
+// A tuner's answers, out of the store and into it.
 #pragma once
 
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "base/status.h"
 #include "db/store.h"
 #include "gemmtune/v1/tuner.pb.h"
+#include "server/tuning/candidate.h"
+#include "server/tuning/tuner.h"
 
 namespace gemmtune {
 
@@ -15,5 +18,9 @@ namespace gemmtune {
 StatusOr<std::optional<v1::TuneResult>> FindStored(
     Store& store, const v1::TuneRequest& request, const v1::Device& device,
     const std::function<bool(const v1::Winner&)>& is_stale);
+
+// Has `terms` save a sweep's winner with its binaries and trials, and returns them as the answer.
+StatusOr<v1::TuneResult> StoreWinner(v1::Winner winner, std::span<Candidate> candidates,
+                                     const TaskTerms& terms);
 
 }  // namespace gemmtune

@@ -56,9 +56,9 @@ void AddRivals(const Families& built_in, const v1::Winner& winner, const Target&
                std::vector<Candidate>& candidates) {
   StatusOr<std::vector<Candidate>> others = ListCandidates(built_in, target, {});
   if (!others.ok()) return;
+  if (Candidate* const rival = CandidateOf(winner, *others)) rival->is_rival = true;
   for (Candidate& other : *others) {
     other.may_win = false;
-    other.is_rival = other.Is(winner);
     other.is_baseline &= other.family->is_library();
     if (other.open() && (other.is_rival || other.is_baseline))
       candidates.push_back(std::move(other));

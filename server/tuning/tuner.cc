@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <variant>
 
@@ -16,15 +15,19 @@
 #include "server/tuning/candidate.h"
 #include "server/tuning/compile_all.h"
 #include "server/tuning/device_lock.h"
-#include "server/tuning/head_starts.h"
+#include "server/tuning/errand.h"
 #include "server/tuning/host.h"
 #include "server/tuning/shared_sweeps.h"
+#include "server/tuning/similar_winners.h"
 #include "server/tuning/stored_winner.h"
 #include "server/tuning/subject.h"
 #include "server/tuning/sweep.h"
 
 namespace gemmtune {
 namespace {
+
+// Enough for the first batches of the sweeps that are likely to come soon.
+constexpr size_t kBacklogForACompiler = 32;
 
 std::string DigestOf(const Families& families) {
   std::string text = EmbeddedSourcesDigest();
@@ -41,39 +44,6 @@ Status CheckDriver(const Toolchain& toolchain) {
       toolchain.compiler.version(), toolchain.compiler.driver_version(), toolchain.device.id(),
       toolchain.device.driver_version());
 }
-
-// A request on its way to a sweep.
-struct Errand {
-  // Checks and normalizes the request.
-  static StatusOr<Errand> Of(const v1::TuneRequest& given) {
-    Errand errand{.request = given};
-    GT_ASSIGN_OR_RETURN(errand.subject, Subject::Of(given));
-    *errand.request.mutable_problem() = errand.subject.problem();
-    *errand.request.mutable_scope() = errand.subject.scope();
-    errand.request.clear_kernel();  // The scope stands for it.
-    v1::Effort& effort = *errand.request.mutable_effort();
-    GT_RETURN_IF_ERROR(CheckEffort(effort));
-    // A user's kernel has no estimates for the search to go by.
-    if (given.has_kernel()) effort.set_exhaustive(true);
-    return errand;
-  }
-
-  Status ListCandidates(const Families& built_in, const v1::Device& device) {
-    GT_RETURN_IF_ERROR(CheckFits(device, request.problem(), request.effort().memory_limit_bytes()));
-    GT_ASSIGN_OR_RETURN(candidates, subject.Candidates(built_in, device));
-    const auto can_win = [](const Candidate& c) { return c.may_win && c.open(); };
-    if (std::ranges::any_of(candidates, can_win)) return OkStatus();
-    return NothingRuns(candidates, {device, request.problem()});
-  }
-
-  Target target() const { return {toolchain.device, request.problem()}; }
-  Key key() const { return Key::Of(toolchain.device, request.problem(), request.scope()); }
-
-  v1::TuneRequest request;
-  Subject subject;
-  Toolchain toolchain;
-  std::vector<Candidate> candidates;
-};
 
 class LocalTuner final : public Tuner {
  public:
@@ -118,7 +88,10 @@ class LocalTuner final : public Tuner {
   Status CompileAhead(const v1::TuneRequest& request) override {
     GT_ASSIGN_OR_RETURN(Admission admission, Admit(request));
     if (Errand* const errand = std::get_if<Errand>(&admission)) {
-      head_starts_.Give(errand->key(), errand->target(), errand->toolchain, errand->candidates);
+      PoolSupply supply(pool_, errand->target(), errand->toolchain, Urgency::kAhead);
+      const auto limits = SearchLimits::For(errand->toolchain.device, pool_.size());
+      Search(errand->candidates, limits, errand->request.effort().exhaustive(), supply).Begin();
+      backlog_.Add(supply.Outstanding());
     }
     return OkStatus();
   }
@@ -189,7 +162,9 @@ class LocalTuner final : public Tuner {
     if (stored.has_value()) return *std::move(stored);
     GT_RETURN_IF_ERROR(device.status());
     errand.request.mutable_device()->set_id(device->id());
+    const Clock::time_point start = Clock::now();
     GT_RETURN_IF_ERROR(errand.ListCandidates(families_, *device));
+    spdlog::debug("listed the candidates in {:.3f} s", SecondsSince(start));
     GT_ASSIGN_OR_RETURN(errand.toolchain, host_.ToolchainFor(*device));
     GT_RETURN_IF_ERROR(CheckDriver(errand.toolchain));
     return errand;
@@ -237,24 +212,24 @@ class LocalTuner final : public Tuner {
     };
     GT_ASSIGN_OR_RETURN(const DeviceLock::Turn turn,
                         station.lock.Take(stop, on_wait, terms.urgency));
-    const HeadStart head_start = head_starts_.Claim(errand.key());
     // Whoever had the device may have been tuning the same problem.
     GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored, Stored(request, device));
     if (stored.has_value()) return *std::move(stored);
 
+    GT_RETURN_IF_ERROR(MarkSimilarWinners(store_, errand.target(), candidates));
     meter.Start();
     const std::string subject = fmt::format("{} on {}", Describe(request.problem()), device.id());
     spdlog::info("tuning {}: {} candidates", subject, candidates.size());
-    StatusOr<v1::Winner> winner = Sweep({.target = {device, request.problem()},
+    StatusOr<v1::Winner> winner = Sweep({.target = errand.target(),
                                          .effort = EffortFor(request, device),
                                          .across_range = request.across_range(),
                                          .toolchain = toolchain,
                                          .pool = pool_,
+                                         .backlog = backlog_,
                                          .runner = station.runner,
                                          .stop = stop,
                                          .report = report,
-                                         .urgency = terms.urgency,
-                                         .compiled_ahead = head_start.keys},
+                                         .urgency = terms.urgency},
                                         candidates)
                                       .Run();
     // No other sweep is timed in a process that a user's code has run in.
@@ -270,30 +245,9 @@ class LocalTuner final : public Tuner {
     *winner->mutable_scope() = request.scope();
     winner->set_sources(SourcesOf(request.scope()));
     winner->set_compiler(toolchain.compiler.version());
-    StatusOr<v1::TuneResult> result = Save(*std::move(winner), candidates, terms);
+    StatusOr<v1::TuneResult> result = StoreWinner(*std::move(winner), candidates, terms);
     meter.Finish(result.status());
     if (!result.ok()) spdlog::warn("cannot store {}: {}", subject, MessageOf(result.status()));
-    return result;
-  }
-
-  static StatusOr<v1::TuneResult> Save(v1::Winner winner, std::span<const Candidate> candidates,
-                                       const TaskTerms& terms) {
-    const Candidate& best = *std::ranges::find_if(candidates, [&](const Candidate& candidate) {
-      return candidate.may_win && candidate.Is(winner);
-    });
-    std::vector<v1::Binary> binaries;
-    binaries.reserve(best.builds.size());
-    for (const SharedBuild& build : best.builds) binaries.push_back(build->result()->binary);
-    std::vector<v1::Trial> trials;
-    for (const Candidate& candidate : candidates) {
-      // The trials of a user's kernel are its own. The winner has the times of its rivals.
-      if (candidate.may_win || winner.scope().kernel().empty()) trials.push_back(candidate.trial);
-    }
-    GT_RETURN_IF_ERROR(terms.save(winner, trials, binaries));
-
-    v1::TuneResult result;
-    *result.mutable_winner() = std::move(winner);
-    for (v1::Trial& trial : trials) *result.add_trials() = std::move(trial);
     return result;
   }
 
@@ -312,25 +266,12 @@ class LocalTuner final : public Tuner {
   const std::string sources_ = DigestOf(families_);
   const Host host_;
   CompilePool pool_;
-  HeadStarts head_starts_{pool_};
+  Backlog backlog_{kBacklogForACompiler * pool_.size()};
   std::map<std::string, Station> stations_;  // By Device.id.
   SharedSweeps sweeps_;                      // Last, so that they end first.
 };
 
 }  // namespace
-
-Status CheckEffort(const v1::Effort& effort) {
-  for (const auto& [name, value] :
-       {std::pair("the budget", effort.budget_seconds()),
-        {"the trial timeout", effort.trial_timeout_seconds()},
-        {"the memory limit", static_cast<double>(effort.memory_limit_bytes())}}) {
-    if (!std::isfinite(value) || value < 0) {
-      return BadInput("{} is {}, but must be a positive number, or zero for the default", name,
-                      value);
-    }
-  }
-  return OkStatus();
-}
 
 StatusOr<std::unique_ptr<Tuner>> Tuner::Start(Store& store, TunerOptions options) {
   if (options.compilers < 0) return BadInput("there cannot be {} compilers", options.compilers);

@@ -96,6 +96,17 @@ TEST_P(StoreTest, PagesInTheOrderFirstStored) {
   EXPECT_EQ(pages, 2);
 }
 
+TEST_P(StoreTest, ListsTheRecentWinnersOfADeviceAndRange) {
+  ASSERT_OK(store_->Merge(
+      SnapshotOf({RecordOf("shape=9x8x8"), RecordOf("shape=16x16x8"), RecordOf("shape=12x24x8"),
+                  RecordOf("shape=17x32x8"), RecordOf("shape=12x40x8", Card(114))})));
+  ASSERT_OK_AND_ASSIGN(const auto recent,
+                       store_->RecentWinners(DeviceKey(Card()), RowRange::Of(16), 2));
+  ASSERT_THAT(recent, SizeIs(2));
+  EXPECT_EQ(recent[0].problem().shape(1), 24);
+  EXPECT_EQ(recent[1].problem().shape(1), 16);
+}
+
 TEST_P(StoreTest, MergesOnlyWhatSupersedes) {
   v1::Winner stored = winner_;
   stored.set_tuned_at_ms(100);
@@ -178,6 +189,29 @@ TEST_P(StoreTest, ACountOfMissesNeverOverflowsAndIsPrunedOnceOld) {
   ASSERT_OK_AND_ASSIGN(const auto page, store_->ListMisses(0, 10));
   ASSERT_THAT(page.items, SizeIs(1));
   EXPECT_EQ(page.items[0].problem().shape(1), 8);
+}
+
+TEST_P(StoreTest, AFullTableOfMissesDropsTheRarestAndOldest) {
+  v1::Miss miss;
+  *miss.mutable_problem() = winner_.problem();
+  *miss.mutable_device() = Card();
+  miss.set_count(1);
+  ASSERT_OK(store_->AddMisses(std::vector{miss}));
+  // Each is seen later than the last. The first hundred were missed twice.
+  RunOutside(fmt::format(
+      R"(WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {})
+         INSERT INTO misses (series, row_count, device, miss_count, last_seen_ms, miss)
+         SELECT '', n, '', CASE WHEN n <= 100 THEN 2 ELSE 1 END, n, '' FROM numbers)",
+      Store::kMostMisses - 1));
+  ASSERT_OK(store_->AddMisses(std::vector{miss}));
+  EXPECT_EQ(RunOutside("SELECT count(*) FROM misses"), "100000");
+
+  *miss.mutable_problem() = ProblemOf("shape=1x8x8");
+  ASSERT_OK(store_->AddMisses(std::vector{miss}));
+  EXPECT_EQ(RunOutside("SELECT count(*) FROM misses"), "90000");
+  EXPECT_EQ(RunOutside("SELECT count(*) FROM misses WHERE miss_count = 2"), "101");
+  EXPECT_EQ(RunOutside("SELECT min(last_seen_ms) FROM misses WHERE miss_count = 1"), "10102");
+  EXPECT_EQ(RunOutside("SELECT count(*) FROM misses WHERE series <> ''"), "2");
 }
 
 TEST_P(StoreTest, PrunesStaleTrialsAndUnusedBinariesOnly) {

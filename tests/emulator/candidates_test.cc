@@ -10,9 +10,12 @@ namespace {
 
 class EmulatedCandidates : public OnEachArch {
  protected:
-  static void ExpectEachValue(const std::string& problem) {
+  static void ExpectEachValue(const std::string& problem, const std::string& only_family = "") {
     ASSERT_OK_AND_ASSIGN(const Target target, EmulatedTarget(arch(), problem));
     std::vector<Choice> choices = ListChoices(target);
+    std::erase_if(choices, [&](const Choice& choice) {
+      return !only_family.empty() && choice.family->name() != only_family;
+    });
     ASSERT_FALSE(choices.empty()) << problem;
     std::shuffle(choices.begin() + 1, choices.end(), std::mt19937(choices.size()));
     std::set<Config::value_type> seen;
@@ -99,6 +102,25 @@ TEST_P(EmulatedFp8Candidates, Grouped) {
   // More groups than a wave has lanes.
   ExpectEachValue("op=fp8_grouped_dynamic groups=70 shape=5x24x144 no_zero_output=1");
   ExpectEachValue("op=fp8_grouped_stacked groups=70 shape=200x24x144");
+}
+
+// One architecture stands for all of NVIDIA's, as the source is the same. It has the most shared
+// memory.
+class EmulatedAmpereCandidates : public EmulatedCandidates {};
+INSTANTIATE_TEST_SUITE_P(Nvidia, EmulatedAmpereCandidates, testing::Values("sm_100"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(EmulatedAmpereCandidates, Products) {
+  for (const char* problem :
+       {"shape=1x1x1", "shape=9x150x2104 dtype=f16 bias=1", "shape=150x141x275 layout=tn",
+        "shape=30x136x602 layout=nn batch=3 out_dtype=f32",
+        "shape=7x70x600 layout=tt align=16,16,16",
+        "op=fp8_rowwise shape=150x141x531 bias=1 precise=1",
+        "op=fp8_grouped_dynamic groups=5 shape=70x132x528",
+        "op=fp8_grouped_stacked groups=70 shape=200x24x144",
+        "op=mx_gemm dtype=mxfp6_e3m2 shape=20x133x1120 weight_only=1 align=2,1,2"}) {
+    ExpectEachValue(problem, "ampere_mma");
+  }
 }
 
 }  // namespace

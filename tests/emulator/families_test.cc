@@ -66,5 +66,17 @@ TEST_P(Emulated, IndexShuffle) {
   }
 }
 
+TEST(EmulatedAmpere, Gemm) {
+  EXPECT_OK(EmulateFirst("sm_80", "shape=70x133x72 dtype=f16 layout=tn bias=1",
+                         {{"block_m", 128}, {"block_n", 128}, {"realign", 1}}));
+  EXPECT_OK(EmulateFirst("sm_86", "shape=5x37x1101 out_dtype=f32 bias=1",
+                         {{"split_k", 2}, {"realign", 0}}));
+}
+
+TEST(EmulatedAmpere, Fp8Grouped) {
+  EXPECT_OK(EmulateFirst("sm_120", "op=fp8_grouped_dynamic groups=9 shape=12x70x148 precise=1",
+                         {{"block_n", 64}, {"persistent", 1}, {"realign", 0}}));
+}
+
 }  // namespace
 }  // namespace gemmtune

@@ -18,6 +18,7 @@ const Subject kWmma = {"gfx1100", "shape=21x70x300", kOneBuffer};
 const Subject kSum = {"gfx1201", "op=sum shape=5x4000 dims=1", {{"team", 128}}};
 const Subject kShuffle = {
     "gfx950", "op=index_shuffle shape=70x16", {{"alone", 1}, {"threads", 128}}};
+const Subject kMmaSync = {"sm_80", "shape=5x24x200", {{"block_n", 128}, {"stages", 3}}};
 
 // What the emulator says once the first `right` in the source has become `wrong`.
 std::string Complaint(const Subject& subject, const std::string& right, const std::string& wrong) {
@@ -30,7 +31,7 @@ std::string Complaint(const Subject& subject, const std::string& right, const st
 }
 
 TEST(Mutation, TheSubjectsPassAsTheyAre) {
-  for (const Subject& subject : {kMfma, kWmma, kSum, kShuffle}) {
+  for (const Subject& subject : {kMfma, kWmma, kSum, kShuffle, kMmaSync}) {
     EXPECT_OK(EmulateFirst(subject.arch, subject.problem, subject.config));
   }
 }
@@ -56,6 +57,11 @@ TEST(Mutation, AMissingBarrierIsCaught) {
   EXPECT_THAT(Complaint(kWmma, "if constexpr (kBuffers == 1) SyncLds();", ""),
               HasSubstr("race in LDS"));
   EXPECT_THAT(Complaint(kShuffle, "= 0;\n  SyncBlock();", "= 0;\n"), HasSubstr("race in LDS"));
+}
+
+TEST(Mutation, ACopyThatIsNotAwaitedIsCaught) {
+  EXPECT_THAT(Complaint(kMmaSync, "AwaitAllBut(stages - 2)", "AwaitAllBut(stages - 1)"),
+              testing::AnyOf(HasSubstr("race in LDS"), HasSubstr("wrong result")));
 }
 
 TEST(Mutation, AReportNamesTheKernelsLines) {

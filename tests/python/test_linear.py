@@ -5,6 +5,8 @@ import threading
 import gemmtune
 import pytest
 import torch
+from gemmtune import _native as native
+from gemmtune._gemm import _matmul_recipe
 from gemmtune._views import View, signature
 from support import assert_rounded, exact_linear, normal, routes
 
@@ -84,25 +86,65 @@ def test_autocast_changes_neither_a_plan_nor_a_fallback(device, configure, new_n
 
 @pytest.mark.parametrize("a_transposed", [False, True])
 @pytest.mark.parametrize("b_transposed", [False, True])
-def test_matmul_reads_the_layout_from_the_strides(device, configure, a_transposed, b_transposed):
-    configure(library=True)
+def test_matmul_reads_the_layout_from_the_strides(device, a_transposed, b_transposed):
     m = 24
     a = normal(K, m, device=device).mT if a_transposed else normal(m, K, device=device)
     b = normal(N, K, device=device).mT if b_transposed else normal(K, N, device=device)
     assert_rounded(gemmtune.matmul(a, b), a.double() @ b.double())
-    assert gemmtune.stats()["fallback"] == 0
+    assert gemmtune.stats() == routes(jit=1)
     layout = "nt"[a_transposed] + "nt"[b_transposed]
     assert gemmtune.lookup((m, N, K), layout=layout, device=device)["match"] == "MATCH_EXACT"
 
 
-def test_matmul_takes_batches(device, configure):
-    configure(library=True)
-    a, b = normal(2, 3, 4, K, device=device), normal(2, 3, N, K, device=device).mT
-    for right in (b, b[0, 0]):
-        assert_rounded(gemmtune.matmul(a, right), a.double() @ right.double())
-    assert gemmtune.stats()["fallback"] == 0
-    assert_rounded(gemmtune.matmul(a, b[0]), a.double() @ b[0].double(), summation=2**-6)
-    assert gemmtune.stats()["fallback"] == 1
+@pytest.mark.parametrize(
+    ("a_batch", "b_batch", "rows", "batch"),
+    [
+        ((2, 3), (2, 3), 4, 6),
+        ((2, 3), (), 24, 1),
+        ((2, 3), (1, 1), 24, 1),
+        ((6, 2), (6, 1), 8, 6),
+        ((), (2, 3), 4, 6),
+        ((1,), (6,), 4, 6),
+    ],
+)
+def test_matmul_broadcasts_batches_and_stacks_rows_that_share_b(
+    device, a_batch, b_batch, rows, batch
+):
+    a, b = normal(*a_batch, 4, K, device=device), normal(*b_batch, N, K, device=device).mT
+    assert_rounded(gemmtune.matmul(a, b), a.double() @ b.double())
+    assert gemmtune.stats() == routes(jit=1)
+    assert gemmtune.lookup((rows, N, K), batch=batch, device=device) is not None
+
+
+def test_matmul_shares_b_between_matrices_that_do_not_stack(device):
+    a, b = normal(6, 5, K, device=device)[:, 1:], normal(N, K, device=device).mT
+    for right in (b, b.expand(6, K, N)):
+        assert_rounded(gemmtune.matmul(a, right), a.double() @ b.double())
+    assert gemmtune.stats() == routes(jit=2)
+
+
+def test_batches_that_no_one_stride_walks_fall_back(device):
+    a, b = normal(2, 3, 4, K, device=device), normal(3, K, N, device=device)
+    assert_rounded(gemmtune.matmul(a, b), a.double() @ b.double(), summation=2**-6)
+    assert gemmtune.stats() == routes(fallback=1)
+
+
+def test_an_f32_result_is_not_rounded(device, route):
+    x, w, bias = (normal(*shape, device=device) for shape in [(M, K), (N, K), (N,)])
+    for given in (bias, bias.float()):
+        got = gemmtune.linear(x, w, given, out_dtype=torch.float32)
+        assert got.dtype == torch.float32
+        assert_rounded(got, exact_linear(x, w, bias))
+    got = gemmtune.matmul(x, w.mT, out_dtype=torch.float32)
+    assert got.dtype == torch.float32
+    assert_rounded(got, exact_linear(x, w))
+
+
+def test_f32_takes_padded_and_offset_views(device):
+    a = normal(K + 2, M + 3, device=device, dtype=torch.float32)[2:, 1 : M + 1].mT
+    b = normal(K + 1, N + 5, device=device, dtype=torch.float32)[1:, 3 : N + 3]
+    assert_rounded(gemmtune.matmul(a, b), a.double() @ b.double())
+    assert gemmtune.stats() == routes(jit=1)
 
 
 def test_threads_launch_at_once(device):
@@ -146,6 +188,7 @@ def test_work_goes_to_the_current_stream(cuda):
         ({"x": normal(M, K).double()}, TypeError, "x is torch.float64, but must be"),
         ({"w": normal(N, K).half()}, TypeError, "w is torch.float16, but must be torch.bfloat16"),
         ({"bias": normal(N).float()}, TypeError, "bias is torch.float32"),
+        ({"out_dtype": torch.float16}, TypeError, "out_dtype is torch.float16, but must be"),
         ({"x": [[1.0]]}, TypeError, "tensors, not list"),
         ({"w": None}, TypeError, "tensors, not NoneType"),
         ({"x": normal(M, K + 1)}, ValueError, r"\[6, 257\] and w has \[128, 256\]"),
@@ -197,3 +240,38 @@ def test_the_strides_of_a_random_view_reach_its_elements():
             batch = found.batch or flat.shape[1] * row
             assert torch.equal(storage.as_strided(flat.shape, (batch, row, 1)), flat)
     assert 1000 < taken < 2900
+
+
+def test_the_recipe_of_a_random_matmul_describes_its_product():
+    generator, storage = random.Random(2), torch.randint(-4, 5, (4096,)).float()
+
+    def draw(batch, *matrix):
+        own = [generator.choice([1, extent, extent]) for extent in batch]
+        shape = [*own[generator.randint(0, len(own)) :], *matrix]
+        strides = [1]
+        for extent in reversed(shape[1:]):
+            strides.insert(0, strides[0] * extent + generator.choice([0, 0, 0, 1]))
+        view = storage.as_strided(shape, strides)
+        return view.expand(*batch, *matrix) if generator.random() < 0.2 else view
+
+    def stored(batch, rows, columns, row, step):
+        row = row or columns
+        step = 0 if step == native.BROADCAST else step or rows * row
+        return storage.as_strided((batch, rows, columns), (step, row, 1))
+
+    taken = 0
+    for _ in range(1500):
+        *batch, m, n, k = (generator.randint(1, 3) for _ in range(generator.randint(3, 6)))
+        a = draw(batch, m, k) if generator.random() < 0.5 else draw(batch, k, m).mT
+        b = draw(batch, k, n) if generator.random() < 0.5 else draw(batch, n, k).mT
+        recipe = _matmul_recipe(signature(a), signature(b), None)
+        if not recipe.problem:
+            continue
+        taken += 1
+        layout, _, m, n, k, count, *strides = native.PROBLEM.unpack(recipe.problem)[6:16]
+        a_transposed, b_transposed = layout >= native.TN, layout in (native.NT, native.TT)
+        left = stored(count, *((k, m) if a_transposed else (m, k)), *strides[:2])
+        right = stored(count, *((n, k) if b_transposed else (k, n)), *strides[2:])
+        got = (left.mT if a_transposed else left) @ (right.mT if b_transposed else right)
+        assert torch.equal(got.reshape(recipe.shape), a @ b)
+    assert taken > 1000

@@ -45,8 +45,7 @@ def assert_right(model, x, got):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_linear_has_right_gradients(device, configure, compiled):
-    configure(library=True)
+def test_linear_has_right_gradients(device, compiled):
     tensors = [
         normal(*shape, device=device).requires_grad_() for shape in [(2, 3, K), (N, K), (N,)]
     ]
@@ -54,7 +53,22 @@ def test_linear_has_right_gradients(device, configure, compiled):
     if compiled:
         linear = torch.compile(linear, fullgraph=True, backend="aot_eager")
     assert_same_gradients(linear, exact_linear, tensors)
-    assert sum(gemmtune.stats().values()) == 3
+    assert gemmtune.stats() == routes(jit=3)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_sum_of_an_f32_result_has_gradients_from_tuned_kernels(device, compiled):
+    x, w = (normal(rows, K, device=device).requires_grad_() for rows in (M, N))
+
+    def loss(x, w):
+        return gemmtune.matmul(x, w.mT, out_dtype=torch.float32).sum()
+
+    (torch.compile(loss, fullgraph=True, backend="aot_eager") if compiled else loss)(
+        x, w
+    ).backward()
+    assert_rounded(x.grad, w.detach().double().sum(0).expand(M, K))
+    assert_rounded(w.grad, x.detach().double().sum(0).expand(N, K))
+    assert gemmtune.stats() == routes(jit=3)
 
 
 @pytest.mark.parametrize("wanted", range(3))

@@ -44,7 +44,7 @@ def fp8_rowwise(
     """
     if isinstance(bias, Tensor) and bias.dtype == torch.float32:
         bias = bias.bfloat16()
-    run = _rowwise_operator if needs_operator(x, w, x_scale, w_scale, bias) else _run_rowwise
+    run = rowwise_operator if needs_operator(x, w, x_scale, w_scale, bias) else run_rowwise
     return run(x, w, x_scale, w_scale, bias, _flags(precise, constant_weights))
 
 
@@ -104,7 +104,7 @@ def _check_product(x: View, w: View, x_scale: View, w_scale: View) -> Shape:
     return (*x.shape[:-1], w.shape[-2])
 
 
-def check_rowwise(x: View, w: View, x_scale: View, w_scale: View, bias: View | None) -> Shape:
+def _check_rowwise(x: View, w: View, x_scale: View, w_scale: View, bias: View | None) -> Shape:
     check_devices(x=x, w=w, x_scale=x_scale, w_scale=w_scale, bias=bias)
     check_rank("x", x, "..., M, K")
     check_rank("w", w, "N, K")
@@ -132,9 +132,9 @@ def _check_grouped(
 
 
 @functools.lru_cache(RECIPES_KEPT)
-def rowwise_recipe(flags: int, bias: Signature | None, *signatures: Signature) -> Recipe:
+def _rowwise_recipe(flags: int, bias: Signature | None, *signatures: Signature) -> Recipe:
     x, w, x_scale, w_scale = (View(*each) for each in signatures)
-    shape = check_rowwise(x, w, x_scale, w_scale, view_of(bias))
+    shape = _check_rowwise(x, w, x_scale, w_scale, view_of(bias))
     strides = [x.as_matrices(), w.as_matrices()]
     extents = (math.prod(shape[:-1]), shape[-1], x.shape[-1], 1)
     flags |= 0 if bias is None else native.BIAS
@@ -158,13 +158,19 @@ def _grouped_recipe(op: int, flags: int, out: Signature | None, *signatures: Sig
     return make_recipe(op, x, shape, (shape[-2], n, k, groups), strides, flags).if_dense(counts)
 
 
-def _run_rowwise(
-    x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor, bias: Tensor | None, flags: int
+def run_rowwise(
+    x: Tensor,
+    w: Tensor,
+    x_scale: Tensor,
+    w_scale: Tensor,
+    bias: Tensor | None,
+    flags: int,
+    kernel: str | None = None,
 ) -> Tensor:
     bias_signature = None if bias is None else signature(bias)
-    recipe = rowwise_recipe(flags, bias_signature, *map(signature, (x, w, x_scale, w_scale)))
+    recipe = _rowwise_recipe(flags, bias_signature, *map(signature, (x, w, x_scale, w_scale)))
     out = x.new_empty(*recipe.shape, dtype=torch.bfloat16)
-    if launch(recipe, x, w, out, bias, x_scale.data_ptr(), w_scale.data_ptr()):
+    if launch(recipe, x, w, out, bias, x_scale.data_ptr(), w_scale.data_ptr(), kernel=kernel):
         return out
     del out
     precise = bool(flags & native.PRECISE)
@@ -220,7 +226,7 @@ def _run_grouped(
     return out
 
 
-_rowwise_operator = torch.library.custom_op("gemmtune::fp8_rowwise", _run_rowwise, mutates_args=())
+rowwise_operator = torch.library.custom_op("gemmtune::fp8_rowwise", run_rowwise, mutates_args=())
 
 
 @torch.library.custom_op("gemmtune::fp8_grouped", mutates_args=())
@@ -244,12 +250,10 @@ def _grouped_into_operator(
     _run_grouped(x, w, x_scale, w_scale, counts, out, op, flags)
 
 
-@_rowwise_operator.register_fake
+@rowwise_operator.register_fake
 def _(*arguments: Any) -> Tensor:
-    *tensors, _ = arguments
-    return torch.empty(
-        check_rowwise(*views_of(tensors)), dtype=torch.bfloat16, device=tensors[0].device
-    )
+    shape = _check_rowwise(*views_of(arguments[:5]))
+    return torch.empty(shape, dtype=torch.bfloat16, device=arguments[0].device)
 
 
 @_grouped_operator.register_fake

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -46,57 +47,87 @@ _LAYOUTS = {
 
 
 def linear(
-    x: Tensor, w: Tensor, bias: Tensor | None = None, constant_weights: bool = False
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    constant_weights: bool = False,
+    *,
+    out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     """`x @ w.T + bias` for x [..., K], w [N, K] and bias [N], all bf16, f16 or f32.
 
     `constant_weights` is a promise that no work still in flight writes `w`, so that a kernel may
-    load it before the kernels ahead of it have finished.
+    load it before the kernels ahead of it have finished. With `out_dtype=torch.float32` the sums
+    are not rounded, and the bias may be f32 too.
     """
+    if out_dtype is torch.float32 and isinstance(bias, Tensor) and bias.dtype in GEMM_DTYPES:
+        bias = bias.float()
     if is_transformed():
-        return functional.linear(x, w, bias)
+        return _in_pytorch(functional.linear, out_dtype, x, w, bias)
     flags = native.CONSTANT_WEIGHTS if constant_weights else 0
-    if needs_operator(x, w, bias):
-        return linear_operator(x, w, bias, flags)  # type: ignore[no-any-return]
-    return run_linear(x, w, bias, flags)
+    run = linear_operator if needs_operator(x, w, bias) else run_linear
+    return run(x, w, bias, flags, out_dtype)
 
 
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b` for a [..., M, K] and b [..., K, N]. The layout is read from the strides."""
+def matmul(a: Tensor, b: Tensor, *, out_dtype: torch.dtype | None = None) -> Tensor:
+    """`a @ b` for a [..., M, K] and b [..., K, N], whose batches broadcast. The layout is read from
+    the strides. With `out_dtype=torch.float32` the sums are not rounded."""
     if is_transformed():
-        return a @ b
-    if needs_operator(a, b):
-        return _matmul_operator(a, b)  # type: ignore[no-any-return]
-    return _run_matmul(a, b)
+        return _in_pytorch(torch.matmul, out_dtype, a, b)
+    run = matmul_operator if needs_operator(a, b) else run_matmul
+    return run(a, b, out_dtype)
 
 
-def run_linear(x: Tensor, w: Tensor, bias: Tensor | None, flags: int) -> Tensor:
+def run_linear(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    flags: int,
+    out_dtype: torch.dtype | None = None,
+    kernel: str | None = None,
+) -> Tensor:
     if flags:
         flags = resolve_flags(flags, w)
     recipe = linear_recipe(
-        signature(x), signature(w), None if bias is None else signature(bias), flags
+        signature(x), signature(w), None if bias is None else signature(bias), flags, out_dtype
     )
-    out = x.new_empty(*recipe.shape)
-    if launch(recipe, x, w, out, bias):
+    out = x.new_empty(*recipe.shape, dtype=out_dtype)
+    if launch(recipe, x, w, out, bias, kernel=kernel):
         return out
     del out
-    return fall_back(x, functional.linear, x, w, bias).contiguous()
+    return fall_back(x, _in_pytorch, functional.linear, out_dtype, x, w, bias).contiguous()
 
 
-def _run_matmul(a: Tensor, b: Tensor) -> Tensor:
-    recipe = matmul_recipe(signature(a), signature(b))
-    out = a.new_empty(*recipe.shape)
-    if launch(recipe, a, b, out, None):
+def run_matmul(
+    a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, kernel: str | None = None
+) -> Tensor:
+    recipe = _matmul_recipe(signature(a), signature(b), out_dtype)
+    out = a.new_empty(*recipe.shape, dtype=out_dtype)
+    if launch(recipe, a, b, out, None, kernel=kernel):
         return out
     del out
-    return fall_back(a, torch.matmul, a, b).contiguous()
+    return fall_back(a, _in_pytorch, torch.matmul, out_dtype, a, b).contiguous()
 
 
-def check_linear(x: View, w: View, bias: View | None) -> Shape:
+def _in_pytorch(
+    product: Callable[..., Tensor], out_dtype: torch.dtype | None, *operands: Tensor | None
+) -> Tensor:
+    if out_dtype is None:
+        return product(*operands)
+    return product(*(None if each is None else each.to(out_dtype) for each in operands))
+
+
+def _check_types(name: str, left: View, out_dtype: torch.dtype | None) -> None:
+    check_dtype(name, left, *GEMM_DTYPES)
+    if out_dtype not in (None, left.dtype, torch.float32):
+        raise TypeError(f"out_dtype is {out_dtype}, but must be that of {name}, or torch.float32")
+
+
+def _check_linear(out_dtype: torch.dtype | None, x: View, w: View, bias: View | None) -> Shape:
     check_devices(x=x, w=w, bias=bias)
-    check_dtype("x", x, *GEMM_DTYPES)
+    _check_types("x", x, out_dtype)
     check_dtype("w", w, x.dtype)
-    check_dtype("bias", bias, x.dtype)
+    check_dtype("bias", bias, out_dtype or x.dtype)
     check_rank("x", x, "..., K")
     check_rank("w", w, "N, K")
     check_same_k(x, w)
@@ -104,9 +135,9 @@ def check_linear(x: View, w: View, bias: View | None) -> Shape:
     return (*x.shape[:-1], w.shape[0])
 
 
-def check_matmul(a: View, b: View) -> Shape:
+def _check_matmul(out_dtype: torch.dtype | None, a: View, b: View) -> Shape:
     check_devices(a=a, b=b)
-    check_dtype("a", a, *GEMM_DTYPES)
+    _check_types("a", a, out_dtype)
     check_dtype("b", b, a.dtype)
     check_rank("a", a, "..., M, K")
     check_rank("b", b, "..., K, N")
@@ -124,86 +155,104 @@ def check_matmul(a: View, b: View) -> Shape:
 
 def _storage(view: View, batch_dims: int) -> tuple[bool, Strides | None]:
     """Whether K, the view's last dimension, is the contiguous one, and the stored strides."""
-    strides = view.as_matrices(batch_dims)
+    strides = view.as_matrices(batch_dims, may_broadcast=True)
     if strides is None and len(view.shape) == batch_dims + 2:
-        return False, view.transposed().as_matrices(batch_dims)
+        return False, view.transposed().as_matrices(batch_dims, may_broadcast=True)
     return True, strides
 
 
-def _product_recipe(x: View, w: View, batch_dims: int, shape: Shape, flags: int) -> Recipe:
+def _product_recipe(
+    x: View, w: View, shape: Shape, flags: int, out_dtype: torch.dtype | None
+) -> Recipe:
     """For x [batch..., rows..., K] and w [batch..., N, K]."""
-    (x_k_major, x_strides), (w_k_major, w_strides) = (
-        _storage(x, batch_dims),
-        _storage(w, batch_dims),
-    )
+    batch_dims = len(w.shape) - 2
+    x_k_major, x_strides = _storage(x, batch_dims)
+    w_k_major, w_strides = _storage(w, batch_dims)
     rows, batch = math.prod(x.shape[batch_dims:-1]), math.prod(x.shape[:batch_dims])
-    extents = (rows, shape[-1], x.shape[-1], batch)
+    extents, strides = (rows, shape[-1], x.shape[-1], batch), [x_strides, w_strides]
     layout = _LAYOUTS[x_k_major, w_k_major]
-    return make_recipe(native.GEMM, x, shape, extents, [x_strides, w_strides], flags, layout)
+    return make_recipe(native.GEMM, x, shape, extents, strides, flags, layout, out_dtype)
 
 
 @functools.lru_cache(RECIPES_KEPT)
-def linear_recipe(x: Signature, w: Signature, bias: Signature | None, flags: int) -> Recipe:
-    shape = check_linear(View(*x), View(*w), view_of(bias))
+def linear_recipe(
+    x: Signature, w: Signature, bias: Signature | None, flags: int, out_dtype: torch.dtype | None
+) -> Recipe:
+    shape = _check_linear(out_dtype, View(*x), View(*w), view_of(bias))
     flags |= 0 if bias is None else native.BIAS
-    return _product_recipe(View(*x), View(*w), 0, shape, flags).if_dense(view_of(bias))
+    return _product_recipe(View(*x), View(*w), shape, flags, out_dtype).if_dense(view_of(bias))
 
 
 @functools.lru_cache(RECIPES_KEPT)
-def matmul_recipe(a_signature: Signature, b_signature: Signature) -> Recipe:
-    a, b = View(*a_signature), View(*b_signature)
-    shape = check_matmul(a, b)
-    batch = b.shape[:-2]
-    if batch and a.shape[:-2] != batch:
-        return make_recipe(native.GEMM, a, shape, (1, 1, 1, 1), [None], 0)
-    return _product_recipe(a, b.transposed(), len(batch), shape, 0)
+def _matmul_recipe(a: Signature, b: Signature, out_dtype: torch.dtype | None) -> Recipe:
+    shape = _check_matmul(out_dtype, View(*a), View(*b))
+    x, w = View(*a).expanded(shape[:-2]), View(*b).transposed().expanded(shape[:-2])
+    # Matrices of `a` that share one of `b` are best read as one tall matrix.
+    for batch_dims in range(len(shape) - 2):
+        shared = w.without_repeats(batch_dims)
+        if shared and (recipe := _product_recipe(x, shared, shape, 0, out_dtype)).problem:
+            return recipe
+    return _product_recipe(x, w, shape, 0, out_dtype)
 
 
 linear_operator = torch.library.custom_op("gemmtune::linear", run_linear, mutates_args=())
-_matmul_operator = torch.library.custom_op("gemmtune::matmul", _run_matmul, mutates_args=())
+matmul_operator = torch.library.custom_op("gemmtune::matmul", run_matmul, mutates_args=())
 
 
 @linear_operator.register_fake
-def _(x: Tensor, w: Tensor, bias: Tensor | None, flags: int) -> Tensor:
-    return x.new_empty(check_linear(*views_of([x, w, bias])))
+def _(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    flags: int,
+    out_dtype: torch.dtype | None = None,
+    kernel: str | None = None,
+) -> Tensor:
+    return x.new_empty(_check_linear(out_dtype, *views_of([x, w, bias])), dtype=out_dtype)
 
 
-@_matmul_operator.register_fake
-def _(a: Tensor, b: Tensor) -> Tensor:
-    return a.new_empty(check_matmul(*views_of([a, b])))
+@matmul_operator.register_fake
+def _(
+    a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, kernel: str | None = None
+) -> Tensor:
+    return a.new_empty(_check_matmul(out_dtype, *views_of([a, b])), dtype=out_dtype)
 
 
-def save_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _save_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     """Each operand is needed only for the other's gradient."""
     left, right = inputs[:2]
-    ctx.shapes = left.shape, right.shape
+    ctx.shapes, ctx.dtype = (left.shape, right.shape), left.dtype
     ctx.save_for_backward(
         left if right.requires_grad else None, right if left.requires_grad else None
     )
 
 
-def linear_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+def _as_operand(grad: Tensor, dtype: torch.dtype) -> Tensor:
+    """The gradient of a sum or a mean is one number, repeated. No plan takes that."""
+    return (grad.contiguous() if 0 in grad.stride()[-2:] else grad).to(dtype)
+
+
+def _linear_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     x, w = ctx.saved_tensors
     x_shape, (n, k) = ctx.shapes
     rows = math.prod(x_shape[:-1])
     grad = grad.reshape(rows, n)
-
-    return (
-        None if w is None else matmul(grad, w).reshape(x_shape),
-        None if x is None else matmul(grad.mT, x.reshape(rows, k)),
-        grad.sum(0) if ctx.needs_input_grad[2] else None,
-        None,
-    )
+    operand = _as_operand(grad, ctx.dtype)
+    grad_x = None if w is None else matmul(operand, w).reshape(x_shape)
+    grad_w = None if x is None else matmul(operand.mT, x.reshape(rows, k))
+    return grad_x, grad_w, grad.sum(0) if ctx.needs_input_grad[2] else None, None, None, None
 
 
-def matmul_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+def _matmul_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     a, b = ctx.saved_tensors
     a_shape, b_shape = ctx.shapes
+    grad = _as_operand(grad, ctx.dtype)
     grad_a = None if b is None else matmul(grad, b.mT).sum_to_size(a_shape)
     if a is not None and len(b_shape) == 2:
         a, grad = a.flatten(0, -2), grad.flatten(0, -2)
-    return grad_a, None if a is None else matmul(a.mT, grad).sum_to_size(b_shape)
+    grad_b = None if a is None else matmul(a.mT, grad).sum_to_size(b_shape)
+    return grad_a, grad_b, None, None
 
 
-linear_operator.register_autograd(linear_backward, setup_context=save_operands)
-_matmul_operator.register_autograd(matmul_backward, setup_context=save_operands)
+linear_operator.register_autograd(_linear_backward, setup_context=_save_operands)
+matmul_operator.register_autograd(_matmul_backward, setup_context=_save_operands)

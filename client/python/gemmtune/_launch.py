@@ -83,13 +83,14 @@ def make_recipe(
     strides: list[Strides | None],
     flags: int,
     layout: int = 0,
+    out_dtype: torch.dtype | None = None,
 ) -> Recipe:
     """For a product. `extents` are M, N, K and the batch."""
     if 0 in shape:
         extents, strides = (0, 0, 0, 0), []
     elif 0 in extents:
         strides = [None]
-    types = (DTYPES[x.dtype], 0)
+    types = (DTYPES[x.dtype], 0 if out_dtype is None else DTYPES[out_dtype])
     return pack_recipe(op, x.device, types, shape, extents, strides, flags, layout)
 
 
@@ -131,13 +132,14 @@ def launch(
     valid_tokens: int = 0,
     expert_indices: int = 0,
     token_indices: int = 0,
-    launcher: session.Launcher | None = None,
+    kernel: str | None = None,
 ) -> bool:
-    """Queues the work on the current stream. False if it is left to PyTorch."""
+    """Queues the work on the current stream. False if it is left to PyTorch, which the work of a
+    user's `kernel` never is."""
     problem, _, ordinal = recipe
     if not problem:
-        return False
-    launcher = launcher or session.current or session.launcher()
+        return _leave_to_pytorch(kernel)
+    launcher = session.kernel_launcher(kernel) if kernel else session.current or session.launcher()
     size, start = launcher.workspace_sizes.get(problem, 0), 0
     while True:
         if size:
@@ -165,10 +167,18 @@ def launch(
         if not status:
             return True
         if status == native.NO_PLAN:
-            return False
+            return _leave_to_pytorch(kernel)
         if status != native.WORKSPACE_TOO_SMALL:
             native.check(status)
         size = _ask_workspace_size(launcher, problem, operands)
+
+
+def _leave_to_pytorch(kernel: str | None) -> bool:
+    if kernel:
+        raise native.Error(
+            f"{kernel} cannot take these tensors: they must be plain matrices, with K > 0"
+        )
+    return False
 
 
 def _ask_workspace_size(launcher: session.Launcher, problem: bytes, operands: bytes) -> int:

@@ -98,4 +98,4 @@ def warmup(model: nn.Module, tokens: Iterable[int] | int = (1, 16)) -> None:
         flags = resolve_flags(getattr(layer, "gemmtune_flags", 0), weight)
         for count in counts:
             x = ((count, k), (k, 1), weight.dtype, weight.device, Tensor)
-            warm(linear_recipe(x, signature(weight), bias, flags), weight)
+            warm(linear_recipe(x, signature(weight), bias, flags, None), weight)

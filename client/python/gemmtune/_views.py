@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ._native import BROADCAST
+
 Shape = tuple[int, ...]
 Signature = tuple[Shape, Shape, torch.dtype, torch.device, type]
 
@@ -42,7 +44,22 @@ class View(NamedTuple):
         shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)
 
-    def as_matrices(self, batch_dims: int = 0) -> Strides | None:
+    def expanded(self, batch: Shape) -> "View":
+        """With its dimensions before the last two broadcast to `batch`."""
+        pairs = zip(self.shape[:-2], self.strides[:-2], strict=True)
+        own = [0 if extent == 1 else stride for extent, stride in pairs]
+        strides = (*[0] * (len(batch) - len(own)), *own, *self.strides[-2:])
+        return self._replace(shape=(*batch, *self.shape[-2:]), strides=strides)
+
+    def without_repeats(self, batch_dims: int) -> "View | None":
+        """Without the dimensions between the first `batch_dims` and the last two, if it only
+        repeats itself along them."""
+        if any(self.strides[batch_dims:-2]):
+            return None
+        shape, strides = ((*each[:batch_dims], *each[-2:]) for each in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
+    def as_matrices(self, batch_dims: int = 0, may_broadcast: bool = False) -> Strides | None:
         """Its strides as a batch of row-major matrices, or None if it is not one.
 
         The first `batch_dims` dimensions make the batch, the last the columns, and those between
@@ -53,7 +70,9 @@ class View(NamedTuple):
         columns = self.shape[-1]
         batch = _merged_stride(self.shape[:batch_dims], self.strides[:batch_dims])
         row = _merged_stride(self.shape[batch_dims:-1], self.strides[batch_dims:-1])
-        if batch is None or row is None or 0 < row < columns:
+        if batch is None or row is None or row == BROADCAST or 0 < row < columns:
+            return None
+        if batch == BROADCAST and not may_broadcast:
             return None
         return Strides(row, batch) if columns == 1 or self.strides[-1] == 1 else None
 
@@ -62,14 +81,15 @@ class View(NamedTuple):
 
 
 def _merged_stride(shape: Shape, strides: Shape) -> int | None:
-    """The one stride that walks these dimensions: 0 if no step is taken, None if there is none."""
+    """The one stride that walks these dimensions, as the launcher takes it: 0 if no step is taken,
+    and BROADCAST if the steps go nowhere. None if there is none."""
     steps = [(extent, stride) for extent, stride in zip(shape, strides, strict=True) if extent != 1]
     if not steps:
         return 0
     for (_, outer), (extent, inner) in zip(steps, steps[1:], strict=False):
         if outer != extent * inner:
             return None
-    return steps[-1][1] or None
+    return steps[-1][1] or BROADCAST
 
 
 def view_of(given: Signature | None) -> View | None:

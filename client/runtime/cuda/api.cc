@@ -5,9 +5,6 @@
 namespace gemmtune::cuda {
 namespace {
 
-constexpr int kOutOfMemory = 2;
-constexpr int kOutOfResources = 701;
-
 StatusOr<Api> LoadApi() {
   // Only the loader's path is searched: a toolkit's copy of this library is a stub.
   StatusOr<SharedLibrary> opened = SharedLibrary::Open("libcuda.so.1");
@@ -23,6 +20,7 @@ StatusOr<Api> LoadApi() {
   library.Bind("cuDeviceTotalMem_v2", api.DeviceTotalMem);
   library.Bind("cuDeviceGetAttribute", api.DeviceGetAttribute);
   library.Bind("cuDevicePrimaryCtxRetain", api.DevicePrimaryCtxRetain);
+  library.Bind("cuCtxGetCurrent", api.CtxGetCurrent);
   library.Bind("cuCtxGetDevice", api.CtxGetDevice);
   library.Bind("cuCtxPushCurrent_v2", api.CtxPushCurrent);
   library.Bind("cuCtxPopCurrent_v2", api.CtxPopCurrent);
@@ -75,14 +73,19 @@ StatusOr<const Api*> Api::Get() {
 Status Api::ErrorOf(int result, std::string_view what) const {
   const char* text = nullptr;
   GetErrorString(result, &text);
-  const bool exhausted = result == kOutOfMemory || result == kOutOfResources;
-  return Error(exhausted ? StatusCode::kResourceExhausted : StatusCode::kInternal,
-               "{}: {} (CUDA error {})", what, text == nullptr ? "failed" : text, result);
+  return GpuError("CUDA", result, text, what);
+}
+
+bool Gpu::HasTheThreadsContext() const {
+  // With no context, asking for its device is an error, which the application's sanitizer reports.
+  void* context = nullptr;
+  if (api_.CtxGetCurrent(&context) != 0 || context == nullptr) return false;
+  int device = 0;
+  return api_.CtxGetDevice(&device) == 0 && device == ordinal_;
 }
 
 Gpu::Current::Current(Gpu& gpu) : api_(gpu.api_) {
-  int device = 0;
-  if (api_.CtxGetDevice(&device) == 0 && device == gpu.ordinal_) return;
+  if (gpu.HasTheThreadsContext()) return;
   std::call_once(gpu.retained_,
                  [&] { api_.DevicePrimaryCtxRetain(&gpu.primary_context_, gpu.ordinal_); });
   pushed_ = api_.CtxPushCurrent(gpu.primary_context_) == 0;

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/status.h"
+#include "client/runtime/gpu/api.h"
 
 namespace gemmtune::cuda {
 
@@ -31,8 +32,6 @@ enum LaunchAttributeId {
   kClusterDimension = 4,
   kProgrammaticStreamSerialization = 6
 };
-enum CaptureMode { kThreadLocalCapture = 1, kRelaxedCapture = 2 };
-constexpr unsigned kNonBlockingStream = 1;
 constexpr unsigned kRecordInGraph = 1;
 
 struct LaunchAttribute {
@@ -70,6 +69,7 @@ struct Api {
   int (*DeviceGetAttribute)(int* value, DeviceAttribute attribute, int device);
 
   int (*DevicePrimaryCtxRetain)(void** context, int device);
+  int (*CtxGetCurrent)(void** context);
   int (*CtxGetDevice)(int* device);
   int (*CtxPushCurrent)(void* context);
   int (*CtxPopCurrent)(void** context);
@@ -136,25 +136,12 @@ class Gpu {
   };
 
  private:
+  bool HasTheThreadsContext() const;
+
   const Api& api_;
   int ordinal_;
   std::once_flag retained_;
   void* primary_context_ = nullptr;
-};
-
-// While it lives, the thread may load code and allocate without spoiling anyone's graph capture.
-class RelaxedCapture {
- public:
-  explicit RelaxedCapture(const Api& api) : api_(api) {
-    api_.ThreadExchangeStreamCaptureMode(&mode_);
-  }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { api_.ThreadExchangeStreamCaptureMode(&mode_); }
-
- private:
-  const Api& api_;
-  CaptureMode mode_ = kRelaxedCapture;
 };
 
 }  // namespace gemmtune::cuda

@@ -2,18 +2,13 @@
 
 #include <array>
 
-#include "base/numbers.h"
 #include "base/shared_library.h"
 #include "client/runtime/cuda/cublaslt_api.h"
-#include "client/runtime/typical_call.h"
-#include "ops/problem.h"
-#include "ops/problem_text.h"
+#include "client/runtime/gpu/library_call.h"
 #include "ops/product.h"
 
 namespace gemmtune::cuda {
 namespace {
-
-constexpr int kMostChoices = 64;
 
 StatusOr<lt::Api> LoadLtApi() {
   GT_ASSIGN_OR_RETURN(SharedLibrary library,
@@ -93,17 +88,13 @@ class Matmul {
   }
 
   void SetLayout(lt::Layout& layout, const Operand& operand, const Call& call) {
-    const Buffer& buffer = call.operands[operand.slot];
-    const int bytes = BytesOf(operand.type);
-    const int64_t pitch =
-        operand.rows > 1 ? buffer.pitch : RoundUp(operand.RowBytes(), kFullAlignment);
-    Note(api_.LayoutInit(&layout, sizeof(layout), TypeOf(operand.type), operand.cols, operand.rows,
-                         pitch / bytes));
-    if (operand.batches == 1) return;
-    const auto count = static_cast<int32_t>(operand.batches);
-    const int64_t stride = buffer.batch_stride / bytes;
-    Note(api_.LayoutSet(&layout, lt::kBatchCount, &count, sizeof(count)));
-    Note(api_.LayoutSet(&layout, lt::kBatchStride, &stride, sizeof(stride)));
+    const LibraryMatrix matrix = LibraryMatrix::Of(operand, call);
+    Note(api_.LayoutInit(&layout, sizeof(layout), TypeOf(operand.type), matrix.rows, matrix.cols,
+                         matrix.pitch));
+    if (matrix.batches == 1) return;
+    Note(api_.LayoutSet(&layout, lt::kBatchCount, &matrix.batches, sizeof(matrix.batches)));
+    Note(api_.LayoutSet(&layout, lt::kBatchStride, &matrix.batch_stride,
+                        sizeof(matrix.batch_stride)));
   }
 
   const lt::Api& api_ = *Library();
@@ -126,7 +117,7 @@ StatusOr<lt::Algorithm> Choose(void* handle, const Matmul& matmul, const v1::Ali
   prefer(lt::kAlignmentC, align.out());
   prefer(lt::kAlignmentD, align.out());
 
-  std::array<lt::Choice, kMostChoices> choices{};
+  std::array<lt::Choice, kMostLibraryChoices> choices{};
   int found = 0;
   GT_RETURN_IF_ERROR(Check(
       api.GetHeuristic(handle, &matmul.description, &matmul.first, &matmul.second, &matmul.out,
@@ -183,22 +174,15 @@ int64_t CublasLtVersion() {
 StatusOr<std::unique_ptr<LibraryKernel>> CublasLt::Load(const v1::LibraryCall& call,
                                                         int64_t workspace_bytes) {
   GT_RETURN_IF_ERROR(Library().status());
-  GT_ASSIGN_OR_RETURN(const v1::Problem problem, Normalize(call.problem()));
-  const std::optional<Product> product = Product::Of(problem);
-  if (!product.has_value() || product->grouping != Grouping::kNone) {
-    return Unmet("cuBLASLt does not offer {}", Describe(problem));
-  }
-  if (call.choice() < 0 || call.choice() >= kMostChoices) {
-    return BadInput("the library's choice is {}", call.choice());
-  }
+  GT_ASSIGN_OR_RETURN(const v1::Problem problem, LibraryProblemOf(call, "cuBLASLt"));
 
   const RelaxedCapture relaxed(gpu_.api());
   const Gpu::Current current(gpu_);
   const std::lock_guard lock(mutex_);
   if (handle_ == nullptr) GT_RETURN_IF_ERROR(Check(Library()->Create(&handle_), "cublasLtCreate"));
+  const Matmul typical(*Product::Of(problem), TypicalCall(problem));
   GT_ASSIGN_OR_RETURN(const lt::Algorithm algorithm,
-                      Choose(handle_, Matmul(*product, TypicalCall(problem)), problem.align(),
-                             call.choice(), workspace_bytes));
+                      Choose(handle_, typical, problem.align(), call.choice(), workspace_bytes));
   return std::make_unique<MatmulKernel>(gpu_, handle_, problem, algorithm);
 }
 

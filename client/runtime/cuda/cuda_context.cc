@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "client/runtime/cuda/api.h"
 #include "client/runtime/cuda/cuda.h"
+#include "client/runtime/gpu/context.h"
 
 namespace gemmtune {
 namespace {
@@ -13,29 +14,27 @@ namespace {
 // What launching a graph and waking from the wait for it may take on a device with no other users.
 constexpr double kUsualOverheadMicros = 300;
 
-using Handle = std::unique_ptr<void, int (*)(void*)>;
-
-StatusOr<Handle> MakeEvent(const cuda::Api& api) {
+StatusOr<GpuHandle> MakeEvent(const cuda::Api& api) {
   void* event = nullptr;
   GT_RETURN_IF_ERROR(api.Check(api.EventCreate(&event, 0), "cuEventCreate"));
-  return Handle(event, api.EventDestroy);
+  return GpuHandle(event, api.EventDestroy);
 }
 
 // The events that time it are nodes of the graph, so the host's launch falls outside them.
 class CudaGraph final : public Graph {
  public:
-  CudaGraph(const cuda::Api& api, Stream stream, Handle start, Handle end)
+  CudaGraph(const cuda::Api& api, Stream stream, GpuHandle start, GpuHandle end)
       : api_(api), stream_(stream), start_(std::move(start)), end_(std::move(end)) {}
 
   Status Capture(const std::function<Status()>& enqueue) {
-    GT_RETURN_IF_ERROR(api_.Check(api_.StreamBeginCapture(stream_, cuda::kThreadLocalCapture),
-                                  "cuStreamBeginCapture"));
+    GT_RETURN_IF_ERROR(
+        api_.Check(api_.StreamBeginCapture(stream_, kThreadLocalCapture), "cuStreamBeginCapture"));
     Status status = Mark(start_);
     status.Update(enqueue());
     status.Update(Mark(end_));
     void* graph = nullptr;
     status.Update(api_.Check(api_.StreamEndCapture(stream_, &graph), "cuStreamEndCapture"));
-    const Handle captured(graph, api_.GraphDestroy);
+    const GpuHandle captured(graph, api_.GraphDestroy);
     GT_RETURN_IF_ERROR(status);
 
     void* executable = nullptr;
@@ -74,26 +73,23 @@ class CudaGraph final : public Graph {
     int launches = 0;
   };
 
-  Status Mark(const Handle& event) {
+  Status Mark(const GpuHandle& event) {
     return api_.Check(api_.EventRecordWithFlags(event.get(), stream_, cuda::kRecordInGraph),
                       "cuEventRecord");
   }
 
   const cuda::Api& api_;
   Stream stream_;
-  Handle start_;
-  Handle end_;
-  Handle executable_{nullptr, api_.GraphExecDestroy};
+  GpuHandle start_;
+  GpuHandle end_;
+  GpuHandle executable_{nullptr, api_.GraphExecDestroy};
   std::optional<Burst> burst_;
 };
 
-class CudaContext final : public DeviceContext {
+class CudaContext final : public GpuContext {
  public:
-  CudaContext(const cuda::Api& api, Driver& driver, Handle stream)
-      : api_(api), driver_(driver), stream_(std::move(stream)) {}
-
-  Driver& driver() override { return driver_; }
-  Stream stream() override { return stream_.get(); }
+  CudaContext(const cuda::Api& api, Driver& driver, GpuHandle stream)
+      : GpuContext(driver, std::move(stream)), api_(api) {}
 
   StatusOr<int64_t> FreeBytes() override {
     size_t free = 0;
@@ -109,16 +105,6 @@ class CudaContext final : public DeviceContext {
     return DeviceMemory(static_cast<std::byte*>(memory), api_.MemFree);
   }
 
-  Status Upload(void* target, const void* host, int64_t bytes) override {
-    GT_RETURN_IF_ERROR(Copy(target, host, bytes));
-    return Synchronize();
-  }
-
-  Status Download(void* host, const void* source, int64_t bytes) override {
-    GT_RETURN_IF_ERROR(Copy(host, source, bytes));
-    return Synchronize();
-  }
-
   Status Copy(void* target, const void* source, int64_t bytes) override {
     if (bytes <= 0) return OkStatus();
     return api_.Check(api_.MemcpyAsync(target, source, bytes, stream()), "cuMemcpyAsync");
@@ -127,8 +113,8 @@ class CudaContext final : public DeviceContext {
   Status Synchronize() override { return api_.Check(api_.StreamSynchronize(stream()), "the GPU"); }
 
   StatusOr<std::unique_ptr<Graph>> Record(std::function<Status()> enqueue) override {
-    GT_ASSIGN_OR_RETURN(Handle start, MakeEvent(api_));
-    GT_ASSIGN_OR_RETURN(Handle end, MakeEvent(api_));
+    GT_ASSIGN_OR_RETURN(GpuHandle start, MakeEvent(api_));
+    GT_ASSIGN_OR_RETURN(GpuHandle end, MakeEvent(api_));
     auto graph = std::make_unique<CudaGraph>(api_, stream(), std::move(start), std::move(end));
     GT_RETURN_IF_ERROR(graph->Capture(enqueue));
     return graph;
@@ -136,8 +122,6 @@ class CudaContext final : public DeviceContext {
 
  private:
   const cuda::Api& api_;
-  Driver& driver_;
-  Handle stream_;
 };
 
 }  // namespace
@@ -148,9 +132,8 @@ StatusOr<std::unique_ptr<DeviceContext>> MakeCudaContext(Driver& driver, int ord
   GT_RETURN_IF_ERROR(api->Check(api->DevicePrimaryCtxRetain(&context, ordinal), "opening the GPU"));
   GT_RETURN_IF_ERROR(api->Check(api->CtxPushCurrent(context), "cuCtxPushCurrent"));
   void* stream = nullptr;
-  GT_RETURN_IF_ERROR(
-      api->Check(api->StreamCreate(&stream, cuda::kNonBlockingStream), "cuStreamCreate"));
-  return std::make_unique<CudaContext>(*api, driver, Handle(stream, api->StreamDestroy));
+  GT_RETURN_IF_ERROR(api->Check(api->StreamCreate(&stream, kNonBlockingStream), "cuStreamCreate"));
+  return std::make_unique<CudaContext>(*api, driver, GpuHandle(stream, api->StreamDestroy));
 }
 
 }  // namespace gemmtune

@@ -1,13 +1,12 @@
 #include <bit>
-#include <functional>
 #include <map>
 #include <mutex>
-#include <numeric>
 
 #include "base/text.h"
 #include "client/runtime/cuda/api.h"
 #include "client/runtime/cuda/cublaslt.h"
 #include "client/runtime/cuda/cuda.h"
+#include "client/runtime/gpu/loaded_kernel.h"
 
 namespace gemmtune {
 namespace {
@@ -22,22 +21,14 @@ class CudaDriver final : public Driver {
   const v1::Device& device() const override { return device_; }
 
   StatusOr<Kernel> Load(const v1::Binary& binary, const v1::Launch& launch) override {
-    const cuda::RelaxedCapture relaxed(api_);
+    const RelaxedCapture relaxed(api_);
     const Gpu::Current current(gpu_);
     const std::lock_guard lock(mutex_);
     LoadedKernel& kernel = kernels_[{binary.hash(), launch.entry()}];
     if (kernel.handle == nullptr) {
       GT_ASSIGN_OR_RETURN(kernel, LoadKernel(binary, launch.entry()));
     }
-    const int64_t threads = std::accumulate(launch.block().begin(), launch.block().end(),
-                                            int64_t{1}, std::multiplies());
-    if (threads > kernel.most_threads || launch.shared_bytes() > kernel.most_shared_bytes) {
-      return Error(StatusCode::kResourceExhausted,
-                   "a block of {} threads and {} of shared memory is over the limit of {} and {}",
-                   threads, FormatBytes(launch.shared_bytes()), kernel.most_threads,
-                   FormatBytes(kernel.most_shared_bytes));
-    }
-    return kernel.handle;
+    return kernel.For(launch);
   }
 
   StatusOr<std::unique_ptr<LibraryKernel>> LoadLibrary(const v1::LibraryCall& call,
@@ -93,12 +84,6 @@ class CudaDriver final : public Driver {
   }
 
  private:
-  struct LoadedKernel {
-    Kernel handle = nullptr;
-    int most_threads = 0;
-    int most_shared_bytes = 0;
-  };
-
   // A kernel from a library, unlike one from a module, can be launched in any context.
   StatusOr<LoadedKernel> LoadKernel(const v1::Binary& binary, const std::string& entry) {
     void*& library = libraries_[binary.hash()];

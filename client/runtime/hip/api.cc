@@ -46,10 +46,7 @@ StatusOr<const Api*> Api::Get() {
 
 Status Api::ErrorOf(int result, std::string_view what) const {
   GetLastError();  // Left there, it would fail PyTorch's next launch on this thread.
-  const char* const text = GetErrorString(result);
-  const bool exhausted = result == kOutOfMemory || result == kOutOfResources;
-  return Error(exhausted ? StatusCode::kResourceExhausted : StatusCode::kInternal,
-               "{}: {} (HIP error {})", what, text == nullptr ? "failed" : text, result);
+  return GpuError("HIP", result, GetErrorString(result), what);
 }
 
 bool Api::IsCapturing(void* stream) const {

@@ -9,17 +9,14 @@
 
 #include "base/files.h"
 #include "base/status.h"
+#include "client/runtime/gpu/api.h"
 
 namespace gemmtune::hip {
 
 enum FunctionAttribute { kMostThreadsPerBlock = 0, kStaticSharedBytes = 1 };
-enum CaptureMode { kThreadLocalCapture = 1, kRelaxedCapture = 2 };
 enum CaptureStatus { kNotCapturing = 0, kCapturing = 1, kCaptureSpoiled = 2 };
 enum CopyKind { kCopyByAddress = 4 };
-constexpr unsigned kNonBlockingStream = 1;
 constexpr unsigned kEventWithoutFence = 0x20000000;
-constexpr int kOutOfMemory = 2;
-constexpr int kOutOfResources = 701;
 
 // hipDeviceProp_tR0600.
 struct Properties {
@@ -134,21 +131,6 @@ class CurrentDevice {
   const Api& api_;
   int before_ = 0;
   bool switched_ = false;
-};
-
-// While it lives, the thread may load code and allocate without spoiling anyone's graph capture.
-class RelaxedCapture {
- public:
-  explicit RelaxedCapture(const Api& api) : api_(api) {
-    api_.ThreadExchangeStreamCaptureMode(&mode_);
-  }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { api_.ThreadExchangeStreamCaptureMode(&mode_); }
-
- private:
-  const Api& api_;
-  CaptureMode mode_ = kRelaxedCapture;
 };
 
 }  // namespace gemmtune::hip

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "client/runtime/gpu/context.h"
 #include "client/runtime/hip/api.h"
 #include "client/runtime/hip/hip.h"
 #include "client/runtime/hip/hipblaslt.h"
@@ -13,20 +14,18 @@ namespace {
 // Beside a run that is longer than this, the host's cost of starting it is lost.
 constexpr double kShortRunMicros = 5000;
 
-using Handle = std::unique_ptr<void, int (*)(void*)>;
-
 // It only tells the time, so it need not flush the caches.
-StatusOr<Handle> MakeEvent(const hip::Api& api) {
+StatusOr<GpuHandle> MakeEvent(const hip::Api& api) {
   void* event = nullptr;
   GT_RETURN_IF_ERROR(api.Check(api.EventCreateWithFlags(&event, hip::kEventWithoutFence),
                                "hipEventCreateWithFlags"));
-  return Handle(event, api.EventDestroy);
+  return GpuHandle(event, api.EventDestroy);
 }
 
 // An event inside one of HIP's graphs tells no time, so the events stand around its launch.
 class HipGraph final : public Graph {
  public:
-  HipGraph(const hip::Api& api, Stream stream, Handle start, Handle end)
+  HipGraph(const hip::Api& api, Stream stream, GpuHandle start, GpuHandle end)
       : api_(api), stream_(stream), start_(std::move(start)), end_(std::move(end)) {}
 
   // HIP does not promise to keep a graph's arguments for a run that is still queued.
@@ -35,8 +34,8 @@ class HipGraph final : public Graph {
   }
 
   Status Capture(const std::function<Status()>& enqueue) {
-    GT_RETURN_IF_ERROR(api_.Check(api_.StreamBeginCapture(stream_, hip::kThreadLocalCapture),
-                                  "hipStreamBeginCapture"));
+    GT_RETURN_IF_ERROR(
+        api_.Check(api_.StreamBeginCapture(stream_, kThreadLocalCapture), "hipStreamBeginCapture"));
     Status status = enqueue();
     void* graph = nullptr;
     status.Update(api_.Check(api_.StreamEndCapture(stream_, &graph), "hipStreamEndCapture"));
@@ -72,27 +71,24 @@ class HipGraph final : public Graph {
   }
 
  private:
-  Status Mark(const Handle& event) {
+  Status Mark(const GpuHandle& event) {
     return api_.Check(api_.EventRecord(event.get(), stream_), "hipEventRecord");
   }
 
   const hip::Api& api_;
   Stream stream_;
-  Handle start_;
-  Handle end_;
-  Handle captured_{nullptr, api_.GraphDestroy};
-  Handle executable_{nullptr, api_.GraphExecDestroy};
+  GpuHandle start_;
+  GpuHandle end_;
+  GpuHandle captured_{nullptr, api_.GraphDestroy};
+  GpuHandle executable_{nullptr, api_.GraphExecDestroy};
   double last_micros_ = std::numeric_limits<double>::infinity();
   bool queued_ = false;
 };
 
-class HipContext final : public DeviceContext {
+class HipContext final : public GpuContext {
  public:
-  HipContext(const hip::Api& api, Driver& driver, Handle stream)
-      : api_(api), driver_(driver), stream_(std::move(stream)) {}
-
-  Driver& driver() override { return driver_; }
-  Stream stream() override { return stream_.get(); }
+  HipContext(const hip::Api& api, Driver& driver, GpuHandle stream)
+      : GpuContext(driver, std::move(stream)), api_(api) {}
 
   StatusOr<int64_t> FreeBytes() override {
     size_t free = 0;
@@ -108,16 +104,6 @@ class HipContext final : public DeviceContext {
     return DeviceMemory(static_cast<std::byte*>(memory), api_.Free);
   }
 
-  Status Upload(void* target, const void* host, int64_t bytes) override {
-    GT_RETURN_IF_ERROR(Copy(target, host, bytes));
-    return Synchronize();
-  }
-
-  Status Download(void* host, const void* source, int64_t bytes) override {
-    GT_RETURN_IF_ERROR(Copy(host, source, bytes));
-    return Synchronize();
-  }
-
   Status Copy(void* target, const void* source, int64_t bytes) override {
     if (bytes <= 0) return OkStatus();
     return api_.Check(api_.MemcpyAsync(target, source, bytes, hip::kCopyByAddress, stream()),
@@ -127,8 +113,8 @@ class HipContext final : public DeviceContext {
   Status Synchronize() override { return api_.Check(api_.StreamSynchronize(stream()), "the GPU"); }
 
   StatusOr<std::unique_ptr<Graph>> Record(std::function<Status()> enqueue) override {
-    GT_ASSIGN_OR_RETURN(Handle start, MakeEvent(api_));
-    GT_ASSIGN_OR_RETURN(Handle end, MakeEvent(api_));
+    GT_ASSIGN_OR_RETURN(GpuHandle start, MakeEvent(api_));
+    GT_ASSIGN_OR_RETURN(GpuHandle end, MakeEvent(api_));
     auto graph = std::make_unique<HipGraph>(api_, stream(), std::move(start), std::move(end));
     GT_RETURN_IF_ERROR(graph->Capture(enqueue));
     return graph;
@@ -136,8 +122,6 @@ class HipContext final : public DeviceContext {
 
  private:
   const hip::Api& api_;
-  Driver& driver_;
-  Handle stream_;
 };
 
 }  // namespace
@@ -146,10 +130,10 @@ StatusOr<std::unique_ptr<DeviceContext>> MakeHipContext(Driver& driver, int ordi
   GT_ASSIGN_OR_RETURN(const hip::Api* api, hip::Api::Get());
   GT_RETURN_IF_ERROR(api->Check(api->SetDevice(ordinal), "opening the GPU"));
   void* stream = nullptr;
-  GT_RETURN_IF_ERROR(api->Check(api->StreamCreateWithFlags(&stream, hip::kNonBlockingStream),
+  GT_RETURN_IF_ERROR(api->Check(api->StreamCreateWithFlags(&stream, kNonBlockingStream),
                                 "hipStreamCreateWithFlags"));
   hip::StartHipBlasLt(ordinal, stream);
-  return std::make_unique<HipContext>(*api, driver, Handle(stream, api->StreamDestroy));
+  return std::make_unique<HipContext>(*api, driver, GpuHandle(stream, api->StreamDestroy));
 }
 
 }  // namespace gemmtune

@@ -1,10 +1,9 @@
-#include <functional>
 #include <limits>
 #include <map>
 #include <mutex>
-#include <numeric>
 
 #include "base/text.h"
+#include "client/runtime/gpu/loaded_kernel.h"
 #include "client/runtime/hip/api.h"
 #include "client/runtime/hip/hip.h"
 #include "client/runtime/hip/hipblaslt.h"
@@ -23,23 +22,14 @@ class HipDriver final : public Driver {
     if (!launch.cluster().empty() || launch.dependent()) {
       return BadInput("an AMD GPU has neither clusters nor dependent launches");
     }
-    const hip::RelaxedCapture relaxed(api_);
+    const RelaxedCapture relaxed(api_);
     const hip::CurrentDevice current(api_, ordinal_);
     const std::lock_guard lock(mutex_);
     LoadedKernel& kernel = kernels_[{binary.hash(), launch.entry()}];
     if (kernel.handle == nullptr) {
       GT_ASSIGN_OR_RETURN(kernel, LoadKernel(binary, launch.entry()));
     }
-    const int64_t threads = std::accumulate(launch.block().begin(), launch.block().end(),
-                                            int64_t{1}, std::multiplies());
-    const int64_t spare_bytes = device_.shared_bytes() - kernel.static_shared_bytes;
-    if (threads > kernel.most_threads || launch.shared_bytes() > spare_bytes) {
-      return Error(StatusCode::kResourceExhausted,
-                   "a block of {} threads and {} of shared memory is over the limit of {} and {}",
-                   threads, FormatBytes(launch.shared_bytes()), kernel.most_threads,
-                   FormatBytes(spare_bytes));
-    }
-    return kernel.handle;
+    return kernel.For(launch);
   }
 
   StatusOr<std::unique_ptr<LibraryKernel>> LoadLibrary(const v1::LibraryCall& call,
@@ -87,12 +77,6 @@ class HipDriver final : public Driver {
     void* handle = nullptr;
   };
 
-  struct LoadedKernel {
-    Kernel handle = nullptr;
-    int most_threads = 0;
-    int static_shared_bytes = 0;
-  };
-
   StatusOr<LoadedKernel> LoadKernel(const v1::Binary& binary, const std::string& entry) {
     Module& module = modules_[binary.hash()];
     if (module.handle == nullptr) {
@@ -111,7 +95,9 @@ class HipDriver final : public Driver {
                         "hipFuncGetAttribute");
     };
     GT_RETURN_IF_ERROR(read(hip::kMostThreadsPerBlock, kernel.most_threads));
-    GT_RETURN_IF_ERROR(read(hip::kStaticSharedBytes, kernel.static_shared_bytes));
+    int static_bytes = 0;
+    GT_RETURN_IF_ERROR(read(hip::kStaticSharedBytes, static_bytes));
+    kernel.most_shared_bytes = static_cast<int>(device_.shared_bytes()) - static_bytes;
     return kernel;
   }
 

@@ -5,18 +5,16 @@
 #include <map>
 #include <mutex>
 
+#include "base/numbers.h"
+#include "client/runtime/gpu/library_call.h"
 #include "client/runtime/hip/api.h"
 #include "client/runtime/hip/matmul.h"
 #include "client/runtime/hip/rocm.h"
-#include "client/runtime/typical_call.h"
 #include "ops/fp8.h"
-#include "ops/problem.h"
-#include "ops/problem_text.h"
 
 namespace gemmtune::hip {
 namespace {
 
-constexpr int kMostChoices = 64;
 constexpr size_t kMostHandles = 64;  // For one device. Each holds device memory.
 constexpr size_t kMostRememberedShapes = 4096;
 
@@ -158,16 +156,9 @@ StatusOr<std::unique_ptr<LibraryKernel>> LoadHipBlasLt(int ordinal, std::string_
                                                        const v1::LibraryCall& call,
                                                        int64_t workspace_bytes) {
   GT_RETURN_IF_ERROR(Library().status());
-  GT_ASSIGN_OR_RETURN(const v1::Problem problem, Normalize(call.problem()));
-  const std::optional<Product> product = Product::Of(problem);
-  if (!product.has_value() || product->grouping != Grouping::kNone) {
-    return Unmet("hipBLASLt does not offer {}", Describe(problem));
-  }
-  if (call.choice() < 0 || call.choice() >= kMostChoices) {
-    return BadInput("the library's choice is {}", call.choice());
-  }
-  auto kernel = std::make_unique<MatmulKernel>(ordinal, *product, UsesFnuz(arch), call.choice(),
-                                               workspace_bytes);
+  GT_ASSIGN_OR_RETURN(const v1::Problem problem, LibraryProblemOf(call, "hipBLASLt"));
+  auto kernel = std::make_unique<MatmulKernel>(ordinal, *Product::Of(problem), UsesFnuz(arch),
+                                               call.choice(), workspace_bytes);
   GT_RETURN_IF_ERROR(kernel->CheckChoice(TypicalCall(problem)));
   return kernel;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/numbers.h"
+#include "client/runtime/gpu/library_call.h"
 
 namespace gemmtune::hip::lt {
 namespace {
@@ -64,19 +64,15 @@ Matmul::Matmul(const Library& library, Product product, bool fnuz, const Call& c
   }
 }
 
-void Matmul::SetLayout(Owned& layout, const Operand& operand, Type type) {
-  const Buffer& buffer = call_.operands[operand.slot];
-  const int bytes = BytesOf(operand.type);
-  const int64_t pitch =
-      operand.rows > 1 ? buffer.pitch : RoundUp(operand.RowBytes(), kFullAlignment);
+void Matmul::SetLayout(GpuHandle& layout, const Operand& operand, Type type) {
+  const LibraryMatrix matrix = LibraryMatrix::Of(operand, call_);
   void* made = nullptr;
-  Note(api_.MatrixLayoutCreate(&made, type, operand.cols, operand.rows, pitch / bytes));
+  Note(api_.MatrixLayoutCreate(&made, type, matrix.rows, matrix.cols, matrix.pitch));
   layout.reset(made);
-  if (made == nullptr || operand.batches == 1) return;
-  const auto count = static_cast<int32_t>(operand.batches);
-  const int64_t stride = buffer.batch_stride / bytes;
-  Note(api_.MatrixLayoutSetAttribute(made, kBatchCount, &count, sizeof(count)));
-  Note(api_.MatrixLayoutSetAttribute(made, kBatchStride, &stride, sizeof(stride)));
+  if (made == nullptr || matrix.batches == 1) return;
+  Note(api_.MatrixLayoutSetAttribute(made, kBatchCount, &matrix.batches, sizeof(matrix.batches)));
+  Note(api_.MatrixLayoutSetAttribute(made, kBatchStride, &matrix.batch_stride,
+                                     sizeof(matrix.batch_stride)));
 }
 
 StatusOr<std::vector<Algorithm>> Matmul::Choices(void* handle, int count,
@@ -84,7 +80,7 @@ StatusOr<std::vector<Algorithm>> Matmul::Choices(void* handle, int count,
   GT_RETURN_IF_ERROR(status());
   void* made = nullptr;
   GT_RETURN_IF_ERROR(Check(api_.MatmulPreferenceCreate(&made), "hipBLASLt"));
-  const Owned preference(made, api_.MatmulPreferenceDestroy);
+  const GpuHandle preference(made, api_.MatmulPreferenceDestroy);
   GT_RETURN_IF_ERROR(Check(api_.MatmulPreferenceSetAttribute(made, kMostWorkspace, &workspace_bytes,
                                                              sizeof(workspace_bytes)),
                            "hipBLASLt"));

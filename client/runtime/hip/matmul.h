@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <vector>
 
 #include "base/status.h"
 #include "client/runtime/call.h"
+#include "client/runtime/gpu/api.h"
 #include "client/runtime/hip/hipblaslt_api.h"
 #include "ops/product.h"
 
@@ -33,21 +33,19 @@ class Matmul {
   Status Run(void* handle, const Algorithm& algorithm) const;
 
  private:
-  using Owned = std::unique_ptr<void, int (*)(void*)>;
-
   Status status() const { return Check(result_, "describing the call to hipBLASLt"); }
   void Note(int result) { result_ = result_ != 0 ? result_ : result; }
   template <typename Value>
   void Set(DescriptionAttribute attribute, Value value);
-  void SetLayout(Owned& layout, const Operand& operand, Type type);
+  void SetLayout(GpuHandle& layout, const Operand& operand, Type type);
 
   const Api& api_;
   const Call& call_;
   int result_ = 0;
-  Owned description_{nullptr, api_.MatmulDescDestroy};
-  Owned first_{nullptr, api_.MatrixLayoutDestroy};
-  Owned second_{nullptr, api_.MatrixLayoutDestroy};
-  Owned out_{nullptr, api_.MatrixLayoutDestroy};
+  GpuHandle description_{nullptr, api_.MatmulDescDestroy};
+  GpuHandle first_{nullptr, api_.MatrixLayoutDestroy};
+  GpuHandle second_{nullptr, api_.MatrixLayoutDestroy};
+  GpuHandle out_{nullptr, api_.MatrixLayoutDestroy};
 };
 
 }  // namespace gemmtune::hip::lt

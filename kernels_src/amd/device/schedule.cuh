@@ -2,8 +2,10 @@
 // so-manyth, so a grid with a block for each unit and a persistent grid run the same code.
 #pragma once
 
+#include "kernels_src/amd/device/chiplets.cuh"
 #include "kernels_src/amd/device/settings.cuh"
-#include "kernels_src/amd/device/tile_order.cuh"
+#include "kernels_src/common/group_window.cuh"
+#include "kernels_src/common/tile_order.cuh"
 
 // A tile may reach past its operands.
 struct Tile {
@@ -24,7 +26,7 @@ class DenseTiles {
   DEVICE_FUNCTION bool Find(u32 index, Tile& tile) const {
     const u32 down = CeilDiv(params_.m, BLOCK_M);
     const u32 across = CeilDiv(params_.n, BLOCK_N);
-    const Place place = PlaceInBands(index % (down * across), down, across, params_.band);
+    const TilePlace place = PlaceInBands(index % (down * across), down, across, params_.band);
     tile.group = index / (down * across);
     tile.m = place.row * BLOCK_M;
     tile.m_end = params_.m;
@@ -36,70 +38,48 @@ class DenseTiles {
   const Params& params_;
 };
 
+// A wave, as GroupWindow uses it.
+struct WaveLanes {
+  static constexpr int kCount = kWaveLanes;
+
+  static DEVICE_FUNCTION u32 Own() { return Lane(); }
+  static DEVICE_FUNCTION u32 In(u32 value, u32 lane) { return InLane(value, lane); }
+  static DEVICE_FUNCTION u32 Below(u32 value, u32 distance) {
+    return Shuffle(value, Lane() - distance);
+  }
+  static DEVICE_FUNCTION u32 CountWhere(bool condition) { return CountLanes(condition); }
+  static DEVICE_FUNCTION i64 LoadCount(const void* counts, int group) {
+    return LoadGlobal<i64>(static_cast<const u8*>(counts) + group * sizeof(i64));
+  }
+};
+
 DEVICE_FUNCTION u32 ClampedRows(const Params& params, int group) {
-  const i64 count = LoadGlobal<i64>(params.row_counts + group * sizeof(i64));
-  return count < 0 ? 0 : Min(count, params.m);
+  return ClampedCount(WaveLanes::LoadCount(params.row_counts, group), params.m);
 }
 
-// Only the tiles that hold rows, by the counts on the device. A wave keeps a window of groups, one
-// in each lane, and so must call Find together and with rising indices.
+// Only the tiles that hold rows. A wave must call Find together, and with rising indices.
 class GroupedTiles {
  public:
   DEVICE_FUNCTION explicit GroupedTiles(const Params& params)
-      : params_(params), across_(CeilDiv(params.n, BLOCK_N)) {}
+      : params_(params),
+        across_(CeilDiv(params.n, BLOCK_N)),
+        window_(params.row_counts, params.groups, params.m, across_) {}
 
   DEVICE_FUNCTION bool Find(u32 index, Tile& tile) {
-    while (index >= InLane(tile_end_, kLastLane)) {
-      if (first_group_ + kWaveLanes >= params_.groups) return false;
-      MoveWindow();
-    }
-    const u32 lane = CountLanes(index >= tile_end_);
-    const u32 rows = InLane(rows_, lane);
-    const u32 down = CeilDiv(rows, BLOCK_M);
-    const u32 first_tile = InLane(tile_end_, lane) - down * across_;
-    const Place place = PlaceInBands(index - first_tile, down, across_, params_.band);
-
-    tile.group = first_group_ + lane;
-    tile.m_end = InLane(row_end_, lane);
-    tile.m = tile.m_end - rows + place.row * BLOCK_M;
+    GroupOfTile found;
+    if (!window_.Find(index, found)) return false;
+    const TilePlace place = PlaceInBands(found.index, found.down, across_, params_.band);
+    tile.group = found.group;
+    tile.m = found.first_row + place.row * BLOCK_M;
+    tile.m_end = found.row_end;
     tile.n = place.column * BLOCK_N;
     return true;
   }
 
  private:
-  static constexpr u32 kLastLane = kWaveLanes - 1;
-
-  // The sum of `value` over this lane and those below it, and `before`, or `most` if that is less.
-  static DEVICE_FUNCTION u32 RunningSum(u32 value, u32 before, u32 most) {
-#pragma unroll
-    for (u32 distance = 1; distance < kWaveLanes; distance *= 2) {
-      const u32 lower = Shuffle(value, Lane() - distance);
-      if (Lane() >= distance) value = Min(value + lower, most);
-    }
-    return Min(before + value, most);
-  }
-
-  DEVICE_FUNCTION void MoveWindow() {
-    first_group_ += kWaveLanes;
-    const int group = first_group_ + Lane();
-    rows_ = group < params_.groups ? ClampedRows(params_, group) : 0;
-    if constexpr (kGrouping == Grouping::kStacked) {
-      const u32 before = InLane(row_end_, kLastLane);
-      row_end_ = RunningSum(rows_, before, params_.m);
-      const u32 row_begin = Shuffle(row_end_, Lane() - 1);
-      rows_ = row_end_ - (Lane() == 0 ? before : row_begin);
-    } else {
-      row_end_ = rows_;
-    }
-    tile_end_ = RunningSum(CeilDiv(rows_, BLOCK_M) * across_, InLane(tile_end_, kLastLane), ~0U);
-  }
-
   const Params& params_;
   u32 across_;
-  int first_group_ = -kWaveLanes;
-  u32 rows_ = 0;
-  u32 row_end_ = 0;
-  u32 tile_end_ = 0;
+  GroupWindow<WaveLanes, BLOCK_M, kGrouping == Grouping::kStacked> window_;
 };
 
 #if GROUPING

@@ -13,26 +13,23 @@ class Epilogue {
   DEVICE_FUNCTION Epilogue(const Params& params, const Tile& tile) : params_(params), tile_(tile) {
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
-      const int n = tile.n + min(Column(i, params.vector_stores), Width() - 1);
+      const int n = tile.n + min(Column(i), Width() - 1);
       if (kScaled) scales_[i] = LoadNumber<kF32>(params.b_scale.Row(tile.group, 0), n);
-      if (params.bias == nullptr) continue;
-      bias_[i] = params.out_type == kF32 ? static_cast<const u32*>(params.bias)[n]
-                                         : static_cast<const u16*>(params.bias)[n];
+      if (params.bias != nullptr) bias_[i] = params.bias[n];
     }
   }
 
   // The warps along M take turns, as a whole tile may not fit. The memory is free when it returns.
-  DEVICE_FUNCTION void Store(const Sums& sums, const Seat& seat) {
-    WidenBias();
+  DEVICE_FUNCTION void Store(const Sums& sums, const Seat& seat) const {
     __syncthreads();
 #pragma unroll 1
     for (int turn = 0; turn < kWarpsM && turn * kWarpM < tile_.m_end - tile_.m; ++turn) {
       if (seat.m == turn) Stage(sums, seat);
       __syncthreads();
-      if (params_.vector_stores) {
-        StoreRows<true>(tile_.m + turn * kWarpM);
+      if (kGrouping == Grouping::kNone && params_.split_k > 1) {
+        StoreRows<kF32>(tile_.m + turn * kWarpM);
       } else {
-        StoreRows<false>(tile_.m + turn * kWarpM);
+        StoreRows<kOutType>(tile_.m + turn * kWarpM);
       }
       __syncthreads();
     }
@@ -41,6 +38,8 @@ class Epilogue {
  private:
   static constexpr int kThreadsOfRow = kBlockN / kRun;
   static constexpr int kRowsAtOnce = kThreads / kThreadsOfRow;
+  // With few warps, a thread must have several rows under way to hide the latency of each.
+  static constexpr int kRowsInFlight = kWarpsK > 2 || kWarpM < 4 * kRowsAtOnce ? 1 : 4;
   static constexpr int kPitch = kBlockN + 4;  // A fragment's stores then fall in 32 banks.
   static_assert(kRowsAtOnce * kThreadsOfRow == kThreads);
 
@@ -49,9 +48,9 @@ class Epilogue {
     return SharedBase() + ((warp_k * kWarpM + token) * kPitch + column) * sizeof(float);
   }
 
-  static DEVICE_FUNCTION int Column(int i, bool vector) {
+  static DEVICE_FUNCTION int Column(int i) {
     const int thread = threadIdx.x % kThreadsOfRow;
-    return vector ? thread * kRun + i : i * kThreadsOfRow + thread;
+    return kVectorStores ? thread * kRun + i : i * kThreadsOfRow + thread;
   }
 
   static DEVICE_FUNCTION void Stage(const Sums& sums, const Seat& seat) {
@@ -69,15 +68,14 @@ class Epilogue {
   }
 
   // Adds in a fixed order, so the bits are the same every time.
-  template <bool kVector>
   static DEVICE_FUNCTION void Collect(float (&run)[kRun], int token) {
 #pragma unroll
     for (int warp_k = 0; warp_k < kWarpsK; ++warp_k) {
       u32 words[kRun];
-      if constexpr (kVector) LoadShared(Address(warp_k, token, Column(0, kVector)), words);
+      if constexpr (kVectorStores) LoadShared(Address(warp_k, token, Column(0)), words);
 #pragma unroll
       for (int i = 0; i < kRun; ++i) {
-        if constexpr (!kVector) words[i] = LoadShared(Address(warp_k, token, Column(i, kVector)));
+        if constexpr (!kVectorStores) words[i] = LoadShared(Address(warp_k, token, Column(i)));
         run[i] = warp_k == 0 ? FloatOfBits(words[i]) : run[i] + FloatOfBits(words[i]);
       }
     }
@@ -86,42 +84,44 @@ class Epilogue {
   // The columns from the tile's first to the result's edge.
   DEVICE_FUNCTION int Width() const { return static_cast<int>(params_.n) - tile_.n; }
 
-  DEVICE_FUNCTION void WidenBias() {
-#pragma unroll
-    for (u32& bits : bias_) {
-      if (params_.out_type == kBf16) bits = BitsOfFloat(Number<kBf16>::ToFloat(bits));
-      if (params_.out_type == kF16) bits = BitsOfFloat(Number<kF16>::ToFloat(bits));
-    }
-  }
-
   DEVICE_FUNCTION void ApplyFactors(float (&run)[kRun], int m) const {
     const float scale = kScaled ? LoadNumber<kF32>(params_.a_scale.Row(tile_.batch(), 0), m) : 1;
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
-      run[i] = (kScaled ? run[i] * scale * scales_[i] : run[i]) + FloatOfBits(bias_[i]);
+      if (kScaled) run[i] = run[i] * scale * scales_[i];
+      run[i] += Number<kOutType>::ToFloat(bias_[i]);
     }
   }
 
-  template <bool kVector>
+  template <int kTarget>
+  DEVICE_FUNCTION void StoreColumns(u8* row, const float (&run)[kRun]) const {
+    if constexpr (kVectorStores) {
+      StoreRun<kTarget>(row, tile_.n + Column(0), run);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kRun; ++i) {
+        if (Column(i) < Width()) StoreElement<kTarget>(row, tile_.n + Column(i), run[i]);
+      }
+    }
+  }
+
+  template <int kTarget>
   DEVICE_FUNCTION void StoreRows(int top) const {
-    if (Column(0, kVector) >= Width()) return;
-    const int type = params_.out_type;
+    if (Column(0) >= Width()) return;
     const int tokens = min(kWarpM, tile_.m_end - top);
     int token = threadIdx.x / kThreadsOfRow;
     u8* row = params_.out.Row(tile_.batch() * params_.split_k + tile_.part, i64{top} + token);
 #pragma unroll 1
-    for (; token < tokens; token += kRowsAtOnce, row += kRowsAtOnce * params_.out.pitch) {
-      float run[kRun];
-      Collect<kVector>(run, token);
-      ApplyFactors(run, top + token);
-      if constexpr (kVector) {
-        StoreRun(type, row, tile_.n + Column(0, kVector), run);
-      } else {
+    for (; token < tokens; token += kRowsInFlight * kRowsAtOnce) {
+      float runs[kRowsInFlight][kRun];
 #pragma unroll
-        for (int i = 0; i < kRun; ++i) {
-          const int column = Column(i, kVector);
-          if (column < Width()) StoreElement(type, row, tile_.n + column, run[i]);
-        }
+      for (int i = 0; i < kRowsInFlight; ++i) {
+        Collect(runs[i], token + i * kRowsAtOnce);
+        ApplyFactors(runs[i], top + min(token + i * kRowsAtOnce, tokens - 1));
+      }
+#pragma unroll
+      for (int i = 0; i < kRowsInFlight; ++i, row += kRowsAtOnce * params_.out.pitch) {
+        if (token + i * kRowsAtOnce < tokens) StoreColumns<kTarget>(row, runs[i]);
       }
     }
   }
@@ -129,5 +129,5 @@ class Epilogue {
   const Params& params_;
   const Tile& tile_;
   float scales_[kRun];
-  u32 bias_[kRun] = {};  // As it was loaded, until Store: converting it would wait for the load.
+  Storage<kOutType> bias_[kRun] = {};  // As it was loaded: converting it would wait for the load.
 };

@@ -20,8 +20,8 @@ DEVICE_FUNCTION void MultiplyTile(Sums& sums, Loader& loader, const Seat& seat, 
   const u32 first = SharedBase();
   const u32 last = first + (stages - 1) * kStageBytes;
 #pragma unroll 1
-  for (u32 stage = first; stage != last; stage += kStageBytes) {
-    loader.Copy(stage);
+  for (int step = 0; step < stages - 1; ++step) {
+    if (step < steps) loader.Copy(first + step * kStageBytes);
     loader.EndStep();
   }
 

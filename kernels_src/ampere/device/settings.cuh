@@ -12,6 +12,9 @@ constexpr int kType = TYPE;
 constexpr int kElementBytes = sizeof(Storage<kType>);
 constexpr bool kScaled = kType == kE4m3;
 constexpr bool kPrecise = PRECISE;
+constexpr int kOutType = OUT_TYPE;
+// Whether the result's rows are whole, aligned runs of four elements.
+constexpr bool kVectorStores = VECTOR_STORES;
 
 enum class Grouping { kNone, kPadded, kStacked };
 constexpr auto kGrouping = static_cast<Grouping>(GROUPING);
@@ -59,17 +62,15 @@ struct Operand {
 struct Params {
   Operand a;
   Operand b;
-  Operand out;  // Where K is split, it has a matrix for each part.
+  Operand out;  // Where K is split, a matrix of f32 for each part.
   Operand a_scale;
   Operand b_scale;
-  const void* bias;  // Of the result's type. It may be null.
+  const Storage<kOutType>* bias;  // It may be null.
   const i64* row_counts;
   i64 m;
   i64 n;
   i64 k;
   i64 groups;  // Or the batch.
-  i64 out_type;
-  i64 vector_stores;  // Whether the result's rows are whole, aligned runs of four elements.
   i64 zero_unused_rows;
 
   i64 stages;

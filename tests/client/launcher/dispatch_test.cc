@@ -3,6 +3,8 @@
 
 #include <thread>
 
+#include "client/launcher/plans.h"
+#include "client/launcher/request.h"
 #include "tests/client/launcher/fixture.h"
 
 namespace gemmtune {
@@ -156,6 +158,29 @@ TEST_F(Dispatch, ExtentsOfZeroNeedNoPlan) {
   EXPECT_THAT(out, ElementsAre(0, 0, 0, 0, 0, 0, 1));
 }
 
+TEST(Plans, NumbersTheRowRangesWithoutGaps) {
+  int index = 0;
+  for (int64_t rows = 1; rows <= Plans::kMostRows; rows = RowRange::Of(rows).most + 1, ++index) {
+    EXPECT_EQ(RangeIndex(rows), index);
+    EXPECT_EQ(RangeIndex(RowRange::Of(rows).most), index);
+  }
+}
+
+TEST(Request, OnlyAGemmsInputsAreBroadcast) {
+  Problem problem = CpuGemm(4);
+  problem.batch = 3;
+  problem.b.batch = GEMMTUNE_BROADCAST;
+  Request gemm(problem, Operands());
+  ASSERT_OK(Decode(problem, Purpose::kQuery, gemm));
+  EXPECT_EQ(gemm.call.operands[v1::SLOT_A].batch_stride, 4 * 8 * sizeof(float));
+  EXPECT_EQ(gemm.call.operands[v1::SLOT_B].batch_stride, 0);
+
+  problem.op = GEMMTUNE_FP8_GROUPED_DYNAMIC;
+  Request grouped(problem, Operands());
+  EXPECT_THAT(Decode(problem, Purpose::kQuery, grouped),
+              IsError(StatusCode::kInvalidArgument, "batch stride of b is -1"));
+}
+
 TEST_F(Dispatch, BadCallsAreRefusedWithTheirCause) {
   UseSnapshot({FillWinner(CpuGemm(4), 1)});
   const Launcher launcher(options_);
@@ -181,6 +206,9 @@ TEST_F(Dispatch, BadCallsAreRefusedWithTheirCause) {
       {[](Problem& p, Operands&) { p.b.row = INT64_MAX; }, "row stride of b"},
       {[](Problem& p, Operands&) { p.batch = 2, p.a.batch = -32; }, "batch stride of a is -32"},
       {[](Problem& p, Operands&) { p.batch = 2, p.out.batch = 8; }, "overlap"},
+      {[](Problem& p, Operands&) { p.batch = 2, p.out.batch = GEMMTUNE_BROADCAST; }, "out is -1"},
+      {[](Problem&, Operands& o) { o.b_scale = o.a; }, "b_scale is given"},
+      {[](Problem&, Operands& o) { o.row_counts = o.a; }, "row_counts is given"},
       {[](Problem&, Operands& o) { o.out = nullptr; }, "out is null"},
       {[](Problem& p, Operands&) { p.flags = GEMMTUNE_BIAS; }, "bias is null"},
       {[](Problem&, Operands& o) { o.bias = o.a; }, "bias is given"},

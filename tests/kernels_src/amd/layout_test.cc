@@ -8,7 +8,9 @@
 #include <set>
 #include <vector>
 
-#include "kernels_src/amd/device/tile_order.cuh"
+#include "kernels_src/amd/device/chiplets.cuh"
+#include "kernels_src/amd/device/layout.cuh"
+#include "kernels_src/common/tile_order.cuh"
 
 namespace gemmtune {
 namespace {
@@ -175,7 +177,7 @@ RC_GTEST_PROP(AmdTileOrder, BandsReachEveryTileOnce, ()) {
   const unsigned band = From1To(30);
   std::set<unsigned> tiles;
   for (unsigned index = 0; index < down * across; ++index) {
-    const Place place = PlaceInBands(index, down, across, band);
+    const TilePlace place = PlaceInBands(index, down, across, band);
     RC_ASSERT(place.row < down && place.column < across);
     tiles.insert(place.row * across + place.column);
   }

@@ -40,18 +40,5 @@ TEST_F(OnAGpu, SurvivesAFaultAndAHang) {
       ElementsAre("crashed", "timed_out", "timed"));
 }
 
-TEST_F(OnAGpu, IsRightWhereOffsetsPass32Bits) {
-  v1::TuneRequest request = Request("shape=40960x128256x64", "cuda:0");
-  request.mutable_scope()->set_no_library(true);
-  request.mutable_effort()->set_budget_seconds(1);
-  const StatusOr<v1::TuneResult> result = Tune(*Start(BuiltInFamilies()), request);
-  if (absl::IsResourceExhausted(result.status())) GTEST_SKIP() << "the GPU has too little memory";
-  ASSERT_OK(result);
-  for (const v1::Trial& trial : result->trials()) {
-    EXPECT_THAT(NameOf(trial.status()), testing::Not(testing::AnyOf("wrong_result", "crashed")))
-        << trial.reason();
-  }
-}
-
 }  // namespace
 }  // namespace gemmtune

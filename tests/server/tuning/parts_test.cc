@@ -1,5 +1,5 @@
-// The search, the finals, the placement of operands and NVRTC, each by itself.
-#include <cmath>
+// The finals, the placement of operands and NVRTC, each by itself.
+#include <set>
 
 #include "kernels_src/embedded.h"
 #include "ops/problem.h"
@@ -7,10 +7,8 @@
 #include "server/measure/placement.h"
 #include "server/measure/timer.h"
 #include "server/tuning/finals.h"
-#include "server/tuning/search.h"
 #include "tests/server/tuning/dependent_family.h"
 #include "tests/server/tuning/fixture.h"
-#include "tests/server/tuning/flawed_family.h"
 
 namespace gemmtune {
 namespace {
@@ -20,88 +18,6 @@ void SetTime(Candidate& candidate, double micros) {
   candidate.trial.set_time_us(micros);
   candidate.first_micros = micros;
   candidate.safe_to_time = true;
-}
-
-// A space of 30 tiles, each a binary, by 20 stage counts. The model likes (5, 5), and the truth
-// (9, 14).
-class Searching : public testing::Test {
- protected:
-  Searching() {
-    for (int tile = 0; tile < 30; ++tile) {
-      for (int stages = 0; stages < 20; ++stages) {
-        candidates_.push_back({.family = &family_, .config = {{"tile", tile}, {"stages", stages}}});
-        candidates_.back().trial.set_estimate_us(100 + std::abs(tile - 5) + std::abs(stages - 5));
-      }
-    }
-    candidates_.back().is_baseline = true;
-  }
-
-  // Returns the best candidate found.
-  Config Run(double scale, bool exhaustive = false) {
-    for (Candidate& c : candidates_) c.trial.set_estimate_us(c.trial.estimate_us() * scale);
-    Search search(candidates_, limits_, exhaustive, [&](const Candidate& candidate) {
-      const int tile = candidate.config.at("tile");
-      return std::vector<std::string>(compiled_.contains(tile) ? 0 : 1, std::to_string(tile));
-    });
-    for (Search::Wave wave = search.Next(); !wave.empty(); wave = search.Next()) {
-      for (Candidate* candidate : wave) {
-        const int tile = candidate->config.at("tile");
-        compiled_.insert(tile);
-        SetTime(*candidate,
-                scale * (100 + std::abs(tile - 9) + std::abs(candidate->config.at("stages") - 14)));
-        ++tried_;
-      }
-    }
-    return std::ranges::min(
-               candidates_, {},
-               [](const Candidate& c) { return c.open() ? INFINITY : c.trial.time_us(); })
-        .config;
-  }
-
-  const FlawedFamily family_{{}};
-  SearchLimits limits_ = SearchLimits::For(TypicalDevice("sm_90").value(), 16);
-  std::vector<Candidate> candidates_;
-  std::set<int> compiled_;
-  int tried_ = 0;
-};
-
-TEST_F(Searching, ClimbsFromAPoorModelToTheBest) {
-  EXPECT_EQ(Run(0.1), (Config{{"tile", 9}, {"stages", 14}}));
-  EXPECT_FALSE(candidates_.back().open());
-  EXPECT_LT(tried_, 200);
-}
-
-TEST_F(Searching, ClimbsWhereOneParameterForcesAnother) {
-  std::erase_if(candidates_, [](const Candidate& c) {
-    return c.config.at("stages") != 23 - c.config.at("tile");
-  });
-  limits_.first_candidates = limits_.least_candidates = 1;
-  for (Candidate& c : candidates_) c.trial.set_estimate_us(100 + c.config.at("tile"));
-  EXPECT_EQ(Run(0.1), (Config{{"tile", 9}, {"stages", 14}}));
-}
-
-TEST_F(Searching, CompilesNoMoreThanItsAllowance) {
-  limits_.first_binaries = 3;
-  limits_.climb_binaries = 2;
-  Run(0.1);
-  EXPECT_EQ(compiled_.size(), 5);
-}
-
-TEST_F(Searching, StoredBinariesAreFree) {
-  limits_.first_binaries = limits_.climb_binaries = 0;
-  compiled_ = {5, 9, 29};
-  EXPECT_EQ(Run(0.1), (Config{{"tile", 9}, {"stages", 14}}));
-  EXPECT_EQ(compiled_.size(), 3);
-}
-
-TEST_F(Searching, TriesFewWhenALaunchIsSlow) {
-  Run(1000);
-  EXPECT_EQ(tried_, 1 + 2 * limits_.least_candidates);
-}
-
-TEST_F(Searching, TriesAllWhenExhaustive) {
-  Run(1000, /*exhaustive=*/true);
-  EXPECT_EQ(tried_, 600);
 }
 
 TEST(Finals, OverturnALuckyFirstRoundAndMarkNoise) {

@@ -4,14 +4,11 @@
 #include <numeric>
 #include <set>
 
-#include "base/hash.h"
-#include "client/runtime/devices.h"
-#include "kernels_src/embedded.h"
 #include "ops/product.h"
-#include "server/compile/compiler.h"
 #include "server/measure/exercise.h"
 #include "server/measure/reference.h"
 #include "tests/kernels_src/cpu_formats.h"
+#include "tests/support/device_test.h"
 #include "tests/support/matchers.h"
 #include "tests/support/problems.h"
 
@@ -79,29 +76,11 @@ std::vector<double> Expected(const HostCopy& copy, const Product& p) {
   return expected;
 }
 
-class CheckingKernelsTest : public testing::Test {
+class CheckingKernelsTest : public DeviceTest {
  protected:
-  void SetUp() override {
-    const v1::Backend backend = v1::GEMMTUNE_TEST_BACKEND;
-    if (backend != v1::BACKEND_CPU && !ListDevices(backend).ok()) GTEST_SKIP() << "no GPU";
-    ASSERT_OK_AND_ASSIGN(context_, OpenContext({.backend = backend}));
-    wire::CompileJob job;
-    job.set_name("checking.cu");
-    job.set_text(EmbeddedSource("kernels_src/reference/checking.cu"));
-    for (const std::string& option : CompilerOf(backend).Options(context_->driver().device())) {
-      job.add_options(option);
-    }
-    ASSERT_OK_AND_ASSIGN(const wire::CompileOutput output, CompilerOf(backend).Compile(job));
-    ASSERT_FALSE(output.has_rejection()) << output.rejection();
-    v1::Binary binary;
-    binary.set_code(output.code());
-    binary.set_hash(Sha256(output.code()));
-    ASSERT_OK_AND_ASSIGN(const CheckingKernels kernels, CheckingKernels::Load(*context_, binary));
-    rig_.emplace(*context_, kernels, 8 * kGiB, 60);
-  }
-
   void ExpectRight(const v1::Problem& problem, Packing packing, int variant) {
-    ASSERT_OK_AND_ASSIGN(const auto exercise, Exercise::Make(*rig_, problem, packing, variant));
+    Rig rig = RigFor(problem);
+    ASSERT_OK_AND_ASSIGN(const auto exercise, Exercise::Make(rig, problem, packing, variant));
     const HostCopy copy(*context_, *exercise);
     const Product product = *Product::Of(problem);
     const std::vector<double> expected = Expected(copy, product);
@@ -115,9 +94,6 @@ class CheckingKernelsTest : public testing::Test {
       }
     }
   }
-
-  std::unique_ptr<DeviceContext> context_;
-  std::optional<Rig> rig_;
 };
 
 TEST_F(CheckingKernelsTest, TheReferenceAgreesWithTheDefinitions) {
@@ -149,8 +125,8 @@ TEST_F(CheckingKernelsTest, TheReferenceAgreesWithTheDefinitions) {
 
 TEST_F(CheckingKernelsTest, InputsAreWhatTheToleranceAssumes) {
   const v1::Problem problem = ProblemOf("op=fp8_grouped_stacked shape=400x4x100 groups=8");
-  ASSERT_OK_AND_ASSIGN(const auto exercise,
-                       Exercise::Make(*rig_, problem, Packing::kContiguous, 0));
+  Rig rig = RigFor(problem);
+  ASSERT_OK_AND_ASSIGN(const auto exercise, Exercise::Make(rig, problem, Packing::kContiguous, 0));
   const HostCopy copy(*context_, *exercise);
   double sum = 0;
   double squares = 0;
@@ -173,20 +149,21 @@ TEST_F(CheckingKernelsTest, InputsAreWhatTheToleranceAssumes) {
 
 TEST_F(CheckingKernelsTest, ReachesPastFourGibibytes) {
   constexpr int64_t kPitch = 2 * kGiB + 64;
-  ASSERT_OK_AND_ASSIGN(const DeviceMemory memory, rig_->Allocate(2 * kPitch + kKiB, "the test"));
+  Rig rig = RigFor(ProblemOf("shape=3x3x1"));
+  ASSERT_OK_AND_ASSIGN(const DeviceMemory memory, rig.Allocate(2 * kPitch + kKiB, "the test"));
   char* const data = reinterpret_cast<char*>(memory.get());
   const reference::Tensor column{data, kPitch, 0, 1, 3, 1, v1::DATA_TYPE_F32};
   auto* const want = reinterpret_cast<float*>(data + 256);
-  ASSERT_OK(rig_->kernels().Run(reference::FillParameters{.target = column, .width = 1}));
-  ASSERT_OK(rig_->kernels().Run(reference::MultiplyParameters{.a = column,
-                                                              .b = column,
-                                                              .want = want,
-                                                              .longest_span = 3,
-                                                              .m = 3,
-                                                              .n = 3,
-                                                              .k = 1,
-                                                              .a_k_major = 1,
-                                                              .b_k_major = 1}));
+  ASSERT_OK(rig.kernels().Run(reference::FillParameters{.target = column, .width = 1}));
+  ASSERT_OK(rig.kernels().Run(reference::MultiplyParameters{.a = column,
+                                                            .b = column,
+                                                            .want = want,
+                                                            .longest_span = 3,
+                                                            .m = 3,
+                                                            .n = 3,
+                                                            .k = 1,
+                                                            .a_k_major = 1,
+                                                            .b_k_major = 1}));
   float last = 0;
   float square = 0;
   ASSERT_OK(context_->Download(&last, data + 2 * kPitch, sizeof(last)));

@@ -1,15 +1,5 @@
-// The order in which tiles are taken. Like layout.cuh it is plain arithmetic.
+// Which chiplet takes which unit of work. Like layout.cuh it is plain arithmetic.
 #pragma once
-
-#include "kernels_src/amd/device/layout.cuh"
-
-// Tiles are walked in bands of rows, so that those in flight share their operands in L2.
-constexpr Place PlaceInBands(unsigned index, unsigned down, unsigned across, unsigned band) {
-  const unsigned top = index / across / band * band;
-  const unsigned height = down - top < band ? down - top : band;
-  const unsigned in_band = index - top * across;
-  return {top + in_band % height, in_band / height};
-}
 
 // Chiplets take a grid's blocks in turn, and each has its own L2. This permutes the `units` so that
 // a chiplet has runs of neighbours instead. The units of any one chiplet still rise.

@@ -1,0 +1,18 @@
+// Answers for people.
+#pragma once
+
+#include <string>
+
+#include "gemmtune/v1/tuner.pb.h"
+
+namespace gemmtune {
+
+std::string ToText(const v1::ListDevicesResponse& response);
+std::string ToText(const v1::TuneResult& result);
+std::string ToText(const v1::LookupResponse& response);
+std::string ToText(const v1::CompileResult& result);
+std::string ToText(const v1::ListWinnersResponse& response);
+std::string ToText(const v1::ImportResponse& response);
+std::string ToText(const v1::PruneResponse& response);
+
+}  // namespace gemmtune

@@ -1,0 +1,210 @@
+#include "client/launcher/operands.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "client/launcher/stored.h"
+#include "ops/index_shuffle.h"
+#include "ops/mx_gemm.h"
+#include "ops/sum.h"
+
+namespace gemmtune {
+namespace {
+
+// Matrices may follow one another or be interleaved by rows, but must not share elements.
+bool Overlaps(const Stored& out, const Buffer& buffer) {
+  if (out.batches == 1 || out.rows == 0) return false;
+  const int64_t row_bytes = out.cols * out.bytes;
+  const bool follow = buffer.batch_stride >= (out.rows - 1) * buffer.pitch + row_bytes;
+  const bool interleaved = buffer.batch_stride >= row_bytes &&
+                           buffer.pitch >= (out.batches - 1) * buffer.batch_stride + row_bytes;
+  return !follow && !interleaved;
+}
+
+// Refuses the first of these operands that is given.
+template <typename... Slots>
+[[gnu::always_inline]] inline Status CheckAbsent(const Call& call, v1::Slot slot, Slots... others) {
+  if (call.operands[slot].data != nullptr) {
+    return Refuse(slot, "{} is given, but the problem's op and flags do not call for it");
+  }
+  if constexpr (sizeof...(others) > 0) return CheckAbsent(call, others...);
+  return OkStatus();
+}
+
+// For an Operand that is flat. It has no distances, so only its address counts towards its
+// alignment.
+Status CheckRun(v1::Slot slot, int32_t dtype, int64_t count, bool needed, const Call& call) {
+  return CheckAddress(slot, ElementBytes(dtype), count, needed, call);
+}
+
+// Stacked groups share one A, and one result.
+int64_t RowBatches(const SeriesId& id) {
+  return id.op == GEMMTUNE_FP8_GROUPED_STACKED ? 1 : id.batches;
+}
+
+Status PlaceScalesAndCounts(const gemmtune_problem& problem, bool needed, Request& request) {
+  const SeriesId& id = request.id;
+  Call& call = request.call;
+  const Stored a_scale = {v1::SLOT_A_SCALE, sizeof(float), RowBatches(id), 1, problem.m};
+  const Stored b_scale = {v1::SLOT_B_SCALE, sizeof(float), id.batches, 1, id.n};
+  GT_RETURN_IF_ERROR(Place(a_scale, problem.a_scale, needed, call));
+  GT_RETURN_IF_ERROR(Place(b_scale, problem.b_scale, needed, call));
+  if (!id.is_grouped()) return CheckAbsent(call, v1::SLOT_ROW_COUNTS);
+  return Place({v1::SLOT_ROW_COUNTS, sizeof(int64_t), 1, 1, id.batches}, {}, needed, call);
+}
+
+Status PlaceProduct(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+  const SeriesId& id = request.id;
+  Call& call = request.call;
+  const bool needed = purpose == Purpose::kLaunch && request.has_result();
+  const bool is_gemm = id.op == GEMMTUNE_GEMM;
+  const int64_t bytes = ElementBytes(id.dtype);
+
+  Stored a = {v1::SLOT_A, bytes, RowBatches(id), problem.m, id.k, is_gemm};
+  if (id.layout == GEMMTUNE_TN || id.layout == GEMMTUNE_TT) std::swap(a.rows, a.cols);
+  GT_RETURN_IF_ERROR(Place(a, problem.a, needed, call));
+
+  Stored b = {v1::SLOT_B, bytes, id.batches, id.n, id.k, is_gemm};
+  if (id.layout == GEMMTUNE_NN || id.layout == GEMMTUNE_TN) std::swap(b.rows, b.cols);
+  GT_RETURN_IF_ERROR(Place(b, problem.b, needed, call));
+
+  const Stored out = {v1::SLOT_OUT, ElementBytes(id.out_dtype), RowBatches(id), problem.m, id.n};
+  GT_RETURN_IF_ERROR(Place(out, problem.out, needed, call));
+  if (Overlaps(out, call.operands[v1::SLOT_OUT])) {
+    return Refuse(v1::SLOT_OUT, "the strides of {} make its matrices overlap");
+  }
+
+  GT_RETURN_IF_ERROR((id.flags & GEMMTUNE_BIAS) != 0
+                         ? Place({v1::SLOT_BIAS, out.bytes, 1, 1, id.n}, {}, needed, call)
+                         : CheckAbsent(call, v1::SLOT_BIAS));
+  if (!is_gemm) return PlaceScalesAndCounts(problem, needed, request);
+  return CheckAbsent(call, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE, v1::SLOT_ROW_COUNTS);
+}
+
+Status PlaceMxProduct(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+  const SeriesId& id = request.id;
+  const int64_t m = problem.m;
+  const bool plain_a = (id.flags & GEMMTUNE_WEIGHT_ONLY) != 0;
+  const int64_t packed_bytes = id.k * (id.dtype == GEMMTUNE_MXFP4 ? 4 : 6) / 8;
+  const int64_t blocks = id.k / MxProduct::kBlock;
+  const Stored a = {v1::SLOT_A, plain_a ? 2 : 1, 1, m, plain_a ? id.k : packed_bytes};
+  const Stored b = {v1::SLOT_B, 1, 1, id.n, packed_bytes};
+  const Stored out = {v1::SLOT_OUT, ElementBytes(id.out_dtype), 1, m, id.n};
+  const Stored a_scale = {v1::SLOT_A_SCALE, 1, 1, m, blocks};
+  const Stored b_scale = {v1::SLOT_B_SCALE, 1, 1, id.n, blocks};
+
+  const bool needed = purpose == Purpose::kLaunch && request.has_result();
+  Call& call = request.call;
+  GT_RETURN_IF_ERROR(Place(a, problem.a, needed, call));
+  GT_RETURN_IF_ERROR(Place(b, problem.b, needed, call));
+  GT_RETURN_IF_ERROR(Place(out, problem.out, needed, call));
+  GT_RETURN_IF_ERROR(plain_a ? CheckAbsent(call, v1::SLOT_A_SCALE)
+                             : Place(a_scale, problem.a_scale, needed, call));
+  return Place(b_scale, problem.b_scale, needed, call);
+}
+
+Status PlaceShuffle(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+  const int64_t start = problem.expert_start;
+  const int64_t end = problem.expert_end == 0 ? problem.n : problem.expert_end;
+  if (problem.n == 0 || problem.k != 0 || problem.top_k < 0) {
+    return BadInput(
+        "n, k and top_k are {}, {} and {}, but a shuffle has n experts, no k, and a "
+        "top_k of at least 1",
+        problem.n, problem.k, problem.top_k);
+  }
+  if (start < 0 || start > end || end > problem.n) {
+    return BadInput("expert_start and expert_end are {} and {}, but must be in order, from 0 to {}",
+                    start, end, problem.n);
+  }
+  Call& call = request.call;
+  call.scalars[Shuffle::kExpertStart] = start;
+  call.scalars[Shuffle::kExpertEnd] = end;
+  request.id.k = std::max(problem.top_k, 1);
+  if (problem.m == 0) request.zero_bytes = (problem.n + 2) * ElementBytes(GEMMTUNE_INT32);
+
+  const bool needed = purpose == Purpose::kLaunch;
+  const Stored scores = {v1::SLOT_A, ElementBytes(request.id.dtype), 1, problem.m, problem.n};
+  const int64_t picks = problem.m * request.id.k;
+  GT_RETURN_IF_ERROR(Place(scores, problem.a, needed, call));
+  GT_RETURN_IF_ERROR(CheckRun(v1::SLOT_OUT, GEMMTUNE_INT32, problem.n + 2, needed, call));
+  GT_RETURN_IF_ERROR(CheckRun(v1::SLOT_VALID_TOKENS, GEMMTUNE_INT32, 1, /*needed=*/false, call));
+  GT_RETURN_IF_ERROR(CheckRun(v1::SLOT_EXPERT_INDICES, GEMMTUNE_INT32, picks, needed, call));
+  return CheckRun(v1::SLOT_TOKEN_INDICES, GEMMTUNE_INT32, picks, needed, call);
+}
+
+Status PlaceSum(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+  if ((problem.m | problem.n | problem.k | problem.batch) != 0 || problem.rank < 1 ||
+      problem.rank > Reduction::kMostRank || problem.dims >> problem.rank != 0) {
+    return BadInput(
+        "rank is {} and dims is {:#b}, but a sum has a rank from 1 to {}, a bit of "
+        "dims for each dimension, and no m, n, k or batch",
+        problem.rank, problem.dims, Reduction::kMostRank);
+  }
+  const std::span shape(problem.shape, problem.rank);
+  if (!Reduction::IsSane(shape)) {
+    return BadInput("the shape is {}, which is negative or more than any device holds",
+                    fmt::join(shape, "x"));
+  }
+  const Reduction sum = Reduction::Merge(shape, problem.dims == 0 ? ~0U : problem.dims);
+  const auto extent = [&](int d) { return std::max<int64_t>(sum.extents[d], 1); };
+  SeriesId& id = request.id;
+  id.n = extent(1);
+  id.k = extent(2);
+  id.batches = extent(3);
+  id.fifth = extent(4);
+  if (sum.first_summed) id.flags |= SeriesId::kFirstIsSummed;
+  const int64_t elements = sum.Elements();
+  const int64_t results = sum.Results();
+  Call& call = request.call;
+  call.rows = elements == 0 ? 0 : sum.extents[0];
+  if (elements == 0) request.zero_bytes = results * ElementBytes(id.dtype);
+
+  const bool needed = purpose == Purpose::kLaunch;
+  GT_RETURN_IF_ERROR(CheckRun(v1::SLOT_A, id.dtype, elements, needed, call));
+  return CheckRun(v1::SLOT_OUT, id.dtype, results, needed, call);
+}
+
+// The name of a field that is set, though only other operations have it. Null if there is none.
+const char* ForeignField(const gemmtune_problem& problem, const Request& request) {
+  const int32_t op = request.id.op;
+  const auto given = [&](auto... slots) {
+    return ((request.call.operands[slots].data != nullptr) || ...);
+  };
+  if (op != GEMMTUNE_INDEX_SHUFFLE) {
+    if ((problem.top_k | problem.expert_start | problem.expert_end) != 0) {
+      return "top_k, expert_start or expert_end";
+    }
+    if (given(v1::SLOT_VALID_TOKENS, v1::SLOT_EXPERT_INDICES, v1::SLOT_TOKEN_INDICES)) {
+      return "valid_tokens, expert_indices or token_indices";
+    }
+  }
+  if (op != GEMMTUNE_SUM && (problem.rank != 0 || problem.dims != 0)) return "rank or dims";
+  if (op < GEMMTUNE_MX_GEMM || op > GEMMTUNE_SUM) return nullptr;
+  if (given(v1::SLOT_BIAS, v1::SLOT_ROW_COUNTS)) return "bias or row_counts";
+  if (op == GEMMTUNE_MX_GEMM) return nullptr;
+  if (given(v1::SLOT_B, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE)) {
+    return "b, a_scale or b_scale";
+  }
+  return op == GEMMTUNE_SUM && (problem.a.row | problem.out.row) != 0 ? "a stride" : nullptr;
+}
+
+}  // namespace
+
+Status PlaceOperands(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+  if (const char* const field = ForeignField(problem, request)) [[unlikely]] {
+    return BadInput("{} is given, but the problem's op does not call for it", field);
+  }
+  switch (request.id.op) {
+    case GEMMTUNE_MX_GEMM:
+      return PlaceMxProduct(problem, purpose, request);
+    case GEMMTUNE_INDEX_SHUFFLE:
+      return PlaceShuffle(problem, purpose, request);
+    case GEMMTUNE_SUM:
+      return PlaceSum(problem, purpose, request);
+    default:
+      return PlaceProduct(problem, purpose, request);
+  }
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,13 @@
+// The operands of each operation, as a call of the C API gives them.
+#pragma once
+
+#include "base/status.h"
+#include "client/launcher/request.h"
+
+namespace gemmtune {
+
+// Checks each operand, and sets its distances in the call. For a shuffle or a sum it also reads the
+// fields that only that operation has. The extents must be from 0 to kLargestExtent.
+Status PlaceOperands(const gemmtune_problem& problem, Purpose purpose, Request& request);
+
+}  // namespace gemmtune

@@ -1,0 +1,38 @@
+// Reading a listing that the server gives a page at a time.
+#pragma once
+
+#include "base/status.h"
+#include "client/rpc/connection.h"
+
+namespace gemmtune {
+
+// &Connection::ListJobs, and its like.
+template <typename Request, typename Response>
+using Listing = StatusOr<Response> (Connection::*)(const Request&, const CallLimits&);
+
+// Passes each page of a listing to `visit`, which returns a Status.
+template <typename Request, typename Response, typename Visit>
+Status ForEachPage(Connection& connection, Listing<Request, Response> list, Request request,
+                   const Visit& visit) {
+  do {
+    GT_ASSIGN_OR_RETURN(Response page, (connection.*list)(request, {}));
+    GT_RETURN_IF_ERROR(visit(page));
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty());
+  return OkStatus();
+}
+
+// The whole listing, as if it were one page.
+template <typename Request, typename Response>
+StatusOr<Response> AllPages(Connection& connection, Listing<Request, Response> list,
+                            const Request& request = {}) {
+  Response all;
+  GT_RETURN_IF_ERROR(ForEachPage(connection, list, request, [&](const Response& page) {
+    all.MergeFrom(page);
+    return OkStatus();
+  }));
+  all.clear_next_page_token();
+  return all;
+}
+
+}  // namespace gemmtune

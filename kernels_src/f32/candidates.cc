@@ -1,0 +1,83 @@
+// The variants that are worth trying for a target.
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "kernels_src/f32/variant.h"
+
+namespace gemmtune::f32 {
+namespace {
+
+// In the order of Choices. Transposing an operand frees the main loop of register bank conflicts but
+// takes narrow copies, so a tile that is bound by memory leaves its larger operand as it is.
+constexpr auto kTiles = std::to_array<Choices>({
+    // Many rows and columns.
+    {128, 256, 16, 8, 8, 1, 3, 1},
+    {128, 128, 32, 8, 8, 1, 3, 2},
+    {128, 128, 16, 8, 8, 1, 3, 2},
+    {128, 128, 32, 8, 8, 2, 3, 1},
+    {96, 128, 32, 8, 8, 2, 3, 1},
+    {64, 128, 32, 8, 8, 2, 3, 2},
+    {128, 64, 32, 8, 8, 2, 3, 2},
+    {64, 128, 16, 8, 8, 1, 3, 4},
+    {64, 64, 32, 8, 8, 2, 3, 4},
+    {64, 64, 64, 8, 8, 4, 3, 2},
+    {32, 64, 64, 8, 8, 8, 3, 2},
+    {64, 32, 64, 8, 8, 8, 3, 2},
+    // Few rows.
+    {64, 32, 64, 8, 4, 4, 4, 2, 1, 0},
+    {32, 128, 32, 8, 4, 2, 4, 2, 1, 0},
+    {32, 32, 128, 8, 4, 16, 4, 1, 1, 0},
+    {16, 128, 32, 8, 4, 4, 4, 2, 1, 0},
+    {16, 64, 64, 8, 4, 8, 4, 2, 1, 0},
+    {16, 32, 128, 8, 4, 16, 4, 2, 1, 0},
+    {8, 128, 32, 8, 4, 8, 4, 2, 1, 0},
+    {8, 32, 128, 4, 4, 16, 4, 2, 1, 0},
+    // Few columns.
+    {32, 16, 128, 4, 8, 16, 4, 2, 0, 1},
+    {32, 8, 128, 4, 4, 16, 4, 2, 0, 1},
+    // Few of either, with a long K or a short one.
+    {16, 16, 128, 4, 4, 16, 4, 2, 0, 0},
+    {32, 32, 16, 4, 4, 1, 3, 12},
+});
+
+constexpr size_t kMostCandidates = 28;
+// A shorter part of K does not pay for a second launch.
+constexpr int64_t kLeastPartDepth = 128;
+
+// No split, and those that fill each multiprocessor with one to four blocks.
+std::set<int> SplitsFor(const Variant& whole) {
+  const int64_t k = whole.product.k;
+  std::set<int> splits = {1};
+  for (const int64_t each : {1, 2, 4}) {
+    const int64_t parts = std::min(each * whole.target.device.multiprocessors() / whole.Blocks(),
+                                   k / kLeastPartDepth);
+    // Rounding a part up to whole steps may leave none for the last ones.
+    if (parts > 1) splits.insert(CeilDiv(k, RoundUp(CeilDiv(k, parts), whole.block_k)));
+  }
+  return splits;
+}
+
+}  // namespace
+
+std::vector<Choices> ListChoices(const Target& target) {
+  std::multimap<double, Choices> by_estimate;
+  for (const Choices& tile : kTiles) {
+    Variant variant(target, tile);
+    const int64_t limit = target.device.shared_bytes();
+    while (variant.stages > 2 && variant.SharedBytes() > limit) --variant.stages;
+    if (variant.SharedBytes() > limit) continue;
+    for (const int split_k : SplitsFor(variant)) {
+      variant.split_k = split_k;
+      by_estimate.emplace(EstimateOf(variant), variant);
+    }
+  }
+  std::vector<Choices> list;
+  for (const auto& [estimate, choices] : by_estimate) {
+    if (list.size() < kMostCandidates) list.push_back(choices);
+  }
+  return list;
+}
+
+}  // namespace gemmtune::f32

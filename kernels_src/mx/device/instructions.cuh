@@ -1,0 +1,77 @@
+// Names for the PTX instructions that only this family uses.
+#pragma once
+
+#include "kernels_src/common/cuda.cuh"
+
+// The bits of `ones` where `mask` is set, and of `zeros` elsewhere. The compiler would take this
+// one instruction apart, to merge it with the masks that follow.
+DEVICE_FUNCTION u32 SelectBits(u32 mask, u32 ones, u32 zeros) {
+  u32 bits;
+  asm("lop3.b32 %0, %1, %2, %3, 0xCA;" : "=r"(bits) : "r"(mask), "r"(ones), "r"(zeros));
+  return bits;
+}
+
+#ifndef HINT
+#define HINT 0
+#endif
+// As CopyAsync of all the bytes or of none, which takes fewer instructions.
+template <int kBytes, bool kStream = false>
+DEVICE_FUNCTION void CopyOrZero(u32 target, const void* source, bool copy) {
+#define COPY_OR_ZERO(cache, hint, policy)                                                         \
+  asm volatile(                                                                                   \
+      "{ .reg .pred zero; setp.eq.u32 zero, %2, 0;\n"                                             \
+      "cp.async." cache ".shared.global" hint " [%0], [%1], %3, zero" policy "; }" ::"r"(target), \
+      "l"(source), "r"(u32{copy}), "n"(kBytes), "l"(0x12F0000000000000ULL)                        \
+      : "memory")
+  if constexpr (kBytes == 16 && kStream && HINT == 1) {
+    COPY_OR_ZERO("cg", ".L2::256B", "");
+  } else if constexpr (kBytes == 16 && kStream && HINT == 2) {
+    COPY_OR_ZERO("cg", ".L2::cache_hint.L2::128B", ", %4");
+  } else if constexpr (kBytes == 16 && HINT == 3) {
+    COPY_OR_ZERO("cg", "", "");
+  } else if constexpr (kBytes == 16) {
+    COPY_OR_ZERO("cg", ".L2::128B", "");
+  } else {
+    COPY_OR_ZERO("ca", ".L2::128B", "");
+  }
+#undef COPY_OR_ZERO
+}
+
+// Brings the 16-byte pieces that hold these bytes into L2, where a later write would replace them.
+// Before sm_90 no kernel starts early enough to need it.
+DEVICE_FUNCTION void PrefetchBytes(const u8* start, u32 bytes) {
+  if constexpr (__CUDA_ARCH__ >= 900) {
+    const u32 before = reinterpret_cast<u64>(start) % 16;
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start - before),
+                 "r"((before + bytes + 15) / 16 * 16));
+  }
+}
+
+DEVICE_FUNCTION u32 LoadSharedByte(u32 address) {
+  u32 value;
+  asm volatile("ld.shared.u8 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
+  return value;
+}
+
+DEVICE_FUNCTION float LoadSharedFloat(u32 address) {
+  float value;
+  asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address) : "memory");
+  return value;
+}
+
+// In the widest loads that divide them, to which `address` is aligned.
+template <int kWords>
+DEVICE_FUNCTION void LoadSharedWords(u32 address, u32 (&words)[kWords]) {
+  constexpr int kLoadWords = kWords % 4 == 0 ? 4 : 2;
+#pragma unroll
+  for (int i = 0; i < kWords; i += kLoadWords) {
+    if constexpr (kLoadWords == 4) {
+      LoadShared(address + i * 4, reinterpret_cast<u32(&)[4]>(words[i]));
+    } else {
+      asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];"
+                   : "=r"(words[i]), "=r"(words[i + 1])
+                   : "r"(address + i * 4)
+                   : "memory");
+    }
+  }
+}

@@ -1,0 +1,100 @@
+// Turns a lane's block of 32 elements into 16 pairs of bf16, exactly.
+//
+// A code's fields are moved to the low ends of a bf16's. That bf16 is the element times a small
+// power of two, also if it is subnormal, and one multiplication undoes this and applies the scale.
+// The pairs are those that are cheapest to bring together: a sum does not mind the order of K.
+#pragma once
+
+#include "kernels_src/common/mx.cuh"
+
+constexpr int kBlockPairs = kMxBlock / 2;
+using Pairs = u32[kBlockPairs];
+
+template <int kType>
+class Unpacker {
+ public:
+  static constexpr int kBits = Mx<kType>::kBits;
+  static constexpr int kWords = Mx<kType>::kBlockBytes / 4;
+
+  // How far apart the elements of a pair are.
+  static constexpr int kSpan = kBits == 4 ? 4 : 8;
+
+  // The element in a pair's low half.
+  static constexpr int FirstOf(int pair) { return pair / kSpan * 2 * kSpan + pair % kSpan; }
+
+  // Times FirstFactor and then SecondFactor, these are the scaled elements.
+  static DEVICE_FUNCTION void Spread(const u32 (&words)[kWords], Pairs& pairs) {
+#pragma unroll
+    for (int pair = 0; pair < kBlockPairs; pair += kSpan) {
+      if constexpr (kBits == 4) {
+        SpreadNibbles(words[pair / kSpan], pairs + pair);
+      } else {
+        SpreadSixes(words + pair / kSpan * 3, pairs + pair);
+      }
+    }
+  }
+
+  // Up to this scale, which is 2 or 8, the second factor is one.
+  static constexpr u32 kLargestInOneFactor = 127 + (kType == kMxfp6E3m2 ? 3 : 1);
+
+  static DEVICE_FUNCTION u32 OnlyFactor(u32 scale) {
+    return WithExponent(scale + 254 - kLargestInOneFactor);
+  }
+
+  static DEVICE_FUNCTION u32 FirstFactor(u32 scale) {
+    return OnlyFactor(scale < kLargestInOneFactor ? scale : kLargestInOneFactor);
+  }
+
+  static DEVICE_FUNCTION u32 SecondFactor(u32 scale) {
+    if (scale == Number<kE8m0>::kNan) return 0x7FFF * kBothHalves;
+    return WithExponent(127 + (scale > kLargestInOneFactor ? scale - kLargestInOneFactor : 0));
+  }
+
+  // Gives a block of bf16 the same order.
+  static DEVICE_FUNCTION void Reorder(const Pairs& neighbours, Pairs& pairs) {
+#pragma unroll
+    for (int pair = 0; pair < kBlockPairs; ++pair) {
+      const int first = FirstOf(pair);
+      pairs[pair] = __byte_perm(neighbours[first / 2], neighbours[(first + kSpan) / 2],
+                                first % 2 == 0 ? 0x5410 : 0x7632);
+    }
+  }
+
+ private:
+  static constexpr u32 kBothHalves = 0x10001;
+  static constexpr int kLowestBit = Mx<kType>::Finite::kDroppedBits - 16;  // Of a code in a bf16.
+  static constexpr u32 kSigns = 0x8000 * kBothHalves;
+  static constexpr u32 kMagnitudes = ((Mx<kType>::kSign - 1) << kLowestBit) * kBothHalves;
+
+  static DEVICE_FUNCTION u32 WithExponent(u32 field) { return field * (kBothHalves << 7); }
+
+  // The two codes of a byte have their signs parted from their magnitudes at once.
+  static DEVICE_FUNCTION void SpreadNibbles(u32 word, u32* pairs) {
+    constexpr u32 kTwoSigns = kSigns | kSigns >> 4;
+    const u32 parted[] = {SelectBits(kTwoSigns, word << 8, word << 2),
+                          SelectBits(kTwoSigns, word, word >> 6)};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      pairs[i] = parted[i / 2] << (i % 2 == 0 ? 4 : 0) & (kSigns | kMagnitudes);
+    }
+  }
+
+  static DEVICE_FUNCTION void SpreadSixes(const u32* words, u32* pairs) {
+    // Window i has bytes i and i + 1 of the first eight codes, and the same of the last eight.
+    u32 windows[5];
+    windows[0] = __byte_perm(words[0], words[1], 0x7610);
+    windows[2] = __byte_perm(words[0], words[2], 0x5432);
+    windows[4] = __byte_perm(words[1], words[2], 0x7610);
+    windows[1] = __byte_perm(windows[0], windows[2], 0x6341);
+    windows[3] = __byte_perm(windows[2], windows[4], 0x6341);
+#pragma unroll
+    for (int i = 0; i < kSpan; ++i) {
+      const int window = i == kSpan - 1 ? 4 : i * kBits / 8;
+      const int offset = i * kBits - window * 8;
+      const u32 codes = windows[window];
+      const u32 magnitudes =
+          offset > kLowestBit ? codes >> (offset - kLowestBit) : codes << (kLowestBit - offset);
+      pairs[i] = (magnitudes & kMagnitudes) | (codes << (16 - kBits - offset) & kSigns);
+    }
+  }
+};

@@ -1,0 +1,54 @@
+#include "server/tuning/similar_winners.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <vector>
+
+#include "ops/key.h"
+#include "ops/problem.h"
+
+namespace gemmtune {
+namespace {
+
+constexpr int kWinnersRead = 64;
+constexpr int kWinnersMarked = 3;
+
+bool IsComparable(const v1::Problem& a, const v1::Problem& b) {
+  return a.op() == b.op() && a.dtype() == b.dtype() && a.layout() == b.layout() &&
+         a.shape_size() == b.shape_size();
+}
+
+// The doublings that turn one problem's extents into the other's.
+double Doublings(const v1::Problem& a, const v1::Problem& b) {
+  const auto between = [](int64_t x, int64_t y) {
+    return std::abs(std::log2(std::max<int64_t>(x, 1)) - std::log2(std::max<int64_t>(y, 1)));
+  };
+  double sum = between(a.batch(), b.batch()) + between(a.groups(), b.groups());
+  for (int i = 0; i < a.shape_size(); ++i) sum += between(a.shape(i), b.shape(i));
+  return sum;
+}
+
+}  // namespace
+
+Status MarkSimilarWinners(Store& store, const Target& target, std::span<Candidate> candidates) {
+  const int64_t rows = RowsOf(target.problem);
+  GT_ASSIGN_OR_RETURN(const std::vector<v1::Winner> winners,
+                      store.RecentWinners(DeviceKey(target.device),
+                                          {.least = rows / 2, .most = rows * 2}, kWinnersRead));
+  std::multimap<double, const v1::Winner*> by_distance;
+  for (const v1::Winner& winner : winners) {
+    if (IsComparable(winner.problem(), target.problem)) {
+      by_distance.emplace(Doublings(winner.problem(), target.problem), &winner);
+    }
+  }
+  int marked = 0;
+  for (const auto& [distance, winner] : by_distance) {
+    Candidate* const found = CandidateOf(*winner, candidates);
+    if (found == nullptr || !found->open() || std::exchange(found->won_nearby, true)) continue;
+    if (++marked == kWinnersMarked) break;
+  }
+  return OkStatus();
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,53 @@
+// Every candidate of the Ampere family, on a GPU. In these, a wrong result is a bug and no skip.
+#include "kernels_src/nvidia_arch.h"
+#include "tests/kernels_src/ampere/fixture.h"
+#include "tests/server/tuning/fixture.h"
+
+namespace gemmtune {
+namespace {
+
+using testing::AnyOf;
+
+class AmpereOnAGpu : public TunerTest {
+ protected:
+  void SetUp() override {
+    tuner_ = Start({&AmpereFamily()});
+    device_ = tuner_->devices().devices(0);
+    if (NearestNvidiaArch(device_) == nullptr) GTEST_SKIP() << "no NVIDIA GPU from sm_80 on";
+  }
+
+  void ExpectRight(const v1::TuneRequest& request) {
+    if (!MissingInstructions({device_, request.problem()}).empty()) return;
+    ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
+    for (const v1::Trial& trial : result.trials()) {
+      ASSERT_THAT(NameOf(trial.status()), AnyOf("timed", "pruned", "over_limit"))
+          << trial.ShortDebugString();
+    }
+  }
+
+  std::unique_ptr<Tuner> tuner_;
+  v1::Device device_;
+};
+
+// The winner is also checked at other row counts, pitches and group sizes.
+TEST_F(AmpereOnAGpu, EveryCandidateIsRightAtEveryEdge) {
+  for (const std::string& problem : kEdgeProblems) {
+    SCOPED_TRACE(problem);
+    v1::TuneRequest request = Request(problem, "cuda:0");
+    request.mutable_effort()->set_exhaustive(true);
+    request.set_across_range(true);
+    ExpectRight(request);
+  }
+}
+
+// More than 2^31 results, more than 65,535 products, and a very long K.
+TEST_F(AmpereOnAGpu, ReachesPastTheLimitsOfOffsetsAndGrids) {
+  for (const char* problem :
+       {"shape=20480x128256x16", "shape=8x16x16 batch=70000", "shape=8x16x4000000"}) {
+    SCOPED_TRACE(problem);
+    ExpectRight(Request(problem, "cuda:0"));
+  }
+}
+
+}  // namespace
+}  // namespace gemmtune

@@ -1,0 +1,32 @@
+"""The benchmarks of kernels and of tuning, on problems too small for their figures to matter."""
+
+import csv
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from support import PREFIX, ROOT, run
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(PREFIX / "python"))
+    return lambda script, *flags: run(sys.executable, ROOT / "bench" / script, *flags)
+
+
+def test_the_chart_has_a_dot_for_each_shape_that_was_timed(bench, server, tmp_path):
+    suite, figures = tmp_path / "tiny.csv", tmp_path / "figures.csv"
+    suite.write_text("op,shape,bias\ngemm,3x64x128,1\ngemm,9x9x9,\ngemm,2x64x128,1\n")
+    flags = ["--cpu", "--every", "2", "--db", server.db, "--csv", figures]
+    assert "'fallback': 0" in bench("kernels.py", suite, *flags)
+    rows = list(csv.DictReader(figures.read_text().splitlines()))
+    assert [row["problem"] for row in rows] == ["gemm 3x64x128 bias=1", "gemm 2x64x128 bias=1"]
+
+    chart = ElementTree.fromstring(bench("chart.py", figures, "--title", "<tiny> & quick"))
+    assert len(chart.findall("{*}circle")) == 2
+    assert {"tiny", "<tiny> & quick"} <= {text.text for text in chart.findall("{*}text")}
+
+
+@pytest.mark.gpu
+def test_the_search_is_compared_with_an_exhaustive_one(bench, cuda):
+    assert "speed against exhaustive" in bench("search.py", "8x256x256", "--repeats", "2")
