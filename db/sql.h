@@ -3,9 +3,11 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -75,6 +77,9 @@ class SqlSession {
   virtual Status Migrate(const std::string& script, int64_t version) = 0;
 };
 
+// It stands for one commit, and can only be compared.
+using CommitMark = std::array<uint32_t, 12>;
+
 // Lends sessions to any number of threads.
 class Database {
  public:
@@ -87,6 +92,9 @@ class Database {
 
   // Each query of `work` sees what was committed when it began.
   virtual Status Read(Work work) = 0;
+
+  // The latest commit of any process, or nothing where only a query could tell.
+  virtual StatusOr<std::optional<CommitMark>> LatestCommit() { return std::nullopt; }
 
   // Runs `work` as the only writer, and commits it unless it fails.
   Status Write(Work work) {

@@ -68,6 +68,14 @@ class Sqlite final : public Database {
     return status;
   }
 
+  StatusOr<std::optional<CommitMark>> LatestCommit() override {
+    if (write_ahead_ != true || !files_->has_index()) return std::nullopt;
+    GT_RETURN_IF_ERROR(Guard(&SqliteFiles::CheckDatabase));
+    const std::lock_guard lock(pool_mutex_);
+    GT_RETURN_IF_ERROR(loss_);
+    return keeper_->LatestCommit();
+  }
+
   Status Transact(Work work) override {
     // This process's writers queue here, rather than poll for SQLite's lock.
     const std::lock_guard lock(writer_mutex_);

@@ -22,6 +22,9 @@ class SqliteFiles {
   // The same for the write-ahead log and its index too, if it has them.
   Status CheckAll() const;
 
+  // Whether the write-ahead log had an index in shared memory.
+  bool has_index() const { return index_.existed(); }
+
   // Whether copying the log into the database can harm nothing that has taken the place of either.
   bool MayFoldLog() const;
 
@@ -32,6 +35,7 @@ class SqliteFiles {
 
     File(std::string path, bool may_be_empty);
 
+    bool existed() const { return identity_.has_value(); }
     State state() const;
     Status Check() const;
 

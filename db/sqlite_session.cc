@@ -100,17 +100,20 @@ SqliteSession::~SqliteSession() {
   sqlite3_close(handle_);
 }
 
+sqlite3_file& SqliteSession::file() const {
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(handle_, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file));
+  return *file;
+}
+
 // Any query could replay another program's journal, so this reads the bytes. It does so through
 // SQLite's descriptor, as closing a second one would drop every lock that this process holds.
 Status SqliteSession::CheckHeader() const {
   // SQLite itself would take a file of one byte for an empty one.
   std::error_code ignored;
   if (std::filesystem::is_empty(sqlite3_db_filename(handle_, "main"), ignored)) return OkStatus();
-  sqlite3_file* file = nullptr;
-  GT_RETURN_IF_ERROR(Check(
-      sqlite3_file_control(handle_, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file))));
   FileHeader header;
-  if (file->pMethods->xRead(file, header.bytes.data(), header.bytes.size(), 0) != SQLITE_OK ||
+  if (file().pMethods->xRead(&file(), header.bytes.data(), header.bytes.size(), 0) != SQLITE_OK ||
       header.application_id() != kApplicationId) {
     return Unmet("it is not a gemmtune database; name another file");
   }
@@ -164,6 +167,20 @@ Status SqliteSession::SetJournal(bool write_ahead) {
     status = RunScript(script);
   }
   return status;
+}
+
+// All users of the file share the log's index in memory. A commit takes effect by rewriting the 48
+// bytes of its header, and SQLite's own readers find out about one by comparing those.
+std::optional<CommitMark> SqliteSession::LatestCommit() const {
+  constexpr int kIndexPageBytes = 32768;
+  sqlite3_file& database = file();
+  volatile void* index = nullptr;
+  database.pMethods->xShmMap(&database, 0, kIndexPageBytes, /*extend=*/0, &index);
+  if (index == nullptr) return std::nullopt;
+  database.pMethods->xShmBarrier(&database);
+  CommitMark header;
+  std::copy_n(static_cast<const volatile uint32_t*>(index), header.size(), header.begin());
+  return header;
 }
 
 void SqliteSession::KeepLogOnClose(bool keep) {

@@ -33,12 +33,17 @@ class SqliteSession final : public SqlSession {
   // Chooses between the write-ahead log and a rollback journal. The choice is kept in the file.
   Status SetJournal(bool write_ahead);
 
+  // It takes no lock and makes no system call. The session must have read through the write-ahead
+  // log.
+  std::optional<CommitMark> LatestCommit() const;
+
   // Closing it will then neither copy the log into the database nor delete it.
   void KeepLogOnClose(bool keep = true);
 
  private:
   explicit SqliteSession(std::stop_token stop) : stop_(std::move(stop)) {}
 
+  sqlite3_file& file() const;
   Status CheckHeader() const;
   StatusOr<sqlite3_stmt*> Prepared(Sql sql);
   Status RunScript(const std::string& script);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "db/postgres.h"
 #include "db/records.h"
+#include "db/revision.h"
 #include "db/sqlite.h"
 
 namespace gemmtune {
@@ -14,7 +15,8 @@ Status InsertBinary(SqlSession& session, const v1::Binary& binary) {
                          {binary.hash(), Blob{binary.code()}});
 }
 
-Store::Store(std::unique_ptr<Database> database) : database_(std::move(database)) {}
+Store::Store(std::unique_ptr<Database> database)
+    : database_(std::move(database)), revision_(std::make_unique<RevisionReader>(*database_)) {}
 Store::~Store() = default;
 
 StatusOr<std::unique_ptr<Store>> Store::Open(const Path& path) {
@@ -32,7 +34,9 @@ StatusOr<std::unique_ptr<Store>> Store::Connect(const std::string& url) {
 
 void Store::StopWaiting() { database_->StopWaiting(); }
 
-Status Store::Check() { return Revision().status(); }
+StatusOr<int64_t> Store::Revision() { return revision_->Current(); }
+
+Status Store::Check() { return revision_->Ask().status(); }
 
 Status Store::CheckLastWrite() const { return database_->WriteRefusal(); }
 

@@ -20,6 +20,7 @@
 namespace gemmtune {
 
 class Database;
+class RevisionReader;
 
 // What a compiler made of one source.
 struct Compilation {
@@ -125,6 +126,7 @@ class Store {
   explicit Store(std::unique_ptr<Database> database);
 
   std::unique_ptr<Database> database_;
+  std::unique_ptr<RevisionReader> revision_;
 };
 
 }  // namespace gemmtune

@@ -169,15 +169,6 @@ StatusOr<std::vector<v1::Winner>> Store::RecentWinners(const std::string& device
                                    {device, rows.least, rows.most, int64_t{limit}});
 }
 
-StatusOr<int64_t> Store::Revision() {
-  int64_t number = 0;
-  GT_RETURN_IF_ERROR(Query(*database_, "SELECT number FROM revision", {}, [&](const SqlRow& row) {
-    number = row.Integer(0);
-    return OkStatus();
-  }));
-  return number;
-}
-
 StatusOr<Page<v1::Winner>> Store::ListWinners(int64_t after, int limit) {
   return QueryPage<v1::Winner>(
       *database_, "SELECT id, winner FROM winners WHERE id > $1 ORDER BY id LIMIT $2", after, limit,

@@ -10,11 +10,20 @@
 #include "client/snapshot/snapshot.h"
 #include "db/read_deadline.h"
 #include "ops/problem.h"
+#include "server/service/exact_answer.h"
 #include "server/service/paging.h"
 #include "server/telemetry/metrics.h"
 #include "server/tuning/lookup.h"
 
 namespace gemmtune {
+
+// A LookupRequest that has been checked and normalized.
+struct Question {
+  v1::Problem problem;
+  v1::Scope scope;
+  v1::Device device;
+};
+
 namespace {
 
 constexpr auto kTimeToReadBinary = std::chrono::seconds(8);
@@ -30,12 +39,6 @@ Status CheckQuestionSize(size_t bytes) {
                   kLargestQuestion);
 }
 
-struct Question {
-  v1::Problem problem;
-  v1::Scope scope;
-  v1::Device device;
-};
-
 StatusOr<Question> QuestionOf(const v1::LookupRequest& request, Fleet& fleet) {
   GT_RETURN_IF_ERROR(CheckQuestionSize(request.ByteSizeLong()));
   Question question;
@@ -45,11 +48,11 @@ StatusOr<Question> QuestionOf(const v1::LookupRequest& request, Fleet& fleet) {
   return question;
 }
 
-v1::Miss MissOf(Question question) {
+v1::Miss MissOf(const Question& question) {
   v1::Miss miss;
-  *miss.mutable_problem() = std::move(question.problem);
-  *miss.mutable_scope() = std::move(question.scope);
-  *miss.mutable_device() = std::move(question.device);
+  *miss.mutable_problem() = question.problem;
+  *miss.mutable_scope() = question.scope;
+  *miss.mutable_device() = question.device;
   miss.set_count(1);
   return miss;
 }
@@ -63,6 +66,7 @@ StatusOr<v1::Miss> NormalizeMiss(v1::Miss miss) {
   if (miss.count() < 1 || miss.count() > kLargestMissCount) {
     return BadInput("its count is {}, but must be from 1 to {}", miss.count(), kLargestMissCount);
   }
+  miss.DiscardUnknownFields();
   return miss;
 }
 
@@ -91,16 +95,16 @@ StatusOr<std::string> Catalog::Lookup(const std::string& request) {
 
   v1::LookupRequest parsed;
   if (!parsed.ParseFromString(request)) return BadInput("the request is not a LookupRequest");
-  GT_ASSIGN_OR_RETURN(const v1::LookupResponse response, LookupInStore(parsed));
-  std::string answer = response.SerializeAsString();
-  // A winner under a new key changes no revision. It can better any other match, or be a later
-  // version of a user's kernel.
-  const bool wants_latest =
-      !parsed.scope().kernel().empty() && parsed.scope().kernel_version().empty();
-  if (response.match() == v1::MATCH_EXACT && !wants_latest) {
-    exact_answers_.Add(request, answer, *revision);
-  }
-  return answer;
+  GT_ASSIGN_OR_RETURN(const Question question, QuestionOf(parsed, fleet_));
+  GT_ASSIGN_OR_RETURN(std::optional<std::string> exact,
+                      FindExactAnswer(store_, question.device, question.problem, question.scope,
+                                      std::bind_front(&Tuner::IsStale, &tuner_)));
+  // Only such an answer is remembered. A winner under a new key changes no revision, and it can
+  // better any other match, or be a later version of a user's kernel.
+  if (!exact.has_value()) return LookupNearest(question);
+  metrics::CountHit(v1::MATCH_EXACT);
+  exact_answers_.Add(request, *exact, *revision);
+  return *std::move(exact);
 }
 
 StatusOr<int64_t> Catalog::Revision() {
@@ -108,18 +112,17 @@ StatusOr<int64_t> Catalog::Revision() {
   return store_.Revision();
 }
 
-StatusOr<v1::LookupResponse> Catalog::LookupInStore(const v1::LookupRequest& request) {
-  GT_ASSIGN_OR_RETURN(Question question, QuestionOf(request, fleet_));
+StatusOr<std::string> Catalog::LookupNearest(const Question& question) {
   StatusOr<v1::LookupResponse> response =
       LookUp(store_, question.device, question.problem, question.scope);
-  if (response.ok()) {
-    metrics::CountHit(response->match());
-    MarkIfStale(*response->mutable_winner());
-  } else if (absl::IsNotFound(response.status())) {
+  if (absl::IsNotFound(response.status())) {
     metrics::CountMiss();
-    misses_.Add(MissOf(std::move(question)));
+    misses_.Add(MissOf(question));
   }
-  return response;
+  GT_RETURN_IF_ERROR(response.status());
+  metrics::CountHit(response->match());
+  MarkIfStale(*response->mutable_winner());
+  return response->SerializeAsString();
 }
 
 StatusOr<v1::LookupSeriesResponse> Catalog::LookupSeries(const v1::LookupRequest& request) {

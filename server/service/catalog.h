@@ -16,6 +16,8 @@
 
 namespace gemmtune {
 
+struct Question;
+
 // Safe to call from any thread. Requests are taken as they came over the wire, and checked here.
 class Catalog {
  public:
@@ -45,7 +47,7 @@ class Catalog {
   static constexpr size_t kRememberedBytes = 128 * kMiB;
 
   StatusOr<int64_t> Revision();
-  StatusOr<v1::LookupResponse> LookupInStore(const v1::LookupRequest& request);
+  StatusOr<std::string> LookupNearest(const Question& question);
   void MarkIfStale(v1::Winner& winner) const { winner.set_stale(tuner_.IsStale(winner)); }
 
   Store& store_;

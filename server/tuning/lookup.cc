@@ -56,12 +56,6 @@ void SortClosestFirst(std::vector<v1::Winner>& winners, const v1::Device& device
 StatusOr<v1::LookupResponse> LookUp(Store& store, const v1::Device& device,
                                     const v1::Problem& problem, const v1::Scope& scope) {
   const Key key = Key::Of(device, problem, scope);
-  // The usual case, which need not read the rest of the range.
-  GT_ASSIGN_OR_RETURN(std::optional<v1::Winner> exact, store.FindWinner(key));
-  if (exact.has_value() && CheckUsable(*exact, device, problem).ok()) {
-    return Answer(*std::move(exact), device, key.rows);
-  }
-
   GT_ASSIGN_OR_RETURN(std::vector<v1::Winner> winners,
                       store.WinnersOf(key.series, RowRange::Of(key.rows)));
   const bool other_versions = !winners.empty();
