@@ -57,7 +57,7 @@ class CudaDriver final : public Driver {
 
   Status EncodeTensorMap(const TensorLayout& layout, std::byte* map) override {
     constexpr std::array<uint32_t, TensorLayout::kMostDimensions> kSteps = {1, 1, 1, 1, 1};
-    constexpr int kPromoteTo256Bytes = 3;
+    constexpr int kPromoteTo128Bytes = 2;  // With 256, a stream of weights is slower.
     // CUDA numbers the unsigned types of 1, 2 and 4 bytes from 0, and the swizzles of 32, 64 and
     // 128 bytes from 1.
     const int type = std::countr_zero(static_cast<unsigned>(layout.element_bytes));
@@ -66,7 +66,7 @@ class CudaDriver final : public Driver {
     return api_.Check(
         api_.TensorMapEncodeTiled(map, type, layout.dimensions, layout.base, layout.extents.data(),
                                   layout.strides.data(), layout.box.data(), kSteps.data(),
-                                  /*interleave=*/0, swizzle, kPromoteTo256Bytes, /*fill=*/0),
+                                  /*interleave=*/0, swizzle, kPromoteTo128Bytes, /*fill=*/0),
         "cuTensorMapEncodeTiled");
   }
 
