@@ -9,8 +9,8 @@
 namespace gemmtune::f32 {
 namespace {
 
-// In the order of Choices. Transposing an operand frees the main loop of register bank conflicts but
-// takes narrow copies, so a tile that is bound by memory leaves its larger operand as it is.
+// In the order of Choices. Transposing an operand frees the main loop of register bank conflicts
+// but takes narrow copies, so a tile that is bound by memory leaves its larger operand as it is.
 constexpr auto kTiles = std::to_array<Choices>({
     // Many rows and columns.
     {128, 256, 16, 8, 8, 1, 3, 1},

@@ -28,8 +28,8 @@ class Fragment {
   Floats<4> loaded_[Side::kOwnRows / Side::kRun];
 };
 
-// The order zigzags so that neighbouring instructions share an operand. That one comes from the reuse
-// cache, as the register file delivers only two in a cycle.
+// The order zigzags so that neighbouring instructions share an operand. That one comes from the
+// reuse cache, as the register file delivers only two in a cycle.
 DEVICE_FUNCTION void AddOuterProduct(const Fragment<A>& a, const Fragment<B>& b, int k,
                                      Sums& sums) {
 #pragma unroll
