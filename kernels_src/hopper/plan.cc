@@ -98,6 +98,7 @@ v1::Integer BlocksOf(const Variant& variant) {
 
 // The blocks that start at once share out kPrefetchBytes for each multiprocessor.
 int64_t PrefetchSteps(const Variant& variant) {
+  if (variant.preload != 0) return 0;
   const double multiprocessors = variant.multiprocessors();
   const double blocks =
       std::min(variant.TypicalBlocks(), multiprocessors * variant.ResidentBlocks());
@@ -105,6 +106,17 @@ int64_t PrefetchSteps(const Variant& variant) {
       blocks * variant.block_n / variant.cluster_m * variant.WeightStepBytes();
   const int64_t bytes = variant.packed ? kPackedPrefetchBytes : variant.ahead * kKiB;
   return std::lround(bytes * multiprocessors / step_bytes);
+}
+
+void AddSchedule(v1::Launch& launch, const Variant& variant) {
+  const int64_t parts = int64_t{variant.split_k} * variant.slices;
+  const int64_t unit_rows = int64_t{variant.block_m} * variant.cluster_m;
+  AddArguments(
+      launch, variant.block_n, variant.stages, variant.split_k, CeilDiv(1 << 16, variant.split_k),
+      variant.slices, variant.Steps() / parts, variant.Steps() % parts, variant.cluster_m,
+      variant.cluster_n, FromRows(unit_rows), variant.UnitsAlongN(),
+      FromRows(unit_rows, variant.UnitsAlongN() * variant.slices * variant.product.batches),
+      CeilDiv(variant.band, unit_rows), PrefetchSteps(variant), variant.preload);
 }
 
 // Appends the step that some variants have ahead of the product, whose binary is the second.
@@ -159,10 +171,7 @@ v1::Plan PlanOf(const Variant& variant) {
                View::Of(v1::SLOT_B_SCALE), PointerTo(v1::SLOT_BIAS), PointerTo(v1::SLOT_ROW_COUNTS),
                FromRows(), product.n, variant.KBytes(), product.batches, variant.StoredAlignment(),
                product.zero_unused_rows);
-  AddArguments(launch, variant.block_n, variant.stages, variant.split_k, variant.slices,
-               variant.cluster_m, variant.cluster_n,
-               CeilDiv(variant.band, int64_t{variant.block_m} * variant.cluster_m),
-               PrefetchSteps(variant), variant.preload, variant.x);
+  AddSchedule(launch, variant);
 
   // Each step so far has a binary of its own.
   if (variant.slices > 1)

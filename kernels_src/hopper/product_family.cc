@@ -24,12 +24,8 @@ std::vector<Config> ProductFamily::Candidates(const Target& target) const {
     by_estimate.emplace(EstimateOf(variant), variant.ToConfig());
     if (getenv("HX") != nullptr && *getenv("HX") != 0) {
       Variant v = variant;
-      const std::vector<std::pair<int, int>> few = {{0, 0},  {0, 48}, {0, 96}, {1, 24},
-                                                    {1, 48}, {1, 96}, {8, 48}, {8, 200}};
-      const std::vector<std::pair<int, int>> many = {{0, 0},  {0, 96}, {1, 24},
-                                                     {2, 24}, {4, 24}, {6, 24}};
-      for (const auto& [x, ahead] : v.swapped ? few : many) {
-        v.x = x;
+      for (const int ahead : {0, 12, 48}) {
+        if (v.preload != 0) break;
         v.ahead = ahead;
         by_estimate.emplace(EstimateOf(v), v.ToConfig());
       }

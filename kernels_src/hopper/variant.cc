@@ -19,8 +19,8 @@ constexpr int64_t kWarpStagingBytes = 4 * kKiB;
 constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each block.
 constexpr int kPieceSums = 16 * 8;
 constexpr int kMostStages = 32;
-constexpr int kRegistersBesideSums = 48;
-constexpr int kUnpackingRegisters = 40;
+constexpr int kRegistersBesideSums = 56;
+constexpr int kUnpackingRegisters = 32;
 
 constexpr auto kParameters = ParametersOf<Choices>({
     {"block_m", &Choices::block_m},
@@ -37,7 +37,6 @@ constexpr auto kParameters = ParametersOf<Choices>({
     {"tma", &Choices::tma},
     {"realign", &Choices::realign},
     {"preload", &Choices::preload},
-    {"x", &Choices::x},
     {"ahead", &Choices::ahead},
 });
 

@@ -14,7 +14,8 @@ class Loader {
 
   DEVICE_FUNCTION ~Loader() { AwaitCopies(); }
 
-  DEVICE_FUNCTION void GetAhead(const Pipeline& /*pipeline*/, const Tile& /*first*/) {}
+  DEVICE_FUNCTION void Prefetch(const Tile& /*first*/) const {}
+  DEVICE_FUNCTION void Preload(const Pipeline& /*pipeline*/, const Tile& /*first*/) {}
 
   DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) const {
     const u8* const tokens = RowOf(params_.a, tile.batch(), tile.m);

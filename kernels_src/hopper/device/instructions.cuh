@@ -32,7 +32,25 @@ DEVICE_FUNCTION void ArriveOn(int barrier, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-// Clusters.
+// Clusters. Without them, each block is one.
+
+DEVICE_FUNCTION u32 RankInCluster() {
+  u32 rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+DEVICE_FUNCTION u32 ClusterIndex() {
+  u32 index;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+  return index;
+}
+
+DEVICE_FUNCTION u32 ClusterCount() {
+  u32 count;
+  asm("mov.u32 %0, %%nclusterid.x;" : "=r"(count));
+  return count;
+}
 
 // Waits for the cluster's threads that have not exited. It does not order memory, which is slow.
 DEVICE_FUNCTION void MeetCluster() {

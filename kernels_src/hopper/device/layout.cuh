@@ -5,7 +5,7 @@
 
 constexpr int kMmaStepBytes = 32;  // Of K, in one wgmma.
 constexpr int kElementBytes = sizeof(Storage<TYPE>);
-constexpr int kStepElements = kStepBytes / kElementBytes;
+[[maybe_unused]] constexpr int kStepElements = kStepBytes / kElementBytes;
 
 // Describes a matrix to wgmma. Its lines are swizzled, and have kLineBytes.
 template <int kLineBytes = kStepBytes>

@@ -25,6 +25,15 @@ DEVICE_FUNCTION void StartSlab(Slab& sums, Stage stage, int row, bool add) {
   }
 }
 
+DEVICE_FUNCTION void Clear(Sums& sums) {
+#pragma unroll
+  for (Slab& slab : sums) {
+#pragma unroll
+    for (int i = 0; i < kFragments * 4; ++i) slab[i / 4][i % 4] = 0;
+    Pin(slab);
+  }
+}
+
 // The tensor cores keep the sums. `on_started` is called once the last product is under way.
 template <typename Callback>
 DEVICE_FUNCTION void MultiplyFast(Sums& sums, Pipeline& pipeline, int steps, Callback on_started) {
@@ -32,6 +41,9 @@ DEVICE_FUNCTION void MultiplyFast(Sums& sums, Pipeline& pipeline, int steps, Cal
   // memory, and it is better to hand the stage back at once.
   constexpr bool kOverlap = kMmaColumns > 32;
   const int row = WarpgroupRow();
+  // The first product needs no zeros, but with undefined registers the assembler may put a wait
+  // into this loop.
+  if (kSwapped) Clear(sums);
   Stage previous{};
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
@@ -58,9 +70,7 @@ template <typename Callback>
 DEVICE_FUNCTION void MultiplyPrecisely(Sums& sums, Pipeline& pipeline, int steps,
                                        Callback on_started) {
   const int row = WarpgroupRow();
-#pragma unroll
-  for (int i = 0; i < kSlabs * kFragments * 4; ++i)
-    sums[i / 4 / kFragments][i / 4 % kFragments][i % 4] = 0;
+  Clear(sums);
   Slab part;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
@@ -83,6 +93,7 @@ DEVICE_FUNCTION void MultiplyPrecisely(Sums& sums, Pipeline& pipeline, int steps
 
 // For a consumer whose rows are all past the end: it leaves the tensor cores to the other.
 DEVICE_FUNCTION void PassStages(Pipeline& pipeline, int steps) {
+#pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     const Stage stage = pipeline.AwaitFull();
     __syncwarp();

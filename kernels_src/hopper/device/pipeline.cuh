@@ -21,21 +21,30 @@ DEVICE_FUNCTION u32 PartsBarrier() { return SharedBase() + kBarrierBytes - 8; }
 // One thread's position in the ring.
 class Pipeline {
  public:
-  // Every thread of the cluster constructs one, together.
   DEVICE_FUNCTION Pipeline(const Params& params, const Seat& seat)
       : stages_(params.stages),
         stage_bytes_(StageBytes(params)),
         peers_(seat.peers),
-        first_peer_(seat.RankOf(seat.part, 0)) {
-    if (threadIdx.x < stages_) {
-      const Stage stage = At(threadIdx.x);
-      InitBarrier(stage.full(), TMA ? 1 : kProducerThreads);
+        first_peer_(seat.RankOf(seat.part, 0)) {}
+
+  // The consumers' warps share this out, as the lanes of one would take turns at it.
+  DEVICE_FUNCTION void InitBarriers() const {
+    const int warp = Warp();
+    if (!Elected()) return;
+#pragma unroll 1
+    for (int index = warp; index < stages_; index += kConsumerThreads / kWarpThreads) {
+      InitBarrier(At(index).full(), TMA ? 1 : kProducerThreads);
       // A producer writes into its peers' stages too, so it waits for their consumers' warps.
-      InitBarrier(stage.empty(), kConsumersOfTile * 4 * peers_);
-      if (stage.index == 0) InitBarrier(PartsBarrier(), 1);
-      PublishBarriers();
+      InitBarrier(At(index).empty(), kConsumersOfTile * 4 * peers_);
     }
-    __syncthreads();
+    if (warp == 0) InitBarrier(PartsBarrier(), 1);
+    PublishBarriers();
+  }
+
+  // Every thread of the cluster calls it, before it uses a stage.
+  DEVICE_FUNCTION void AwaitBarriers() const {
+    __syncwarp();
+    SyncOn(0, kThreads);
     if (peers_ > 1) MeetCluster();
   }
 

@@ -28,14 +28,19 @@ DEVICE_FUNCTION void PrefetchMaps(const Params& params) {
 struct Work {
   const Params& params;
   Seat seat;
-  Schedule schedule;
+  Tiles tiles;
   Pipeline pipeline;
   Tile tile;
+  u32 turns = 0;  // The tiles so far, with this one.
   bool has_tile = false;
 
   DEVICE_FUNCTION explicit Work(const Params& all)
-      : params(all), seat(all), schedule(all, seat), pipeline(all, seat) {
+      : params(all), seat(all), tiles(all, seat), pipeline(all, seat) {}
+
+  // Whether the first tile is known already.
+  DEVICE_FUNCTION bool LookAhead() {
     if constexpr (Tiles::kKnownAtLaunch) Advance();
+    return has_tile;
   }
 
   // Nothing that the kernel ahead may write is read before this, and nothing at all is written.
@@ -44,19 +49,25 @@ struct Work {
     if constexpr (!Tiles::kKnownAtLaunch) Advance();
   }
 
-  DEVICE_FUNCTION void Advance() { has_tile = schedule.Next(tile); }
+  DEVICE_FUNCTION void Advance() { has_tile = tiles.Find(turns++, tile); }
 };
 
 DEVICE_FUNCTION bool IsProducer() { return Warp() >= kConsumerThreads / kWarpThreads; }
 
 DEVICE_FUNCTION void Produce(Work& work) {
-  if (Warp() >= (kConsumerThreads + Loader::kThreadsUsed) / kWarpThreads) return;
+  const bool loads = Warp() < (kConsumerThreads + Loader::kThreadsUsed) / kWarpThreads;
   Loader loader(work.params, work.seat);
-  if (work.has_tile) loader.GetAhead(work.pipeline, work.tile);
+  const bool ahead = loads && work.LookAhead();
+  if (ahead) loader.Prefetch(work.tile);
+  work.pipeline.AwaitBarriers();
+  if (!loads) return;
+  if (ahead) loader.Preload(work.pipeline, work.tile);
   work.Begin();
+  // A kernel that preloads needs time to do so, and takes only what its stages hold.
+  if (work.params.preload) LetNextKernelStart();
 
   for (; work.has_tile; work.Advance()) loader.Load(work.pipeline, work.tile);
-  // Only now, so that the next kernel's first loads follow on from this one's last.
+  // Otherwise only now, so that the next kernel's first loads follow on from this one's last.
   LetNextKernelStart();
 }
 
@@ -68,7 +79,7 @@ class Turns {
     if (mine_ == 1) Pass();
   }
 
-  DEVICE_FUNCTION bool IsMine(int tile) const { return !kPingPong || tile % 2 == mine_; }
+  DEVICE_FUNCTION bool IsMine(u32 tile) const { return !kPingPong || tile % 2 == mine_; }
 
   DEVICE_FUNCTION void Await() const {
     if (kPingPong) SyncOn(kFirstBarrier + mine_, kConsumerThreads);
@@ -80,12 +91,15 @@ class Turns {
 
  private:
   static constexpr int kFirstBarrier = 1;
-  int mine_ = Warp() / 4;
+  u32 mine_ = Warp() / 4;
 };
 
 template <typename Epilogue>
 DEVICE_FUNCTION void Consume(Work& work) {
   const Params& params = work.params;
+  work.pipeline.InitBarriers();
+  work.pipeline.AwaitBarriers();
+  work.LookAhead();
   const Turns turns;
   Epilogue epilogue(params, work.seat);
 #if PACKED_TYPE
@@ -95,10 +109,10 @@ DEVICE_FUNCTION void Consume(Work& work) {
 
   if (kGrouping == Grouping::kPadded && params.zero_unused_rows) ZeroUnusedRows(params);
 
-  for (int count = 0; work.has_tile; work.Advance(), ++count) {
+  for (; work.has_tile; work.Advance()) {
     const Tile& tile = work.tile;
     const int steps = tile.steps.count;
-    if (!turns.IsMine(count)) {
+    if (!turns.IsMine(work.turns - 1)) {
       work.pipeline.Skip(steps);
     } else if (!kSwapped && !kPingPong && work.seat.parts == 1 &&
                tile.m + WarpgroupRow() >= tile.m_end) {

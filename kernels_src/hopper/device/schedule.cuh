@@ -5,25 +5,31 @@
 #include "kernels_src/common/group_window.cuh"
 #include "kernels_src/common/tile_order.cuh"
 #include "kernels_src/common/warp_lanes.cuh"
-#include "kernels_src/hopper/device/settings.cuh"
+#include "kernels_src/hopper/device/instructions.cuh"
 
 // A block's place in its cluster. The blocks of a cluster compute `peers` neighbouring tiles, which
 // share an operand, and each tile's K is split `parts` ways.
 struct Seat {
-  int peers;
+  int peers;  // A power of two.
   int parts;
   int peer;
   int part;
+  u32 over_parts;
 
   DEVICE_FUNCTION explicit Seat(const Params& params)
-      : peers(params.cluster_m * params.cluster_n), parts(params.split_k) {
-    const u32 rank = blockIdx.x % static_cast<u32>(size());
-    peer = rank % peers;
-    part = rank / peers;
-  }
+      : peers(params.cluster_m * params.cluster_n),
+        parts(params.split_k),
+        peer(RankInCluster() & (peers - 1)),
+        part(RankInCluster() >> __popc(peers - 1)),
+        over_parts(params.over_split_k) {}
 
-  DEVICE_FUNCTION int size() const { return peers * parts; }
   DEVICE_FUNCTION int RankOf(int a_part, int a_peer) const { return a_part * peers + a_peer; }
+
+  // count / parts, for a count under 2¹³.
+  DEVICE_FUNCTION int PerPart(u32 count) const { return count * over_parts >> 16; }
+
+  // How many of `count` things this block gets, if the parts are dealt them in turn.
+  DEVICE_FUNCTION int Dealt(int count) const { return PerPart(count - part + parts - 1); }
 };
 
 // The steps along K that a block takes in a tile.
@@ -31,15 +37,15 @@ struct Steps {
   int first;
   int count;
 
-  // Share `index` of `shares` that differ by one step at most.
-  static DEVICE_FUNCTION Steps Share(const Params& params, u32 index, u32 shares) {
-    const u32 all = (params.k_bytes + kTokenStepBytes - 1) / kTokenStepBytes;
-    const u32 each = all / shares;
-    const u32 longer = all % shares;
-    return {static_cast<int>(index * each + min(index, longer)),
-            static_cast<int>(each + (index < longer))};
+  static DEVICE_FUNCTION Steps OfPart(const Params& params, int part) {
+    const int steps = params.steps;
+    const int longer = params.longer_parts;
+    return {part * steps + min(part, longer), steps + (part < longer)};
   }
 };
+
+// The unit of work that this cluster takes in its turn of that number.
+DEVICE_FUNCTION u32 UnitOf(u32 turn) { return ClusterIndex() + turn * ClusterCount(); }
 
 // A tile may reach past its operands, or lie wholly outside them to keep its peers company.
 struct Tile {
@@ -54,43 +60,59 @@ struct Tile {
   DEVICE_FUNCTION int batch() const { return kGrouping == Grouping::kStacked ? 0 : group; }
 };
 
-// Each product has all M rows.
+// Each product has all M rows. The tensor cores would idle while a tile's place is worked out, so a
+// warp does that for 32 of its tiles at once, one in each lane.
 class DenseTiles {
  public:
   static constexpr bool kKnownAtLaunch = true;
 
   DEVICE_FUNCTION DenseTiles(const Params& params, const Seat& seat)
-      : params_(params),
-        seat_(seat),
-        units_m_(CeilDiv(params.m, BLOCK_M * params.cluster_m)),
-        units_n_(CeilDiv(params.n, TileWidth(params) * params.cluster_n)) {}
+      : params_(params), seat_(seat) {}
 
-  DEVICE_FUNCTION bool Find(u32 unit, Tile& tile) const {
-    const u32 slices = params_.slices;
-    tile.result = unit / (units_m_ * units_n_);
-    tile.group = tile.result / slices;
-    tile.steps = Steps::Share(params_, tile.result % slices * seat_.parts + seat_.part,
-                              slices * seat_.parts);
-
-    const TilePlace place =
-        PlaceInBands(unit % (units_m_ * units_n_), units_m_, units_n_, params_.band);
-    const int cluster_m = params_.cluster_m;
-    const int cluster_n = params_.cluster_n;
-    tile.m = (place.row * cluster_m + (cluster_m > 1 ? seat_.peer : 0)) * BLOCK_M;
-    tile.n = (place.column * cluster_n + (cluster_n > 1 ? seat_.peer : 0)) * TileWidth(params_);
+  DEVICE_FUNCTION bool Find(u32 turn, Tile& tile) {
+    if (UnitOf(turn) >= static_cast<u32>(params_.units)) return false;
+    const u32 lane = turn % kWarpThreads;
+    if (lane == 0) Place(UnitOf(turn + Lane()));
+    tile.m = WarpLanes::In(m_, lane);
     tile.m_end = params_.m;
-    return tile.group < params_.groups;
+    tile.n = WarpLanes::In(n_, lane);
+    tile.result = WarpLanes::In(result_, lane);
+    const u32 slices = params_.slices;
+    tile.group = slices == 1 ? tile.result : tile.result / slices;
+    const int slice = tile.result - tile.group * slices;
+    tile.steps = Steps::OfPart(params_, slice * seat_.parts + seat_.part);
+    return true;
   }
 
  private:
+  // The commonest problems take one division at most.
+  DEVICE_FUNCTION void Place(u32 unit) {
+    const u32 down = params_.units_m;
+    const u32 across = params_.units_n;
+    if (static_cast<u32>(params_.units) > down * across) {
+      result_ = unit / (down * across);
+      unit -= result_ * down * across;
+    }
+    const u32 band = params_.band;
+    // Lanes past the last unit take its place.
+    unit = min(unit, down * across - 1);
+    const TilePlace place = down == 1      ? TilePlace{0, unit}
+                            : down <= band ? TilePlace{unit % down, unit / down}
+                                           : PlaceInBands(unit, down, across, band);
+    const int cluster_m = params_.cluster_m;
+    const int cluster_n = params_.cluster_n;
+    m_ = (place.row * cluster_m + (seat_.peer & (cluster_m - 1))) * BLOCK_M;
+    n_ = (place.column * cluster_n + (seat_.peer & (cluster_n - 1))) * TileWidth(params_);
+  }
+
   const Params& params_;
   Seat seat_;
-  u32 units_m_;
-  u32 units_n_;
+  u32 m_ = 0;
+  u32 n_ = 0;
+  u32 result_ = 0;
 };
 
-// Only the tiles that hold rows, by the counts on the device. A warp calls Find together, and with
-// rising units.
+// Only the tiles that hold rows, by the counts on the device.
 class GroupedTiles {
  public:
   static constexpr bool kKnownAtLaunch = false;
@@ -98,13 +120,12 @@ class GroupedTiles {
   DEVICE_FUNCTION GroupedTiles(const Params& params, const Seat& seat)
       : params_(params),
         peer_(seat.peer),
-        steps_(Steps::Share(params, seat.part, seat.parts)),
-        window_(params.row_counts, params.groups, params.m,
-                CeilDiv(params.n, TileWidth(params) * params.cluster_n)) {}
+        steps_(Steps::OfPart(params, seat.part)),
+        window_(params.row_counts, params.groups, params.m, params.units_n) {}
 
-  DEVICE_FUNCTION bool Find(u32 unit, Tile& tile) {
+  DEVICE_FUNCTION bool Find(u32 turn, Tile& tile) {
     GroupOfTile found;
-    if (!window_.Find(unit, found)) return false;
+    if (!window_.Find(UnitOf(turn), found)) return false;
     tile.group = found.group;
     tile.m = found.first_row + found.index % found.down * BLOCK_M;
     tile.m_end = found.row_end;
@@ -122,27 +143,9 @@ class GroupedTiles {
   GroupWindow<WarpLanes, BLOCK_M, kGrouping == Grouping::kStacked> window_;
 };
 
+// A warp calls Find together, for turns 0, 1, 2 and on. It returns false once there are no more.
 #if GROUPING
 using Tiles = GroupedTiles;
 #else
 using Tiles = DenseTiles;
 #endif
-
-// A block's tiles, one after another.
-class Schedule {
- public:
-  DEVICE_FUNCTION Schedule(const Params& params, const Seat& seat)
-      : tiles_(params, seat), unit_(blockIdx.x / seat.size()), stride_(gridDim.x / seat.size()) {}
-
-  // False once there are no more.
-  DEVICE_FUNCTION bool Next(Tile& tile) {
-    const bool found = tiles_.Find(unit_, tile);
-    unit_ += stride_;
-    return found;
-  }
-
- private:
-  Tiles tiles_;
-  u32 unit_;
-  u32 stride_;
-};

@@ -12,12 +12,12 @@
 #endif
 
 constexpr bool kSwapped = SWAPPED;
-constexpr bool kPrecise = PRECISE;
+[[maybe_unused]] constexpr bool kPrecise = PRECISE;
 constexpr bool kBias = BIAS;
 constexpr bool kPingPong = PING_PONG;
 constexpr bool kScaled = TYPE == kE4m3;
 constexpr int kOutType = OUT_TYPE;
-[[maybe_unused]] constexpr int kOutBytes = sizeof(Storage<kOutType>);
+constexpr int kOutBytes = sizeof(Storage<kOutType>);
 // Whether K is the operand's contiguous dimension.
 constexpr bool kTokensAlongK = A_K_MAJOR;
 constexpr bool kWeightsAlongK = B_K_MAJOR;
@@ -97,20 +97,24 @@ struct Params {
   i64 out_alignment;
   i64 zero_unused_rows;
 
+  // Nothing hides the start of a kernel, and a division takes twenty instructions. So the host
+  // works out what it can.
   i64 block_n;
   i64 stages;
-  i64 split_k;    // The blocks of a cluster that share a tile's K.
-  i64 slices;     // The clusters that do. Each has a matrix of the result to itself.
-  i64 cluster_m;  // Blocks that share a tile of weights. One of these two is 1.
-  i64 cluster_n;  // Blocks that share a tile of tokens.
-  i64 band;       // Clusters walk down this many tiles of tokens before they move along N.
-  i64 prefetch;   // Steps of weights to bring into L2 while the kernel ahead finishes.
-  i64 preload;    // Load those steps into the stages instead. The weights must be constant.
+  i64 split_k;       // The blocks of a cluster that share a tile's K.
+  i64 over_split_k;  // 2¹⁶ / split_k, rounded up.
+  i64 slices;        // The clusters that share it. Each has a matrix of the result to itself.
+  i64 steps;         // Of each of those blocks,
+  i64 longer_parts;  // but for this many, which have one more.
+  i64 cluster_m;     // Blocks that share a tile of weights. One of these two is 1.
+  i64 cluster_n;     // Blocks that share a tile of tokens.
+  i64 units_m;       // The tiles of a cluster are one unit of work.
+  i64 units_n;
+  i64 units;     // In all, unless the product is grouped.
+  i64 band;      // Clusters walk down this many units before they move along N.
+  i64 prefetch;  // Steps of weights to bring into L2 while the kernel ahead finishes.
+  i64 preload;   // Fill the stages with weights by then. They must be constant.
 };
-
-DEVICE_FUNCTION int CeilDiv(int value, int divisor) {
-  return static_cast<u32>(value + divisor - 1) / static_cast<u32>(divisor);
-}
 
 DEVICE_FUNCTION int TileWidth(const Params& params) { return kSwapped ? params.block_n : BLOCK_N; }
 

@@ -13,7 +13,7 @@ class OperandLoader {
                                 Eviction eviction)
       : map_(map),
         ranks_(sharers > 1 ? ((1 << sharers) - 1) << seat.RankOf(seat.part, 0) : 0),
-        first_line_(sharers > 1 ? (kAlongK ? rows : kStep) / sharers * seat.peer : 0),
+        first_line_(sharers > 1 ? (kAlongK ? rows : kStep) * seat.peer >> __popc(sharers - 1) : 0),
         eviction_(eviction) {}
 
   DEVICE_FUNCTION void Prefetch(int row, int matrix, int step) const {
@@ -61,22 +61,26 @@ class Loader {
         weights_(params.b_map, TileWidth(params), params.cluster_m, seat,
                  params.m <= BLOCK_M * params.cluster_m ? Eviction::kFirst : Eviction::kNormal) {}
 
-  // Keeps the memory busy while the kernel ahead finishes. Any weights can be brought into L2,
-  // where a later write would replace them. Constant ones can be loaded already.
-  DEVICE_FUNCTION void GetAhead(const Pipeline& pipeline, const Tile& first) {
-    const int ahead = min(static_cast<int>(params_.prefetch), first.steps.count);
-    loaded_ = params_.preload ? min(static_cast<int>(params_.stages), ahead) : 0;
+  // These two keep the memory busy while the kernel ahead finishes. Any weights can be brought into
+  // L2, where a later write would replace them. Constant ones can be loaded already.
+
+  DEVICE_FUNCTION void Prefetch(const Tile& first) const {
+    const int steps = min(static_cast<int>(params_.prefetch), first.steps.count);
     if (!Elected()) return;
-    for (int i = 0; i < ahead; ++i) {
-      if (i < loaded_) {
-        BeginStage(pipeline.At(i), first, first.steps.first + i);
-      } else {
-        weights_.Prefetch(first.n, first.group, first.steps.first + i);
-      }
-    }
+#pragma unroll 1
+    for (int i = 0; i < steps; ++i) weights_.Prefetch(first.n, first.group, first.steps.first + i);
+  }
+
+  DEVICE_FUNCTION void Preload(const Pipeline& pipeline, const Tile& first) {
+    if (!kSwapped || !params_.preload) return;
+    loaded_ = min(static_cast<int>(params_.stages), first.steps.count);
+    if (!Elected()) return;
+#pragma unroll 1
+    for (int i = 0; i < loaded_; ++i) BeginStage(pipeline.At(i), first, first.steps.first + i);
   }
 
   DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) {
+#pragma unroll 1
     for (int i = 0; i < tile.steps.count; ++i) {
       const Stage stage = pipeline.AwaitEmpty();
       if (Elected()) {

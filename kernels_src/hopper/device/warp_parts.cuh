@@ -12,11 +12,12 @@ DEVICE_FUNCTION bool GatherParts(Sums& sums, const Seat& seat) {
   constexpr int kPieceBytes = kWarpThreads * sizeof(sums[0][0]);
   constexpr int kWarpBytes = kPieces * kPieceBytes;
   const int others = seat.parts - 1;
-  const int owner = Warp() % seat.parts;
-  const u32 room = PartsRoom() + Warp() / seat.parts * others * kWarpBytes + Lane() * 16;
+  const int round = seat.PerPart(Warp());
+  const int owner = Warp() - round * seat.parts;
+  const u32 room = PartsRoom() + round * others * kWarpBytes + Lane() * 16;
 
   if (threadIdx.x == 0) {
-    ArriveExpecting(PartsBarrier(), CeilDiv(kWarps - seat.part, seat.parts) * others * kWarpBytes);
+    ArriveExpecting(PartsBarrier(), seat.Dealt(kWarps) * others * kWarpBytes);
   }
   MeetCluster();  // Until then, some are still reading their stages.
   if (owner != seat.part) {

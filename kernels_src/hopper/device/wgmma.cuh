@@ -7,7 +7,8 @@ constexpr int kFragments = kMmaColumns / 8;
 
 // A thread's part of 64 rows. Warp w has rows 16w to 16w + 15 of them. In fragment f, lane l has
 // columns 8f + 2 · (l % 4) and the next: first of the warp's row l / 4, then of its row l / 4 + 8.
-using Slab = float[kFragments][4];
+using Fragment = float[4];
+using Slab = Fragment[kFragments];
 
 DEVICE_FUNCTION void BeginMmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
