@@ -1,6 +1,6 @@
 // Random candidates of random problems, on emulated waves of 64 and of 32. DRAWS says how many.
 #include "tests/emulator/fixture.h"
-#include "tests/kernels_src/portable/draws.h"
+#include "tests/support/draws.h"
 
 namespace gemmtune {
 namespace {

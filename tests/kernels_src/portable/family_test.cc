@@ -5,8 +5,8 @@
 #include "kernels_src/portable/families.h"
 #include "ops/row_range.h"
 #include "server/compile/compiler.h"
-#include "tests/kernels_src/portable/draws.h"
 #include "tests/server/tuning/fixture.h"
+#include "tests/support/draws.h"
 
 namespace gemmtune {
 namespace {

@@ -1,6 +1,6 @@
 // Every candidate of the portable families, on any GPU. A wrong result is a bug and no skip.
-#include "tests/kernels_src/portable/draws.h"
 #include "tests/server/tuning/fixture.h"
+#include "tests/support/draws.h"
 
 namespace gemmtune {
 namespace {

@@ -5,7 +5,7 @@
 #include "kernels_src/steps/parts.h"
 #include "kernels_src/steps/realign.h"
 #include "tests/emulator/fixture.h"
-#include "tests/kernels_src/portable/draws.h"
+#include "tests/support/draws.h"
 #include "tests/support/problems.h"
 
 namespace gemmtune {

@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <deque>
 
-#include "tests/kernels_src/portable/draws.h"
 #include "tests/server/measure/gemm_sweeps.h"
+#include "tests/support/draws.h"
 
 namespace gemmtune {
 namespace {
