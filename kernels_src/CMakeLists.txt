@@ -7,6 +7,7 @@ gemmtune_library(kernels
 gemmtune_embed(gemmtune_kernels kernels_src/device_sources.inc *.cu *.cuh)
 add_subdirectory(amd)
 add_subdirectory(ampere)
+add_subdirectory(direct)
 add_subdirectory(f32)
 add_subdirectory(hopper)
 add_subdirectory(mx)

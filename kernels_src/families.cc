@@ -2,6 +2,7 @@
 #include "kernels_src/amd/families.h"
 #include "kernels_src/ampere/families.h"
 #include "kernels_src/cpu/families.h"
+#include "kernels_src/direct/families.h"
 #include "kernels_src/f32/families.h"
 #include "kernels_src/family.h"
 #include "kernels_src/hopper/families.h"
@@ -13,10 +14,12 @@ namespace gemmtune {
 
 const Families& BuiltInFamilies() {
   static const Families families = {
-      &HopperManyRowsFamily(),  &MxStreamFamily(),  &HopperPackedFamily(), &HopperFewRowsFamily(),
-      &AmpereFamily(),          &AmdMatrixFamily(), &F32Family(),          &PortableSumFamily(),
-      &PortableShuffleFamily(), &CublasLtFamily(),  &HipBlasLtFamily(),    &CpuPackedFamily(),
-      &CpuDotFamily(),          &CpuMxFamily(),     &CpuShuffleFamily(),   &CpuSumFamily(),
+      &HopperManyRowsFamily(),  &MxStreamFamily(), &HopperPackedFamily(),
+      &HopperFewRowsFamily(),   &DirectFamily(),   &AmpereFamily(),
+      &AmdMatrixFamily(),       &F32Family(),      &PortableSumFamily(),
+      &PortableShuffleFamily(), &CublasLtFamily(), &HipBlasLtFamily(),
+      &CpuPackedFamily(),       &CpuDotFamily(),   &CpuMxFamily(),
+      &CpuShuffleFamily(),      &CpuSumFamily(),
   };
   return families;
 }

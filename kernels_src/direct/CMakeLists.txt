@@ -1,0 +1,1 @@
+target_sources(gemmtune_kernels PRIVATE family.cc)

@@ -1,0 +1,189 @@
+// The host's side of product.cu.
+#include <algorithm>
+#include <cmath>
+
+#include "base/numbers.h"
+#include "kernels_src/direct/families.h"
+#include "kernels_src/family_helpers.h"
+#include "kernels_src/nvidia_arch.h"
+#include "kernels_src/parameters.h"
+#include "kernels_src/plan_builder.h"
+#include "kernels_src/portable/gpu.h"
+#include "ops/problem.h"
+#include "ops/product.h"
+#include "ops/row_range.h"
+
+namespace gemmtune {
+namespace direct {
+namespace {
+
+constexpr int kMostRows = 32;
+constexpr int64_t kMostBatches = 65535;  // A grid's limit along y.
+constexpr size_t kMostCandidates = 48;
+
+constexpr int kElementBytes = 2;
+constexpr int kRegisterFile = 65536;
+constexpr int kMostRegisters = 200;
+constexpr int kAddressRegisters = 30;
+
+struct Choices {
+  int block_m = 0;
+  int block_n = 0;
+  int block_k = 0;
+  int warps = 0;
+  int early = 0;
+  int prefetch = 0;
+  int preload = 0;
+};
+
+constexpr auto kParameters = ParametersOf<Choices>({{"block_m", &Choices::block_m},
+                                                    {"block_n", &Choices::block_n},
+                                                    {"block_k", &Choices::block_k},
+                                                    {"warps", &Choices::warps},
+                                                    {"early", &Choices::early},
+                                                    {"prefetch", &Choices::prefetch},
+                                                    {"preload", &Choices::preload}});
+
+bool Serves(const Target& target) {
+  const std::optional<Product> product = Product::Of(target.problem);
+  const v1::Alignment& align = target.problem.align();
+  return NearestNvidiaArch(target.device) != nullptr && product.has_value() &&
+         BytesOf(product->type) == kElementBytes && product->a_k_major && product->b_k_major &&
+         product->m <= kMostRows && product->batches <= kMostBatches &&
+         std::min(align.a(), align.b()) == kFullAlignment;
+}
+
+struct Variant : Choices {
+  Variant(const Target& target, const Choices& choices)
+      : Choices(choices), device(target.device), product(*Product::Of(target.problem)) {}
+
+  int Threads() const { return warps * 32; }
+  int64_t Chunks() const { return product.k / block_k; }
+  int64_t Tiles() const { return CeilDiv(product.n, int64_t{block_n}); }
+  int64_t SharedBytes() const { return sizeof(float) * warps * block_m * (block_n | 4); }
+
+  // A lane's share of a chunk, its sums and its addresses.
+  int Registers() const {
+    return (block_m + block_n) * block_k / 64 + block_m * block_n / 8 + kAddressRegisters;
+  }
+
+  int ResidentBlocks() const {
+    return std::min(kRegisterFile / Registers(), NearestNvidiaArch(device)->resident_threads) /
+           Threads();
+  }
+
+  // The kernel masks nothing, and gives each warp a chunk at least.
+  bool Fits() const {
+    return product.k % block_k == 0 && Chunks() >= warps && product.n >= block_n &&
+           Registers() <= kMostRegisters && ResidentBlocks() > 0;
+  }
+
+  const v1::Device& device;
+  Product product;
+};
+
+// The figures are fitted to an H200.
+double EstimateOf(const Variant& variant) {
+  constexpr double kLaunchMicros = 1.2;
+  constexpr double kTurnMicros = 0.9;  // From a warp's loads to its next ones, at best.
+  constexpr double kWaveMicros = 0.1;  // What blocks that follow others add.
+  constexpr double kUsableBandwidth = 0.93;
+  constexpr double kTokenCost = 0.1;         // Of a byte from a cache, against one from memory.
+  constexpr double kBestFlight = 64 * kKiB;  // More for each multiprocessor only queues.
+
+  const Product& product = variant.product;
+  const double multiprocessors = variant.device.multiprocessors();
+  const double bandwidth = kUsableBandwidth * NearestNvidiaArch(variant.device)->memory_bytes;
+  const double rows = variant.block_n + kTokenCost * product.m;
+  const double block_bytes = rows * product.k * kElementBytes;
+  const double turns = CeilDiv(variant.Chunks(), int64_t{variant.warps});
+  const auto wave = [&](double blocks) {
+    const double flight = std::ceil(blocks / multiprocessors) * block_bytes / turns;
+    const double queueing = 1 + 0.05 * std::max(flight / kBestFlight - 1, 0.0);
+    return std::max(blocks * block_bytes / bandwidth * queueing, turns * kTurnMicros) + kWaveMicros;
+  };
+  const double blocks = variant.Tiles() * product.batches;
+  const double resident = multiprocessors * variant.ResidentBlocks();
+  const double rest = std::fmod(blocks, resident);
+  return kLaunchMicros + std::floor(blocks / resident) * wave(resident) +
+         (rest > 0 ? wave(rest) : 0);
+}
+
+// The ways of overlapping a launch with its neighbours. They share a binary.
+void AddOverlaps(Variant variant, std::vector<Config>& configs) {
+  if (!portable::HasDependentLaunch(variant.device)) {
+    configs.push_back(kParameters.ToConfig(variant));
+    return;
+  }
+  int& ahead = variant.product.constant_weights ? variant.preload : variant.prefetch;
+  for (const int overlap : {0, 1, 2, 3}) {
+    ahead = overlap % 2;
+    variant.early = overlap / 2;
+    configs.push_back(kParameters.ToConfig(variant));
+  }
+}
+
+class MmaFamily final : public Family {
+ public:
+  std::string name() const override { return "direct_mma"; }
+
+  std::vector<Config> Candidates(const Target& target) const override {
+    if (!Serves(target)) return {};
+    const int block_m = RowRange::Of(RowsOf(target.problem)).most;
+    std::vector<Config> configs;
+    for (const int block_n : {16, 24, 8, 32}) {
+      for (const int block_k : {128, 64, 256}) {
+        for (const int warps : {8, 4, 16}) {
+          const Variant variant(
+              target, {.block_m = block_m, .block_n = block_n, .block_k = block_k, .warps = warps});
+          if (variant.Fits()) AddOverlaps(variant, configs);
+        }
+      }
+    }
+    return RankedByEstimate(*this, target, std::move(configs), kMostCandidates);
+  }
+
+  std::optional<Skip> Check(const Target& /*target*/, const Config& /*config*/) const override {
+    return std::nullopt;
+  }
+
+  double Estimate(const Target& target, const Config& config) const override {
+    return EstimateOf({target, kParameters.From(config)});
+  }
+
+  std::vector<Source> Sources(const Target& target, const Config& config) const override {
+    const Variant variant(target, kParameters.From(config));
+    return {EmbeddedKernel("kernels_src/direct/product.cu",
+                           {{"TYPE", variant.product.type},
+                            {"OUT_TYPE", variant.product.out_type},
+                            {"BLOCK_M", variant.block_m},
+                            {"BLOCK_N", variant.block_n},
+                            {"BLOCK_K", variant.block_k},
+                            {"WARPS", variant.warps},
+                            {"RESIDENT_BLOCKS", variant.ResidentBlocks()}})};
+  }
+
+  v1::Plan MakePlan(const Target& target, const Config& config) const override {
+    const Variant variant(target, kParameters.From(config));
+    v1::Plan plan;
+    v1::Launch& launch =
+        portable::AddGpuLaunch(plan, target.device, "direct_mma", variant.Threads());
+    *launch.add_grid() = Constant(variant.Tiles());
+    *launch.add_grid() = Constant(variant.product.batches);
+    launch.set_shared_bytes(variant.SharedBytes());
+    for (const v1::Slot slot : {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT}) AddOperand(launch, slot);
+    AddArguments(launch, PointerTo(v1::SLOT_BIAS), FromRows(), variant.product.n, variant.Chunks(),
+                 variant.early, variant.prefetch, variant.preload);
+    return plan;
+  }
+};
+
+}  // namespace
+}  // namespace direct
+
+const Family& DirectFamily() {
+  static const direct::MmaFamily family;
+  return family;
+}
+
+}  // namespace gemmtune
