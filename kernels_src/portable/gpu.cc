@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "kernels_src/family_helpers.h"
 #include "kernels_src/nvidia_arch.h"
 #include "kernels_src/plan_builder.h"
 #include "ops/amd_arch.h"
@@ -23,11 +22,6 @@ v1::Launch& AddGpuLaunch(v1::Plan& plan, const v1::Device& device, const std::st
   launch.add_block(threads);
   launch.set_dependent(HasDependentLaunch(device));
   return launch;
-}
-
-Source SourceOf(const std::string& path,
-                std::initializer_list<std::pair<const char*, int64_t>> definitions) {
-  return EmbeddedKernel(path, definitions);
 }
 
 int Log2(int64_t value) { return std::countr_zero(static_cast<uint64_t>(value)); }

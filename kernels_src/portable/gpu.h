@@ -1,10 +1,8 @@
-// What the portable families share.
+// What holds on any GPU. The portable families use it, and so may every other.
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <string>
-#include <utility>
 
 #include "kernels_src/family.h"
 
@@ -35,9 +33,6 @@ double LaunchMicros(const v1::Device& device);
 // Appends a launch whose blocks have `threads`, and which is dependent if the device allows.
 v1::Launch& AddGpuLaunch(v1::Plan& plan, const v1::Device& device, const std::string& entry,
                          int threads, int binary = 0);
-
-Source SourceOf(const std::string& path,
-                std::initializer_list<std::pair<const char*, int64_t>> definitions);
 
 // Of a power of two.
 int Log2(int64_t value);
