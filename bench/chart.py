@@ -1,7 +1,7 @@
 """Draws the speed-ups that kernels.py measured, as an SVG for light and dark pages.
 
     python bench/kernels.py bench/shapes/*.csv --csv figures.csv
-    python bench/chart.py figures.csv --title "Speed-up over PyTorch" > docs/speedups.svg
+    python bench/chart.py figures.csv --title "Speed-up over PyTorch" > chart.svg
 
 It needs nothing but Python.
 """
