@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "gemmtune/v1/device.pb.h"
 #include "ops/mx_gemm.h"
 #include "ops/problem.h"
 #include "ops/sum.h"
