@@ -55,7 +55,7 @@ void AddJobsFlags(CLI::App& app, Options& options) {
 }
 
 std::string ArchNames() {
-  std::string names = "sm_80, sm_89, sm_90";
+  std::string names = "sm_80, sm_86, sm_89, sm_90, sm_100, sm_120";
   for (const AmdArch& arch : kAmdArchs) names += fmt::format(", {}", arch.name);
   return names + " or cpu";
 }
