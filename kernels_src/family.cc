@@ -34,9 +34,6 @@ v1::Device TypicalNvidiaDevice(const NvidiaArch& arch) {
 }
 
 std::string MissingOnAmd(const AmdArch& arch, const Product& product) {
-  if (product.type == v1::DATA_TYPE_F32 && arch.wave_size == 32) {
-    return fmt::format("{} has no f32 matrix instructions; use bf16 or f16", arch.name);
-  }
   if (!product.scaled || arch.fp8 != Fp8Encoding::kNone) return "";
   std::vector<std::string_view> others;
   for (const AmdArch& other : kAmdArchs) {

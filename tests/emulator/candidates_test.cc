@@ -33,7 +33,7 @@ TEST_P(EmulatedCandidates, Gemm) {
   ExpectEachValue("shape=256x256x256");
   ExpectEachValue("shape=9x150x2100 dtype=f16 bias=1");
   ExpectEachValue("shape=1x1x1");
-  if (has_f32()) ExpectEachValue("shape=70x133x150 dtype=f32 layout=tn bias=1");
+  ExpectEachValue("shape=70x133x150 dtype=f32 layout=tn bias=1");
 }
 
 TEST_P(EmulatedCandidates, TransposedGemm) {

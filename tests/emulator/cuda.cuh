@@ -18,6 +18,7 @@ struct alignas(16) float4 {
 #define __shfl_xor_sync(mask, ...) __shfl_xor(__VA_ARGS__)
 #define __ballot_sync(mask, vote) __builtin_amdgcn_ballot_w32(vote)
 #define __syncwarp() __builtin_amdgcn_wave_barrier()
+#define __umulhi(left, right) static_cast<u32>(u64{left} * (right) >> 32)
 #define __popc __builtin_popcount
 #define __byte_perm(low, high, selectors) BytePermute(low, high, selectors)
 
@@ -40,6 +41,15 @@ DEVICE_FUNCTION void LetNextKernelStart() {}
 // It reads, so that an address outside the operands is caught.
 DEVICE_FUNCTION void PrefetchSector(const void* address) {
   *static_cast<const volatile u8*>(address);
+}
+
+DEVICE_FUNCTION void LoadGlobal(const u8* address, u32 (&words)[4]) {
+  wave::wave_require_alignment(address, sizeof(words));
+  __builtin_memcpy(words, address, sizeof(words));
+}
+
+DEVICE_FUNCTION void LoadGlobalOnce(const u8* address, u32 (&words)[4]) {
+  LoadGlobal(address, words);
 }
 
 DEVICE_FUNCTION u32 SharedBase() { return 0; }

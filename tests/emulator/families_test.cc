@@ -23,7 +23,7 @@ TEST_P(Emulated, Gemm) {
   Expect("shape=128x128x256");
   Expect("shape=45x83x301 bias=1");
   Expect("shape=37x72x200 dtype=f16 layout=tn batch=2");
-  ExpectIf(has_f32(), "shape=21x70x90 dtype=f32 layout=nn");
+  Expect("shape=21x70x90 dtype=f32 layout=nn");
 }
 
 TEST_P(Emulated, GemmsOtherSchedules) {

@@ -23,7 +23,6 @@ inline bool HasFp8(const std::string& arch) { return arch != "gfx90a" && arch !=
 class OnEachArch : public testing::TestWithParam<std::string> {
  protected:
   static const std::string& arch() { return GetParam(); }
-  static bool has_f32() { return arch().starts_with("gfx9"); }
   static bool has_fp8() { return HasFp8(arch()); }
 };
 

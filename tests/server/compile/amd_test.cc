@@ -115,11 +115,11 @@ TEST(AmdCompilers, AnArchitectureWithoutFp8SaysWhichHaveIt) {
   EXPECT_THAT(outcome.err, HasSubstr("gfx942, gfx950, gfx1201"));
 }
 
-TEST(AmdCompilers, ARadeonLacksOnlyF32AmongPlainProducts) {
+TEST(AmdCompilers, NoArchitectureLacksAPlainProduct) {
   const auto missing = [](const char* arch, const char* problem) {
     return MissingInstructions({*TypicalDevice(arch), ProblemOf(problem)});
   };
-  EXPECT_THAT(missing("gfx1201", "shape=8x8x8 dtype=f32"), HasSubstr("no f32 matrix instructions"));
+  EXPECT_EQ(missing("gfx1201", "shape=8x8x8 dtype=f32"), "");
   EXPECT_EQ(missing("gfx1201", "shape=8x8x8"), "");
   EXPECT_EQ(missing("gfx90a", "shape=8x8x8 dtype=f32"), "");
 }
