@@ -11,12 +11,12 @@ constexpr int kEnds = 3;
 
 struct Copy {
   Matrices from;
-  Matrices to;
+  Matrices to;  // Rows of several vectors have room for an even number.
   i64 matrices;
   i64 rows;
   i64 row_bytes;
   i64 alignment;  // Of `from`.
-  i64 lanes;      // At least kEnds.
+  i64 lanes;      // More than kEnds.
   i64 blocks;
 };
 
@@ -89,6 +89,8 @@ DEVICE_FUNCTION void Realign(const Copy& copy, u32 block) {
     to[end] = (copy.alignment | copy.row_bytes) % 2 == 0 ? Gather<u16>(from + offset, count)
                                                          : Gather<u8>(from + offset, count);
   }
+  // The next one completes the row's last sector of 32 bytes, or the cache would have to fetch it.
+  if (place.vector == kEnds && vectors > 1 && vectors % 2 == 1) to[vectors] = {};
 
 #pragma unroll
   for (int i = 0; i < kEach; ++i) {
