@@ -52,7 +52,7 @@ std::string DrawProblem(Draws& draws) {
   const std::string type = OneOf(draws, std::array{"bf16", "bf16", "f16", "f16", "f32"});
   const std::string out_type = draws.Below(4) == 0 ? "f32" : type;
   text += fmt::format(" dtype={} out_dtype={}", type, out_type);
-  text += fmt::format(" layout={}", OneOf(draws, std::array{"nt", "nn", "tn", "tt"}));
+  text += fmt::format(" layout={}", OneOf(draws, std::array{"nt", "nt", "nn", "tn", "tt"}));
   if (draws.Below(3) == 0) text += " bias=1";
   if (draws.Below(6) == 0) text += " constant_weights=1";
   const int kind = static_cast<int>(draws.Below(5));
