@@ -1,5 +1,5 @@
 // A model of a Hopper kernel's time. Its constants are a least-squares fit to the times of every
-// candidate for some seventy problems on an H200, weighted towards the fast ones.
+// candidate for some thirty problems on an H200, weighted towards the fast ones.
 #include <cmath>
 
 #include "kernels_src/hopper/product_family.h"
@@ -12,31 +12,38 @@ namespace {
 
 // For each microsecond.
 constexpr double kCycles = 1570;
-constexpr double kMemoryBytes = 4.2e6;
-constexpr double kL2Bytes = 20e6;
-constexpr double kMultiprocessorBytes = 132e3;
+constexpr double kMemoryBytes = 4.3e6;
+constexpr double kL2Bytes = 32e6;
+// Neighbouring multiprocessors share their requests to L2, but not where they split K.
+constexpr double kL2BytesOfSplits = 15e6;
+constexpr double kMultiprocessorBytes = 154e3;
 
 // In microseconds.
-constexpr double kLoadLatency = 0.88;
-constexpr double kLaunch = 2.4;
-constexpr double kLateStart = 0.8;  // If the next kernel's blocks find no room beside these.
-constexpr double kMulticast = 0.43;
-constexpr double kFurtherWave = 2.6;  // Of a grid that is not persistent.
+constexpr double kLoadLatency = 0.82;
+constexpr double kStepLatency = 0.17;
+constexpr double kLaunch = 1.4;
+constexpr double kLateStart = 0.34;  // If the next kernel's blocks find no room beside these.
+constexpr double kMulticast = 0.4;
+constexpr double kSplit = 0.37;
+constexpr double kFurtherWave = 1.15;  // Of a grid that is not persistent.
 // For a tile of 32,768 results.
-constexpr double kStagedStore = 0.92;
-constexpr double kSwappedStore = 2.4;
-constexpr double kAddingParts = 2.9;
-constexpr double kGatheringParts = 1.5;
-constexpr double kUnalignedStore = 2.5;  // Times as long.
+constexpr double kStagedStore = 1.35;
+constexpr double kSwappedStore = 1.85;
+constexpr double kAddingParts = 3.1;
+constexpr double kGatheringParts = 0.85;
 
-constexpr double kWithoutTma = 2.2;
+// Times as long. These four are from single comparisons.
+constexpr double kUnalignedStore = 2.5;
+constexpr double kFillingWithoutTma = 2;
+constexpr double kWithoutTma = 1.3;
 constexpr double kPrecise = 1.08;
+
 // Clusters of more than two leave over some multiprocessors of each group that they must lie in.
-constexpr double kReachOfLargeClusters = 0.87;
+constexpr double kReachOfLargeClusters = 0.86;
 // Idle multiprocessors are not all loss: they leave power and bandwidth to the others.
-constexpr double kCostOfImbalance = 0.6;
+constexpr double kCostOfImbalance = 0.64;
 // Limits that are close to each other add up in part.
-constexpr double kSharpness = 3.4;
+constexpr double kSharpness = 3.75;
 
 // Those for MX operands are not fitted, but come from counting instructions and bytes.
 constexpr double kExpansionLaunch = 1.5;
@@ -85,13 +92,14 @@ double MainLoop(const Variant& variant, const Spread& spread) {
   const int bytes_from_l2 = variant.block_m / variant.cluster_n * variant.TokenStepBytes() +
                             variant.block_n / variant.cluster_m * variant.WeightStepBytes();
   const int stages_in_flight = variant.stages - (variant.MmaColumns() > 32 ? 1 : 0);
-  const double filling = variant.StageBytes() * (variant.tma != 0 ? 1 : kWithoutTma);
+  const double filling = variant.StageBytes() * (variant.tma != 0 ? 1 : kFillingWithoutTma);
   double sum = 0;
   for (const double limit :
-       {MemoryBytes(variant) / kMemoryBytes, spread.tiles * steps * bytes_from_l2 / kL2Bytes,
+       {MemoryBytes(variant) / kMemoryBytes,
+        spread.tiles * steps * bytes_from_l2 / (variant.split_k > 1 ? kL2BytesOfSplits : kL2Bytes),
         spread.load * steps * filling / kMultiprocessorBytes,
         spread.load * steps * CyclesOfStep(variant) / kCycles,
-        spread.waves * steps * kLoadLatency / stages_in_flight,
+        spread.waves * steps * kLoadLatency / stages_in_flight, spread.waves * steps * kStepLatency,
         variant.packed ? spread.waves * steps * kUnpackingLatency / kCycles : 0}) {
     sum += std::pow(limit, kSharpness);
   }
@@ -110,7 +118,7 @@ double Epilogues(const Variant& variant, const Spread& spread) {
 
 double Overheads(const Variant& variant, const Spread& spread) {
   return kLaunch + (2 * spread.tiles > spread.room ? kLateStart : 0) +
-         (variant.Peers() > 1 ? kMulticast : 0) +
+         (variant.Peers() > 1 ? kMulticast : 0) + (variant.split_k > 1 ? kSplit : 0) +
          (variant.persistent != 0 ? 0 : (spread.waves - 1) * kFurtherWave);
 }
 
@@ -125,8 +133,8 @@ double OtherSteps(const Variant& variant) {
 
 double EstimateOf(const Variant& variant) {
   const Spread spread(variant);
-  return MainLoop(variant, spread) + Epilogues(variant, spread) + Overheads(variant, spread) +
-         OtherSteps(variant);
+  return MainLoop(variant, spread) * (variant.tma != 0 ? 1 : kWithoutTma) +
+         Epilogues(variant, spread) + Overheads(variant, spread) + OtherSteps(variant);
 }
 
 }  // namespace gemmtune::hopper

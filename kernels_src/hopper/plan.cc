@@ -15,9 +15,7 @@ namespace gemmtune::hopper {
 namespace {
 
 // About what memory delivers in the gap between two kernels. More holds up the loads behind it.
-constexpr int64_t kPrefetchBytes = 24 * kKiB;
-// The tokens for packed weights are laid out in that gap, which makes it longer.
-constexpr int64_t kPackedPrefetchBytes = 48 * kKiB;
+constexpr int64_t kPrefetchBytes = 48 * kKiB;
 
 // Matrices of `lines` by `columns`, moved in boxes whose lines are as wide as their swizzle.
 struct Boxes {
@@ -104,8 +102,7 @@ int64_t PrefetchSteps(const Variant& variant) {
       std::min(variant.TypicalBlocks(), multiprocessors * variant.ResidentBlocks());
   const double step_bytes =
       blocks * variant.block_n / variant.cluster_m * variant.WeightStepBytes();
-  const int64_t bytes = variant.packed ? kPackedPrefetchBytes : variant.ahead * kKiB;
-  return std::lround(bytes * multiprocessors / step_bytes);
+  return std::lround(kPrefetchBytes * multiprocessors / step_bytes);
 }
 
 void AddSchedule(v1::Launch& launch, const Variant& variant) {

@@ -22,14 +22,6 @@ std::vector<Config> ProductFamily::Candidates(const Target& target) const {
     Variant variant{*situation, choices};
     if (variant.tma == 0 && !along_k) continue;
     by_estimate.emplace(EstimateOf(variant), variant.ToConfig());
-    if (getenv("HX") != nullptr && *getenv("HX") != 0) {
-      Variant v = variant;
-      for (const int ahead : {0, 12, 48}) {
-        if (v.preload != 0) break;
-        v.ahead = ahead;
-        by_estimate.emplace(EstimateOf(v), v.ToConfig());
-      }
-    }
     variant.realign = 1;
     if (realigns && variant.tma != 0 && variant.preload == 0) {
       by_estimate.emplace(EstimateOf(variant), variant.ToConfig());

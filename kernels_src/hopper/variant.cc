@@ -37,7 +37,6 @@ constexpr auto kParameters = ParametersOf<Choices>({
     {"tma", &Choices::tma},
     {"realign", &Choices::realign},
     {"preload", &Choices::preload},
-    {"ahead", &Choices::ahead},
 });
 
 }  // namespace

@@ -36,7 +36,6 @@ struct Choices {
   int tma = 1;
   int realign = 0;
   int preload = 0;
-  int ahead = 24;
 
   static Choices From(const Config& config);
 };

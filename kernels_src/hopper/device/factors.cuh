@@ -61,6 +61,14 @@ class Factors {
   static DEVICE_FUNCTION u32 BitsOfElement(u16 bits) { return bits; }
   static DEVICE_FUNCTION u32 BitsOfElement(float value) { return BitsOfFloat(value); }
 
+  static DEVICE_FUNCTION float Widened(u32 bits) {
+    float value = FloatOfBits(kOutType == kF32 ? bits : bits << 16);
+    if constexpr (kOutType == kF16) {
+      asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<u16>(bits)));
+    }
+    return value;
+  }
+
   static DEVICE_FUNCTION float Result(float sum, const Factor& token, const Factor& weight) {
     if (kScaled) sum = sum * token.scale * weight.scale;
     return kBias ? sum + Widened(weight.bias) : sum;

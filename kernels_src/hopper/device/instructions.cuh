@@ -1,8 +1,8 @@
-// Names for the PTX instructions that came with Hopper, apart from wgmma. Addresses in shared
-// memory are 32 bits.
+// Names for the PTX instructions that came with Hopper, and that need none of a kernel's settings.
+// Addresses in shared memory are 32 bits.
 #pragma once
 
-#include "kernels_src/hopper/device/settings.cuh"
+#include "kernels_src/common/cuda.cuh"
 
 // True in one lane of the warp, and always the same one.
 DEVICE_FUNCTION bool Elected() {
@@ -108,6 +108,10 @@ DEVICE_FUNCTION void Await(u32 barrier, u32 parity) {
 
 // The tensor memory accelerator.
 
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
 struct Coordinates {
   int column;
   int row;
@@ -167,6 +171,20 @@ DEVICE_FUNCTION void AwaitStoreReads() {
 DEVICE_FUNCTION void FenceSharedWrites() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
+
+// The tensor cores.
+
+DEVICE_FUNCTION void BeginMmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+DEVICE_FUNCTION void CommitMmas() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int kPending>
+DEVICE_FUNCTION void AwaitMmas() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// Stops the compiler from moving a use of the register across a wait.
+DEVICE_FUNCTION void Pin(u32& word) { asm volatile("" : "+r"(word)::"memory"); }
 
 // Copies without TMA.
 
@@ -229,14 +247,6 @@ DEVICE_FUNCTION void StoreMatrices(u32 row_address, const u32 (&matrices)[4]) {
       "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
       "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
       : "memory");
-}
-
-// An element of the result's type, from the low end of `bits`.
-DEVICE_FUNCTION float Widened(u32 bits) {
-  float value = FloatOfBits(kOutType == kF32 ? bits : bits << 16);
-  if constexpr (kOutType == kF16)
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<u16>(bits)));
-  return value;
 }
 
 // Where TMA's swizzle puts byte `offset` of a tile with rows of kRowBytes.

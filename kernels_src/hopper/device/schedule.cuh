@@ -5,7 +5,7 @@
 #include "kernels_src/common/group_window.cuh"
 #include "kernels_src/common/tile_order.cuh"
 #include "kernels_src/common/warp_lanes.cuh"
-#include "kernels_src/hopper/device/instructions.cuh"
+#include "kernels_src/hopper/device/settings.cuh"
 
 // A block's place in its cluster. The blocks of a cluster compute `peers` neighbouring tiles, which
 // share an operand, and each tile's K is split `parts` ways.

@@ -6,7 +6,7 @@
 // may then use fewer than BLOCK_N of them.
 #pragma once
 
-#include "kernels_src/common/cuda.cuh"
+#include "kernels_src/hopper/device/instructions.cuh"
 #if PACKED_TYPE
 #include "kernels_src/hopper/device/unpack.cuh"
 #endif
@@ -64,10 +64,6 @@ constexpr int kTokenBytes = BLOCK_M * kTokenStepBytes;
 constexpr int kBarrierBytes = 1024;
 constexpr int kWarpStagingBytes = WARP_STAGING_BYTES;
 constexpr int kFirstStage = kBarrierBytes + kConsumerThreads / kWarpThreads * kWarpStagingBytes;
-
-struct alignas(64) TensorMap {
-  u64 opaque[16];
-};
 
 struct Operand {
   u8* data;

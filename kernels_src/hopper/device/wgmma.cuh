@@ -10,22 +10,10 @@ constexpr int kFragments = kMmaColumns / 8;
 using Fragment = float[4];
 using Slab = Fragment[kFragments];
 
-DEVICE_FUNCTION void BeginMmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-
-DEVICE_FUNCTION void CommitMmas() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-
-template <int kPending>
-DEVICE_FUNCTION void AwaitMmas() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-}
-
-// Stops the compiler from moving a use of the registers across a wait.
 DEVICE_FUNCTION void Pin(Slab& slab) {
 #pragma unroll
   for (int i = 0; i < kFragments * 4; ++i) asm volatile("" : "+f"(slab[i / 4][i % 4])::"memory");
 }
-
-DEVICE_FUNCTION void Pin(u32& word) { asm volatile("" : "+r"(word)::"memory"); }
 
 // The instruction names each of its registers. COLUMNS_n lists the fragments of n columns, each
 // with its four operand numbers.
