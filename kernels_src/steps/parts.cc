@@ -4,7 +4,6 @@
 #include "kernels_src/plan_builder.h"
 #include "kernels_src/portable/gpu.h"
 #include "kernels_src/steps/step.h"
-#include "ops/problem.h"
 #include "ops/row_range.h"
 
 namespace gemmtune {
