@@ -19,7 +19,7 @@ namespace {
 
 constexpr int kMostRows = 32;
 constexpr int64_t kMostBatches = 65535;  // A grid's limit along y.
-constexpr size_t kMostCandidates = 48;
+constexpr size_t kMostCandidates = 24;
 
 constexpr int kElementBytes = 2;
 constexpr int kRegisterFile = 65536;
@@ -32,17 +32,13 @@ struct Choices {
   int block_k = 0;
   int warps = 0;
   int early = 0;
-  int prefetch = 0;
-  int preload = 0;
 };
 
 constexpr auto kParameters = ParametersOf<Choices>({{"block_m", &Choices::block_m},
                                                     {"block_n", &Choices::block_n},
                                                     {"block_k", &Choices::block_k},
                                                     {"warps", &Choices::warps},
-                                                    {"early", &Choices::early},
-                                                    {"prefetch", &Choices::prefetch},
-                                                    {"preload", &Choices::preload}});
+                                                    {"early", &Choices::early}});
 
 bool Serves(const Target& target) {
   const std::optional<Product> product = Product::Of(target.problem);
@@ -72,6 +68,12 @@ struct Variant : Choices {
            Threads();
   }
 
+  // Only those that the device holds at once can start before the kernel ahead has finished.
+  int64_t PrefetchingBlocks() const {
+    if (product.constant_weights || !portable::HasDependentLaunch(device)) return 0;
+    return int64_t{device.multiprocessors()} * ResidentBlocks() / product.batches;
+  }
+
   // The kernel masks nothing, and gives each warp a chunk at least.
   bool Fits() const {
     return product.k % block_k == 0 && Chunks() >= warps && product.n >= block_n &&
@@ -88,13 +90,14 @@ double EstimateOf(const Variant& variant) {
   constexpr double kTurnMicros = 0.9;  // From a warp's loads to its next ones, at best.
   constexpr double kWaveMicros = 0.1;  // What blocks that follow others add.
   constexpr double kUsableBandwidth = 0.93;
-  constexpr double kTokenCost = 0.1;         // Of a byte from a cache, against one from memory.
+  // In rows of weights, for the square of the tokens: the more there are, the fewer stay in L1.
+  constexpr double kTokenCost = 0.006;
   constexpr double kBestFlight = 64 * kKiB;  // More for each multiprocessor only queues.
 
   const Product& product = variant.product;
   const double multiprocessors = variant.device.multiprocessors();
   const double bandwidth = kUsableBandwidth * NearestNvidiaArch(variant.device)->memory_bytes;
-  const double rows = variant.block_n + kTokenCost * product.m;
+  const double rows = variant.block_n + kTokenCost * product.m * product.m;
   const double block_bytes = rows * product.k * kElementBytes;
   const double turns = CeilDiv(variant.Chunks(), int64_t{variant.warps});
   const auto wave = [&](double blocks) {
@@ -109,20 +112,6 @@ double EstimateOf(const Variant& variant) {
          (rest > 0 ? wave(rest) : 0);
 }
 
-// The ways of overlapping a launch with its neighbours. They share a binary.
-void AddOverlaps(Variant variant, std::vector<Config>& configs) {
-  if (!portable::HasDependentLaunch(variant.device)) {
-    configs.push_back(kParameters.ToConfig(variant));
-    return;
-  }
-  int& ahead = variant.product.constant_weights ? variant.preload : variant.prefetch;
-  for (const int overlap : {0, 1, 2, 3}) {
-    ahead = overlap % 2;
-    variant.early = overlap / 2;
-    configs.push_back(kParameters.ToConfig(variant));
-  }
-}
-
 class MmaFamily final : public Family {
  public:
   std::string name() const override { return "direct_mma"; }
@@ -134,9 +123,12 @@ class MmaFamily final : public Family {
     for (const int block_n : {16, 24, 8, 32}) {
       for (const int block_k : {128, 64, 256}) {
         for (const int warps : {8, 4, 16}) {
-          const Variant variant(
+          Variant variant(
               target, {.block_m = block_m, .block_n = block_n, .block_k = block_k, .warps = warps});
-          if (variant.Fits()) AddOverlaps(variant, configs);
+          if (!variant.Fits()) continue;
+          configs.push_back(kParameters.ToConfig(variant));
+          variant.early = portable::HasDependentLaunch(target.device);
+          if (variant.early != 0) configs.push_back(kParameters.ToConfig(variant));
         }
       }
     }
@@ -173,7 +165,7 @@ class MmaFamily final : public Family {
     launch.set_shared_bytes(variant.SharedBytes());
     for (const v1::Slot slot : {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT}) AddOperand(launch, slot);
     AddArguments(launch, PointerTo(v1::SLOT_BIAS), FromRows(), variant.product.n, variant.Chunks(),
-                 variant.early, variant.prefetch, variant.preload);
+                 variant.early, variant.PrefetchingBlocks(), variant.product.constant_weights);
     return plan;
   }
 };

@@ -2,23 +2,22 @@
 // operands go from global memory straight into the registers of mma.sync, so there is no stage,
 // barrier or descriptor to set up, and the first load is issued at once.
 //
-// A block has BLOCK_N rows of weights, and its warps take turns along K, a chunk at a time. One
-// load of a warp reads a whole line of 128 bytes from each of four rows. The tensor cores see the
-// two halves of a line as two columns, and the matching halves of eight tokens as 16 rows. Half of
-// the sums pair a first half with a second, and are dropped.
+// A block has BLOCK_N rows of weights, and its warps take turns along K, a chunk at a time. Each
+// load of a warp reads a quad: a whole line of 128 bytes from each of four rows. The tensor cores
+// see the halves of a line as two rows, or two columns. So half of the sums pair a first half with
+// a second, and are dropped.
 #include "kernels_src/common/cuda.cuh"
-#include "kernels_src/direct/loads.cuh"
 
 constexpr int kThreads = WARPS * kWarpThreads;
 constexpr int kLineBytes = 128;
-constexpr int kHalfBytes = kLineBytes / 2;
 constexpr int kChunkBytes = BLOCK_K * sizeof(Storage<TYPE>);
 constexpr int kLines = kChunkBytes / kLineBytes;
-constexpr int kQuads = BLOCK_N / 4;   // Of weight rows.
-constexpr int kOctets = BLOCK_M / 8;  // Of tokens.
+constexpr int kWeightQuads = BLOCK_N / 4;
+constexpr int kTokenQuads = BLOCK_M / 4;
+constexpr int kOctets = BLOCK_M / 8;  // An instruction takes two quads of tokens.
 static_assert(kChunkBytes % kLineBytes == 0 && BLOCK_N % 4 == 0 && BLOCK_M % 8 == 0);
 
-// The rows of a warp's sums lie this far apart in shared memory, which keeps them off one bank.
+// The rows of a warp's sums lie this far apart in shared memory, to spread them over its banks.
 constexpr int kPartPitch = BLOCK_N | 4;
 
 struct Operand {
@@ -36,19 +35,22 @@ struct Params {
   const u8* bias;
   i64 m;
   i64 n;
-  i64 chunks;    // In a row. There are at least WARPS.
-  i64 early;     // Let the next kernel start at once, and not after the last load.
-  i64 prefetch;  // Bring the first weights into L2 while the kernel ahead finishes.
-  i64 preload;   // Load them instead. They must be constant.
+  i64 chunks;              // In a row. There are at least WARPS.
+  i64 early;               // Let the next kernel start at once, and not after the last load.
+  i64 prefetching_blocks;  // These bring weights into L2 while the kernel ahead finishes.
+  i64 constant_weights;    // Every block loads them then.
 };
 
-using Sums = float[kOctets][kQuads][4];
+using Sums = float[kOctets][kWeightQuads][4];
 
 // A lane's share of a chunk.
 struct Chunk {
-  u32 weights[kQuads][kLines][4];
-  u32 tokens[kOctets][kLines][2][4];
+  u32 weights[kWeightQuads][kLines][4];
+  u32 tokens[kTokenQuads][kLines][4];
 };
+
+DEVICE_FUNCTION int RowInQuad() { return Lane() / 8; }
+DEVICE_FUNCTION int ByteInLine() { return Lane() % 8 * 16; }
 
 // Nothing is masked: the last block steps back to stay within the weights, and the last token
 // stands in for those past it.
@@ -56,7 +58,7 @@ class Reader {
  public:
   DEVICE_FUNCTION Reader(const Params& params, int first_row)
       : params_(params),
-        weights_(params.b.Row(first_row + Lane() / 8) + Lane() % 8 * 16),
+        weights_(params.b.Row(first_row + RowInQuad()) + ByteInLine()),
         // Blocks start at different chunks, so that they do not all ask for the same tokens at
         // once.
         first_chunk_(__umulhi(blockIdx.x * 0x9E3779B9U, static_cast<u32>(params.chunks))) {}
@@ -73,12 +75,12 @@ class Reader {
 
   DEVICE_FUNCTION void LoadTokens(u32 turn, Chunk& chunk) const {
 #pragma unroll
-    for (int octet = 0; octet < kOctets; ++octet) {
-      const int token = min(octet * 8 + Lane() / 4, static_cast<int>(params_.m) - 1);
-      const u8* const start = params_.a.Row(token) + Lane() % 4 * 16 + Offset(turn);
+    for (int quad = 0; quad < kTokenQuads; ++quad) {
+      const int token = min(quad * 4 + RowInQuad(), static_cast<int>(params_.m) - 1);
+      const u8* const start = params_.a.Row(token) + ByteInLine() + Offset(turn);
 #pragma unroll
-      for (int half = 0; half < 2 * kLines; ++half) {
-        LoadGlobal(start + half * kHalfBytes, chunk.tokens[octet][half / 2][half % 2]);
+      for (int line = 0; line < kLines; ++line) {
+        LoadGlobal(start + line * kLineBytes, chunk.tokens[quad][line]);
       }
     }
   }
@@ -93,7 +95,7 @@ class Reader {
   DEVICE_FUNCTION void ForEachWeight(u32 turn, Visit visit) const {
     const u8* row = weights_ + Offset(turn);
 #pragma unroll
-    for (int quad = 0; quad < kQuads; ++quad, row += 4 * params_.b.pitch) {
+    for (int quad = 0; quad < kWeightQuads; ++quad, row += 4 * params_.b.pitch) {
 #pragma unroll
       for (int line = 0; line < kLines; ++line) visit(row + line * kLineBytes, quad, line);
     }
@@ -112,11 +114,11 @@ DEVICE_FUNCTION void Multiply(Sums& sums, const Chunk& chunk) {
     const int word = pair % 2 * 2;
 #pragma unroll
     for (int octet = 0; octet < kOctets; ++octet) {
-      const auto& halves = chunk.tokens[octet][line];
-      const u32 rows[] = {halves[0][word], halves[1][word], halves[0][word + 1],
-                          halves[1][word + 1]};
+      const auto& first = chunk.tokens[2 * octet][line];
+      const auto& second = chunk.tokens[2 * octet + 1][line];
+      const u32 rows[] = {first[word], second[word], first[word + 1], second[word + 1]};
 #pragma unroll
-      for (int quad = 0; quad < kQuads; ++quad) {
+      for (int quad = 0; quad < kWeightQuads; ++quad) {
         const u32 columns[] = {chunk.weights[quad][line][word],
                                chunk.weights[quad][line][word + 1]};
         MultiplyAdd<TYPE>(sums[octet][quad], rows, columns);
@@ -129,18 +131,26 @@ DEVICE_FUNCTION u32 PlaceOfPart(int warp, int token, int row) {
   return SharedBase() + ((warp * BLOCK_M + token) * kPartPitch + row) * sizeof(float);
 }
 
-// Adds up the warps' sums in a fixed order.
-DEVICE_FUNCTION void Store(const Params& params, const Sums& sums, int warp, int first_row) {
+// A lane has one half of a line for two tokens, and the lane four away has the other. Each takes
+// one of the tokens.
+DEVICE_FUNCTION void ShareParts(const Sums& sums, int warp) {
+  const bool second = Lane() / 4 % 2;
 #pragma unroll
   for (int octet = 0; octet < kOctets; ++octet) {
+    const int token = octet * 8 + second * 4 + RowInQuad();
 #pragma unroll
-    for (int quad = 0; quad < kQuads; ++quad) {
-      StoreShared(PlaceOfPart(warp, octet * 8 + Lane() / 4, quad * 4 + Lane() % 4),
-                  sums[octet][quad][0] + sums[octet][quad][3]);
+    for (int quad = 0; quad < kWeightQuads; ++quad) {
+      const auto& own = sums[octet][quad];
+      const float other = __shfl_xor_sync(kAllLanes, second ? own[1] : own[2], 4);
+      StoreShared(PlaceOfPart(warp, token, quad * 4 + Lane() % 4),
+                  (second ? own[3] : own[0]) + other);
     }
   }
   __syncthreads();
+}
 
+// Adds up the warps' parts in a fixed order.
+DEVICE_FUNCTION void Store(const Params& params, int first_row) {
 #pragma unroll 1
   for (u32 index = threadIdx.x; index < static_cast<u32>(params.m) * BLOCK_N; index += kThreads) {
     const int token = index / BLOCK_N;
@@ -164,9 +174,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
   Chunk chunk;
 
   if (params.early) LetNextKernelStart();
-  if (params.prefetch) reader.PrefetchWeights(warp);
-  if (!params.preload) WaitForKernelAhead();
+  if (blockIdx.x < static_cast<u32>(params.prefetching_blocks)) reader.PrefetchWeights(warp);
+  if (!params.constant_weights) WaitForKernelAhead();
   reader.LoadWeights(warp, chunk);
+  if (params.bias != nullptr && threadIdx.x < BLOCK_N) {
+    PrefetchSector(params.bias + (first_row + threadIdx.x) * sizeof(Storage<OUT_TYPE>));
+  }
   WaitForKernelAhead();
 
   // A warp has one chunk in flight. The other warps keep the memory busy while it multiplies.
@@ -174,11 +187,13 @@ extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
 #pragma unroll 1
   for (u32 turn = warp;;) {
     reader.LoadTokens(turn, chunk);
+    __syncwarp();  // Else the assembler saves registers by putting loads off past the first wait.
     Multiply(sums, chunk);
     turn += WARPS;
     if (turn >= static_cast<u32>(params.chunks)) break;
     reader.LoadWeights(turn, chunk);
   }
   LetNextKernelStart();
-  Store(params, sums, warp, first_row);
+  ShareParts(sums, warp);
+  Store(params, first_row);
 }

@@ -3,6 +3,7 @@ set_source_files_properties(cpu_case.cc PROPERTIES COMPILE_OPTIONS -O2)  # It do
 
 add_subdirectory(amd)
 add_subdirectory(ampere)
+add_subdirectory(direct)
 add_subdirectory(f32)
 add_subdirectory(hopper)
 add_subdirectory(mx)
