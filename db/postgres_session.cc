@@ -4,10 +4,10 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <bit>
 #include <vector>
 
 #include "base/text.h"
+#include "db/postgres_values.h"
 #include "db/read_deadline.h"
 
 namespace gemmtune {
@@ -15,7 +15,6 @@ namespace {
 
 constexpr int kPollMillis = 200;
 constexpr int64_t kStatementsInAFlight = 1000;
-constexpr int kBinaryFormat = 1;
 
 // A writer that freezes is cut off, as it holds up every other. Each query is written for an index,
 // which the planner would pass over for a table that it last saw when that was small.
@@ -29,76 +28,6 @@ std::string FirstLine(const char* message) {
   const std::string_view text = message == nullptr ? "" : message;
   return Printable(text.substr(0, text.find('\n')), 500);
 }
-
-// Values in PostgreSQL's binary form.
-class Parameters {
- public:
-  explicit Parameters(SqlValues values) {
-    words_.reserve(values.size());
-    for (const SqlValue& value : values) std::visit([this](auto plain) { Add(plain); }, value);
-  }
-
-  int Prepare(PGconn* connection, const std::string& name, Sql sql) const {
-    return PQsendPrepare(connection, name.c_str(), sql.text, size(), types_.data());
-  }
-
-  int Run(PGconn* connection, const std::string& name) const {
-    const std::vector<int> formats(types_.size(), kBinaryFormat);
-    return PQsendQueryPrepared(connection, name.c_str(), size(), starts_.data(), lengths_.data(),
-                               formats.data(), kBinaryFormat);
-  }
-
- private:
-  enum Type : Oid { kInferred = 0, kBytea = 17, kInt8 = 20, kText = 25, kFloat8 = 701 };
-
-  int size() const { return static_cast<int>(types_.size()); }
-
-  void Add(std::nullptr_t) { Add(kInferred, nullptr, 0); }
-  void Add(int64_t value) { AddWord(kInt8, static_cast<uint64_t>(value)); }
-  void Add(double value) { AddWord(kFloat8, std::bit_cast<uint64_t>(value)); }
-  void Add(std::string_view text) { AddBytes(kText, text); }
-  void Add(Blob blob) { AddBytes(kBytea, blob.bytes); }
-
-  void AddWord(Type type, uint64_t word) {
-    Add(type, reinterpret_cast<const char*>(&words_.emplace_back(htobe64(word))), sizeof(word));
-  }
-  // libpq would take a null pointer for NULL.
-  void AddBytes(Type type, std::string_view bytes) {
-    Add(type, bytes.empty() ? "" : bytes.data(), bytes.size());
-  }
-  void Add(Type type, const char* start, size_t length) {
-    types_.push_back(type);
-    starts_.push_back(start);
-    lengths_.push_back(static_cast<int>(length));
-  }
-
-  std::vector<uint64_t> words_;
-  std::vector<Oid> types_;
-  std::vector<const char*> starts_;
-  std::vector<int> lengths_;
-};
-
-class PostgresRow final : public SqlRow {
- public:
-  PostgresRow(const PGresult& result, int row) : result_(result), row_(row) {}
-
-  bool IsNull(int column) const override { return PQgetisnull(&result_, row_, column) != 0; }
-  // It is big-endian, and as wide as its column.
-  int64_t Integer(int column) const override {
-    const std::string_view bytes = Bytes(column);
-    uint64_t word = !bytes.empty() && static_cast<int8_t>(bytes.front()) < 0 ? ~uint64_t{0} : 0;
-    for (const char byte : bytes) word = word << 8 | static_cast<uint8_t>(byte);
-    return static_cast<int64_t>(word);
-  }
-  std::string_view Bytes(int column) const override {
-    return {PQgetvalue(&result_, row_, column),
-            static_cast<size_t>(PQgetlength(&result_, row_, column))};
-  }
-
- private:
-  const PGresult& result_;
-  int row_;
-};
 
 }  // namespace
 
@@ -157,13 +86,9 @@ Status PostgresSession::ExecuteEach(Sql sql, int64_t count, RunOne run_one) {
 }
 
 StatusOr<int64_t> PostgresSession::NowMillis() {
-  int64_t now = 0;
-  GT_RETURN_IF_ERROR(Query("SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint", {},
-                           [&](const SqlRow& row) {
-                             now = row.Integer(0);
-                             return OkStatus();
-                           }));
-  return now;
+  constexpr Sql kNow = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+  GT_ASSIGN_OR_RETURN(const auto now, QueryInteger(*this, kNow));
+  return now.value_or(0);
 }
 
 StatusOr<int64_t> PostgresSession::SchemaVersion() {
@@ -176,12 +101,9 @@ StatusOr<int64_t> PostgresSession::SchemaVersion() {
                              }));
     if (!has_schema_) return 0;
   }
-  int64_t version = 0;
-  GT_RETURN_IF_ERROR(Query("SELECT max(version) FROM gemmtune_schema", {}, [&](const SqlRow& row) {
-    version = row.Integer(0);
-    return OkStatus();
-  }));
-  return version;
+  GT_ASSIGN_OR_RETURN(const auto version,
+                      QueryInteger(*this, "SELECT max(version) FROM gemmtune_schema"));
+  return version.value_or(0);
 }
 
 Status PostgresSession::Migrate(const std::string& script, int64_t version) {
@@ -207,7 +129,7 @@ bool PostgresSession::IsReady() {
 }
 
 Status PostgresSession::Send(Sql sql, SqlValues values) {
-  const Parameters parameters(values);
+  const PostgresParameters parameters(values);
   if (!statements_.contains(sql.text)) {
     const std::string name = fmt::format("s{}", statements_.size());
     if (parameters.Prepare(handle_.get(), name, sql) == 0) return Lost();

@@ -145,12 +145,7 @@ StatusOr<v1::Job> Queue::SubmitUrgent(const v1::Job& job, const v1::Task& task) 
 }
 
 StatusOr<v1::Job> Queue::Get(int64_t id) {
-  v1::Job job;
-  GT_RETURN_IF_ERROR(database_.Read([&](SqlSession& session) {
-    GT_ASSIGN_OR_RETURN(job, SelectJob(session, id));
-    return OkStatus();
-  }));
-  return job;
+  return Fetch(database_, [&](SqlSession& session) { return SelectJob(session, id); });
 }
 
 StatusOr<v1::Job> Queue::Cancel(int64_t id) {

@@ -22,17 +22,6 @@ inline Status Query(Database& database, Sql sql, SqlValues values, SqlSession::O
   return database.Read([&](SqlSession& session) { return session.Query(sql, values, on_row); });
 }
 
-// For a query of one integer, in at most one row.
-inline StatusOr<std::optional<int64_t>> QueryInteger(SqlSession& session, Sql sql,
-                                                     SqlValues values = {}) {
-  std::optional<int64_t> number;
-  GT_RETURN_IF_ERROR(session.Query(sql, values, [&](const SqlRow& row) {
-    number = row.Integer(0);
-    return OkStatus();
-  }));
-  return number;
-}
-
 // For a query whose one column holds messages.
 template <typename Message>
 StatusOr<std::vector<Message>> QueryMessages(Database& database, Sql sql, SqlValues values) {
@@ -58,6 +47,17 @@ StatusOr<Page<Item>> QueryPage(Database& database, Sql sql, int64_t after, int l
   };
   GT_RETURN_IF_ERROR(Query(database, sql, {after, int64_t{limit} + 1, filters...}, on_row));
   return page;
+}
+
+// Runs `work` as Database::Read does, and returns its result.
+template <typename Work, typename Result = std::invoke_result_t<Work, SqlSession&>>
+Result Fetch(Database& database, Work work) {
+  Result result;
+  GT_RETURN_IF_ERROR(database.Read([&](SqlSession& session) {
+    result = work(session);
+    return result.status();
+  }));
+  return result;
 }
 
 // Runs `work` as Database::Write does, and returns its result once that is committed.

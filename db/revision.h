@@ -23,12 +23,10 @@ class RevisionReader {
   }
 
   StatusOr<int64_t> Ask() {
-    int64_t number = 0;
-    GT_RETURN_IF_ERROR(Query(database_, "SELECT number FROM revision", {}, [&](const SqlRow& row) {
-      number = row.Integer(0);
-      return OkStatus();
-    }));
-    return number;
+    return Fetch(database_, [](SqlSession& session) -> StatusOr<int64_t> {
+      GT_ASSIGN_OR_RETURN(const auto number, QueryInteger(session, "SELECT number FROM revision"));
+      return number.value_or(0);
+    });
   }
 
  private:

@@ -77,6 +77,17 @@ class SqlSession {
   virtual Status Migrate(const std::string& script, int64_t version) = 0;
 };
 
+// For a query of one integer, in at most one row.
+inline StatusOr<std::optional<int64_t>> QueryInteger(SqlSession& session, Sql sql,
+                                                     SqlValues values = {}) {
+  std::optional<int64_t> number;
+  GT_RETURN_IF_ERROR(session.Query(sql, values, [&](const SqlRow& row) {
+    number = row.Integer(0);
+    return OkStatus();
+  }));
+  return number;
+}
+
 // It stands for one commit, and can only be compared.
 using CommitMark = std::array<uint32_t, 12>;
 

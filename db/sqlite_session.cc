@@ -140,12 +140,8 @@ Status SqliteSession::Query(Sql sql, SqlValues values, OnRow on_row) {
 StatusOr<int64_t> SqliteSession::NowMillis() { return absl::ToUnixMillis(absl::Now()); }
 
 StatusOr<int64_t> SqliteSession::SchemaVersion() {
-  int64_t version = 0;
-  GT_RETURN_IF_ERROR(Query("PRAGMA user_version", {}, [&](const SqlRow& row) {
-    version = row.Integer(0);
-    return OkStatus();
-  }));
-  return version;
+  GT_ASSIGN_OR_RETURN(const auto version, QueryInteger(*this, "PRAGMA user_version"));
+  return version.value_or(0);
 }
 
 Status SqliteSession::Migrate(const std::string& script, int64_t version) {

@@ -32,13 +32,9 @@ StatusOr<std::optional<v1::Winner>> SelectWinner(SqlSession& session, const Key&
 }
 
 Status EnsureBinary(SqlSession& session, const std::string& hash, const BinariesByHash& at_hand) {
-  bool stored = false;
-  GT_RETURN_IF_ERROR(
-      session.Query("SELECT 1 FROM binaries WHERE hash = $1", {hash}, [&](const SqlRow&) {
-        stored = true;
-        return OkStatus();
-      }));
-  if (stored) return OkStatus();
+  GT_ASSIGN_OR_RETURN(const std::optional<int64_t> stored,
+                      QueryInteger(session, "SELECT 1 FROM binaries WHERE hash = $1", {hash}));
+  if (stored.has_value()) return OkStatus();
   const auto found = at_hand.find(hash);
   if (found == at_hand.end()) return BadInput("the plan's binary {} is missing", Quoted(hash));
   return InsertBinary(session, *found->second);
@@ -126,12 +122,7 @@ Status Store::SaveSweep(const v1::Winner& winner, std::span<const v1::Trial> tri
 }
 
 StatusOr<std::optional<v1::Winner>> Store::FindWinner(const Key& key) {
-  std::optional<v1::Winner> winner;
-  GT_RETURN_IF_ERROR(database_->Read([&](SqlSession& session) {
-    GT_ASSIGN_OR_RETURN(winner, SelectWinner(session, key));
-    return OkStatus();
-  }));
-  return winner;
+  return Fetch(*database_, [&](SqlSession& session) { return SelectWinner(session, key); });
 }
 
 StatusOr<std::optional<std::string>> Store::FindSerializedWinner(const Key& key) {

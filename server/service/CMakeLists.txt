@@ -11,7 +11,7 @@ set_source_files_properties(settings.cc PROPERTIES
 gemmtune_library(service
   SOURCES
     answer_cache.cc catalog.cc exact_answer.cc gate.cc handlers.cc job_desk.cc lifetime.cc
-    miss_counter.cc server.cc store_watch.cc
+    lookup_desk.cc miss_counter.cc server.cc store_watch.cc
   DEPS gemmtune_grpc gemmtune_health gemmtune_jobs gemmtune_lookup gemmtune_metrics
        gemmtune_server_settings gemmtune_snapshot ${GRPC_REFLECTION})
 

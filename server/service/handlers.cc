@@ -11,6 +11,7 @@
 #include "gemmtune/v1/tuner.grpc.pb.h"
 #include "server/service/catalog.h"
 #include "server/service/job_desk.h"
+#include "server/service/lookup_desk.h"
 #include "server/telemetry/metrics.h"
 
 namespace gemmtune {
@@ -53,8 +54,9 @@ class TunerHandlers final : public Handlers,
         gate_(gate),
         watch_(watch),
         fleet_(store, tuner),
-        catalog_(store, tuner, fleet_, watch),
-        desk_(store, tuner, fleet_, is_private) {}
+        lookups_(store, tuner, fleet_, watch),
+        catalog_(store, tuner, fleet_),
+        jobs_(store, tuner, fleet_, is_private) {}
 
   grpc::Service& service() override { return *this; }
   void Interrupt() override { stopping_.request_stop(); }
@@ -74,7 +76,7 @@ class TunerHandlers final : public Handlers,
                                    grpc::ByteBuffer* response) override {
     grpc::ServerUnaryReactor* const reactor = context->DefaultReactor();
     reactor->Finish(Run({__func__, *context, Role::kLookup}, [&]() -> Status {
-      GT_ASSIGN_OR_RETURN(const std::string answer, catalog_.Lookup(BytesOf(*request)));
+      GT_ASSIGN_OR_RETURN(const std::string answer, lookups_.Lookup(BytesOf(*request)));
       const grpc::Slice slice(answer);
       *response = grpc::ByteBuffer(&slice, 1);
       return OkStatus();
@@ -85,7 +87,7 @@ class TunerHandlers final : public Handlers,
   grpc::Status LookupSeries(Context* context, const v1::LookupRequest* request,
                             v1::LookupSeriesResponse* response) override {
     return Reply({__func__, *context, Role::kLookup}, response,
-                 [&] { return catalog_.LookupSeries(*request); });
+                 [&] { return lookups_.LookupSeries(*request); });
   }
 
   grpc::Status GetBinary(Context* context, const v1::GetBinaryRequest* request,
@@ -109,13 +111,13 @@ class TunerHandlers final : public Handlers,
   grpc::Status ReportMisses(Context* context, const v1::ReportMissesRequest* request,
                             v1::ReportMissesResponse* response) override {
     return Reply({__func__, *context, Role::kLookup}, response,
-                 [&] { return catalog_.ReportMisses(*request); });
+                 [&] { return lookups_.ReportMisses(*request); });
   }
 
   grpc::Status ListMisses(Context* context, const v1::ListMissesRequest* request,
                           v1::ListMissesResponse* response) override {
     return Reply({__func__, *context, Role::kLookup}, response,
-                 [&] { return catalog_.ListMisses(*request); });
+                 [&] { return lookups_.ListMisses(*request); });
   }
 
   grpc::Status Export(Context* context, const v1::ExportRequest* request,
@@ -150,13 +152,13 @@ class TunerHandlers final : public Handlers,
     return Reply({__func__, *context, Role::kTune}, response,
                  [&]() -> StatusOr<v1::SubmitJobResponse> {
                    GT_RETURN_IF_ERROR(gate_.Check(*request));
-                   return desk_.Submit(*request);
+                   return jobs_.Submit(*request);
                  });
   }
 
   grpc::Status GetJob(Context* context, const v1::JobRequest* request, v1::Job* response) override {
     return Reply({__func__, *context, Role::kLookup}, response,
-                 [&] { return desk_.Get(*request); });
+                 [&] { return jobs_.Get(*request); });
   }
 
   grpc::Status WatchJob(Context* context, const v1::JobRequest* request,
@@ -164,7 +166,7 @@ class TunerHandlers final : public Handlers,
     return Run({__func__, *context, Role::kLookup}, [&]() -> Status {
       GT_ASSIGN_OR_RETURN(const Room::Place place, gate_.watches().Enter());
       return UntilCancelled(*context, [&](const std::stop_token& stop) {
-        return desk_.Watch(*request, stop, [&](const v1::Job& job) { writer->Write(job); });
+        return jobs_.Watch(*request, stop, [&](const v1::Job& job) { writer->Write(job); });
       });
     });
   }
@@ -172,25 +174,25 @@ class TunerHandlers final : public Handlers,
   grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* request,
                         v1::ListJobsResponse* response) override {
     return Reply({__func__, *context, Role::kLookup}, response,
-                 [&] { return desk_.List(*request); });
+                 [&] { return jobs_.List(*request); });
   }
 
   grpc::Status ListTasks(Context* context, const v1::ListTasksRequest* request,
                          v1::ListTasksResponse* response) override {
     return Reply({__func__, *context, Role::kLookup}, response,
-                 [&] { return desk_.ListTasks(*request); });
+                 [&] { return jobs_.ListTasks(*request); });
   }
 
   grpc::Status CancelJob(Context* context, const v1::JobRequest* request,
                          v1::Job* response) override {
     return Reply({__func__, *context, Role::kTune}, response,
-                 [&] { return desk_.Cancel(*request); });
+                 [&] { return jobs_.Cancel(*request); });
   }
 
   grpc::Status RetryJob(Context* context, const v1::JobRequest* request,
                         v1::Job* response) override {
     return Reply({__func__, *context, Role::kTune}, response,
-                 [&] { return desk_.Retry(*request); });
+                 [&] { return jobs_.Retry(*request); });
   }
 
  private:
@@ -285,8 +287,9 @@ class TunerHandlers final : public Handlers,
   Gate& gate_;
   const StoreWatch& watch_;
   Fleet fleet_;
+  LookupDesk lookups_;
   Catalog catalog_;
-  JobDesk desk_;
+  JobDesk jobs_;
   std::stop_source stopping_;
 };
 

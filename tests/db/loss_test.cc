@@ -40,6 +40,7 @@ class LostFile : public AnyStoreTest {
     EXPECT_THAT(Save(RecordOf("shape=1x2x3")), IsError(StatusCode::kDataLoss, how));
     EXPECT_THAT(store_->FindWinner(Key::Of(winner_)), IsError(StatusCode::kDataLoss, how));
     EXPECT_THAT(store_->Check(), IsError(StatusCode::kDataLoss, how));
+    EXPECT_THAT(store_->Revision(), IsError(StatusCode::kDataLoss, how));
   }
 
   // Opens it while the lost store is still there, as after a kill nothing has been closed.
@@ -66,6 +67,12 @@ TEST_P(LostFile, ADeletedStoreTakesNothingAndSparesItsSuccessor) {
   ASSERT_OK(successor->SaveSweep(other_, {}, std::vector{RecordedBinary()}));
   store_ = nullptr;
   ExpectOnly(other_, path_);
+}
+
+TEST_P(LostFile, ARevisionThatWasReadBeforeDoesNotHideIt) {
+  ASSERT_OK(store_->Revision());
+  fs::remove(path_);
+  EXPECT_THAT(store_->Revision(), IsError(StatusCode::kDataLoss, "deleted"));
 }
 
 TEST_P(LostFile, ADeletedDirectoryIsNoticed) {

@@ -151,6 +151,20 @@ TEST_P(StoreTest, TheRevisionFollowsReplacementsAndRemovalsByAnyProgram) {
   EXPECT_GT(store_->Revision().value(), second);
 }
 
+TEST_P(SqliteTest, TheRevisionIsCurrentWhateverBecomesOfTheLog) {
+  Outsider outsider(path_);
+  int64_t expected = store_->Revision().value();
+  for (const std::string then : {"SELECT 1", "PRAGMA wal_checkpoint(TRUNCATE)",
+                                 "PRAGMA wal_checkpoint(RESTART)", "VACUUM"}) {
+    for (int repeat = 0; repeat < 3; ++repeat) {
+      outsider.Run("BEGIN; UPDATE revision SET number = number + 1");
+      EXPECT_EQ(store_->Revision().value(), expected) << then;
+      outsider.Run("COMMIT; " + then);
+      EXPECT_EQ(store_->Revision().value(), ++expected) << then;
+    }
+  }
+}
+
 TEST_P(SqliteTest, MigratesTheFirstSchemaAndKeepsItsRows) {
   const Path old = directory_.path() / "old.db";
   Outsider(old).Run(ReadFile(FIRST_MIGRATION).value() +

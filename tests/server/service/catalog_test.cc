@@ -1,6 +1,7 @@
 // The calls that need no sweep, through a real server.
 
 #include "client/rpc/connection.h"
+#include "tests/db/fixture.h"
 #include "tests/support/matchers.h"
 #include "tests/support/programs.h"
 #include "tests/support/winners.h"
@@ -77,6 +78,33 @@ TEST_F(CatalogTest, ARepeatedLookupSeesAtOnceWhatAnotherServerHasStored) {
   EXPECT_THAT(Found(Asking("shape=40x64x64")), Pair(v1::MATCH_ROW_RANGE, 34));
   ASSERT_OK(elsewhere->Import(SnapshotOf({RecordOf("shape=40x64x64")})));
   EXPECT_THAT(Found(Asking("shape=40x64x64")), Pair(v1::MATCH_EXACT, 40));
+}
+
+TEST_F(CatalogTest, AnExactAnswerHasTheWholeWinner) {
+  v1::Winner winner = RecordOf("shape=34x64x64");
+  (*winner.mutable_config())["stages"] = 4;
+  winner.set_sources("of another release");
+  winner.set_noisy(true);
+  winner.mutable_plan()->mutable_workspace_bytes()->set_addend(256);
+  winner.mutable_built_in()->set_time_us(3);
+  Import({winner});
+
+  winner.set_stale(true);
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    ASSERT_OK_AND_ASSIGN(const auto found, connection_->Lookup(Asking("shape=34x64x64")));
+    EXPECT_TRUE(found.cached());
+    EXPECT_EQ(found.winner().DebugString(), winner.DebugString());
+  }
+}
+
+TEST_F(CatalogTest, ALookupSeesWhatAnotherProgramHasDoneToTheFile) {
+  Import({RecordOf("shape=8x64x64")});
+  const v1::LookupRequest request = Asking("shape=8x64x64");
+  ASSERT_OK(connection_->Lookup(request));
+  Outsider(server_.db()).Run("UPDATE winners SET winner = substr(winner, 1, 40)");
+  EXPECT_THAT(connection_->Lookup(request).status(), IsError(StatusCode::kDataLoss, "damaged"));
+  Outsider(server_.db()).Run("DELETE FROM winners");
+  EXPECT_THAT(connection_->Lookup(request).status(), IsError(StatusCode::kNotFound, "no winner"));
 }
 
 TEST_F(CatalogTest, PassesOverAWinnerWhoseNeedsAreNotMet) {
