@@ -1,4 +1,4 @@
-// The candidates of one request, from their listing to their plans.
+// One candidate of a request, and what its sweep has found out about it.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/status.h"
 #include "kernels_src/family.h"
 #include "server/compile/pool.h"
 
@@ -40,12 +39,6 @@ struct Candidate {
   std::string Describe() const;
 };
 
-// Every candidate within a normalized scope, and the library's default even if it is outside. Those
-// that cannot run are closed, and the rest have their estimates. INVALID_ARGUMENT if the scope
-// names no parameter, and FAILED_PRECONDITION if there are no candidates.
-StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const Target& target,
-                                                const v1::Scope& scope);
-
 // The one that may win and has the winner's family and parameters, or null.
 Candidate* CandidateOf(const v1::Winner& winner, std::span<Candidate> candidates);
 
@@ -56,8 +49,5 @@ double BestMicros(std::span<const Candidate> candidates);
 // it has a plan. Unless the family says otherwise, that holds from one row to the end of the
 // problem's range.
 bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& toolchain);
-
-// FAILED_PRECONDITION, with a count and an example of each way in which the candidates failed.
-Status NothingRuns(std::span<const Candidate> candidates, const Target& target);
 
 }  // namespace gemmtune

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "server/measure/runner_process.h"
+#include "server/tuning/listing.h"
 #include "server/tuning/tuner.h"
 
 namespace gemmtune {

@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "client/runtime/devices.h"
 #include "ops/key.h"
-#include "ops/names.h"
 #include "server/worker/worker.h"
 
 namespace gemmtune {
@@ -137,6 +136,15 @@ StatusOr<Toolchain> Host::ToolchainFor(const v1::Device& device) const {
   }
   causes.push_back(found.compiler_error().empty() ? "install a newer one" : found.compiler_error());
   return Unmet("there is no compiler for {}: {}", device.arch(), fmt::join(causes, "; "));
+}
+
+Status CheckDriver(const Toolchain& toolchain) {
+  if (toolchain.compiler.driver_version() <= toolchain.device.driver_version()) return OkStatus();
+  return Unmet(
+      "{} needs driver version {}, and {} has {}; upgrade the driver, or name an older "
+      "compiler's directory in GEMMTUNE_LIBRARY_PATH",
+      toolchain.compiler.version(), toolchain.compiler.driver_version(), toolchain.device.id(),
+      toolchain.device.driver_version());
 }
 
 }  // namespace gemmtune

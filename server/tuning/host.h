@@ -45,4 +45,7 @@ class Host {
   std::shared_future<wire::ProbeResult> hip_compilers_;  // Probed when first asked for.
 };
 
+// FAILED_PRECONDITION if the driver is too old for the compiler, and would refuse every binary.
+Status CheckDriver(const Toolchain& toolchain);
+
 }  // namespace gemmtune

@@ -8,8 +8,8 @@ namespace gemmtune {
 namespace {
 
 // What a trial costs: this many launches, and this much beside.
-constexpr double kLaunchesInATrial = 4;
-constexpr double kTrialOverheadSeconds = 0.001;
+constexpr double kLaunchesInATrial = 6;
+constexpr double kTrialOverheadSeconds = 0.0012;
 
 // So few candidates are all tried.
 constexpr size_t kSmallSpace = 4;
@@ -27,6 +27,7 @@ double EstimateOf(const Candidate* candidate) { return candidate->trial.estimate
 
 }  // namespace
 
+// A GPU's trials are cheap, so they go on to candidates that only a very wrong estimate would hide.
 // Compilers would disturb a CPU's times.
 SearchLimits SearchLimits::For(const v1::Device& device, int compilers) {
   const bool cpu = device.backend() == v1::BACKEND_CPU;
@@ -36,7 +37,7 @@ SearchLimits SearchLimits::For(const v1::Device& device, int compilers) {
           .trial_seconds = cpu ? 1.0 : 0.1,
           .least_trials = cpu ? 4 : 12,
           .most_trials = cpu ? 20 : 80,
-          .worth_trying = cpu ? 1e-3 : 3e-5,
+          .worth_trying = cpu ? 1e-4 : 1e-9,
           .worth_ordering = cpu ? 0.01 : 0.001,
           .worth_waiting = cpu ? 0.02 : 0.01};
 }
@@ -108,16 +109,15 @@ std::vector<Search::Option> Search::Options() {
   for (size_t i = 0; i < ranked_.size(); ++i) {
     Candidate& candidate = *ranked_[i];
     if (!candidate.open()) continue;
-    double gain = kCertainGain;
-    if (candidate.family->is_library()) {
-      gain = kLibraryGain;
-    } else if (forecast_.has_value() && best == 0) {
-      best = forecast_->Micros(i);  // It stands in until one has a time, and must be tried.
-    } else if (forecast_.has_value() &&
-               !(candidate.won_nearby && Is(candidate, Supply::State::kReady))) {
-      gain = forecast_->Gain(i, best);
+    const bool library = candidate.family->is_library();
+    double gain = library ? kLibraryGain : kCertainGain;
+    if (forecast_.has_value() && !library) {
+      const bool proven = candidate.won_nearby && Is(candidate, Supply::State::kReady);
+      if (best > 0 && !proven) gain = forecast_->Gain(i, best);
+      // Until one has a time, the first stands in for the best, and must be tried.
+      if (best == 0) best = forecast_->Micros(i);
     }
-    if (candidate.is_baseline && !candidate.family->is_library()) gain = kDefaultGain;
+    if (candidate.is_baseline && !library) gain = kDefaultGain;
     if (gain >= limits_.worth_trying) options.push_back({&candidate, gain});
   }
   std::ranges::stable_sort(options, std::greater(), &Option::gain);

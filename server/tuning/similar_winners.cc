@@ -1,8 +1,11 @@
 #include "server/tuning/similar_winners.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "ops/key.h"
@@ -31,13 +34,16 @@ double Doublings(const v1::Problem& a, const v1::Problem& b) {
 
 }  // namespace
 
-Status MarkSimilarWinners(Store& store, const Target& target, std::span<Candidate> candidates) {
+void MarkSimilarWinners(Store& store, const Target& target, std::span<Candidate> candidates) {
   const int64_t rows = RowsOf(target.problem);
-  GT_ASSIGN_OR_RETURN(const std::vector<v1::Winner> winners,
-                      store.RecentWinners(DeviceKey(target.device),
-                                          {.least = rows / 2, .most = rows * 2}, kWinnersRead));
+  const StatusOr<std::vector<v1::Winner>> winners = store.RecentWinners(
+      DeviceKey(target.device), {.least = rows / 2, .most = rows * 2}, kWinnersRead);
+  if (!winners.ok()) {
+    spdlog::warn("cannot read the winners of similar problems: {}", MessageOf(winners.status()));
+    return;
+  }
   std::multimap<double, const v1::Winner*> by_distance;
-  for (const v1::Winner& winner : winners) {
+  for (const v1::Winner& winner : *winners) {
     if (IsComparable(winner.problem(), target.problem)) {
       by_distance.emplace(Doublings(winner.problem(), target.problem), &winner);
     }
@@ -48,7 +54,6 @@ Status MarkSimilarWinners(Store& store, const Target& target, std::span<Candidat
     if (found == nullptr || !found->open() || std::exchange(found->won_nearby, true)) continue;
     if (++marked == kWinnersMarked) break;
   }
-  return OkStatus();
 }
 
 }  // namespace gemmtune

@@ -3,7 +3,6 @@
 
 #include <span>
 
-#include "base/status.h"
 #include "db/store.h"
 #include "server/tuning/candidate.h"
 
@@ -11,6 +10,6 @@ namespace gemmtune {
 
 // Sets `won_nearby` on the few candidates that won the problems most like the target's, on its kind
 // of device. The problem's own winner is the nearest, so tuning again does not lose it.
-Status MarkSimilarWinners(Store& store, const Target& target, std::span<Candidate> candidates);
+void MarkSimilarWinners(Store& store, const Target& target, std::span<Candidate> candidates);
 
 }  // namespace gemmtune

@@ -6,6 +6,7 @@
 #include "ops/key.h"
 #include "ops/names.h"
 #include "ops/problem.h"
+#include "server/tuning/listing.h"
 
 namespace gemmtune {
 

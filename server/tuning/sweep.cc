@@ -5,6 +5,7 @@
 
 #include "kernels_src/reference/source.h"
 #include "ops/problem.h"
+#include "server/tuning/listing.h"
 
 namespace gemmtune {
 namespace {

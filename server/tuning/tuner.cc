@@ -35,16 +35,6 @@ std::string DigestOf(const Families& families) {
   return Sha256(text);
 }
 
-// A driver too old for the compiler would refuse every binary, one by one.
-Status CheckDriver(const Toolchain& toolchain) {
-  if (toolchain.compiler.driver_version() <= toolchain.device.driver_version()) return OkStatus();
-  return Unmet(
-      "{} needs driver version {}, and {} has {}; upgrade the driver, or name an older "
-      "compiler's directory in GEMMTUNE_LIBRARY_PATH",
-      toolchain.compiler.version(), toolchain.compiler.driver_version(), toolchain.device.id(),
-      toolchain.device.driver_version());
-}
-
 class LocalTuner final : public Tuner {
  public:
   LocalTuner(Store& store, TunerOptions options, Host host, int compilers)
@@ -198,26 +188,35 @@ class LocalTuner final : public Tuner {
 
   StatusOr<v1::TuneResult> TuneInTurn(Errand& errand, const TaskTerms& terms,
                                       const std::stop_token& stop, const ProgressCallback& report) {
-    const v1::TuneRequest& request = errand.request;
-    const Toolchain& toolchain = errand.toolchain;
-    // They hold builds, whose compilers stop once the sweep lets go of them.
-    std::vector<Candidate> candidates = std::move(errand.candidates);
-    const v1::Device& device = toolchain.device;
-    Station& station = stations_.at(device.id());
     metrics::SweepMeter meter;
+    const v1::Device& device = errand.toolchain.device;
     const auto on_wait = [&] {
       v1::Progress progress;
       progress.set_phase(v1::PHASE_WAITING);
       report(progress);
     };
     GT_ASSIGN_OR_RETURN(const DeviceLock::Turn turn,
-                        station.lock.Take(stop, on_wait, terms.urgency));
+                        stations_.at(device.id()).lock.Take(stop, on_wait, terms.urgency));
     // Whoever had the device may have been tuning the same problem.
-    GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored, Stored(request, device));
+    GT_ASSIGN_OR_RETURN(std::optional<v1::TuneResult> stored, Stored(errand.request, device));
     if (stored.has_value()) return *std::move(stored);
 
-    GT_RETURN_IF_ERROR(MarkSimilarWinners(store_, errand.target(), candidates));
     meter.Start();
+    StatusOr<v1::TuneResult> result = SweepAndStore(errand, terms, stop, report);
+    for (const Candidate& candidate : errand.candidates) meter.Count(candidate.trial);
+    meter.Finish(result.status());
+    return result;
+  }
+
+  StatusOr<v1::TuneResult> SweepAndStore(Errand& errand, const TaskTerms& terms,
+                                         const std::stop_token& stop,
+                                         const ProgressCallback& report) {
+    const v1::TuneRequest& request = errand.request;
+    const Toolchain& toolchain = errand.toolchain;
+    const std::span<Candidate> candidates = errand.candidates;
+    const v1::Device& device = toolchain.device;
+    RunnerProcess& runner = stations_.at(device.id()).runner;
+    MarkSimilarWinners(store_, errand.target(), candidates);
     const std::string subject = fmt::format("{} on {}", Describe(request.problem()), device.id());
     spdlog::info("tuning {}: {} candidates", subject, candidates.size());
     StatusOr<v1::Winner> winner = Sweep({.target = errand.target(),
@@ -226,17 +225,15 @@ class LocalTuner final : public Tuner {
                                          .toolchain = toolchain,
                                          .pool = pool_,
                                          .backlog = backlog_,
-                                         .runner = station.runner,
+                                         .runner = runner,
                                          .stop = stop,
                                          .report = report,
                                          .urgency = terms.urgency},
                                         candidates)
                                       .Run();
     // No other sweep is timed in a process that a user's code has run in.
-    if (errand.subject.is_user_kernel()) station.runner.Discard();
-    for (const Candidate& candidate : candidates) meter.Count(candidate.trial);
+    if (errand.subject.is_user_kernel()) runner.Discard();
     if (!winner.ok()) {
-      meter.Finish(winner.status());
       spdlog::info("no winner for {}: {}", subject, MessageOf(winner.status()));
       return winner.status();
     }
@@ -246,7 +243,6 @@ class LocalTuner final : public Tuner {
     winner->set_sources(SourcesOf(request.scope()));
     winner->set_compiler(toolchain.compiler.version());
     StatusOr<v1::TuneResult> result = StoreWinner(*std::move(winner), candidates, terms);
-    meter.Finish(result.status());
     if (!result.ok()) spdlog::warn("cannot store {}: {}", subject, MessageOf(result.status()));
     return result;
   }

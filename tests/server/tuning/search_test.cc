@@ -121,7 +121,7 @@ TEST_F(Searching, CompilesNoMoreThanItsBatches) {
 
 TEST_F(Searching, DoesNotWaitForBinariesThatPromiseNothing) {
   truth_ = AsEstimated;
-  tiles_.stored = {2, 3, 4, 5, 6, 7, 8};
+  for (int tile = 0; tile < 20; ++tile) tiles_.stored.insert(tile);
   EXPECT_EQ(Run(), At(5, 5).config);
   EXPECT_EQ(tiles_.deliveries, 0);
   EXPECT_THAT(tiles_.ordered, testing::Not(testing::IsEmpty()));
@@ -129,7 +129,7 @@ TEST_F(Searching, DoesNotWaitForBinariesThatPromiseNothing) {
 
 TEST_F(Searching, SpendsNothingOnAFamilyThatIsFarBehind) {
   truth_ = AsEstimated;
-  AddFamily(other_family_, /*first_tile=*/30, /*slowness=*/1.6);
+  AddFamily(other_family_, /*first_tile=*/30, /*slowness=*/1.5);
   Run();
   EXPECT_THAT(tiles_.stored, testing::Each(testing::Lt(30)));
   EXPECT_THAT(tiles_.ordered, testing::Each(testing::Lt(30)));

@@ -64,6 +64,18 @@ TEST_F(Tuning, PicksTheFastestAndStoresItWithItsNeeds) {
   EXPECT_EQ(Statuses(again), Statuses(result));
 }
 
+TEST_F(Tuning, TriesTheWinnerOfASimilarProblemWhateverItsEstimate) {
+  std::vector<Config> configs = Numbered(6, 0);
+  configs.back()["estimate"] = 1'000'000;
+  const FlawedFamily family(configs);
+  const std::unique_ptr<Tuner> tuner = Start({&family});
+  v1::TuneRequest first = Request("shape=16x16x16");
+  Restrict(first, "x", {5});
+  ASSERT_OK(Tune(*tuner, first));
+  EXPECT_EQ(Statuses(Tune(*tuner, Request("shape=40x16x16")).value()).back(), "pruned");
+  EXPECT_EQ(Statuses(Tune(*tuner, Request("shape=12x32x16")).value()).back(), "timed");
+}
+
 TEST_F(Tuning, RetunesAfterAnUpgrade) {
   const FlawedFamily family({Config{}});
   ASSERT_OK_AND_ASSIGN(const v1::TuneResult old, Tune(*Start({&family}), Request(kSmall)));
