@@ -108,11 +108,11 @@ def microscaled(m: int, n: int, k: int, row: Problem) -> Contest:
         return packed, scale, gemmtune.dequantize_mx(packed, scale, dtype).bfloat16()
 
     (a, a_scale, a_values), (b, b_scale, b_values) = operand(m), operand(n)
-    given = (a_values, b, None) if row.get("weight_only") == "1" else (a, b, a_scale)
+    given, scale = (a_values, None) if row.get("weight_only") == "1" else (a, a_scale)
     return Contest(
-        partial(gemmtune.mx_gemm, *given, b_scale, dtype, torch.bfloat16),
+        partial(gemmtune.mx_gemm, given, b, scale, b_scale, dtype, torch.bfloat16),
         partial(functional.linear, a_values, b_values),
-        given[0].nbytes + b.nbytes,
+        given.nbytes + b.nbytes,
     )
 
 
@@ -150,6 +150,13 @@ OPERATIONS: dict[str, tuple[Callable[..., Contest], set[str]]] = {
     "index_shuffle": (shuffle, {"dtype", "top_k"}),
     "sum": (reduction, {"dtype", "dims"}),
 }
+
+
+def tune(row: Problem, exhaustive: bool = False) -> dict[str, Any]:
+    """gemmtune.tune, of the problem that the row's contest calls."""
+    fields = {"out_dtype": "bf16", **row} if row.get("op") == "mx_gemm" else row
+    device = None if timing.on_gpu() else "cpu"
+    return gemmtune.tune(**fields, device=device, exhaustive=exhaustive)
 
 
 def copies_of(row: Problem) -> list[Contest]:

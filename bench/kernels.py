@@ -18,7 +18,7 @@ from pathlib import Path
 import gemmtune
 import suites
 import timing
-from kernel_cases import copies_of
+from kernel_cases import copies_of, tune
 
 LIBRARIES = {"cublaslt", "hipblaslt"}
 
@@ -47,8 +47,7 @@ class Outcome:
 
 
 def speedup_over_library(problem: suites.Problem) -> float | None:
-    trials = gemmtune.tune(**problem, device=None if timing.on_gpu() else "cpu")["trials"]
-    timed = [trial for trial in trials if trial["status"] == "TRIAL_STATUS_TIMED"]
+    timed = [trial for trial in tune(problem)["trials"] if trial["status"] == "TRIAL_STATUS_TIMED"]
     library = [float(trial["time_us"]) for trial in timed if trial["family"] in LIBRARIES]
     jit = [float(trial["time_us"]) for trial in timed if trial["family"] not in LIBRARIES]
     return min(library) / min(jit) if library and jit else None

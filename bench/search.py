@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 import gemmtune
 import suites
 import timing
-from kernel_cases import Contest, copies_of
+from kernel_cases import Contest, copies_of, tune
 
 
 @dataclass
@@ -24,16 +24,16 @@ class Entry:
     copies: list[Contest]
     winners: list[timing.Side] = field(default_factory=list)
 
-    def tune(self, exhaustive: bool) -> float:
-        """Adds a winner, and returns the seconds that finding it took."""
-        seconds = timing.seconds(lambda: gemmtune.tune(**self.problem, exhaustive=exhaustive))
+    def add_winner(self, exhaustive: bool) -> float:
+        """Returns the seconds that finding it took."""
+        seconds = timing.seconds(lambda: tune(self.problem, exhaustive))
         self.winners.append(timing.Side([copy.ours for copy in self.copies]))
         return seconds
 
 
 def tune_all(entries: list[Entry], db: str, exhaustive: bool) -> None:
-    gemmtune.configure(db, on_miss="tune", library=False)
-    times = [entry.tune(exhaustive) for entry in entries]
+    gemmtune.configure(db, on_miss="error", library=False)
+    times = [entry.add_winner(exhaustive) for entry in entries]
     print(
         f"{'exhaustive' if exhaustive else 'search'}: {timing.describe_tuning(times)}", flush=True
     )

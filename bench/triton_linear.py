@@ -1,5 +1,7 @@
 """An ordinary autotuned Triton kernel for `x @ w.T`, for autotuners.py to compare with."""
 
+# mypy: disable-error-code="import-untyped, untyped-decorator, no-untyped-def"
+
 import itertools
 
 import torch
@@ -28,7 +30,7 @@ CONFIGS = [
 @triton.autotune(CONFIGS, key=["m", "n", "k"])
 @triton.heuristics({"WHOLE_STEPS": lambda given: given["k"] % given["DEPTH"] == 0})
 @triton.jit
-def multiply(  # type: ignore[no-untyped-def]
+def multiply(
     x,
     w,
     out,
