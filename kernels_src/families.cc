@@ -14,12 +14,12 @@ namespace gemmtune {
 
 const Families& BuiltInFamilies() {
   static const Families families = {
-      &HopperManyRowsFamily(),  &MxStreamFamily(), &HopperPackedFamily(),
-      &HopperFewRowsFamily(),   &DirectFamily(),   &AmpereFamily(),
-      &AmdMatrixFamily(),       &F32Family(),      &PortableSumFamily(),
-      &PortableShuffleFamily(), &CublasLtFamily(), &HipBlasLtFamily(),
-      &CpuPackedFamily(),       &CpuDotFamily(),   &CpuMxFamily(),
-      &CpuShuffleFamily(),      &CpuSumFamily(),
+      &HopperManyRowsFamily(), &MxWgmmaFamily(),         &MxStreamFamily(),
+      &HopperPackedFamily(),   &HopperFewRowsFamily(),   &DirectFamily(),
+      &AmpereFamily(),         &AmdMatrixFamily(),       &F32Family(),
+      &PortableSumFamily(),    &PortableShuffleFamily(), &CublasLtFamily(),
+      &HipBlasLtFamily(),      &CpuPackedFamily(),       &CpuDotFamily(),
+      &CpuMxFamily(),          &CpuShuffleFamily(),      &CpuSumFamily(),
   };
   return families;
 }

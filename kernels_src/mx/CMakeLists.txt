@@ -1,1 +1,1 @@
-target_sources(gemmtune_kernels PRIVATE family.cc)
+target_sources(gemmtune_kernels PRIVATE situation.cc stream/family.cc wgmma/family.cc)

@@ -1,4 +1,4 @@
-// Names for the PTX instructions that only this family uses.
+// Names for the PTX instructions that only the MX families use.
 #pragma once
 
 #include "kernels_src/common/cuda.cuh"
@@ -11,28 +11,22 @@ DEVICE_FUNCTION u32 SelectBits(u32 mask, u32 ones, u32 zeros) {
   return bits;
 }
 
-#ifndef HINT
-#define HINT 0
-#endif
+// The same value, but one that the assembler keeps in a register. It would rather work out an
+// address again in every turn of a loop, even where issuing instructions sets the pace.
+DEVICE_FUNCTION u32 Kept(u32 value) { return __shfl_sync(kAllLanes, value, Lane()); }
+
 // As CopyAsync of all the bytes or of none, which takes fewer instructions.
-template <int kBytes, bool kStream = false>
+template <int kBytes>
 DEVICE_FUNCTION void CopyOrZero(u32 target, const void* source, bool copy) {
-#define COPY_OR_ZERO(cache, hint, policy)                                                         \
-  asm volatile(                                                                                   \
-      "{ .reg .pred zero; setp.eq.u32 zero, %2, 0;\n"                                             \
-      "cp.async." cache ".shared.global" hint " [%0], [%1], %3, zero" policy "; }" ::"r"(target), \
-      "l"(source), "r"(u32{copy}), "n"(kBytes), "l"(0x12F0000000000000ULL)                        \
-      : "memory")
-  if constexpr (kBytes == 16 && kStream && HINT == 1) {
-    COPY_OR_ZERO("cg", ".L2::256B", "");
-  } else if constexpr (kBytes == 16 && kStream && HINT == 2) {
-    COPY_OR_ZERO("cg", ".L2::cache_hint.L2::128B", ", %4");
-  } else if constexpr (kBytes == 16 && HINT == 3) {
-    COPY_OR_ZERO("cg", "", "");
-  } else if constexpr (kBytes == 16) {
-    COPY_OR_ZERO("cg", ".L2::128B", "");
+#define COPY_OR_ZERO(cache)                                                     \
+  asm volatile("{ .reg .pred zero; setp.eq.u32 zero, %2, 0; cp.async." cache    \
+               ".shared.global.L2::128B [%0], [%1], %3, zero; }" ::"r"(target), \
+               "l"(source), "r"(u32{copy}), "n"(kBytes)                         \
+               : "memory")
+  if constexpr (kBytes == 16) {
+    COPY_OR_ZERO("cg");
   } else {
-    COPY_OR_ZERO("ca", ".L2::128B", "");
+    COPY_OR_ZERO("ca");
   }
 #undef COPY_OR_ZERO
 }
@@ -53,12 +47,6 @@ DEVICE_FUNCTION u32 LoadSharedByte(u32 address) {
   return value;
 }
 
-DEVICE_FUNCTION float LoadSharedFloat(u32 address) {
-  float value;
-  asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address) : "memory");
-  return value;
-}
-
 // In the widest loads that divide them, to which `address` is aligned.
 template <int kWords>
 DEVICE_FUNCTION void LoadSharedWords(u32 address, u32 (&words)[kWords]) {
@@ -71,6 +59,26 @@ DEVICE_FUNCTION void LoadSharedWords(u32 address, u32 (&words)[kWords]) {
       asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];"
                    : "=r"(words[i]), "=r"(words[i + 1])
                    : "r"(address + i * 4)
+                   : "memory");
+    }
+  }
+}
+
+// The same, from global memory.
+template <int kWords>
+DEVICE_FUNCTION void LoadWords(const u8* address, u32 (&words)[kWords]) {
+  constexpr int kLoadWords = kWords % 4 == 0 ? 4 : 2;
+#pragma unroll
+  for (int i = 0; i < kWords; i += kLoadWords) {
+    if constexpr (kLoadWords == 4) {
+      asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(words[i]), "=r"(words[i + 1]), "=r"(words[i + 2]), "=r"(words[i + 3])
+                   : "l"(address + i * 4)
+                   : "memory");
+    } else {
+      asm volatile("ld.global.v2.u32 {%0, %1}, [%2];"
+                   : "=r"(words[i]), "=r"(words[i + 1])
+                   : "l"(address + i * 4)
                    : "memory");
     }
   }

@@ -2,27 +2,22 @@
 // the warps of a team take the steps along K in turn.
 #pragma once
 
-#include "kernels_src/mx/device/settings.cuh"
-
-struct Rows {
-  int first;
-  int count;
-};
+#include "kernels_src/mx/stream/settings.cuh"
 
 struct Share {
   int split;  // The warps of the team.
   int part;   // Which of them this is.
-  Rows weights;
   Rows tokens;
+  Rows weights;
 
   DEVICE_FUNCTION explicit Share(const Params& params)
-      : split(1 << params.log2_split), part(Warp() & (split - 1)) {
-    const int team = (blockIdx.x * WARPS + Warp()) >> params.log2_split;
+      : split(1 << params.log2_split),
+        part(Warp() & (split - 1)),
+        tokens(TokensOfBlock(params.operands)) {
+    const int team = (blockIdx.x * kWarps + Warp()) >> params.log2_split;
     const int rows = params.team_rows;
     const int longer_teams = params.longer_teams;
     weights = {team * rows + min(team, longer_teams), rows + (team < longer_teams ? 1 : 0)};
-    tokens.first = blockIdx.y * BLOCK_M;
-    tokens.count = min(static_cast<int>(params.m) - tokens.first, BLOCK_M);
   }
 
   DEVICE_FUNCTION int FirstBlock() const { return part * kStepBlocks; }

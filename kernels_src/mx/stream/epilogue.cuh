@@ -1,7 +1,7 @@
 // The warps of a team add their sums through shared memory, in a fixed order.
 #pragma once
 
-#include "kernels_src/mx/device/multiply.cuh"
+#include "kernels_src/mx/stream/multiply.cuh"
 
 // A row of floats for each token, so padded that a warp's stores share no bank.
 constexpr int kSumsPitch = (WARP_N + 4) * 4;
@@ -10,7 +10,7 @@ constexpr int kSumsPitch = (WARP_N + 4) * 4;
 constexpr int kWarpBytes = BLOCK_M * kSumsPitch > Ring::kBytes ? BLOCK_M* kSumsPitch : Ring::kBytes;
 
 DEVICE_FUNCTION void PublishSums(const Sums& sums, u32 place) {
-  const u32 lane = place + BlockOfLane() * 2 * kSumsPitch + RowOfLane() * 4;
+  const u32 lane = place + PlaceInRow() * 2 * kSumsPitch + RowOfLane() * 4;
 #pragma unroll
   for (int i = 0; i < kTiles * kTokenStrips * 4; ++i) {
     const int tile = i / 4 / kTokenStrips;
@@ -22,7 +22,7 @@ DEVICE_FUNCTION void PublishSums(const Sums& sums, u32 place) {
 }
 
 // `team` is the place of its first warp. A thread takes four neighbouring results at a time.
-DEVICE_FUNCTION void StoreTotals(const Params& params, const Share& share, u32 team) {
+DEVICE_FUNCTION void StoreTotals(const Operands& operands, const Share& share, u32 team) {
   constexpr int kRuns = WARP_N / 4;
   for (int index = share.part * kWarpThreads + Lane(); index < share.tokens.count * kRuns;
        index += share.split * kWarpThreads) {
@@ -30,7 +30,7 @@ DEVICE_FUNCTION void StoreTotals(const Params& params, const Share& share, u32 t
     const int row = index % kRuns * 4;
     float totals[4] = {};
 #pragma unroll
-    for (int part = 0; part < WARPS; ++part) {
+    for (int part = 0; part < kWarps; ++part) {
       u32 words[4] = {};
       if (part < share.split) {
         LoadShared(team + part * kWarpBytes + token * kSumsPitch + row * 4, words);
@@ -38,12 +38,10 @@ DEVICE_FUNCTION void StoreTotals(const Params& params, const Share& share, u32 t
 #pragma unroll
       for (int i = 0; i < 4; ++i) totals[i] += FloatOfBits(words[i]);
     }
-    u16* const out = reinterpret_cast<u16*>(params.out.Row(share.tokens.first + token));
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const u16 code = params.out_type == kBf16 ? RoundedPair<kBf16>(totals[i], 0)
-                                                : RoundedPair<kF16>(totals[i], 0);
-      if (row + i < share.weights.count) out[share.weights.first + row + i] = code;
+      if (row + i >= share.weights.count) break;
+      StoreResult(operands, share.tokens.first + token, share.weights.first + row + i, totals[i]);
     }
   }
 }

@@ -1,38 +1,10 @@
 // One step of a warp's product. Both operands are expanded in registers, in the same order of K.
 #pragma once
 
-#include "kernels_src/mx/device/ring.cuh"
-#include "kernels_src/mx/device/unpack.cuh"
+#include "kernels_src/mx/stream/ring.cuh"
 
-using Format = Unpacker<TYPE>;
 using Sums = float[kTiles][kTokenStrips][4];
 using Tokens = Pairs[kTokenStrips];
-
-template <int kCount>
-DEVICE_FUNCTION bool NeedTwoFactors(const u32 (&scales)[kCount]) {
-  u32 largest = 0;
-#pragma unroll
-  for (const u32 scale : scales) largest = max(largest, scale);
-  return __any_sync(kAllLanes, largest > Format::kLargestInOneFactor);
-}
-
-DEVICE_FUNCTION void ExpandTokens(const Head& head, Tokens& tokens) {
-#if WEIGHT_ONLY
-#pragma unroll
-  for (int i = 0; i < kTokenStrips; ++i) Format::Reorder(head.tokens[i], tokens[i]);
-#else
-#pragma unroll
-  for (int i = 0; i < kTokenStrips; ++i) {
-    Format::Spread(head.tokens[i], tokens[i]);
-    MultiplyPairs(tokens[i], Format::FirstFactor(head.token_scales[i]));
-  }
-  if (!NeedTwoFactors(head.token_scales)) return;
-#pragma unroll
-  for (int i = 0; i < kTokenStrips; ++i) {
-    MultiplyPairs(tokens[i], Format::SecondFactor(head.token_scales[i]));
-  }
-#endif
-}
 
 template <bool kTwoFactors>
 DEVICE_FUNCTION void MultiplyTile(float (&sums)[kTokenStrips][4], const Tile& tile,
@@ -74,7 +46,7 @@ DEVICE_FUNCTION void MultiplyStep(Sums& sums, const Ring& ring) {
   const Head head = ring.TakeHead();
   const Tile first = ring.TakeTile(0);
   Tokens tokens;
-  ExpandTokens(head, tokens);
+  ExpandTokens(head.tokens, head.token_scales, tokens);
   if (NeedTwoFactors(head.weight_scales)) {
     MultiplyTiles<true>(sums, ring, first, head, tokens);
   } else {

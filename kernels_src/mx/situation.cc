@@ -1,0 +1,58 @@
+#include "kernels_src/mx/situation.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "kernels_src/plan_builder.h"
+#include "ops/row_range.h"
+
+namespace gemmtune::mx {
+
+std::optional<Situation> Situation::Of(const Target& target, int64_t most_tokens) {
+  const NvidiaArch* const arch = NearestNvidiaArch(target.device);
+  const std::optional<MxProduct> product = MxProduct::Of(target.problem);
+  if (arch == nullptr || !product.has_value() || product->m > most_tokens) return std::nullopt;
+  return Situation{target, *arch, *product};
+}
+
+int64_t Situation::MostRows() const { return RowRange::Of(product.m).most; }
+
+int64_t Situation::SharedBytesOfEach(int blocks) const {
+  constexpr int64_t kReserved = kKiB;  // The system's, in each block.
+  return (target.device.shared_bytes() + kReserved) / blocks - kReserved;
+}
+
+int64_t Situation::PaddedSharedBytes(int64_t needed) const {
+  return std::max(needed, SharedBytesOfEach(3) + kKiB);
+}
+
+double Situation::MemoryMicros(double reads) const {
+  // Of the published bandwidth, what a stream gets. What L2 can deliver is little more on an H200,
+  // and taken to follow the multiprocessors' clocks elsewhere.
+  constexpr double kEfficiency = 0.9;
+  constexpr double kCacheBytesPerCycle = 21;
+  const double weights = static_cast<double>(product.n * KBlocks()) * (WeightBlockBytes() + 1);
+  const double tokens = reads * static_cast<double>(product.m * KBlocks()) * TokenBlockBytes();
+  return std::max(weights / (kEfficiency * arch.memory_bytes),
+                  (weights + tokens) / (kCacheBytesPerCycle * arch.cycles * Multiprocessors()));
+}
+
+void Situation::AddOperands(v1::Launch& launch) const {
+  for (const v1::Slot slot :
+       {v1::SLOT_A, v1::SLOT_A_SCALE, v1::SLOT_B, v1::SLOT_B_SCALE, v1::SLOT_OUT}) {
+    if (slot == v1::SLOT_A_SCALE && product.weight_only) {
+      AddArguments(launch, v1::Pointer(), 0);
+    } else {
+      AddArguments(launch, PointerTo(slot), PitchOf(slot));
+    }
+  }
+  AddArguments(launch, product.out_type, FromRows(), product.n, KBlocks());
+}
+
+std::optional<Skip> CheckAlignment(int alignment, int needed) {
+  if (alignment >= needed) return std::nullopt;
+  return Skip{v1::TRIAL_STATUS_INDIVISIBLE,
+              fmt::format("it needs rows that are aligned to {} bytes, not {}", needed, alignment)};
+}
+
+}  // namespace gemmtune::mx
