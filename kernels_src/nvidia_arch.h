@@ -1,4 +1,5 @@
-// NVIDIA's architectures from Ampere on, each by the published figures of one typical card.
+// NVIDIA's architectures from Ampere on, each by the nominal figures of one typical card. Only
+// sm_90's have been held against measurements.
 #pragma once
 
 #include <array>
@@ -20,6 +21,9 @@ struct NvidiaArch {
   // In a microsecond.
   double cycles = 0;
   double memory_bytes = 0;
+
+  // Their tensor cores take FP8 only from newer instructions, so mma.sync converts it to f16 first.
+  constexpr bool widens_fp8() const { return capability >= 90 && capability < 120; }
 };
 
 constexpr std::array<NvidiaArch, 10> kNvidiaArchs = {{

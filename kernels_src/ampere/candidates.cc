@@ -19,12 +19,11 @@ struct TileShape {
 
 // A tile with fewer weight rows has a longer step, which its warps share. That spreads a small N
 // over the device without a second launch.
-constexpr std::array<TileShape, 24> kTileShapes = {{
-    {8, 16, 1024, 8, 8},  {8, 32, 512, 8, 8},    {8, 64, 256, 8, 4},   {8, 128, 128, 8, 2},
-    {16, 16, 1024, 8, 8}, {16, 32, 512, 8, 8},   {16, 64, 256, 8, 4},  {16, 128, 128, 8, 2},
-    {32, 32, 512, 8, 8},  {32, 64, 256, 8, 4},   {32, 128, 128, 8, 2}, {64, 32, 256, 8, 4},
-    {64, 64, 256, 8, 4},  {64, 64, 128, 4, 2},   {64, 128, 128, 8, 2}, {64, 128, 128, 4, 1},
-    {128, 64, 128, 4, 1}, {8, 128, 128, 4, 1},   {16, 128, 128, 4, 1}, {32, 128, 128, 4, 1},
+constexpr std::array<TileShape, 20> kTileShapes = {{
+    {8, 16, 1024, 8, 8},  {8, 32, 512, 8, 8},    {8, 64, 256, 8, 4},   {8, 128, 128, 4, 1},
+    {16, 16, 1024, 8, 8}, {16, 32, 512, 8, 8},   {16, 64, 256, 8, 4},  {16, 128, 128, 4, 1},
+    {32, 32, 512, 8, 8},  {32, 64, 256, 8, 4},   {32, 128, 128, 4, 1}, {64, 64, 128, 4, 2},
+    {64, 64, 256, 8, 4},  {64, 128, 128, 4, 1},  {64, 128, 128, 8, 2}, {128, 64, 128, 4, 1},
     {128, 128, 64, 4, 1}, {128, 128, 128, 4, 1}, {128, 256, 64, 8, 1}, {128, 256, 128, 8, 1},
 }};
 
@@ -37,7 +36,7 @@ constexpr int kMostSumsOfDirectLoads = 64;
 bool SuitsRows(const Situation& situation, int block_m) {
   const int64_t most = RowRange::Of(situation.product.m).most;
   if (block_m >= 2 * most) return false;
-  if (!situation.grouped()) return block_m >= std::min<int64_t>(most, 32) || 2 * block_m > most;
+  if (!situation.grouped()) return block_m >= std::min<int64_t>(most, 32);
   const int64_t rows = situation.TypicalRows();
   return block_m <= std::max<int64_t>(4 * rows, 8) && block_m >= std::min<int64_t>(rows, 64);
 }

@@ -32,12 +32,6 @@ v1::Integer BlocksOf(const Variant& variant) {
   return FromRows(variant.block_m, across * product.batches, 0, cap);
 }
 
-// The tiles in flight share the most where they cover a square.
-int64_t BandOf(const Variant& variant) {
-  const double resident = variant.Multiprocessors() * variant.ResidentBlocks();
-  return std::max<int64_t>(std::lround(std::sqrt(resident * variant.block_n / variant.block_m)), 1);
-}
-
 // It is of use only to blocks that start before the kernel ahead has finished.
 int64_t PrefetchSteps(const Variant& variant) {
   const double blocks = variant.TypicalBlocks() / variant.Multiprocessors();
@@ -68,7 +62,7 @@ void AddProduct(v1::Plan& plan, const Variant& variant, const Inputs& inputs, co
                PointerTo(v1::SLOT_ROW_COUNTS), FromRows(), product.n, product.k, product.batches,
                product.zero_unused_rows);
   AddArguments(launch, variant.stages, variant.split_k, variant.StepsOfPart() * variant.block_k,
-               BandOf(variant), PrefetchSteps(variant));
+               PrefetchSteps(variant));
 }
 
 }  // namespace

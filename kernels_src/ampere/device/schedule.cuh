@@ -38,12 +38,16 @@ class DenseTiles {
     const u32 parts = params_.split_k;
     if (index >= down * across * parts * static_cast<u32>(params_.groups)) return false;
 
-    tile.part = index % parts;
+    // A division takes hundreds of cycles ahead of the first load, and most calls need few.
+    tile.part = parts > 1 ? index % parts : 0;
+    if (parts > 1) index /= parts;
+    tile.group = params_.groups > 1 ? index / (down * across) : 0;
+    index -= tile.group * down * across;
+    const TilePlace place =
+        down > 1 ? PlaceInBands(index, down, across, kBand) : TilePlace{0, index};
+
     tile.k = tile.part * params_.part_k;
     tile.k_end = min(tile.k + params_.part_k, params_.k);
-    index /= parts;
-    tile.group = index / (down * across);
-    const TilePlace place = PlaceInBands(index % (down * across), down, across, params_.band);
     tile.m = place.row * kBlockM;
     tile.m_end = params_.m;
     tile.n = place.column * kBlockN;
@@ -51,6 +55,9 @@ class DenseTiles {
   }
 
  private:
+  // So many tiles high, those that a device holds at once cover about a square.
+  static constexpr u32 kBand = 16;
+
   const Params& params_;
 };
 

@@ -76,7 +76,6 @@ struct Params {
   i64 stages;
   i64 split_k;
   i64 part_k;    // The elements of K in each part but the last. A multiple of kBlockK.
-  i64 band;      // Blocks walk down this many tiles of tokens before they move along N.
   i64 prefetch;  // Steps of weights to bring into L2 while the kernel ahead finishes.
 };
 

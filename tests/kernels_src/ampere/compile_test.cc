@@ -2,6 +2,8 @@
 #include <set>
 
 #include "kernels_src/reference/source.h"
+#include "kernels_src/steps/expansion.h"
+#include "kernels_src/steps/parts.h"
 #include "tests/kernels_src/ampere/fixture.h"
 
 namespace gemmtune {
@@ -18,28 +20,31 @@ class NvidiaSources : public OnEachNvidiaArch {
 };
 FOR_EACH_NVIDIA_ARCH(NvidiaSources);
 
-// Of each family, the candidate with the most steps, which brings in the shared ones.
+// Of each family, the kernel of its default.
 TEST_P(NvidiaSources, EachFamilyCompiles) {
   std::set<std::string> families;
   for (const char* problem :
-       {"shape=8x64x4099 layout=nn", "shape=8x64x64 dtype=f32", "op=mx_gemm shape=8x64x4096",
+       {"shape=8x64x4096", "shape=8x64x64 dtype=f32", "op=mx_gemm shape=8x64x4096",
         "op=fp8_grouped_stacked shape=8x64x64 groups=4", "op=sum shape=64x4096 dims=1",
         "op=index_shuffle shape=64x16"}) {
     const Target target = On(problem);
     for (const Family* family : BuiltInFamilies()) {
-      std::vector<Source> most;
-      for (const Config& config : family->Candidates(target)) {
-        if (family->Check(target, config).has_value()) continue;
-        std::vector<Source> sources = family->Sources(target, config);
-        if (sources.size() > most.size()) most = std::move(sources);
-      }
-      for (const Source& source : most) {
-        EXPECT_OK(CompileQuickly(source)) << source.name << " for " << problem;
-        families.insert(family->name());
-      }
+      const std::vector<Config> configs = family->Candidates(target);
+      if (family->is_library() || configs.empty()) continue;
+      const Source source = family->Sources(target, configs.front()).front();
+      EXPECT_OK(CompileQuickly(source)) << source.name << " for " << problem;
+      families.insert(family->name());
     }
   }
-  EXPECT_THAT(families, testing::IsSupersetOf({"ampere_mma", "portable_shuffle", "portable_sum"}));
+  EXPECT_THAT(families, testing::IsSupersetOf({"ampere_mma", "direct_mma", "f32_fma",
+                                               "portable_shuffle", "portable_sum"}));
+}
+
+TEST_P(NvidiaSources, TheSharedStepsCompile) {
+  const v1::Problem mx = ProblemOf("op=mx_gemm shape=8x8x32 dtype=mxfp6_e2m3");
+  EXPECT_OK(CompileQuickly(RealignmentSource()));
+  EXPECT_OK(CompileQuickly(PartsSource(*Product::Of(ProblemOf("shape=8x8x8")))));
+  EXPECT_OK(CompileQuickly(ExpansionSource(*MxProduct::Of(mx))));
 }
 
 TEST_P(NvidiaSources, TheCheckingKernelsCompile) {

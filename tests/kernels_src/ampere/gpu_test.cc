@@ -8,7 +8,7 @@ namespace {
 
 using testing::AnyOf;
 
-class AmpereOnAGpu : public TunerTest {
+class AmpereOnAGpu : public TunerTest, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
     tuner_ = Start({&AmpereFamily()});
@@ -30,15 +30,13 @@ class AmpereOnAGpu : public TunerTest {
 };
 
 // The winner is also checked at other row counts, pitches and group sizes.
-TEST_F(AmpereOnAGpu, EveryCandidateIsRightAtEveryEdge) {
-  for (const std::string& problem : kEdgeProblems) {
-    SCOPED_TRACE(problem);
-    v1::TuneRequest request = Request(problem, "cuda:0");
-    request.mutable_effort()->set_exhaustive(true);
-    request.set_across_range(true);
-    ExpectRight(request);
-  }
+TEST_P(AmpereOnAGpu, EveryCandidateIsRight) {
+  v1::TuneRequest request = Request(GetParam(), "cuda:0");
+  request.mutable_effort()->set_exhaustive(true);
+  request.set_across_range(true);
+  ExpectRight(request);
 }
+INSTANTIATE_TEST_SUITE_P(Edges, AmpereOnAGpu, testing::ValuesIn(kEdgeProblems));
 
 // More than 2^31 results, more than 65,535 products, and a very long K.
 TEST_F(AmpereOnAGpu, ReachesPastTheLimitsOfOffsetsAndGrids) {
