@@ -174,9 +174,9 @@ TEST_F(Searching, ATimeCorrectsTheForecastsOfItsNeighboursMost) {
   const std::vector<Candidate*> some = {&At(8, 8), &At(9, 8), &At(1, 1), &At(38, 8)};
   Forecast forecast(some);
   forecast.Learn(0, 2 * some[0]->trial.estimate_us());
-  std::vector<double> factors;
+  std::vector<double> factors(some.size());
   for (size_t i = 0; i < some.size(); ++i) {
-    factors.push_back(forecast.Micros(i) / some[i]->trial.estimate_us());
+    factors[i] = forecast.Micros(i) / some[i]->trial.estimate_us();
   }
   EXPECT_NEAR(factors.front(), 2, 0.01);
   EXPECT_GT(factors[0], factors[1]);
