@@ -13,7 +13,7 @@ constexpr const char* kForked =
     "with spawn, or before gemmtune is used, or give each a snapshot";
 
 bool Fits(const Choice& choice, const Call& call) {
-  return choice.executable->WorkspaceBytes(call) <= call.workspace_bytes;
+  return choice.workspace_bytes.For(call) <= call.workspace_bytes;
 }
 
 // The caller may have sized the workspace for a plan that has been replaced since.
@@ -62,12 +62,13 @@ StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Create(Settings settings) {
   return self;
 }
 
-Status Dispatcher::Launch(const Request& request) {
+// The way of a hit is compiled as one function, here and in WorkspaceBytes.
+[[gnu::flatten]] Status Dispatcher::Launch(const Request& request) {
   const Call& call = request.call;
   Found found;
   const Status status = Find(request, found);
   if (status.ok() && !Fits(*found.choice, call)) [[unlikely]] {
-    const int64_t needed = found.choice->executable->WorkspaceBytes(call);
+    const int64_t needed = found.choice->workspace_bytes.For(call);
     found.choice =
         request.latest_plan_only ? nullptr : ReplacedChoiceThatFits(*found.series, request);
     if (found.choice == nullptr) return WorkspaceTooSmall(call.workspace_bytes, needed);
@@ -87,10 +88,10 @@ Status Dispatcher::Launch(const Request& request) {
   return OkStatus();
 }
 
-StatusOr<int64_t> Dispatcher::WorkspaceBytes(const Request& request) {
+[[gnu::flatten]] StatusOr<int64_t> Dispatcher::WorkspaceBytes(const Request& request) {
   Found found;
   GT_RETURN_IF_ERROR(Find(request, found));
-  return found.choice->executable->WorkspaceBytes(request.call);
+  return found.choice->workspace_bytes.For(request.call);
 }
 
 Status Dispatcher::Warmup(const Request& request) {
@@ -139,7 +140,7 @@ Status Dispatcher::Find(const Request& request, Found& found) {
   return OkStatus();
 }
 
-Status Dispatcher::HandleMiss(const Request& request, Found& found) {
+[[gnu::cold, gnu::noinline]] Status Dispatcher::HandleMiss(const Request& request, Found& found) {
   GT_ASSIGN_OR_RETURN(found.series, SeriesOf(request));
   Series& series = *found.series;
   const int64_t rows = request.call.rows;

@@ -24,7 +24,7 @@ bool Overlaps(const Stored& out, const Buffer& buffer) {
 
 // Refuses the first of these operands that is given.
 template <typename... Slots>
-[[gnu::always_inline]] inline Status CheckAbsent(const Call& call, v1::Slot slot, Slots... others) {
+Status CheckAbsent(const Call& call, v1::Slot slot, Slots... others) {
   if (call.operands[slot].data != nullptr) {
     return Refuse(slot, "{} is given, but the problem's op and flags do not call for it");
   }
@@ -43,7 +43,8 @@ int64_t RowBatches(const SeriesId& id) {
   return id.op == GEMMTUNE_FP8_GROUPED_STACKED ? 1 : id.batches;
 }
 
-Status PlaceScalesAndCounts(const gemmtune_problem& problem, bool needed, Request& request) {
+[[gnu::flatten, gnu::noinline]] Status PlaceScalesAndCounts(const gemmtune_problem& problem,
+                                                            bool needed, Request& request) {
   const SeriesId& id = request.id;
   Call& call = request.call;
   const Stored a_scale = {v1::SLOT_A_SCALE, sizeof(float), RowBatches(id), 1, problem.m};
@@ -82,7 +83,8 @@ Status PlaceProduct(const gemmtune_problem& problem, Purpose purpose, Request& r
   return CheckAbsent(call, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE, v1::SLOT_ROW_COUNTS);
 }
 
-Status PlaceMxProduct(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+[[gnu::noinline]] Status PlaceMxProduct(const gemmtune_problem& problem, Purpose purpose,
+                                        Request& request) {
   const SeriesId& id = request.id;
   const int64_t m = problem.m;
   const bool plain_a = (id.flags & GEMMTUNE_WEIGHT_ONLY) != 0;
@@ -104,7 +106,8 @@ Status PlaceMxProduct(const gemmtune_problem& problem, Purpose purpose, Request&
   return Place(b_scale, problem.b_scale, needed, call);
 }
 
-Status PlaceShuffle(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+[[gnu::noinline]] Status PlaceShuffle(const gemmtune_problem& problem, Purpose purpose,
+                                      Request& request) {
   const int64_t start = problem.expert_start;
   const int64_t end = problem.expert_end == 0 ? problem.n : problem.expert_end;
   if (problem.n == 0 || problem.k != 0 || problem.top_k < 0) {
@@ -133,7 +136,8 @@ Status PlaceShuffle(const gemmtune_problem& problem, Purpose purpose, Request& r
   return CheckRun(v1::SLOT_TOKEN_INDICES, GEMMTUNE_INT32, picks, needed, call);
 }
 
-Status PlaceSum(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+[[gnu::noinline]] Status PlaceSum(const gemmtune_problem& problem, Purpose purpose,
+                                  Request& request) {
   if ((problem.m | problem.n | problem.k | problem.batch) != 0 || problem.rank < 1 ||
       problem.rank > Reduction::kMostRank || problem.dims >> problem.rank != 0) {
     return BadInput(

@@ -30,6 +30,8 @@ const Choice* Plans::Hit(int64_t rows) const {
   const int range = RangeIndex(rows);
   const Entry* const begin = winners_.data() + first_of_range_[range];
   const Entry* const end = winners_.data() + first_of_range_[range + 1];
+  if (end - begin == 1) [[likely]]
+    return begin->Serves(rows) ? &begin->choice : nullptr;
   // Walk outwards from `rows`, the nearer side first.
   const Entry* above = std::ranges::lower_bound(begin, end, rows, {}, TunedRows);
   const Entry* below = above;

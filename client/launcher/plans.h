@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "client/runtime/executable.h"
@@ -25,8 +26,13 @@ struct Choice {
   Standing standing = Standing::kWinner;
   // It is known to be no slower than the vendor's library, or the device is one that has none.
   bool compared = false;
+  // The executable's, which is a cache miss further away.
+  Formula workspace_bytes;
 
-  bool operator==(const Choice&) const = default;
+  bool operator==(const Choice& other) const {
+    return std::tie(executable, tuned_rows, standing, compared) ==
+           std::tie(other.executable, other.tuned_rows, other.standing, other.compared);
+  }
 };
 
 // The ranges that come before that of `rows`. Each spans the counts that share their two leading

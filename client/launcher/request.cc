@@ -70,7 +70,8 @@ Request::Request(const gemmtune_problem& problem, const gemmtune_operands& opera
       latest_plan_only((problem.flags & GEMMTUNE_LATEST_PLAN_ONLY) != 0),
       compared_only((problem.flags & GEMMTUNE_COMPARED_ONLY) != 0) {}
 
-Status Decode(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+// It is compiled as one function with the checks of a gemm, which then fold into one another.
+[[gnu::flatten]] Status Decode(const gemmtune_problem& problem, Purpose purpose, Request& request) {
   if (!IsExtent(problem.m) || !IsExtent(problem.n) || !IsExtent(problem.k) ||
       !IsExtent(problem.batch)) [[unlikely]] {
     return BadInput("m, n, k and batch are {}, {}, {} and {}, but each must be from 0 to {}",

@@ -45,7 +45,8 @@ Status Series::Adopt(std::span<const v1::Winner* const> winners, Standing standi
     } else if (*executable != nullptr) {
       const bool compared = id_.backend == GEMMTUNE_CPU || winner->library_time_us() > 0 ||
                             (*executable)->uses_library();
-      arrivals.push_back({*executable, rows, standing, compared});
+      arrivals.push_back({*executable, rows, standing, compared,
+                          *Formula::From(winner->plan().workspace_bytes())});
     }
   }
   const std::lock_guard lock(mutex_);

@@ -44,7 +44,7 @@ class SeriesTable {
   }
 
   // The slot that holds `id`, or the free one where it belongs.
-  [[gnu::always_inline]] static Probed Probe(const Slots& slots, const SeriesId& id) {
+  static Probed Probe(const Slots& slots, const SeriesId& id) {
     for (size_t step = Hash(id);; ++step) {
       const size_t index = step & (slots.size() - 1);
       Series* const series = slots[index].load(std::memory_order_acquire);

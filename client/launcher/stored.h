@@ -43,8 +43,8 @@ template <typename... Args>
 }
 
 // Checks the address of an operand that has `count` elements of `bytes` each.
-[[gnu::always_inline]] inline Status CheckAddress(v1::Slot slot, int64_t bytes, int64_t count,
-                                                  bool needed, const Call& call) {
+inline Status CheckAddress(v1::Slot slot, int64_t bytes, int64_t count, bool needed,
+                           const Call& call) {
   const void* const data = call.operands[slot].data;
   if (data == nullptr && needed && count > 0) return Refuse(slot, "{} is null");
   if ((reinterpret_cast<uintptr_t>(data) & (bytes - 1)) == 0) return OkStatus();
@@ -53,8 +53,7 @@ template <typename... Args>
 
 // A stride that is never taken becomes the dense one, so that a view of one row or one matrix
 // shares its winner with a fresh tensor.
-[[gnu::always_inline]] inline Status Place(const Stored& operand, gemmtune_strides strides,
-                                           bool needed, Call& call) {
+inline Status Place(const Stored& operand, gemmtune_strides strides, bool needed, Call& call) {
   const auto [slot, bytes, batches, rows, cols, may_broadcast] = operand;
   const int64_t row = strides.row != 0 && rows > 1 ? strides.row : cols;
   if (row < cols || !IsSane(row, rows)) {
