@@ -151,12 +151,10 @@ Status SqliteSession::Migrate(const std::string& script, int64_t version) {
 }
 
 Status SqliteSession::SetJournal(bool write_ahead) {
-  // With the log, a power cut can lose the last commits but cannot damage the file. Mapping it
-  // saves a system call for each page that is read, and lets all sessions share one cache.
-  const std::string script =
-      write_ahead
-          ? "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA mmap_size = 1073741824"
-          : "PRAGMA journal_mode = DELETE";
+  // With the log, a power cut can lose the last commits but cannot damage the file. The file is not
+  // mapped: a page fault costs more than a read, and each commit would drop the others' mappings.
+  const std::string script = write_ahead ? "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
+                                         : "PRAGMA journal_mode = DELETE";
   // SQLite does not call the busy handler for the lock that a change of mode takes.
   Status status = RunScript(script);
   for (int attempts = 0; absl::IsAborted(status) && WaitForLock(attempts); ++attempts) {

@@ -9,6 +9,6 @@ set_target_properties(gemmtune_wire PROPERTIES UNITY_BUILD OFF)
 
 gemmtune_library(worker SOURCES worker.cc DEPS gemmtune_base gemmtune_wire)
 
-add_executable(gemmtune-worker main.cc)
+add_executable(gemmtune-worker main.cc priority.cc)
 target_link_libraries(gemmtune-worker PRIVATE gemmtune_compilers gemmtune_runner gemmtune_worker)
 install(TARGETS gemmtune-worker RUNTIME DESTINATION bin)

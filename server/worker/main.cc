@@ -11,6 +11,7 @@
 #include "server/compile/compiler.h"
 #include "server/compile/memory_limit.h"
 #include "server/measure/runner.h"
+#include "server/worker/priority.h"
 #include "server/worker/worker.h"
 #include "server/worker/worker.pb.h"
 
@@ -18,12 +19,6 @@ namespace gemmtune {
 namespace {
 
 constexpr size_t kLongestError = 1000;
-
-// Lookups, and whatever else the host is doing, come before tuning.
-void LowerPriority() {
-  constexpr int kNiceness = 10;
-  setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + kNiceness);
-}
 
 void ProbeDevices(v1::Backend backend, wire::ProbeResult& result) {
   if (const auto devices = ListDevices(backend); devices.ok()) {

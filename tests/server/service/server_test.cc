@@ -1,5 +1,8 @@
 // Sweeps on the CPU through real servers, and how those servers end.
 
+#include <sched.h>
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <future>
 #include <set>
@@ -66,6 +69,21 @@ TEST(Server, TunesOnceAndKeepsTheWinnerThroughACrash) {
   EXPECT_EQ(found.match(), v1::MATCH_EXACT);
   EXPECT_FALSE(found.winner().stale());
   EXPECT_OK(connection->GetBinary(found.winner().plan().binaries(0)));
+}
+
+TEST(Server, TunesAtALowerPriorityThanItServes) {
+  TestServer server;
+  const pid_t pid = server.program().pid();
+  const int niceness = getpriority(PRIO_PROCESS, pid);
+  std::set<std::pair<int, int>> seen;  // Policies and nicenesses.
+  const auto look = [&](const v1::Progress&) {
+    for (const pid_t child : DescendantsOf(pid)) {
+      seen.emplace(sched_getscheduler(child), getpriority(PRIO_PROCESS, child));
+    }
+  };
+  ASSERT_OK(ConnectTo(server)->Tune(Tuning(), {}, look));
+  EXPECT_THAT(seen, testing::Contains(testing::Pair(SCHED_BATCH, std::min(niceness + 10, 19))));
+  EXPECT_EQ(sched_getscheduler(pid), sched_getscheduler(0));
 }
 
 TEST(Server, EightIdenticalColdRequestsShareOneSweep) {
