@@ -13,14 +13,14 @@ namespace {
 // but takes narrow copies, so a tile that is bound by memory leaves its larger operand as it is.
 constexpr auto kTiles = std::to_array<Choices>({
     // Many rows and columns.
-    {128, 256, 16, 8, 8, 1, 3, 1},
+    {128, 256, 32, 8, 8, 1, 3, 1},
     {128, 128, 32, 8, 8, 1, 3, 2},
     {128, 128, 16, 8, 8, 1, 3, 2},
     {128, 128, 32, 8, 8, 2, 3, 1},
-    {96, 128, 32, 8, 8, 2, 3, 1},
     {64, 128, 32, 8, 8, 2, 3, 2},
     {128, 64, 32, 8, 8, 2, 3, 2},
     {64, 128, 16, 8, 8, 1, 3, 4},
+    {64, 128, 16, 8, 8, 1, 3, 3},
     {64, 64, 32, 8, 8, 2, 3, 4},
     {64, 64, 64, 8, 8, 4, 3, 2},
     {32, 64, 64, 8, 8, 8, 3, 2},
@@ -37,12 +37,17 @@ constexpr auto kTiles = std::to_array<Choices>({
     // Few columns.
     {32, 16, 128, 4, 8, 16, 4, 2, 0, 1},
     {32, 8, 128, 4, 4, 16, 4, 2, 0, 1},
-    // Few of either, with a long K or a short one.
+    // Few of either.
     {16, 16, 128, 4, 4, 16, 4, 2, 0, 0},
+    // A short K.
+    {64, 64, 16, 8, 4, 1, 3, 5},
     {32, 32, 16, 4, 4, 1, 3, 12},
 });
 
-constexpr size_t kMostCandidates = 28;
+// The estimate is not so wrong that any others would win.
+constexpr size_t kMostCandidates = 16;
+constexpr double kMostSlowdown = 1.5;
+
 // A shorter part of K does not pay for a second launch.
 constexpr int64_t kLeastPartDepth = 128;
 
@@ -65,6 +70,8 @@ std::vector<Choices> ListChoices(const Target& target) {
   std::multimap<double, Choices> by_estimate;
   for (const Choices& tile : kTiles) {
     Variant variant(target, tile);
+    if (!variant.product.a_k_major) variant.transpose_a = 0;
+    if (!variant.product.b_k_major) variant.transpose_b = 0;
     const int64_t limit = target.device.shared_bytes();
     while (variant.stages > 2 && variant.SharedBytes() > limit) --variant.stages;
     if (variant.SharedBytes() > limit) continue;
@@ -75,7 +82,10 @@ std::vector<Choices> ListChoices(const Target& target) {
   }
   std::vector<Choices> list;
   for (const auto& [estimate, choices] : by_estimate) {
-    if (list.size() < kMostCandidates) list.push_back(choices);
+    if (list.size() == kMostCandidates || estimate > kMostSlowdown * by_estimate.begin()->first) {
+      break;
+    }
+    list.push_back(choices);
   }
   return list;
 }

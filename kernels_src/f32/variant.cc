@@ -1,10 +1,10 @@
 #include "kernels_src/f32/variant.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "base/text.h"
+#include "kernels_src/parameters.h"
 #include "ops/row_range.h"
 
 namespace gemmtune::f32 {
@@ -13,7 +13,7 @@ namespace {
 constexpr int kPadding = 4;                     // As in device/settings.cuh.
 constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each block.
 
-constexpr std::array<std::pair<const char*, int Choices::*>, 11> kParameters = {{
+constexpr auto kParameters = ParametersOf<Choices>({
     {"block_m", &Choices::block_m},
     {"block_n", &Choices::block_n},
     {"block_k", &Choices::block_k},
@@ -25,7 +25,7 @@ constexpr std::array<std::pair<const char*, int Choices::*>, 11> kParameters = {
     {"transpose_a", &Choices::transpose_a},
     {"transpose_b", &Choices::transpose_b},
     {"split_k", &Choices::split_k},
-}};
+});
 
 Side SideOf(int rows, int own_rows, bool source_k_major, bool transpose, int alignment) {
   const bool k_major = source_k_major && !transpose;
@@ -39,17 +39,9 @@ int StageFloats(const Side& side, int block_k) {
 
 }  // namespace
 
-Choices Choices::From(const Config& config) {
-  Choices choices;
-  for (const auto& [name, member] : kParameters) choices.*member = config.at(name);
-  return choices;
-}
+Choices Choices::From(const Config& config) { return kParameters.From(config); }
 
-Config Choices::ToConfig() const {
-  Config config;
-  for (const auto& [name, member] : kParameters) config[name] = this->*member;
-  return config;
-}
+Config Choices::ToConfig() const { return kParameters.ToConfig(*this); }
 
 Side Variant::A() const {
   return SideOf(block_m, thread_m, product.a_k_major, transpose_a != 0, target.problem.align().a());

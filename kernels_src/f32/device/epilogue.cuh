@@ -1,37 +1,43 @@
-// The sums go through shared memory, where the slices' are added in a fixed order, and leave it in
-// whole rows.
+// The sums go through shared memory, where the slices' are added, and leave it in whole rows.
 #pragma once
 
 #include "kernels_src/f32/device/schedule.cuh"
 
 namespace f32 {
 
-constexpr int kSumsPitch = B::kRows + kPadding;
-constexpr int kSliceFloats = A::kRows * kSumsPitch;
+constexpr int kSumsPitch = 4 * (B::kRows + kPadding);
+constexpr int kSliceBytes = A::kRows * kSumsPitch;
 
-DEVICE_FUNCTION float* SharedSums() { return reinterpret_cast<float*>(Shared(0)); }
+template <int kCount>
+DEVICE_FUNCTION Floats<kCount> Plus(const float* sums, Floats<kCount> addend) {
+#pragma unroll
+  for (int e = 0; e < kCount; ++e) addend.values[e] += sums[e];
+  return addend;
+}
 
-// One at a time: a wider store would tie the sums to registers whose banks clash in the main loop.
+// Zero is added on the way. Stored as they are, the sums would be tied to neighbouring registers,
+// whose banks clash in the main loop.
 DEVICE_FUNCTION void ShareSums(const Place& place, const Sums& sums) {
-  volatile float* const mine = SharedSums() + place.slice * kSliceFloats +
-                               A::FirstRow(place.m) * kSumsPitch + B::FirstRow(place.n);
+  u8* const mine = Shared(place.slice * kSliceBytes + A::FirstRow(place.m) * kSumsPitch +
+                          B::FirstRow(place.n) * 4);
 #pragma unroll
   for (int i = 0; i < A::kOwnRows; ++i) {
 #pragma unroll
-    for (int j = 0; j < B::kOwnRows; ++j) {
-      mine[A::RowsToOwn(i) * kSumsPitch + B::RowsToOwn(j)] = sums[i][j];
+    for (int j = 0; j < B::kOwnRows; j += B::kRun) {
+      Floats<B::kRun>::At(mine + A::RowsToOwn(i) * kSumsPitch + B::RowsToOwn(j) * 4) =
+          Plus<B::kRun>(&sums[i][j], {});
     }
   }
 }
 
+// In a fixed order.
 DEVICE_FUNCTION Floats<4> SumOfSlices(int row, int column) {
-  const float* const first = SharedSums() + row * kSumsPitch + column;
+  const u8* const first = Shared(row * kSumsPitch + column * 4);
   Floats<4> total = Floats<4>::At(first);
 #pragma unroll
   for (int slice = 1; slice < kSlices; ++slice) {
-    const Floats<4> more = Floats<4>::At(first + slice * kSliceFloats);
-#pragma unroll
-    for (int e = 0; e < 4; ++e) total.values[e] += more.values[e];
+    const Floats<4> more = Floats<4>::At(first + slice * kSliceBytes);
+    total = Plus(more.values, total);
   }
   return total;
 }
@@ -40,10 +46,10 @@ DEVICE_FUNCTION Floats<4> SumOfSlices(int row, int column) {
 DEVICE_FUNCTION void StoreRows(const Params& params, const Tile& tile) {
   constexpr u32 kAcross = B::kRows / 4;
   constexpr u32 kDown = kThreads / kAcross;
-  static_assert(kDown > 0);
+  static_assert(kThreads % kAcross == 0);
   const int column = Thread() % kAcross * 4;
   const int valid = Least<i64>(params.n - tile.n - column, 4);
-  if (valid <= 0 || Thread() >= kDown * kAcross) return;
+  if (valid <= 0) return;
 
   Floats<4> bias{};
 #pragma unroll
@@ -58,9 +64,7 @@ DEVICE_FUNCTION void StoreRows(const Params& params, const Tile& tile) {
                (tile.n + column) * 4;
 #pragma unroll 4
   for (; row < rows; row += kDown, target += kDown * out.pitch) {
-    Floats<4> total = SumOfSlices(row, column);
-#pragma unroll
-    for (int e = 0; e < 4; ++e) total.values[e] += bias.values[e];
+    const Floats<4> total = Plus(bias.values, SumOfSlices(row, column));
     if (valid == 4 && params.out_aligned != 0) {
       Floats<4>::At(target) = total;
     } else {
@@ -74,7 +78,7 @@ DEVICE_FUNCTION void StoreRows(const Params& params, const Tile& tile) {
 
 DEVICE_FUNCTION void StoreTile(const Params& params, const Tile& tile, const Place& place,
                                const Sums& sums) {
-  SyncBlock();  // The main loop reads ahead to the end.
+  SyncBlock();  // The sums take the place of the stages, which the main loop reads to its end.
   ShareSums(place, sums);
   SyncBlock();
   StoreRows(params, tile);

@@ -1,4 +1,4 @@
-// What the kernel needs of either vendor beyond wave.cuh: copies into shared memory.
+// What the kernel needs of either vendor beyond wave.cuh, above all copies into shared memory.
 #pragma once
 
 #include "kernels_src/portable/device/wave.cuh"
@@ -36,6 +36,8 @@ DEVICE_FUNCTION u8* Shared(int offset) {
 
 #define F32_KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
 
+constexpr bool kCopiesAreAsynchronous = true;
+
 DEVICE_FUNCTION float MultiplyAndAdd(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 
 // Starts to copy the first `valid` of kCount floats. The others become zeros, and are not read.
@@ -54,6 +56,8 @@ DEVICE_FUNCTION void CopyAtLeast(int target, const u8* source, int /*valid*/) {
 
 #define F32_KERNEL(threads, blocks) \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, threads))) void
+
+constexpr bool kCopiesAreAsynchronous = false;
 
 DEVICE_FUNCTION float MultiplyAndAdd(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 

@@ -44,7 +44,7 @@ DEVICE_FUNCTION void AddOuterProduct(const Fragment<A>& a, const Fragment<B>& b,
 }
 
 // A step's copies are spread among its products. All at once, they would keep every warp waiting.
-constexpr int kPortions = kSliceK < 8 ? 2 : 4;
+constexpr int kPortions = !kCopiesAreAsynchronous ? 1 : kSliceK < 8 ? 2 : 4;
 constexpr int kSpacing = kSliceK / kPortions;
 
 // Fragments are loaded one element of K ahead, so the one barrier of a step comes before its last
