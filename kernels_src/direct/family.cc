@@ -19,7 +19,7 @@ namespace {
 
 constexpr int kMostRows = 32;
 constexpr int64_t kMostBatches = 65535;  // A grid's limit along y.
-constexpr size_t kMostCandidates = 24;
+constexpr size_t kMostCandidates = 48;
 
 constexpr int kElementBytes = 2;
 constexpr int kRegisterFile = 65536;
@@ -32,13 +32,15 @@ struct Choices {
   int block_k = 0;
   int warps = 0;
   int early = 0;
+  int paired = 0;
 };
 
 constexpr auto kParameters = ParametersOf<Choices>({{"block_m", &Choices::block_m},
                                                     {"block_n", &Choices::block_n},
                                                     {"block_k", &Choices::block_k},
                                                     {"warps", &Choices::warps},
-                                                    {"early", &Choices::early}});
+                                                    {"early", &Choices::early},
+                                                    {"paired", &Choices::paired}});
 
 bool Serves(const Target& target) {
   const std::optional<Product> product = Product::Of(target.problem);
@@ -66,6 +68,12 @@ struct Variant : Choices {
   int ResidentBlocks() const {
     return std::min(kRegisterFile / Registers(), NearestNvidiaArch(device)->resident_threads) /
            Threads();
+  }
+
+  // Paired, blocks that are dealt to one multiprocessor start at the same place along K, and find
+  // each other's tokens in L1. Otherwise the golden ratio spreads them all.
+  int64_t Stagger() const {
+    return paired != 0 ? CeilDiv(int64_t{1} << 32, int64_t{device.multiprocessors()}) : 0x9E3779B9;
   }
 
   // Only those that the device holds at once can start before the kernel ahead has finished.
@@ -126,9 +134,12 @@ class MmaFamily final : public Family {
           Variant variant(
               target, {.block_m = block_m, .block_n = block_n, .block_k = block_k, .warps = warps});
           if (!variant.Fits()) continue;
-          configs.push_back(kParameters.ToConfig(variant));
-          variant.early = portable::HasDependentLaunch(target.device);
-          if (variant.early != 0) configs.push_back(kParameters.ToConfig(variant));
+          for (const int way : {0, 1, 2, 3}) {
+            variant.paired = way % 2;
+            variant.early = way / 2;
+            if (variant.early != 0 && !portable::HasDependentLaunch(target.device)) break;
+            configs.push_back(kParameters.ToConfig(variant));
+          }
         }
       }
     }
@@ -165,7 +176,8 @@ class MmaFamily final : public Family {
     launch.set_shared_bytes(variant.SharedBytes());
     for (const v1::Slot slot : {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT}) AddOperand(launch, slot);
     AddArguments(launch, PointerTo(v1::SLOT_BIAS), FromRows(), variant.product.n, variant.Chunks(),
-                 variant.early, variant.PrefetchingBlocks(), variant.product.constant_weights);
+                 variant.Stagger(), variant.early, variant.PrefetchingBlocks(),
+                 variant.product.constant_weights);
     return plan;
   }
 };

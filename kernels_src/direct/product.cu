@@ -35,8 +35,9 @@ struct Params {
   const u8* bias;
   i64 m;
   i64 n;
-  i64 chunks;              // In a row. There are at least WARPS.
-  i64 early;               // Let the next kernel start at once, and not after the last load.
+  i64 chunks;   // In a row. There are at least WARPS.
+  i64 stagger;  // How much further along K each block starts than the last, in 2^-32 of a row.
+  i64 early;    // Let the next kernel start at once, and not after the last load.
   i64 prefetching_blocks;  // These bring weights into L2 while the kernel ahead finishes.
   i64 constant_weights;    // Every block loads them then.
 };
@@ -61,7 +62,8 @@ class Reader {
         weights_(params.b.Row(first_row + RowInQuad()) + ByteInLine()),
         // Blocks start at different chunks, so that they do not all ask for the same tokens at
         // once.
-        first_chunk_(__umulhi(blockIdx.x * 0x9E3779B9U, static_cast<u32>(params.chunks))) {}
+        first_chunk_(__umulhi(blockIdx.x * static_cast<u32>(params.stagger),
+                              static_cast<u32>(params.chunks))) {}
 
   DEVICE_FUNCTION void PrefetchWeights(u32 turn) const {
     ForEachWeight(turn, [](const u8* address, int, int) { PrefetchSector(address); });
