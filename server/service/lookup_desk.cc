@@ -33,10 +33,10 @@ struct Question {
   v1::Device device;
 };
 
-StatusOr<Question> QuestionOf(const v1::LookupRequest& request, Fleet& fleet) {
+StatusOr<Question> QuestionOf(v1::LookupRequest request, Fleet& fleet) {
   GT_RETURN_IF_ERROR(CheckQuestionSize(request.ByteSizeLong()));
   Question question;
-  GT_ASSIGN_OR_RETURN(question.problem, Normalize(request.problem()));
+  GT_ASSIGN_OR_RETURN(question.problem, Normalize(std::move(*request.mutable_problem())));
   GT_ASSIGN_OR_RETURN(question.scope, Normalize(request.scope()));
   GT_ASSIGN_OR_RETURN(question.device, fleet.Resolve(request.device()));
   return question;
@@ -84,7 +84,7 @@ StatusOr<std::string> LookupDesk::Lookup(const std::string& request) {
 StatusOr<std::string> LookupDesk::LookupInStore(const std::string& request, int64_t revision) {
   v1::LookupRequest parsed;
   if (!parsed.ParseFromString(request)) return BadInput("the request is not a LookupRequest");
-  GT_ASSIGN_OR_RETURN(const Question question, QuestionOf(parsed, fleet_));
+  GT_ASSIGN_OR_RETURN(const Question question, QuestionOf(std::move(parsed), fleet_));
   const auto& [problem, scope, device] = question;
   const auto is_stale = std::bind_front(&Tuner::IsStale, &tuner_);
   GT_ASSIGN_OR_RETURN(std::optional<std::string> exact,
