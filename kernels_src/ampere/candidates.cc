@@ -47,7 +47,7 @@ std::set<int> StageCounts(const Variant& variant) {
   const int enough =
       std::clamp<int64_t>(variant.StepsOfPart() + 1, kLeastStages, variant.MostStages());
   std::set<int> counts;
-  for (int blocks = 1; blocks <= variant.BlocksThatRegistersHold(); ++blocks) {
+  for (int blocks = 1; blocks <= variant.MostResidentBlocks(); ++blocks) {
     const int stages = std::min(variant.StagesFor(blocks), enough);
     if (stages >= kLeastStages) counts.insert(stages);
   }

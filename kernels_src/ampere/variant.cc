@@ -76,19 +76,21 @@ int Variant::StagesFor(int blocks) const {
   return std::min<int>((share - kReservedSharedBytes) / StageBytes(), MostStages());
 }
 
-int Variant::BlocksThatRegistersHold() const {
+int Variant::MostResidentBlocks() const {
   const WarpGrid grid = Warps();
   const int two_slices = (block_m / grid.m + block_n / grid.n) / 2;
   const int registers = SumRegisters() + two_slices + kOtherRegisters +
                         (product.scaled ? kScalingRegisters : 0) +
                         (HasAlignedInputs() ? 0 : kGatheringRegisters);
-  return std::clamp(kRegisterFile / (Threads() * registers), 1, kMostResidentBlocks);
+  int blocks = std::clamp(kRegisterFile / (Threads() * registers), 1, kMostResidentBlocks);
+  while (blocks > 1 && StagesFor(blocks) < kLeastStages) --blocks;
+  return blocks;
 }
 
 int Variant::ResidentBlocks() const {
   const int64_t by_memory = (target.device.shared_bytes() + kReservedSharedBytes) /
                             (SharedBytes() + kReservedSharedBytes);
-  return std::clamp<int>(by_memory, 1, BlocksThatRegistersHold());
+  return std::clamp<int>(by_memory, 1, MostResidentBlocks());
 }
 
 // A group's last tile is half full on average, and most groups have one.
@@ -135,7 +137,7 @@ Source Variant::KernelSource() const {
                          {"WARPS_N", grid.n},
                          {"WARPS_K", grid.k},
                          {"MOST_STAGES", MostStages()},
-                         {"RESIDENT_BLOCKS", BlocksThatRegistersHold()}});
+                         {"RESIDENT_BLOCKS", MostResidentBlocks()}});
 }
 
 }  // namespace gemmtune::ampere

@@ -79,7 +79,8 @@ struct Variant : Situation, Choices {
   int MostStages() const { return block_m <= 32 ? 8 : 4; }
   // The most stages with which `blocks` blocks fit on a multiprocessor.
   int StagesFor(int blocks) const;
-  int BlocksThatRegistersHold() const;
+  // With the shortest ring. The kernel is compiled to leave registers for as many.
+  int MostResidentBlocks() const;
   // The blocks that a multiprocessor holds at once.
   int ResidentBlocks() const;
 
