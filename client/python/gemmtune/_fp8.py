@@ -165,12 +165,14 @@ def run_rowwise(
     w_scale: Tensor,
     bias: Tensor | None,
     flags: int,
-    kernel: str | None = None,
+    own_kernel: str | None = None,
 ) -> Tensor:
     bias_signature = None if bias is None else signature(bias)
     recipe = _rowwise_recipe(flags, bias_signature, *map(signature, (x, w, x_scale, w_scale)))
     out = x.new_empty(*recipe.shape, dtype=torch.bfloat16)
-    if launch(recipe, x, w, out, bias, x_scale.data_ptr(), w_scale.data_ptr(), kernel=kernel):
+    if launch(
+        recipe, x, w, out, bias, x_scale.data_ptr(), w_scale.data_ptr(), own_kernel=own_kernel
+    ):
         return out
     del out
     precise = bool(flags & native.PRECISE)

@@ -1,6 +1,7 @@
 """linear and matmul."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -84,7 +85,7 @@ def run_linear(
     bias: Tensor | None,
     flags: int,
     out_dtype: torch.dtype | None = None,
-    kernel: str | None = None,
+    own_kernel: str | None = None,
 ) -> Tensor:
     if flags:
         flags = resolve_flags(flags, w)
@@ -92,18 +93,18 @@ def run_linear(
         signature(x), signature(w), None if bias is None else signature(bias), flags, out_dtype
     )
     out = x.new_empty(*recipe.shape, dtype=out_dtype)
-    if launch(recipe, x, w, out, bias, kernel=kernel):
+    if launch(recipe, x, w, out, bias, own_kernel=own_kernel):
         return out
     del out
     return fall_back(x, _in_pytorch, functional.linear, out_dtype, x, w, bias).contiguous()
 
 
 def run_matmul(
-    a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, kernel: str | None = None
+    a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, own_kernel: str | None = None
 ) -> Tensor:
     recipe = _matmul_recipe(signature(a), signature(b), out_dtype)
     out = a.new_empty(*recipe.shape, dtype=out_dtype)
-    if launch(recipe, a, b, out, None, kernel=kernel):
+    if launch(recipe, a, b, out, None, own_kernel=own_kernel):
         return out
     del out
     return fall_back(a, _in_pytorch, torch.matmul, out_dtype, a, b).contiguous()
@@ -144,12 +145,14 @@ def _check_matmul(out_dtype: torch.dtype | None, a: View, b: View) -> Shape:
     mismatch = "a has the shape {} and b has {}, but their {}"
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(mismatch.format(list(a.shape), list(b.shape), "K must be equal"))
-    try:
-        batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
-    except RuntimeError:
-        raise ValueError(
-            mismatch.format(list(a.shape), list(b.shape), "batches must broadcast")
-        ) from None
+    # torch.broadcast_shapes would import SymPy, which takes seconds.
+    batch: list[int] = []
+    for left, right in itertools.zip_longest(a.shape[-3::-1], b.shape[-3::-1], fillvalue=1):
+        if left != 1 and right != 1 and left != right:
+            raise ValueError(
+                mismatch.format(list(a.shape), list(b.shape), "batches must broadcast")
+            )
+        batch.insert(0, right if left == 1 else left)
     return (*batch, a.shape[-2], b.shape[-1])
 
 
@@ -206,14 +209,14 @@ def _(
     bias: Tensor | None,
     flags: int,
     out_dtype: torch.dtype | None = None,
-    kernel: str | None = None,
+    own_kernel: str | None = None,
 ) -> Tensor:
     return x.new_empty(_check_linear(out_dtype, *views_of([x, w, bias])), dtype=out_dtype)
 
 
 @matmul_operator.register_fake
 def _(
-    a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, kernel: str | None = None
+    a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, own_kernel: str | None = None
 ) -> Tensor:
     return a.new_empty(_check_matmul(out_dtype, *views_of([a, b])), dtype=out_dtype)
 

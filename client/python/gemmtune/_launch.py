@@ -132,14 +132,15 @@ def launch(
     valid_tokens: int = 0,
     expert_indices: int = 0,
     token_indices: int = 0,
-    kernel: str | None = None,
+    own_kernel: str | None = None,
 ) -> bool:
     """Queues the work on the current stream. False if it is left to PyTorch, which the work of a
-    user's `kernel` never is."""
+    user's `own_kernel` never is."""
     problem, _, ordinal = recipe
     if not problem:
-        return _leave_to_pytorch(kernel)
-    launcher = session.kernel_launcher(kernel) if kernel else session.current or session.launcher()
+        return _leave_to_pytorch(own_kernel)
+    launcher = session.kernel_launcher(own_kernel) if own_kernel else session.current
+    launcher = launcher or session.launcher()
     size, start = launcher.workspace_sizes.get(problem, 0), 0
     while True:
         if size:
@@ -167,16 +168,16 @@ def launch(
         if not status:
             return True
         if status == native.NO_PLAN:
-            return _leave_to_pytorch(kernel)
+            return _leave_to_pytorch(own_kernel)
         if status != native.WORKSPACE_TOO_SMALL:
             native.check(status)
         size = _ask_workspace_size(launcher, problem, operands)
 
 
-def _leave_to_pytorch(kernel: str | None) -> bool:
-    if kernel:
+def _leave_to_pytorch(own_kernel: str | None) -> bool:
+    if own_kernel:
         raise native.Error(
-            f"{kernel} cannot take these tensors: they must be plain matrices, with K > 0"
+            f"{own_kernel} cannot take these tensors: they must be plain matrices, with K > 0"
         )
     return False
 
