@@ -72,7 +72,7 @@ double CyclesOfStep(const Variant& variant) {
   const double columns = variant.MmaColumns();
   if (variant.packed) {
     const double multiplying = 4 * kPackedStepBoxes * std::max(columns / 2, kNarrowestMmaCycles);
-    return variant.Consumers() * std::max(kUnpackingCycles, multiplying);
+    return variant.Consumers() * (kUnpackingCycles + multiplying);
   }
   const double instructions = 4 * variant.block_m * variant.CompiledWidth() / columns / kMmaRows;
   return instructions * std::max(columns / 2, (kMmaRows + columns) / 4) *

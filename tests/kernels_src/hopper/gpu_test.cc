@@ -1,4 +1,5 @@
 // Every candidate of the Hopper families, on a GPU. In these, a wrong result is a bug and no skip.
+#include "kernels_src/hopper/families.h"
 #include "tests/kernels_src/hopper/fixture.h"
 
 namespace gemmtune {
@@ -9,7 +10,7 @@ using testing::AnyOf;
 class OnHopper : public HopperTest {
  protected:
   void SetUp() override {
-    tuner_ = Start(BuiltInFamilies());
+    tuner_ = Start({&HopperManyRowsFamily(), &HopperPackedFamily(), &HopperFewRowsFamily()});
     if (tuner_->devices().devices(0).arch() != "sm_90") GTEST_SKIP() << "no Hopper GPU";
   }
 
@@ -19,7 +20,6 @@ class OnHopper : public HopperTest {
     request.mutable_effort()->set_exhaustive(true);
     ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
     for (const v1::Trial& trial : result.trials()) {
-      if (trial.family() == "cublaslt") continue;
       ASSERT_THAT(NameOf(trial.status()), AnyOf("timed", "indivisible", "over_limit"))
           << problem << ": " << trial.ShortDebugString();
     }
@@ -49,7 +49,6 @@ TEST_F(OnHopper, EachKindOfKernelHoldsAcrossItsRange) {
       request.set_across_range(true);
       ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
       for (const v1::Trial& trial : result.trials()) {
-        if (trial.family() == "cublaslt") continue;
         ASSERT_THAT(NameOf(trial.status()), AnyOf("timed", "pruned", "over_limit"))
             << problem << ": " << trial.ShortDebugString();
       }
