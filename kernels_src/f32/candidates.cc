@@ -50,16 +50,26 @@ constexpr double kMostSlowdown = 1.5;
 
 // A shorter part of K does not pay for a second launch.
 constexpr int64_t kLeastPartDepth = 128;
+constexpr int64_t kMostSmallSplit = 6;
+// With more blocks than this for each multiprocessor, one more or less matters little.
+constexpr int64_t kMostUnevenWaves = 10;
 
-// No split, and those that fill each multiprocessor with one to four blocks.
+// No split, those that fill each multiprocessor with one to four blocks, and the small ones, which
+// may even out a few waves.
 std::set<int> SplitsFor(const Variant& whole) {
   const int64_t k = whole.product.k;
+  const auto filling = [&](int64_t each) {
+    return std::min(each * whole.target.device.multiprocessors() / whole.Blocks(),
+                    k / kLeastPartDepth);
+  };
   std::set<int> splits = {1};
-  for (const int64_t each : {1, 2, 4}) {
-    const int64_t parts = std::min(each * whole.target.device.multiprocessors() / whole.Blocks(),
-                                   k / kLeastPartDepth);
+  const auto add = [&](int64_t parts) {
     // Rounding a part up to whole steps may leave none for the last ones.
     if (parts > 1) splits.insert(CeilDiv(k, RoundUp(CeilDiv(k, parts), whole.block_k)));
+  };
+  for (const int64_t each : {1, 2, 4}) add(filling(each));
+  for (int64_t parts = std::min(filling(kMostUnevenWaves), kMostSmallSplit); parts > 1; --parts) {
+    add(parts);
   }
   return splits;
 }

@@ -50,6 +50,13 @@ TEST(F32Family, SplitsALongKUntilMostMultiprocessorsHaveWork) {
   EXPECT_GT(DefaultOf(target).Blocks(), target.device.multiprocessors() * 3 / 4);
 }
 
+// Whole tiles would be a few more than a multiple of the multiprocessors.
+TEST(F32Family, SplitsKToEvenOutTheLastWave) {
+  const Target target = F32On("sm_90", "shape=1536x1536x8192");
+  const int64_t blocks = DefaultOf(target).Blocks();
+  EXPECT_GT(blocks, 0.95 * RoundUp(blocks, target.device.multiprocessors()));
+}
+
 TEST(F32Family, KeepsASecondBlockOffAMultiprocessorThatNeedsOnlyOne) {
   const Target target = F32On("sm_90", "shape=8x8x8");
   EXPECT_GT(2 * PlanOf(DefaultOf(target)).steps(0).launch().shared_bytes(),
