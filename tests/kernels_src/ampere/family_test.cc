@@ -1,4 +1,5 @@
 // What can be known of the Ampere family without running it.
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include <set>

@@ -5,6 +5,7 @@ namespace {
 
 class AmpereCandidates : public OnEachNvidiaArch {};
 FOR_EACH_NVIDIA_ARCH(AmpereCandidates);
+INSTANTIATE_TEST_SUITE_P(Hopper, AmpereCandidates, testing::Values("sm_90"));
 
 TEST_P(AmpereCandidates, AllCompileAndNoDefaultSpills) {
   for (const std::string& problem : kEdgeProblems) {
