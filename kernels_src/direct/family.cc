@@ -19,7 +19,7 @@ namespace {
 
 constexpr int kMostRows = 32;
 constexpr int64_t kMostBatches = 65535;  // A grid's limit along y.
-constexpr size_t kMostCandidates = 48;
+constexpr size_t kMostCandidates = 32;
 
 constexpr int kElementBytes = 2;
 constexpr int kRegisterFile = 65536;
@@ -32,15 +32,13 @@ struct Choices {
   int block_k = 0;
   int warps = 0;
   int early = 0;
-  int paired = 0;
 };
 
 constexpr auto kParameters = ParametersOf<Choices>({{"block_m", &Choices::block_m},
                                                     {"block_n", &Choices::block_n},
                                                     {"block_k", &Choices::block_k},
                                                     {"warps", &Choices::warps},
-                                                    {"early", &Choices::early},
-                                                    {"paired", &Choices::paired}});
+                                                    {"early", &Choices::early}});
 
 bool Serves(const Target& target) {
   const std::optional<Product> product = Product::Of(target.problem);
@@ -70,11 +68,9 @@ struct Variant : Choices {
            Threads();
   }
 
-  // Paired, blocks that are dealt to one multiprocessor start at the same place along K, and find
-  // each other's tokens in L1. Otherwise the golden ratio spreads them all.
-  int64_t Stagger() const {
-    return paired != 0 ? CeilDiv(int64_t{1} << 32, int64_t{device.multiprocessors()}) : 0x9E3779B9;
-  }
+  // Blocks that are dealt to one multiprocessor start at the same place along K, and so find each
+  // other's tokens in L1.
+  int64_t Stagger() const { return CeilDiv(int64_t{1} << 32, int64_t{device.multiprocessors()}); }
 
   // Only those that the device holds at once can start before the kernel ahead has finished.
   int64_t PrefetchingBlocks() const {
@@ -92,26 +88,29 @@ struct Variant : Choices {
   Product product;
 };
 
+// A wave of blocks is bound by the memory's bandwidth, or by its latency in each of a warp's turns.
 // The figures are fitted to an H200.
 double EstimateOf(const Variant& variant) {
-  constexpr double kLaunchMicros = 1.2;
-  constexpr double kTurnMicros = 0.9;  // From a warp's loads to its next ones, at best.
-  constexpr double kWaveMicros = 0.1;  // What blocks that follow others add.
-  constexpr double kUsableBandwidth = 0.93;
+  constexpr double kLaunchMicros = 1.0;
+  constexpr double kWaveMicros = 0.8;
+  constexpr double kTurnMicros = 0.47;
+  constexpr double kQueueMicros = 0.0093 / kKiB;  // For a byte that the multiprocessor awaits.
   // In rows of weights, for the square of the tokens: the more there are, the fewer stay in L1.
-  constexpr double kTokenCost = 0.006;
-  constexpr double kBestFlight = 64 * kKiB;  // More for each multiprocessor only queues.
+  constexpr double kTokenCost = 0.008;
 
   const Product& product = variant.product;
   const double multiprocessors = variant.device.multiprocessors();
-  const double bandwidth = kUsableBandwidth * NearestNvidiaArch(variant.device)->memory_bytes;
-  const double rows = variant.block_n + kTokenCost * product.m * product.m;
-  const double block_bytes = rows * product.k * kElementBytes;
+  const double bandwidth = NearestNvidiaArch(variant.device)->memory_bytes;
+  const double row_bytes = product.k * kElementBytes;
+  const double block_bytes = (variant.block_n + kTokenCost * product.m * product.m) * row_bytes;
+  const double awaited_bytes = (variant.block_n + product.m / 2.0) * row_bytes;
   const double turns = CeilDiv(variant.Chunks(), int64_t{variant.warps});
   const auto wave = [&](double blocks) {
-    const double flight = std::ceil(blocks / multiprocessors) * block_bytes / turns;
-    const double queueing = 1 + 0.05 * std::max(flight / kBestFlight - 1, 0.0);
-    return std::max(blocks * block_bytes / bandwidth * queueing, turns * kTurnMicros) + kWaveMicros;
+    const double streaming = blocks * block_bytes / bandwidth;
+    const double waiting =
+        turns * kTurnMicros + std::ceil(blocks / multiprocessors) * awaited_bytes * kQueueMicros;
+    // A soft maximum, as each slows the other where they are close.
+    return std::sqrt(std::hypot(streaming * streaming, waiting * waiting)) + kWaveMicros;
   };
   const double blocks = variant.Tiles() * product.batches;
   const double resident = multiprocessors * variant.ResidentBlocks();
@@ -134,12 +133,9 @@ class MmaFamily final : public Family {
           Variant variant(
               target, {.block_m = block_m, .block_n = block_n, .block_k = block_k, .warps = warps});
           if (!variant.Fits()) continue;
-          for (const int way : {0, 1, 2, 3}) {
-            variant.paired = way % 2;
-            variant.early = way / 2;
-            if (variant.early != 0 && !portable::HasDependentLaunch(target.device)) break;
-            configs.push_back(kParameters.ToConfig(variant));
-          }
+          configs.push_back(kParameters.ToConfig(variant));
+          variant.early = portable::HasDependentLaunch(target.device);
+          if (variant.early != 0) configs.push_back(kParameters.ToConfig(variant));
         }
       }
     }

@@ -1,4 +1,5 @@
 // What can be known of the direct family without running it.
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "kernels_src/direct/families.h"
