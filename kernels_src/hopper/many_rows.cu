@@ -14,7 +14,6 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   if (IsProducer()) {
     ShrinkRegisters<kProducerRegisters>();
     Produce(work);
-
   } else {
     GrowRegisters<kConsumerRegisters>();
     Consume<StagedEpilogue>(work);

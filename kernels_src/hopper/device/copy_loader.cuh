@@ -64,8 +64,9 @@ class Loader {
 #pragma unroll
       for (int byte = 0; byte < kThreadBytes; byte += kCopyBytes) {
         if (byte >= valid) continue;
-        const u32 bits =
-            kCopyBytes == 2 ? *reinterpret_cast<const u16*>(source + byte) : source[byte];
+        // A row of FP8 may end in the middle of a pair.
+        const bool pair = kCopyBytes == 2 && (!kScaled || byte + 1 < valid);
+        const u32 bits = pair ? *reinterpret_cast<const u16*>(source + byte) : source[byte];
         words[byte / 4] |= bits << byte % 4 * 8;
       }
       StoreShared(target, words);

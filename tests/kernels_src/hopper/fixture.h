@@ -34,6 +34,7 @@ inline const std::vector<std::string> kAwkwardProblems = {
     "shape=13x520x9001 layout=tn out_dtype=f32 bias=1",
     "shape=133x301x2200 layout=tt batch=2 dtype=f16",
     "op=fp8_rowwise shape=45x333x2052 bias=1",
+    "op=fp8_rowwise shape=8x64x33 align=2,2,16",
     "op=fp8_rowwise shape=333x520x1040 precise=1",
     "op=fp8_grouped_stacked shape=3000x1000x528 groups=37",
     "op=fp8_grouped_dynamic shape=150x264x1040 groups=5",
