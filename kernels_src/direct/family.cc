@@ -88,35 +88,37 @@ struct Variant : Choices {
   Product product;
 };
 
-// A wave of blocks is bound by the memory's bandwidth, or by its latency in each of a warp's turns.
-// The figures are fitted to an H200.
+// A launch is bound by the memory's bandwidth, or by its latency in each of a warp's turns. The
+// figures are fitted to an H200.
 double EstimateOf(const Variant& variant) {
-  constexpr double kLaunchMicros = 1.0;
-  constexpr double kWaveMicros = 0.8;
+  constexpr double kLaunchMicros = 1.8;
   constexpr double kTurnMicros = 0.47;
-  constexpr double kQueueMicros = 0.0093 / kKiB;  // For a byte that the multiprocessor awaits.
+  constexpr double kQueueMicros = 0.0094 / kKiB;  // For a byte that the multiprocessor awaits.
+  constexpr double kChangeMicros = 1.1;           // From one block's last load to the next's first.
   // In rows of weights, for the square of the tokens: the more there are, the fewer stay in L1.
-  constexpr double kTokenCost = 0.008;
+  constexpr double kTokenCost = 0.0088;
+  constexpr double kTokenCacheBytes = 160 * kKiB;  // So many are still there for later blocks.
 
   const Product& product = variant.product;
   const double multiprocessors = variant.device.multiprocessors();
-  const double bandwidth = NearestNvidiaArch(variant.device)->memory_bytes;
-  const double row_bytes = product.k * kElementBytes;
-  const double block_bytes = (variant.block_n + kTokenCost * product.m * product.m) * row_bytes;
-  const double awaited_bytes = (variant.block_n + product.m / 2.0) * row_bytes;
-  const double turns = CeilDiv(variant.Chunks(), int64_t{variant.warps});
-  const auto wave = [&](double blocks) {
-    const double streaming = blocks * block_bytes / bandwidth;
-    const double waiting =
-        turns * kTurnMicros + std::ceil(blocks / multiprocessors) * awaited_bytes * kQueueMicros;
-    // A soft maximum, as each slows the other where they are close.
-    return std::sqrt(std::hypot(streaming * streaming, waiting * waiting)) + kWaveMicros;
-  };
   const double blocks = variant.Tiles() * product.batches;
   const double resident = multiprocessors * variant.ResidentBlocks();
-  const double rest = std::fmod(blocks, resident);
-  return kLaunchMicros + std::floor(blocks / resident) * wave(resident) +
-         (rest > 0 ? wave(rest) : 0);
+  const double waves = std::ceil(blocks / resident);
+  const double row_bytes = product.k * kElementBytes;
+
+  const bool tokens_stay = product.batches == 1 && product.m * row_bytes <= kTokenCacheBytes;
+  const double readers = tokens_stay ? std::min(blocks, resident) : blocks;
+  const double rows = blocks * variant.block_n + readers * kTokenCost * product.m * product.m;
+  const double streaming = rows * row_bytes / NearestNvidiaArch(variant.device)->memory_bytes;
+
+  const double turns = waves * CeilDiv(variant.Chunks(), int64_t{variant.warps});
+  const double awaited_rows =
+      std::ceil(blocks / multiprocessors) * (variant.block_n + product.m / 2.0);
+  const double waiting = turns * kTurnMicros + awaited_rows * row_bytes * kQueueMicros;
+
+  // A soft maximum, as each slows the other where they are close.
+  return kLaunchMicros + std::sqrt(std::hypot(streaming * streaming, waiting * waiting)) +
+         (waves - 1) * kChangeMicros / variant.ResidentBlocks();
 }
 
 class MmaFamily final : public Family {
