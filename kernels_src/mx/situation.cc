@@ -1,6 +1,7 @@
 #include "kernels_src/mx/situation.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.h"
 #include "kernels_src/plan_builder.h"
@@ -16,6 +17,11 @@ std::optional<Situation> Situation::Of(const Target& target, int64_t most_tokens
 }
 
 int64_t Situation::MostRows() const { return RowRange::Of(product.m).most; }
+
+int Situation::CopyBytes() const {
+  const v1::Alignment& align = target.problem.align();
+  return static_cast<int>(std::gcd(std::min(align.a(), align.b()), KBlocks() * WeightBlockBytes()));
+}
 
 int64_t Situation::SharedBytesOfEach(int blocks) const {
   constexpr int64_t kReserved = kKiB;  // The system's, in each block.

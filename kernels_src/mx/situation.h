@@ -31,6 +31,8 @@ struct Situation {
   // Of 32 elements.
   int WeightBlockBytes() const { return MxProduct::kBlock * BitsOf(product.b_type) / 8; }
   int TokenBlockBytes() const { return MxProduct::kBlock * BitsOf(product.a_type) / 8; }
+  // The most, up to 16, that divide the address and the length of every row of both operands.
+  int CopyBytes() const;
 
   // The most shared memory that each of `blocks` blocks on a multiprocessor may have.
   int64_t SharedBytesOfEach(int blocks) const;

@@ -16,7 +16,7 @@ class VariantFamily final : public Family {
   std::string name() const override { return Variant::kName; }
 
   std::vector<Config> Candidates(const Target& target) const override {
-    constexpr size_t kMostCandidates = 128;
+    constexpr size_t kMostCandidates = 48;
     const std::optional<Situation> situation = Situation::Of(target, Variant::kMostTokens);
     if (!situation.has_value()) return {};
     std::vector<Config> configs;

@@ -63,23 +63,3 @@ DEVICE_FUNCTION void LoadSharedWords(u32 address, u32 (&words)[kWords]) {
     }
   }
 }
-
-// The same, from global memory.
-template <int kWords>
-DEVICE_FUNCTION void LoadWords(const u8* address, u32 (&words)[kWords]) {
-  constexpr int kLoadWords = kWords % 4 == 0 ? 4 : 2;
-#pragma unroll
-  for (int i = 0; i < kWords; i += kLoadWords) {
-    if constexpr (kLoadWords == 4) {
-      asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(words[i]), "=r"(words[i + 1]), "=r"(words[i + 2]), "=r"(words[i + 3])
-                   : "l"(address + i * 4)
-                   : "memory");
-    } else {
-      asm volatile("ld.global.v2.u32 {%0, %1}, [%2];"
-                   : "=r"(words[i]), "=r"(words[i + 1])
-                   : "l"(address + i * 4)
-                   : "memory");
-    }
-  }
-}

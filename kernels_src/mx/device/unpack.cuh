@@ -79,6 +79,18 @@ class Unpacker {
     }
   }
 
+  // Of the codes that begin at bit `offset` of each half.
+  static DEVICE_FUNCTION u32 Placed(u32 halves, int offset) {
+    if (offset > kLowestBit) {
+      return (halves >> (offset - kLowestBit) & kMagnitudes) |
+             (halves << (16 - kBits - offset) & kSigns);
+    }
+    // One multiply-add shifts the code, and carries its sign through a run of ones to the top.
+    constexpr u32 kOnes = (0x8000 - (Mx<kType>::kSign << kLowestBit)) * kBothHalves;
+    const u32 codes = halves & ((1U << kBits) - 1) * kBothHalves << offset;
+    return (codes * (1U << (kLowestBit - offset)) + kOnes) & (kSigns | kMagnitudes);
+  }
+
   static DEVICE_FUNCTION void SpreadSixes(const u32* words, u32* pairs) {
     // Window i has bytes i and i + 1 of the first eight codes, and the same of the last eight.
     u32 windows[5];
@@ -91,10 +103,7 @@ class Unpacker {
     for (int i = 0; i < kSpan; ++i) {
       const int window = i == kSpan - 1 ? 4 : i * kBits / 8;
       const int offset = i * kBits - window * 8;
-      const u32 codes = windows[window];
-      const u32 magnitudes =
-          offset > kLowestBit ? codes >> (offset - kLowestBit) : codes << (kLowestBit - offset);
-      pairs[i] = (magnitudes & kMagnitudes) | (codes << (16 - kBits - offset) & kSigns);
+      pairs[i] = Placed(windows[window], offset);
     }
   }
 };

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include "kernels_src/mx/families.h"
 #include "kernels_src/mx/variant_family.h"
@@ -59,13 +58,6 @@ struct Variant : Situation, Choices {
     };
     const int64_t even = RoundUp(blocks_for(warp_n) * BlocksAlongM(), Multiprocessors());
     return std::min(even / BlocksAlongM(), blocks_for(kStripRows));
-  }
-
-  // The most, up to 16, that divide the address and the length of every row of both operands.
-  int CopyBytes() const {
-    const v1::Alignment& align = target.problem.align();
-    return static_cast<int>(
-        std::gcd(std::min(align.a(), align.b()), KBlocks() * WeightBlockBytes()));
   }
 
   int64_t RingBytes() const {
@@ -130,7 +122,7 @@ std::vector<Variant> Variant::List(const Situation& situation) {
       // More rows that leave as many blocks would only be idle.
       if (std::exchange(last_blocks, variant.BlocksAlongN()) == variant.BlocksAlongN()) continue;
       if (split_k >= 2 * variant.Steps() || variant.Registers() > kMostRegisters) continue;
-      for (variant.stages = 1; variant.stages <= (warp_n <= 64 ? 2 : 1); ++variant.stages) {
+      for (variant.stages = 1; variant.stages <= (warp_n <= 32 ? 2 : 1); ++variant.stages) {
         if (variant.SharedBytes() > situation.target.device.shared_bytes()) continue;
         for (variant.prefetch = 0; variant.prefetch <= most_prefetch; ++variant.prefetch) {
           variants.push_back(variant);

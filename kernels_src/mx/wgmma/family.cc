@@ -17,6 +17,7 @@ namespace {
 // As in settings.cuh, tokens.cuh and epilogue.cuh.
 constexpr int kStepBlocks = 8;
 constexpr int kStepElements = kStepBlocks * MxProduct::kBlock;
+constexpr int kStages = 2;
 constexpr int kWarpUnits = 2;
 constexpr int64_t kBarriersBytes = kKiB;
 constexpr int64_t kScalesBytes = 256;
@@ -26,11 +27,9 @@ struct Choices {
   int block_m = 0;
   int block_n = 0;
   int warps = 0;
-  int stages = 0;
   int split_k = 0;
   int prefetch = 0;
-  int preload = 0;
-  int overlap = 0;
+  int stagger = 0;
 };
 
 struct Variant : Situation, Choices {
@@ -40,11 +39,9 @@ struct Variant : Situation, Choices {
   static constexpr auto kParameters = ParametersOf<Choices>({{"block_m", &Choices::block_m},
                                                              {"block_n", &Choices::block_n},
                                                              {"warps", &Choices::warps},
-                                                             {"stages", &Choices::stages},
                                                              {"split_k", &Choices::split_k},
                                                              {"prefetch", &Choices::prefetch},
-                                                             {"overlap", &Choices::overlap},
-                                                             {"preload", &Choices::preload}});
+                                                             {"stagger", &Choices::stagger}});
 
   static std::vector<Variant> List(const Situation& situation);
 
@@ -58,7 +55,7 @@ struct Variant : Situation, Choices {
   int WeightRowBytes() const { return kStepBlocks * WeightBlockBytes(); }
   int64_t TokenStepBytes() const { return int64_t{block_m} * kStepElements * 2; }
   int64_t RingsBytes() const {
-    return (int64_t{kTileRows} * WeightRowBytes() + kScalesBytes) * warps * stages;
+    return (int64_t{kTileRows} * WeightRowBytes() + kScalesBytes) * warps * kStages;
   }
 
   // Registers hold two blocks of eight warps.
@@ -80,19 +77,14 @@ struct Variant : Situation, Choices {
                              std::max(PhaseSteps() * TokenStepBytes() + RingsBytes(), parts));
   }
 
-  std::optional<Skip> Check() const {
-    const v1::Alignment& align = target.problem.align();
-    return CheckAlignment(std::min(align.a(), align.b()), kFullAlignment);
-  }
+  std::optional<Skip> Check() const { return CheckAlignment(CopyBytes(), kFullAlignment); }
 
   double Estimate() const;
 
   Source KernelSource() const {
-    return EmbeddedKernel("kernels_src/mx/wgmma/wgmma.cu", {{"TYPE", product.b_type},
-                                                            {"WEIGHT_ONLY", product.weight_only},
-                                                            {"BLOCK_M", block_m},
-                                                            {"OVERLAP", overlap},
-                                                            {"STAGES", stages}});
+    return EmbeddedKernel(
+        "kernels_src/mx/wgmma/wgmma.cu",
+        {{"TYPE", product.b_type}, {"WEIGHT_ONLY", product.weight_only}, {"BLOCK_M", block_m}});
   }
 
   // As bytes. A row of a box of six-bit elements is too wide for a swizzle.
@@ -120,26 +112,10 @@ struct Variant : Situation, Choices {
     AddArgument(launch, MapOfWeights());
     AddOperands(launch);
     AddArguments(launch, Tiles(), Turns(), std::countr_zero(static_cast<unsigned>(split_k)),
-                 BlockSteps(), PhaseSteps(), prefetch, preload);
+                 BlockSteps(), PhaseSteps(), prefetch, stagger);
     return plan;
   }
 };
-
-// Appends the ways to load a variant's tiles.
-void AddLoadings(Variant variant, std::vector<Variant>& variants) {
-  const int64_t warp_steps = CeilDiv(variant.BlockSteps(), variant.Turns());
-  for (variant.overlap = 0; variant.overlap <= 1; ++variant.overlap)
-    for (variant.stages = 2; variant.stages <= 3; ++variant.stages) {
-      if (variant.PhaseSteps() == 0 || (variant.stages > 2 && variant.stages > warp_steps))
-        continue;
-      for (const int preload : {variant.product.constant_weights ? 1 : 0, 2})
-        for (variant.prefetch = 0; variant.prefetch <= 2; ++variant.prefetch) {
-          variant.preload = preload;
-          if (variant.overlap == 1 || (preload != 2 && variant.prefetch == 1))
-            variants.push_back(variant);
-        }
-    }
-}
 
 std::vector<Variant> Variant::List(const Situation& situation) {
   if (situation.target.device.arch() != "sm_90") return {};
@@ -147,34 +123,43 @@ std::vector<Variant> Variant::List(const Situation& situation) {
   const int block_m = tokens <= 64 ? tokens : tokens == 96 ? 48 : 64;
   std::vector<Variant> variants;
   for (const auto& [block_n, warps] :
-       {std::pair{64, 16}, {128, 16}, {256, 16}, {192, 12}, {64, 12}, {64, 8}, {128, 8}}) {
+       {std::pair{64, 16}, {128, 16}, {256, 16}, {192, 12}, {64, 8}, {128, 8}}) {
     for (const int split_k : {1, 2, 4, 8}) {
-      const Variant variant{
-          situation, {.block_m = block_m, .block_n = block_n, .warps = warps, .split_k = split_k}};
+      Variant variant{situation,
+                      {.block_m = block_m, .block_n = block_n, .warps = warps, .split_k = split_k}};
       const bool all_have_steps = (split_k - 1) * variant.BlockSteps() < variant.Steps();
-      if (all_have_steps && variant.Tiles() % split_k == 0) AddLoadings(variant, variants);
+      if (!all_have_steps || variant.Tiles() % split_k != 0 || variant.PhaseSteps() == 0) continue;
+      for (variant.stagger = 0; variant.stagger <= 1; ++variant.stagger) {
+        for (variant.prefetch = 0; variant.prefetch <= 1; ++variant.prefetch) {
+          variants.push_back(variant);
+        }
+      }
     }
   }
   return variants;
 }
 
+// The cycles are a scheduler's for one warp's step, and were measured on an H200.
 double Variant::Estimate() const {
   constexpr double kSchedulers = 4;
-  const double expand_strip = WeightBlockBytes() == 16 ? 175 : 240;
-  const double step_cycles = std::max(2 * expand_strip, 8.0 * block_m) + 16 * Strips();
-  const double token_cycles = Strips() * (product.weight_only ? 80 : expand_strip);
+  const double strip_cycles = WeightBlockBytes() == 16 ? 200 : 270;
+  const double step_cycles = 2 * strip_cycles + 55 * Strips();
+  const double token_cycles = Strips() * (product.weight_only ? 250 : strip_cycles + 90);
   const double block_cycles = BlockSteps() * (Tiles() * step_cycles + token_cycles) / kSchedulers;
 
   // Clusters of more than two leave some multiprocessors out.
   const int64_t usable = split_k > 2 ? Multiprocessors() * 10 / 11 : Multiprocessors();
-  const int64_t token_tiles = CeilDiv(product.m, block_m);
-  const double rounds = CeilDiv(Clusters() * split_k * token_tiles, usable);
-  const double issue = rounds * block_cycles / arch.cycles;
-  const double memory = MemoryMicros(Clusters());
-  const double longest = std::pow(std::pow(issue, 6) + std::pow(memory, 6), 1.0 / 6);
-  const double block = 0.3 + 0.6 * CeilDiv(BlockSteps(), PhaseSteps()) + (split_k > 1 ? 0.2 : 0);
-  return portable::LaunchMicros(target.device) + std::ceil(rounds / ResidentBlocks()) * block +
-         longest;
+  const double rounds = CeilDiv(Clusters() * split_k * CeilDiv(product.m, block_m), usable);
+  const double waves = std::ceil(rounds / ResidentBlocks());
+  const double waits = warps * rounds / waves < 16 ? 1.15 : 1;  // That no other warp fills.
+  const double issue = waits * rounds * block_cycles / arch.cycles;
+  const double longest =
+      std::pow(std::pow(issue, 6) + std::pow(MemoryMicros(Clusters()), 6), 1.0 / 6);
+
+  // A block that starts beside the kernel ahead has its setting up hidden.
+  const double block = (ResidentBlocks() == 1 ? 0.6 : 0.2) +
+                       0.6 * CeilDiv(BlockSteps(), PhaseSteps()) + (split_k > 1 ? 0.2 : 0);
+  return portable::LaunchMicros(target.device) + waves * block + longest;
 }
 
 }  // namespace

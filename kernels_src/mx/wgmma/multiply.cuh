@@ -37,8 +37,7 @@ DEVICE_FUNCTION void MultiplyStep(Sums& sums, Ring& ring, u32 tokens) {
                columns + OffsetOfPair(block, k) / 16);
     }
     CommitMmas();
-    if (block == 0 && OVERLAP) continue;
-    if (block == kLaneBlocks - 1) ring.Refill();
-    AwaitSums(sums);
   }
+  ring.Refill();
+  AwaitSums(sums);
 }

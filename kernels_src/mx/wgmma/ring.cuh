@@ -34,34 +34,28 @@ class Ring {
     }
     if (Elected()) {
 #pragma unroll
-      for (int i = 0; i < STAGES; ++i)
+      for (int i = 0; i < kStages; ++i)
         InitBarrier(layout.ring_barriers + i * Layout::kBarrierBytes, 1);
     }
     PublishBarriers();
     __syncwarp();
   }
 
-  // Into L2, where a later write would replace them.
-  DEVICE_FUNCTION void Prefetch(const Operands& operands, int steps) const {
-    if (steps == 0 || next_ >= end_) return;
+  // The first step, into L2, where a later write would replace it.
+  DEVICE_FUNCTION void Prefetch(const Operands& operands) const {
+    if (next_ >= end_) return;
     if (Lane() < kTileRows && row_ + Lane() < operands.n) {
       PrefetchSector(operands.b_scale.Row(row_ + Lane()) + next_);
     }
-    for (int block = next_; block < min(next_ + steps * stride_, end_); block += stride_) {
-      if (Elected()) PrefetchBox(map_, BoxAt(block));
-    }
+    if (Elected()) PrefetchBox(map_, BoxAt(next_));
   }
 
-  DEVICE_FUNCTION void Fill() {
-#pragma unroll
-    for (int stage = 0; stage < STAGES; ++stage) Refill();
-  }
-
+  // Each stage must have been filled once.
   DEVICE_FUNCTION Weights Read() const {
     Weights weights;
-    AwaitCopyGroups<STAGES - 1>();
+    AwaitCopyGroups<kStages - 1>();
     __syncwarp();
-    scales_.Read(StageScales(), end_ - next_ + STAGES * stride_, weights.scales);
+    scales_.Read(StageScales(), end_ - next_ + kStages * stride_, weights.scales);
     Await(StageBarrier(), parity_);
 #pragma unroll
     for (int strip = 0; strip < kTileStrips; ++strip) {
@@ -86,13 +80,12 @@ class Ring {
     CommitCopies();
     scales_.Advance(stride_);
     next_ += stride_;
-    if (++stage_ == STAGES) {
-      stage_ = 0;
-      parity_ ^= 1;
-    }
+    parity_ ^= stage_;
+    stage_ ^= 1;
   }
 
  private:
+  static_assert(kStages == 2);
   static constexpr int kLaneLoads = kLaneBlocks * sizeof(WeightBlock) / 16;  // Of a strip.
 
   DEVICE_FUNCTION Coordinates BoxAt(int block) const {

@@ -1,11 +1,13 @@
-// What a launch is given, and how a block's work and shared memory are divided. Beside the macros
-// of device/operands.cuh, a binary is compiled with STAGES, the steps that a warp has in flight.
+// What a launch is given, and how a block's work and shared memory are divided.
 #pragma once
 
 #include "kernels_src/hopper/device/instructions.cuh"
 #include "kernels_src/mx/device/scale_panel.cuh"
 
 constexpr int kMostThreads = 512;
+
+// Of a warp's ring. With more, some warps' first steps queue behind the later ones of others.
+constexpr int kStages = 2;
 
 // Each of the lanes that share a row takes two neighbouring blocks of it. That is a step along K.
 constexpr int kLaneBlocks = 2;
@@ -19,13 +21,13 @@ using Scales = ScalePanel<kTileRows, kStepBlocks>;
 struct Params {
   TensorMap weights;  // Of bytes, in boxes of one step of a tile.
   Operands operands;
-  i64 tiles;           // Of a block.
-  i64 turns;           // The warpgroups that share a tile, and take the steps in turn.
-  i64 log2_split;      // Of the blocks of a cluster, each of which has a run of the steps.
-  i64 block_steps;     // The length of such a run.
-  i64 phase_steps;     // Those whose tokens are in shared memory at once: a multiple of turns.
-  i64 prefetch_steps;  // Of each warp, brought into L2 before the kernel ahead has ended.
-  i64 preload;         // The weights are constant, so the rings are filled before then.
+  i64 tiles;        // Of a block.
+  i64 turns;        // The warpgroups that share a tile, and take the steps in turn.
+  i64 log2_split;   // Of the blocks of a cluster, each of which has a run of the steps.
+  i64 block_steps;  // The length of such a run.
+  i64 phase_steps;  // Those whose tokens are in shared memory at once: a multiple of turns.
+  i64 prefetch;     // Bring each warp's first step into L2 before the kernel ahead has ended.
+  i64 stagger;      // Ask for its second only when the tokens have come.
 };
 
 // A warp's share of the product.
@@ -70,12 +72,12 @@ struct Layout {
   u32 parts;  // In the place of all but the barriers, once those are done with.
 
   DEVICE_FUNCTION Layout(const Params& params, const Share& share) {
-    const int stage = share.warp * STAGES;
+    const int stage = share.warp * kStages;
     parts_barrier = SharedBase();
     ring_barriers = parts_barrier + (1 + stage) * kBarrierBytes;
     parts = tokens = parts_barrier + kBarriersBytes;
     const u32 weights = tokens + static_cast<int>(params.phase_steps) * kTokenStepBytes;
     ring_weights = weights + stage * kWeightStepBytes;
-    ring_scales = weights + share.warps * STAGES * kWeightStepBytes + stage * Scales::kBytes;
+    ring_scales = weights + share.warps * kStages * kWeightStepBytes + stage * Scales::kBytes;
   }
 };

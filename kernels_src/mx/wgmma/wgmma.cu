@@ -3,6 +3,27 @@
 #include "kernels_src/mx/wgmma/epilogue.cuh"
 #include "kernels_src/mx/wgmma/multiply.cuh"
 
+// The first tokens are asked for ahead of the weights, or they would queue behind them.
+DEVICE_FUNCTION void StartPhase(const Params& params, const Share& share, const Layout& layout,
+                                Ring& ring, int first_step, int steps) {
+  const bool first = first_step == share.first_step;
+  if (!first) __syncthreads();
+  const TokenUnits tokens(params.operands, share, layout.tokens, first_step, steps);
+  if (!first) {
+    AwaitCopyGroups<0>();
+  } else if (params.stagger != 0) {
+    ring.Refill();
+    AwaitCopyGroups<1>();
+    ring.Refill();
+  } else {
+    ring.Refill();
+    ring.Refill();
+    AwaitCopyGroups<kStages>();
+  }
+  tokens.Expand();
+  __syncthreads();
+}
+
 extern "C" __global__ void __launch_bounds__(kMostThreads, 1)
     mx_wgmma(const __grid_constant__ Params params) {
   const Share share(params);
@@ -13,25 +34,15 @@ extern "C" __global__ void __launch_bounds__(kMostThreads, 1)
   }
   Ring ring(params, share, layout);
   PrefetchTokens(params.operands, share.tokens);
-  if (params.preload == 1) ring.Fill();
-  ring.Prefetch(params.operands, params.prefetch_steps);
+  if (params.prefetch != 0) ring.Prefetch(params.operands);
   WaitForKernelAhead();
   LetNextKernelStart();
-  if (params.preload == 2) ring.Fill();
 
   Sums sums = {};
 #pragma unroll 1
   for (int first = share.first_step; first < share.end_step; first += params.phase_steps) {
     const int steps = min(share.end_step - first, static_cast<int>(params.phase_steps));
-    // Ahead of the weights, or they would queue behind them.
-    const TokenUnits tokens(params.operands, share, first, steps);
-    if (first != share.first_step) {
-      __syncthreads();
-    } else if (params.preload == 0) {
-      ring.Fill();
-    }
-    tokens.Store(layout.tokens);
-    __syncthreads();
+    StartPhase(params, share, layout, ring, first, steps);
 #pragma unroll 1
     for (int step = share.turn; step < steps; step += share.stride) {
       MultiplyStep(sums, ring, layout.tokens + step * kTokenStepBytes);
