@@ -81,14 +81,16 @@ class Unpacker {
 
   // Of the codes that begin at bit `offset` of each half.
   static DEVICE_FUNCTION u32 Placed(u32 halves, int offset) {
-    if (offset > kLowestBit) {
+    if (offset >= kLowestBit) {
       return (halves >> (offset - kLowestBit) & kMagnitudes) |
              (halves << (16 - kBits - offset) & kSigns);
     }
-    // One multiply-add shifts the code, and carries its sign through a run of ones to the top.
+    // One multiply-add shifts the code, and carries its sign through a run of ones to the top. It
+    // works on the complement, as the assembler would split one with a power of two in two.
     constexpr u32 kOnes = (0x8000 - (Mx<kType>::kSign << kLowestBit)) * kBothHalves;
-    const u32 codes = halves & ((1U << kBits) - 1) * kBothHalves << offset;
-    return (codes * (1U << (kLowestBit - offset)) + kOnes) & (kSigns | kMagnitudes);
+    const u32 mask = ((1U << kBits) - 1) * kBothHalves << offset;
+    const u32 factor = 1U << (kLowestBit - offset);
+    return ((~halves & mask) * -factor + (mask * factor + kOnes)) & (kSigns | kMagnitudes);
   }
 
   static DEVICE_FUNCTION void SpreadSixes(const u32* words, u32* pairs) {
