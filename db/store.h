@@ -38,6 +38,13 @@ struct Page {
   std::optional<int64_t> next;
 };
 
+// A winner as it is stored.
+struct SerializedWinner {
+  int64_t id = 0;  // The `after` that lists those which follow it.
+  Key key;
+  std::string bytes;
+};
+
 // What Store::Prune dropped.
 struct Pruned {
   int64_t trials = 0;
@@ -106,6 +113,7 @@ class Store {
 
   // The first page is the one after zero.
   StatusOr<Page<v1::Winner>> ListWinners(int64_t after, int limit);
+  StatusOr<Page<SerializedWinner>> ListSerializedWinners(int64_t after, int limit);
 
   // Adds the winners whose keys are new or that supersede the stored ones, with their binaries.
   // Returns how many those were.

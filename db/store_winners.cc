@@ -166,6 +166,21 @@ StatusOr<Page<v1::Winner>> Store::ListWinners(int64_t after, int limit) {
       [](const SqlRow& row, v1::Winner& winner) { return Parse(row.Bytes(1), winner); });
 }
 
+StatusOr<Page<SerializedWinner>> Store::ListSerializedWinners(int64_t after, int limit) {
+  const auto read = [](const SqlRow& row, SerializedWinner& winner) {
+    winner.id = row.Integer(0);
+    winner.key.series = row.Bytes(1);
+    winner.key.rows = row.Integer(2);
+    winner.key.device = row.Bytes(3);
+    winner.bytes = row.Bytes(4);
+    return OkStatus();
+  };
+  return QueryPage<SerializedWinner>(*database_,
+                                     R"(SELECT id, series, row_count, device, winner FROM winners
+                                        WHERE id > $1 ORDER BY id LIMIT $2)",
+                                     after, limit, read);
+}
+
 StatusOr<int64_t> Store::Merge(const v1::Snapshot& snapshot) {
   const BinariesByHash binaries = ByHash(snapshot.binaries());
   int64_t merged = 0;

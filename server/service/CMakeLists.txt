@@ -8,11 +8,13 @@ target_link_libraries(gemmtune_server_settings PRIVATE CLI11::CLI11 tomlplusplus
 set_source_files_properties(settings.cc PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS GEMMTUNE_VERSION="${PROJECT_VERSION}")
 
+gemmtune_library(caches SOURCES answer_cache.cc winner_reader.cc DEPS gemmtune_db)
+
 gemmtune_library(service
   SOURCES
-    answer_cache.cc catalog.cc exact_answer.cc gate.cc handlers.cc job_desk.cc lifetime.cc
-    lookup_desk.cc miss_counter.cc server.cc store_watch.cc
-  DEPS gemmtune_grpc gemmtune_health gemmtune_jobs gemmtune_lookup gemmtune_metrics
+    catalog.cc exact_answer.cc gate.cc handlers.cc job_desk.cc lifetime.cc lookup_desk.cc
+    miss_counter.cc server.cc store_watch.cc
+  DEPS gemmtune_caches gemmtune_grpc gemmtune_health gemmtune_jobs gemmtune_lookup gemmtune_metrics
        gemmtune_server_settings gemmtune_snapshot ${GRPC_REFLECTION})
 
 add_executable(gemmtune-server main.cc)

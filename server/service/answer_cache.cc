@@ -11,7 +11,7 @@ std::optional<std::string> AnswerCache::Find(const std::string& request,
 }
 
 void AnswerCache::Add(const std::string& request, const std::string& answer, int64_t revision) {
-  const size_t bytes = sizeof(Answers::value_type) + request.size() + answer.size();
+  const size_t bytes = BytesOf(request, answer);
   if (bytes > most_bytes_) return;
   Answers forgotten;  // They are freed once the lock is.
   const std::lock_guard lock(mutex_);

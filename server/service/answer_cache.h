@@ -15,6 +15,11 @@ class AnswerCache {
  public:
   explicit AnswerCache(size_t most_bytes) : most_bytes_(most_bytes) {}
 
+  // What an entry counts towards `most_bytes`.
+  static size_t BytesOf(const std::string& request, const std::string& answer) {
+    return sizeof(Answers::value_type) + request.size() + answer.size();
+  }
+
   // With no `revision`, it takes the last that is known.
   std::optional<std::string> Find(const std::string& request,
                                   std::optional<int64_t> revision) const;

@@ -1,6 +1,7 @@
 #include "server/service/exact_answer.h"
 
 #include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/parse_context.h>
 #include <google/protobuf/wire_format_lite.h>
 
 #include <string_view>
@@ -11,6 +12,8 @@
 namespace gemmtune {
 namespace {
 
+using google::protobuf::internal::WriteLengthDelimited;
+using google::protobuf::internal::WriteVarint;
 using Wire = google::protobuf::internal::WireFormatLite;
 
 // Calls `visit` with the number and contents of each string or message in a serialized message.
@@ -49,34 +52,22 @@ bool ParseOutline(std::string_view stored, v1::Winner& winner, v1::Needs& needs)
   });
 }
 
-std::string ExactResponseWith(std::string winner, bool stale) {
-  v1::Winner mark;
-  mark.set_stale(stale);
-  mark.AppendToString(&winner);
-  v1::LookupResponse response;
-  response.set_cached(true);
-  response.set_match(v1::MATCH_EXACT);
-  // On the wire, a message is no different from its bytes.
-  *v1::LookupResponse::GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
-      v1::LookupResponse::kWinnerFieldNumber) = std::move(winner);
-  return response.SerializeAsString();
-}
-
 }  // namespace
 
-StatusOr<std::optional<std::string>> FindExactAnswer(
-    Store& store, const v1::Device& device, const v1::Problem& problem, const v1::Scope& scope,
-    absl::FunctionRef<bool(const v1::Winner&)> is_stale) {
-  GT_ASSIGN_OR_RETURN(std::optional<std::string> stored,
-                      store.FindSerializedWinner(Key::Of(device, problem, scope)));
+std::optional<std::string> ExactAnswer(std::string stored, const v1::Device& device,
+                                       const v1::Problem& problem,
+                                       absl::FunctionRef<bool(const v1::Winner&)> is_stale) {
   v1::Winner outline;
   v1::Needs needs;
-  // LookUp reports a record that is damaged, and says which need is not met.
-  if (!stored.has_value() || !ParseOutline(*stored, outline, needs) ||
-      !CheckNeeds(needs, device, problem).ok()) {
+  if (!ParseOutline(stored, outline, needs) || !CheckNeeds(needs, device, problem).ok()) {
     return std::nullopt;
   }
-  return ExactResponseWith(*std::move(stored), is_stale(outline));
+  if (is_stale(outline)) WriteVarint(v1::Winner::kStaleFieldNumber, 1, &stored);
+  std::string response;
+  WriteVarint(v1::LookupResponse::kCachedFieldNumber, 1, &response);
+  WriteVarint(v1::LookupResponse::kMatchFieldNumber, v1::MATCH_EXACT, &response);
+  WriteLengthDelimited(v1::LookupResponse::kWinnerFieldNumber, stored, &response);
+  return response;
 }
 
 }  // namespace gemmtune

@@ -42,6 +42,14 @@ StatusOr<Question> QuestionOf(v1::LookupRequest request, Fleet& fleet) {
   return question;
 }
 
+std::optional<Key> KeyAsGiven(const v1::LookupRequest& request, size_t bytes) {
+  if (bytes > kLargestQuestion || request.problem().shape().empty() ||
+      !request.device().has_like() || !CheckDevice(request.device().like()).ok()) {
+    return std::nullopt;
+  }
+  return Key::Of(request.device().like(), request.problem(), request.scope());
+}
+
 v1::Miss MissOf(const Question& question) {
   v1::Miss miss;
   *miss.mutable_problem() = question.problem;
@@ -84,18 +92,29 @@ StatusOr<std::string> LookupDesk::Lookup(const std::string& request) {
 StatusOr<std::string> LookupDesk::LookupInStore(const std::string& request, int64_t revision) {
   v1::LookupRequest parsed;
   if (!parsed.ParseFromString(request)) return BadInput("the request is not a LookupRequest");
+  const auto is_stale = std::bind_front(&Tuner::IsStale, &tuner_);
+  // Only an exact answer is remembered. A winner under a new key changes no revision, and it can
+  // better any other match, or be a later version of a user's kernel.
+  const auto answer_with = [&](std::optional<std::string> stored, const v1::Device& device,
+                               const v1::Problem& problem) {
+    if (stored.has_value()) stored = ExactAnswer(*std::move(stored), device, problem, is_stale);
+    if (!stored.has_value()) return stored;
+    metrics::CountHit(v1::MATCH_EXACT);
+    exact_answers_.Add(request, *stored, revision);
+    return stored;
+  };
+
+  // Every stored key is normal, so a request that spells one out needs no normalizing.
+  if (const std::optional<Key> key = KeyAsGiven(parsed, request.size())) {
+    auto exact =
+        answer_with(winners_.FindCopied(*key, revision), parsed.device().like(), parsed.problem());
+    if (exact.has_value()) return *std::move(exact);
+  }
+
   GT_ASSIGN_OR_RETURN(const Question question, QuestionOf(std::move(parsed), fleet_));
   const auto& [problem, scope, device] = question;
-  const auto is_stale = std::bind_front(&Tuner::IsStale, &tuner_);
-  GT_ASSIGN_OR_RETURN(std::optional<std::string> exact,
-                      FindExactAnswer(store_, device, problem, scope, is_stale));
-  // Only such an answer is remembered. A winner under a new key changes no revision, and it can
-  // better any other match, or be a later version of a user's kernel.
-  if (exact.has_value()) {
-    metrics::CountHit(v1::MATCH_EXACT);
-    exact_answers_.Add(request, *exact, revision);
-    return *std::move(exact);
-  }
+  GT_ASSIGN_OR_RETURN(auto stored, winners_.Find(Key::Of(device, problem, scope), revision));
+  if (auto exact = answer_with(std::move(stored), device, problem)) return *std::move(exact);
 
   StatusOr<v1::LookupResponse> nearest = LookUp(store_, device, problem, scope);
   if (absl::IsNotFound(nearest.status())) {

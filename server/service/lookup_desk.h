@@ -11,6 +11,7 @@
 #include "server/service/answer_cache.h"
 #include "server/service/miss_counter.h"
 #include "server/service/store_watch.h"
+#include "server/service/winner_reader.h"
 #include "server/tuning/tuner.h"
 
 namespace gemmtune {
@@ -42,6 +43,7 @@ class LookupDesk {
   Fleet& fleet_;
   const StoreWatch& watch_;
   MissCounter misses_;
+  WinnerReader winners_{store_, {}};
   AnswerCache exact_answers_{kRememberedBytes};
 };
 

@@ -107,6 +107,21 @@ TEST_F(CatalogTest, ALookupSeesWhatAnotherProgramHasDoneToTheFile) {
   EXPECT_THAT(connection_->Lookup(request).status(), IsError(StatusCode::kNotFound, "no winner"));
 }
 
+TEST_F(CatalogTest, ManyNewKeysGetTheSameAnswersAsAFew) {
+  constexpr int kKeys = 400;  // Enough for the server to copy its winners.
+  const auto shape = [](int rows) { return fmt::format("shape={}x64x64", rows); };
+  std::vector<v1::Winner> winners;
+  for (int rows = 1; rows <= kKeys; ++rows) winners.push_back(RecordOf(shape(rows)));
+  winners.back().mutable_plan()->mutable_needs()->set_driver_version(99000);
+  Import(winners);
+  for (int rows = 1; rows < kKeys; ++rows) {
+    v1::LookupRequest request = Asking(shape(rows));
+    if (rows % 2 == 0) request.mutable_problem()->clear_layout();
+    ASSERT_THAT(Found(request), Pair(v1::MATCH_EXACT, rows));
+  }
+  EXPECT_THAT(Found(Asking(shape(kKeys))), Pair(v1::MATCH_ROW_RANGE, kKeys - 1));
+}
+
 TEST_F(CatalogTest, PassesOverAWinnerWhoseNeedsAreNotMet) {
   v1::Winner even = RecordOf("shape=40x64x64");
   even.mutable_plan()->mutable_needs()->mutable_rows()->set_multiple(2);
