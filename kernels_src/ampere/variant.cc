@@ -16,7 +16,7 @@ constexpr int kRegisterFile = 65536;
 constexpr int kMostResidentBlocks = 4;
 // For addresses, edges and the epilogue's factors.
 constexpr int kOtherRegisters = 40;
-constexpr int kScalingRegisters = 16;  // And those of a grouped schedule.
+constexpr int kFp8Registers = 24;  // For scales, a grouped schedule and widening.
 constexpr int kGatheringRegisters = 32;
 constexpr int kRun = 4;  // As in device/output.cuh.
 
@@ -80,7 +80,7 @@ int Variant::MostResidentBlocks() const {
   const WarpGrid grid = Warps();
   const int two_slices = (block_m / grid.m + block_n / grid.n) / 2;
   const int registers = SumRegisters() + two_slices + kOtherRegisters +
-                        (product.scaled ? kScalingRegisters : 0) +
+                        (product.scaled ? kFp8Registers : 0) +
                         (HasAlignedInputs() ? 0 : kGatheringRegisters);
   int blocks = std::clamp(kRegisterFile / (Threads() * registers), 1, kMostResidentBlocks);
   while (blocks > 1 && StagesFor(blocks) < kLeastStages) --blocks;
