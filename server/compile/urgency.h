@@ -6,7 +6,7 @@ namespace gemmtune {
 enum class Urgency {
   kRequest,  // Someone asked for this one problem.
   kJob,      // It is a job's task.
-  kAhead,    // A job will come to it.
+  kAhead,    // Nobody waits for it yet.
 };
 
 }  // namespace gemmtune

@@ -69,10 +69,10 @@ void Forecast::Learn(size_t index, double micros) {
 
 double Forecast::Micros(size_t index) const { return std::exp(points_[index].mean); }
 
-double Forecast::Gain(size_t index, double best_micros) const {
+double Forecast::Gain(size_t index, double best_micros, bool measured) const {
   const Point& point = points_[index];
-  // Before any lesson `best_micros` is an estimate too, with the same common error.
-  const double variance = point.variance + kOwnError - (lessons_ == 0 ? kCommonError : 0);
+  // Two estimates have the same common error.
+  const double variance = point.variance + kOwnError - (lessons_ == 0 && !measured ? kCommonError : 0);
   const double growth = std::max((kPriorLessons + surprise_) / (kPriorLessons + lessons_), 1.0);
   const double deviation = std::sqrt(variance * growth);
   const double lead = (std::log(std::max(best_micros, kLeastMicros)) - point.mean) / deviation;

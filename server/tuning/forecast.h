@@ -23,7 +23,8 @@ class Forecast {
 
   // The fraction of `best_micros` that trying it is expected to save, counting nothing where it
   // turns out slower. So both a good forecast and a doubtful one raise it.
-  double Gain(size_t index, double best_micros) const;
+  // Unless it is `measured`, `best_micros` is a forecast too.
+  double Gain(size_t index, double best_micros, bool measured) const;
 
  private:
   struct Point {

@@ -75,6 +75,7 @@ Search::Move Search::Next(bool hurry) {
 
   // A trial costs nothing while the sweep has a binary to wait for.
   const bool awaiting = First(awaited, Supply::State::kOrdered) != nullptr;
+  for (const Option& option : awaited) supply_.Hasten(*option.candidate);
   last_was_free_ = awaiting;
   last_ = First(awaiting || HasTime(1) ? std::span(options) : awaited, Supply::State::kReady);
   if (last_ != nullptr) {
@@ -85,8 +86,8 @@ Search::Move Search::Next(bool hurry) {
     const bool may_order = batches_ < limits_.batches || !Promising(options, kCertainGain).empty();
     if (!may_order || First(promising, Supply::State::kMissing) == nullptr) return {};
     OrderBatch(options);
+    for (const Option& option : awaited) supply_.Hasten(*option.candidate);
   }
-  for (const Option& option : awaited) supply_.Hasten(*option.candidate);
   has_waited_ = true;
   return {.wait = true};
 }
@@ -105,6 +106,7 @@ void Search::LearnFromLastTrial() {
 
 std::vector<Search::Option> Search::Options() {
   double best = BestMicros(candidates_);
+  const bool measured = best > 0;
   std::vector<Option> options;
   for (size_t i = 0; i < ranked_.size(); ++i) {
     Candidate& candidate = *ranked_[i];
@@ -113,7 +115,7 @@ std::vector<Search::Option> Search::Options() {
     double gain = library ? kLibraryGain : kCertainGain;
     if (forecast_.has_value() && !library) {
       const bool proven = candidate.won_nearby && Is(candidate, Supply::State::kReady);
-      if (best > 0 && !proven) gain = forecast_->Gain(i, best);
+      if (best > 0 && !proven) gain = forecast_->Gain(i, best, measured);
       // Until one has a time, the first stands in for the best, and must be tried.
       if (best == 0) best = forecast_->Micros(i);
     }

@@ -102,7 +102,7 @@ class Search {
   double seconds_ = 0;  // Of those.
   int batches_ = 0;
   bool has_waited_ = false;
-  std::vector<const Candidate*> on_order_;  // One for each binary.
+  std::vector<const Candidate*> on_order_;  // Those that ordered a binary.
 };
 
 }  // namespace gemmtune

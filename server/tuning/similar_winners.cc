@@ -34,7 +34,7 @@ double Doublings(const v1::Problem& a, const v1::Problem& b) {
 
 }  // namespace
 
-void MarkSimilarWinners(Store& store, const Target& target, std::span<Candidate> candidates) {
+void MarkSimilarWinners(Store& store, const Target& target, const v1::Scope& scope, std::span<Candidate> candidates) {
   const int64_t rows = RowsOf(target.problem);
   const StatusOr<std::vector<v1::Winner>> winners = store.RecentWinners(
       DeviceKey(target.device), {.least = rows / 2, .most = rows * 2}, kWinnersRead);
@@ -43,6 +43,9 @@ void MarkSimilarWinners(Store& store, const Target& target, std::span<Candidate>
     return;
   }
   std::multimap<double, const v1::Winner*> by_distance;
+  // Its own need not be among the recent ones.
+  const auto own = store.FindWinner(Key::Of(target.device, target.problem, scope));
+  if (own.ok() && own->has_value()) by_distance.emplace(0, &**own);
   for (const v1::Winner& winner : *winners) {
     if (IsComparable(winner.problem(), target.problem)) {
       by_distance.emplace(Doublings(winner.problem(), target.problem), &winner);

@@ -80,7 +80,7 @@ class LocalTuner final : public Tuner {
     if (Errand* const errand = std::get_if<Errand>(&admission)) {
       PoolSupply supply(pool_, errand->target(), errand->toolchain, Urgency::kAhead);
       const auto limits = SearchLimits::For(errand->toolchain.device, pool_.size());
-      Search(errand->candidates, limits, errand->request.effort().exhaustive(), supply).Begin();
+      Search(errand->candidates, limits, /*exhaustive=*/false, supply).Begin();
       backlog_.Add(supply.Outstanding());
     }
     return OkStatus();
@@ -216,7 +216,7 @@ class LocalTuner final : public Tuner {
     const std::span<Candidate> candidates = errand.candidates;
     const v1::Device& device = toolchain.device;
     RunnerProcess& runner = stations_.at(device.id()).runner;
-    MarkSimilarWinners(store_, errand.target(), candidates);
+    MarkSimilarWinners(store_, errand.target(), request.scope(), candidates);
     const std::string subject = fmt::format("{} on {}", Describe(request.problem()), device.id());
     spdlog::info("tuning {}: {} candidates", subject, candidates.size());
     StatusOr<v1::Winner> winner = Sweep({.target = errand.target(),

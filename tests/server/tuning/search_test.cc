@@ -25,7 +25,7 @@ class Tiles final : public Supply {
     ordered.push_back(candidate.config.at("tile"));
     return 1;
   }
-  void Hasten(const Candidate& /*candidate*/) override {}
+  void Hasten(const Candidate& candidate) override { hastened.insert(candidate.config.at("tile")); }
 
   void Deliver() {
     stored.insert(ordered.at(0));
@@ -34,6 +34,7 @@ class Tiles final : public Supply {
   }
 
   std::set<int> stored;
+  std::set<int> hastened;
   std::deque<int> ordered;
   int deliveries = 0;
 };
@@ -125,6 +126,23 @@ TEST_F(Searching, DoesNotWaitForBinariesThatPromiseNothing) {
   EXPECT_EQ(Run(), At(5, 5).config);
   EXPECT_EQ(tiles_.deliveries, 0);
   EXPECT_THAT(tiles_.ordered, testing::Not(testing::IsEmpty()));
+}
+
+TEST_F(Searching, HastensAnAwaitedBinaryWhileItTriesOthers) {
+  StoreAll();
+  tiles_.stored.erase(5);
+  Search search(candidates_, limits_, /*exhaustive=*/false, tiles_);
+  search.Begin();
+  EXPECT_NE(search.Next().candidate, nullptr);
+  EXPECT_THAT(tiles_.hastened, testing::Contains(5));
+}
+
+TEST_F(Searching, DoubtsEstimatesAgainstATimeThatTaughtNothing) {
+  const std::vector<Candidate*> one = {&At(5, 5)};
+  const Forecast forecast(one);
+  const double best = forecast.Micros(0) / 1.5;
+  EXPECT_GT(forecast.Gain(0, best, /*measured=*/true), limits_.worth_waiting);
+  EXPECT_LT(forecast.Gain(0, best, /*measured=*/false), limits_.worth_waiting);
 }
 
 TEST_F(Searching, SpendsNothingOnAFamilyThatIsFarBehind) {

@@ -76,6 +76,27 @@ TEST_F(Tuning, TriesTheWinnerOfASimilarProblemWhateverItsEstimate) {
   EXPECT_EQ(Statuses(Tune(*tuner, Request("shape=12x32x16")).value()).back(), "timed");
 }
 
+TEST_F(Tuning, TriesItsOwnWinnerAgainHoweverManyCameSince) {
+  std::vector<Config> configs = Numbered(6, 0);
+  configs.back()["estimate"] = 1'000'000;
+  const FlawedFamily family(configs);
+  const std::unique_ptr<Tuner> tuner = Start({&family});
+  v1::TuneRequest request = Request("shape=16x16x16");
+  Restrict(request, "x", {5});
+  ASSERT_OK_AND_ASSIGN(v1::TuneResult first, Tune(*tuner, request));
+  v1::Winner& winner = *first.mutable_winner();
+  winner.clear_scope();
+  ASSERT_OK(store_->SaveSweep(winner, {}));
+  winner.set_family("another");
+  for (int n = 17; n < 100; ++n) {
+    winner.mutable_problem()->set_shape(1, n);
+    ASSERT_OK(store_->SaveSweep(winner, {}));
+  }
+  request.clear_scope();
+  request.mutable_effort()->set_force(true);
+  EXPECT_EQ(Statuses(Tune(*tuner, request).value()).back(), "timed");
+}
+
 TEST_F(Tuning, RetunesAfterAnUpgrade) {
   const FlawedFamily family({Config{}});
   ASSERT_OK_AND_ASSIGN(const v1::TuneResult old, Tune(*Start({&family}), Request(kSmall)));
