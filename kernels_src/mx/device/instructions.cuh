@@ -31,13 +31,22 @@ DEVICE_FUNCTION void CopyOrZero(u32 target, const void* source, bool copy) {
 #undef COPY_OR_ZERO
 }
 
-// Brings the 16-byte pieces that hold these bytes into L2, where a later write would replace them.
+// As CopyAsync, and L2 fetches the whole line, which later steps need.
+template <int kBytes>
+DEVICE_FUNCTION void CopyStartOfWord(u32 target, const void* source, int valid) {
+  asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %3, %2;" ::"r"(target), "l"(source),
+               "r"(valid), "n"(kBytes)
+               : "memory");
+}
+
+// Brings the 16-byte pieces among these bytes into L2, where a later write would replace them.
 // Before sm_90 no kernel starts early enough to need it.
 DEVICE_FUNCTION void PrefetchBytes(const u8* start, u32 bytes) {
   if constexpr (__CUDA_ARCH__ >= 900) {
-    const u32 before = reinterpret_cast<u64>(start) % 16;
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start - before),
-                 "r"((before + bytes + 15) / 16 * 16));
+    const u32 skipped = -reinterpret_cast<u64>(start) % 16;
+    if (bytes < skipped + 16) return;
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start + skipped),
+                 "r"((bytes - skipped) / 16 * 16));
   }
 }
 
@@ -45,6 +54,10 @@ DEVICE_FUNCTION u32 LoadSharedByte(u32 address) {
   u32 value;
   asm volatile("ld.shared.u8 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
   return value;
+}
+
+DEVICE_FUNCTION void StoreSharedByte(u32 address, u32 value) {
+  asm volatile("st.shared.u8 [%0], %1;" ::"r"(address), "r"(value) : "memory");
 }
 
 // In the widest loads that divide them, to which `address` is aligned.

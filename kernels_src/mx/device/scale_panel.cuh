@@ -1,7 +1,7 @@
 // The scales of one step of some rows, which a warp copies to shared memory.
 //
 // Scales have no alignment, so a row of the panel is the one or two aligned words that hold its
-// kBlocks. Such a word may reach past the row, but never into another page.
+// kBlocks. Only those of a word's bytes that are scales are read.
 #pragma once
 
 #include "kernels_src/mx/device/operands.cuh"
@@ -20,13 +20,16 @@ class ScalePanel {
  public:
   static constexpr int kBytes = (kRows + kCopyRows - 1) / kCopyRows * kCopyRows * kPitch;
 
-  // Its places in shared memory are `start` plus the offsets that are given below.
-  DEVICE_FUNCTION ScalePanel(const Matrix& matrix, Rows rows, int first_block, u32 start)
+  // A row has `width` blocks. Its places in shared memory are `start` plus the offsets that are
+  // given below.
+  DEVICE_FUNCTION ScalePanel(const Matrix& matrix, i64 width, Rows rows, int first_block, u32 start)
       : pitch_(matrix.pitch), rows_(Kept(rows.count - Lane() / kRowWords)) {
     const u8* const copied = matrix.Row(rows.first + Lane() / kRowWords);
     const int word_start = Lane() % kRowWords * kWordBytes - Misalignment(copied);
     source_ = copied + first_block + word_start;
-    first_needed_ = Kept(word_start < kBlocks ? max(word_start, 0) : kNever);
+    word_start_ = Kept(word_start < kBlocks ? word_start : kNever);
+    const u8* const first_scale = matrix.pitch == width ? matrix.data : copied;
+    foreign_ = source_ < first_scale ? first_scale - source_ : 0;
     target_ = Kept(start + Lane() * kWordBytes);
     read_ = Kept(start + RowOfLane() * kPitch + Misalignment(matrix.Row(rows.first + RowOfLane())));
     first_read_ = Kept(PlaceInRow() * kLaneBlocks);
@@ -34,11 +37,19 @@ class ScalePanel {
 
   // `left` counts the blocks from the start of the step to the end of the row. Rows past the end
   // are zeros, so that they are never taken for large scales.
-  DEVICE_FUNCTION void Copy(u32 offset, int left) const {
+  DEVICE_FUNCTION void Copy(u32 offset, int left, bool first_step) const {
+    const int bytes = min(max(left - word_start_, 0), kWordBytes);
 #pragma unroll
     for (int row = 0; row < kRows; row += kCopyRows) {
-      CopyOrZero<kWordBytes>(target_ + offset + row * kPitch, source_ + row * pitch_,
-                             first_needed_ < left && row < rows_);
+      const u32 target = target_ + offset + row * kPitch;
+      const u8* const source = source_ + row * pitch_;
+      if (first_step && foreign_ > 0 && row < rows_) {
+        // cp.async can leave out a word's end, but not its start.
+#pragma unroll 1
+        for (int i = foreign_; i < bytes; ++i) StoreSharedByte(target + i, source[i]);
+      } else {
+        CopyStartOfWord<kWordBytes>(target, source, row < rows_ ? bytes : 0);
+      }
     }
   }
 
@@ -55,7 +66,7 @@ class ScalePanel {
   }
 
  private:
-  static constexpr int kNever = 0x7FFFFFFF;
+  static constexpr int kNever = 1 << 30;
 
   static DEVICE_FUNCTION int Misalignment(const u8* address) {
     return reinterpret_cast<u64>(address) % kWordBytes;
@@ -65,7 +76,8 @@ class ScalePanel {
   const u8* source_;
   i64 pitch_;
   int rows_;
-  int first_needed_;  // The first of the step's blocks that is in its word.
+  int word_start_;  // In blocks from the start of the step.
+  int foreign_;     // The bytes that its first word has ahead of the scales.
   u32 target_;
 
   u32 read_;

@@ -34,8 +34,10 @@ class Ring {
   DEVICE_FUNCTION Ring(const Operands& operands, const Share& share, u32 start)
       : weights_(operands.b, share.weights, share),
         tokens_(operands.a, share.tokens, share),
-        weight_scales_(operands.b_scale, share.weights, share.FirstBlock(), kWeightScalesAt),
-        token_scales_(operands.a_scale, share.tokens, share.FirstBlock(), kTokenScalesAt),
+        weight_scales_(operands.b_scale, operands.k_blocks, share.weights, share.FirstBlock(),
+                       kWeightScalesAt),
+        token_scales_(operands.a_scale, operands.k_blocks, share.tokens, share.FirstBlock(),
+                      kTokenScalesAt),
         start_(start),
         stage_(start),
         stride_(share.StrideBlocks()),
@@ -44,7 +46,7 @@ class Ring {
   DEVICE_FUNCTION void Fill() {
 #pragma unroll
     for (int stage = 0; stage < STAGES; ++stage) {
-      CopyHead();
+      CopyHead(/*first_step=*/stage == 0);
 #pragma unroll
       for (int tile = 0; tile < kTiles; ++tile) CopyTile(tile);
       NextStep();
@@ -100,9 +102,9 @@ class Ring {
     __syncwarp();
   }
 
-  DEVICE_FUNCTION void CopyHead() const {
-    weight_scales_.Copy(stage_, left_to_copy_);
-    if constexpr (!WEIGHT_ONLY) token_scales_.Copy(stage_, left_to_copy_);
+  DEVICE_FUNCTION void CopyHead(bool first_step = false) const {
+    weight_scales_.Copy(stage_, left_to_copy_, first_step);
+    if constexpr (!WEIGHT_ONLY) token_scales_.Copy(stage_, left_to_copy_, first_step);
     tokens_.Copy(stage_ + kTokensAt, left_to_copy_);
     CommitCopies();
   }

@@ -24,8 +24,8 @@ class Ring {
         stride_(share.stride * kStepBlocks),
         next_((share.first_step + share.turn) * kStepBlocks),
         end_(min(share.end_step * kStepBlocks, static_cast<int>(params.operands.k_blocks))),
-        scales_(params.operands.b_scale, {row_, static_cast<int>(params.operands.n) - row_}, next_,
-                layout.ring_scales) {
+        scales_(params.operands.b_scale, params.operands.k_blocks,
+                {row_, static_cast<int>(params.operands.n) - row_}, next_, layout.ring_scales) {
 #pragma unroll
     for (int i = 0; i < kLaneLoads; ++i) {
       // Six-bit rows are not swizzled: lanes that are 48 bytes apart share no bank.
@@ -70,13 +70,13 @@ class Ring {
 
   // Moves on to the next stage. TMA does not queue behind reads of shared memory, so all that was
   // read of this one must have been used.
-  DEVICE_FUNCTION void Refill() {
+  DEVICE_FUNCTION void Refill(bool first_step = false) {
     __syncwarp();
     if (next_ < end_ && Elected()) {
       ArriveExpecting(StageBarrier(), kWeightStepBytes);
       LoadBox(StageWeights(), map_, BoxAt(next_), StageBarrier(), Eviction::kFirst);
     }
-    scales_.Copy(StageScales(), end_ - next_);
+    scales_.Copy(StageScales(), end_ - next_, first_step);
     CommitCopies();
     scales_.Advance(stride_);
     next_ += stride_;

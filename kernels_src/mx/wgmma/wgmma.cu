@@ -9,16 +9,13 @@ DEVICE_FUNCTION void StartPhase(const Params& params, const Share& share, const 
   const bool first = first_step == share.first_step;
   if (!first) __syncthreads();
   const TokenUnits tokens(params.operands, share, layout.tokens, first_step, steps);
-  if (!first) {
-    AwaitCopyGroups<0>();
-  } else if (params.stagger != 0) {
-    ring.Refill();
-    AwaitCopyGroups<1>();
-    ring.Refill();
-  } else {
-    ring.Refill();
+  if (first) {
+    ring.Refill(/*first_step=*/true);
+    if (params.stagger != 0) AwaitCopyGroups<1>();
     ring.Refill();
     AwaitCopyGroups<kStages>();
+  } else {
+    AwaitCopyGroups<0>();
   }
   tokens.Expand();
   __syncthreads();
