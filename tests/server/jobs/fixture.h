@@ -14,12 +14,12 @@ namespace gemmtune {
 // The command line on one store, with a workload of tiny problems.
 class BatchTest : public testing::Test {
  protected:
-  // Returns the arguments of `batch`. One candidate keeps a sweep short.
+  // Returns the arguments of `batch`. One candidate keeps a sweep short. A file may follow a --set.
   std::string Workload(int problems) const {
     std::string text = "M,N,K\n";
     for (int i = 0; i < problems; ++i) text += fmt::format("1,8,{}\n", 16 + i);
     EXPECT_OK(WriteFile(directory_.path() / "shapes.csv", text));
-    return "batch @/shapes.csv --set micro_m=1 --set micro_n=4 --set persistent=0";
+    return "batch --set micro_m=1 @/shapes.csv --set micro_n=4 --set persistent=0";
   }
 
   // The words are separated by spaces, and "@" stands for the test's directory.
