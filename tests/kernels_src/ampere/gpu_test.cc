@@ -6,8 +6,6 @@
 namespace gemmtune {
 namespace {
 
-using testing::AnyOf;
-
 class AmpereOnAGpu : public TunerTest, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
@@ -18,24 +16,14 @@ class AmpereOnAGpu : public TunerTest, public testing::WithParamInterface<std::s
 
   void ExpectRight(const v1::TuneRequest& request) {
     if (!MissingInstructions({device_, request.problem()}).empty()) return;
-    ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
-    for (const v1::Trial& trial : result.trials()) {
-      ASSERT_THAT(NameOf(trial.status()), AnyOf("timed", "pruned", "over_limit"))
-          << trial.ShortDebugString();
-    }
+    ExpectOnly({"timed", "pruned", "over_limit"}, *tuner_, request);
   }
 
   std::unique_ptr<Tuner> tuner_;
   v1::Device device_;
 };
 
-// The winner is also checked at other row counts, pitches and group sizes.
-TEST_P(AmpereOnAGpu, EveryCandidateIsRight) {
-  v1::TuneRequest request = Request(GetParam(), "cuda:0");
-  request.mutable_effort()->set_exhaustive(true);
-  request.set_across_range(true);
-  ExpectRight(request);
-}
+TEST_P(AmpereOnAGpu, EveryCandidateIsRight) { ExpectRight(ThoroughRequest(GetParam(), "cuda:0")); }
 INSTANTIATE_TEST_SUITE_P(Edges, AmpereOnAGpu, testing::ValuesIn(kEdgeProblems));
 
 // More than 2^31 results, more than 65,535 products, and a very long K.

@@ -8,7 +8,6 @@ namespace {
 
 using DirectOnAGpu = TunerTest;
 
-// The winner is also checked at other row counts and pitches.
 TEST_F(DirectOnAGpu, EveryCandidateIsRightAtEveryEdge) {
   const std::unique_ptr<Tuner> tuner = Start({&DirectFamily()});
   if (NearestNvidiaArch(tuner->devices().devices(0)) == nullptr) {
@@ -17,13 +16,7 @@ TEST_F(DirectOnAGpu, EveryCandidateIsRightAtEveryEdge) {
   for (const char* problem :
        {"shape=1x8x256", "shape=13x203x4224 dtype=f16 bias=1 batch=3",
         "shape=27x4099x2880 out_dtype=f32 bias=1 constant_weights=1", "shape=2x140001x16384"}) {
-    v1::TuneRequest request = Request(problem, "cuda:0");
-    request.mutable_effort()->set_exhaustive(true);
-    request.set_across_range(true);
-    ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner, request));
-    for (const v1::Trial& trial : result.trials()) {
-      EXPECT_EQ(NameOf(trial.status()), "timed") << problem << ": " << trial.ShortDebugString();
-    }
+    ExpectOnly({"timed"}, *tuner, ThoroughRequest(problem, "cuda:0"));
   }
 }
 

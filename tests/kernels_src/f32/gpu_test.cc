@@ -16,15 +16,8 @@ class F32OnGpu : public TunerTest {
     }
   }
 
-  // The winner is checked across its range of rows too.
   void ExpectEveryCandidate(const std::string& problem) {
-    v1::TuneRequest request = Request(problem, device_.id());
-    request.mutable_effort()->set_exhaustive(true);
-    request.set_across_range(true);
-    ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
-    for (const v1::Trial& trial : result.trials()) {
-      EXPECT_EQ(NameOf(trial.status()), "timed") << problem << ": " << trial.ShortDebugString();
-    }
+    ExpectOnly({"timed"}, *tuner_, ThoroughRequest(problem, device_.id()));
   }
 
  private:

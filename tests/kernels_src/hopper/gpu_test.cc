@@ -5,8 +5,6 @@
 namespace gemmtune {
 namespace {
 
-using testing::AnyOf;
-
 class OnHopper : public HopperTest {
  protected:
   void SetUp() override {
@@ -16,13 +14,8 @@ class OnHopper : public HopperTest {
 
   void ExpectEveryCandidate(const std::string& problem) {
     v1::TuneRequest request = Request(problem, "cuda:0");
-    request.mutable_scope()->set_no_library(true);
     request.mutable_effort()->set_exhaustive(true);
-    ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
-    for (const v1::Trial& trial : result.trials()) {
-      ASSERT_THAT(NameOf(trial.status()), AnyOf("timed", "indivisible", "over_limit"))
-          << problem << ": " << trial.ShortDebugString();
-    }
+    ExpectOnly({"timed", "indivisible", "over_limit"}, *tuner_, request);
   }
 
   std::unique_ptr<Tuner> tuner_;
@@ -47,11 +40,7 @@ TEST_F(OnHopper, EachKindOfKernelHoldsAcrossItsRange) {
       v1::TuneRequest request = Request(problem, "cuda:0");
       *request.mutable_scope() = ScopeOf(fmt::format("{} block_n=128", kind));
       request.set_across_range(true);
-      ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
-      for (const v1::Trial& trial : result.trials()) {
-        ASSERT_THAT(NameOf(trial.status()), AnyOf("timed", "pruned", "over_limit"))
-            << problem << ": " << trial.ShortDebugString();
-      }
+      ExpectOnly({"timed", "pruned", "over_limit"}, *tuner_, request);
     }
   }
 }
@@ -64,9 +53,7 @@ TEST_F(OnHopper, BothMxPlansHoldAcrossTheirRange) {
       v1::TuneRequest request = Request(problem, "cuda:0");
       *request.mutable_scope() = ScopeOf(fmt::format("{} block_n=128 tma=1", kind));
       request.set_across_range(true);
-      ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
-      EXPECT_THAT(Statuses(result), testing::Each(AnyOf("timed", "pruned", "over_limit")))
-          << problem << " with " << kind;
+      ExpectOnly({"timed", "pruned", "over_limit"}, *tuner_, request);
     }
   }
 }

@@ -15,17 +15,11 @@ TEST_F(MxOnAGpu, EveryCandidateIsRightAtEveryEdge) {
     const v1::Device device = tuner->devices().devices(0);
     if (NearestNvidiaArch(device) == nullptr) GTEST_SKIP() << "no NVIDIA GPU from sm_80 on";
     for (const std::string& problem : kAwkwardProblems) {
-      v1::TuneRequest request = Request(problem, "cuda:0");
+      const v1::TuneRequest request = ThoroughRequest(problem, "cuda:0");
       const Target target{device, request.problem()};
       const std::vector<Config> configs = family->Candidates(target);
       if (configs.empty() || family->Check(target, configs.front()).has_value()) continue;
-      request.mutable_effort()->set_exhaustive(true);
-      request.set_across_range(true);
-      request.mutable_effort()->set_force(true);
-      ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner, request));
-      for (const v1::Trial& trial : result.trials()) {
-        ASSERT_EQ(NameOf(trial.status()), "timed") << problem << ": " << trial.ShortDebugString();
-      }
+      ExpectOnly({"timed"}, *tuner, request);
     }
   }
 }

@@ -14,16 +14,8 @@ class PortableOnGpu : public TunerTest {
     device_ = device.id();
   }
 
-  // The winner is checked across its range of rows too.
   void ExpectEveryCandidate(const std::string& problem) {
-    v1::TuneRequest request = Request(problem, device_);
-    request.mutable_effort()->set_exhaustive(true);
-    request.set_across_range(true);
-    ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
-    for (const v1::Trial& trial : result.trials()) {
-      ASSERT_THAT(NameOf(trial.status()), testing::AnyOf("timed", "over_limit"))
-          << problem << ": " << trial.ShortDebugString();
-    }
+    ExpectOnly({"timed", "over_limit"}, *tuner_, ThoroughRequest(problem, device_));
   }
 
  private:

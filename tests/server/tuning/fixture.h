@@ -34,6 +34,26 @@ class TunerTest : public testing::Test {
     return tuner.Tune(request, {}, nullptr);
   }
 
+  // Tries every candidate, and checks the winner at other row counts, pitches and group sizes.
+  static v1::TuneRequest ThoroughRequest(const std::string& problem, const std::string& device) {
+    v1::TuneRequest request = Request(problem, device);
+    request.mutable_effort()->set_exhaustive(true);
+    request.mutable_effort()->set_force(true);
+    request.set_across_range(true);
+    return request;
+  }
+
+  // There must be a winner, and each trial must end with one of `statuses`.
+  static void ExpectOnly(const std::vector<std::string>& statuses, Tuner& tuner,
+                         const v1::TuneRequest& request) {
+    SCOPED_TRACE(request.ShortDebugString());
+    ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(tuner, request));
+    for (const v1::Trial& trial : result.trials()) {
+      ASSERT_THAT(NameOf(trial.status()), testing::AnyOfArray(statuses))
+          << trial.ShortDebugString();
+    }
+  }
+
   template <typename Result>
   static std::vector<std::string> Statuses(const Result& result) {
     std::vector<std::string> statuses;
