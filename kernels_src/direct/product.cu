@@ -7,6 +7,7 @@
 // see the halves of a line as two rows, or two columns. So half of the sums pair a first half with
 // a second, and are dropped.
 #include "kernels_src/common/cuda.cuh"
+#include "kernels_src/common/operand.cuh"
 
 constexpr int kThreads = WARPS * kWarpThreads;
 constexpr int kLineBytes = 128;
@@ -19,14 +20,6 @@ static_assert(kChunkBytes % kLineBytes == 0 && BLOCK_N % 4 == 0 && BLOCK_M % 8 =
 
 // The rows of a warp's sums lie this far apart in shared memory, to spread them over its banks.
 constexpr int kPartPitch = BLOCK_N | 4;
-
-struct Operand {
-  u8* data;
-  i64 pitch;
-  i64 batch_stride;
-
-  DEVICE_FUNCTION u8* Row(u32 row) const { return data + blockIdx.y * batch_stride + row * pitch; }
-};
 
 struct Params {
   Operand a;
@@ -57,9 +50,9 @@ DEVICE_FUNCTION int ByteInLine() { return Lane() % 8 * 16; }
 // stands in for those past it.
 class Reader {
  public:
-  DEVICE_FUNCTION Reader(const Params& params, int first_row)
+  DEVICE_FUNCTION Reader(const Params& params, u32 first_row)
       : params_(params),
-        weights_(params.b.Row(first_row + RowInQuad()) + ByteInLine()),
+        weights_(params.b.Row(blockIdx.y, first_row + RowInQuad()) + ByteInLine()),
         // Blocks start at different chunks, so that they do not all ask for the same tokens at
         // once.
         first_chunk_(__umulhi(blockIdx.x * static_cast<u32>(params.stagger),
@@ -78,8 +71,8 @@ class Reader {
   DEVICE_FUNCTION void LoadTokens(u32 turn, Chunk& chunk) const {
 #pragma unroll
     for (int quad = 0; quad < kTokenQuads; ++quad) {
-      const int token = min(quad * 4 + RowInQuad(), static_cast<int>(params_.m) - 1);
-      const u8* const start = params_.a.Row(token) + ByteInLine() + Offset(turn);
+      const u32 token = min(quad * 4 + RowInQuad(), static_cast<int>(params_.m) - 1);
+      const u8* const start = params_.a.Row(blockIdx.y, token) + ByteInLine() + Offset(turn);
 #pragma unroll
       for (int line = 0; line < kLines; ++line) {
         LoadGlobal(start + line * kLineBytes, chunk.tokens[quad][line]);
@@ -164,7 +157,7 @@ DEVICE_FUNCTION void Store(const Params& params, int first_row) {
       sum += FloatOfBits(LoadShared(PlaceOfPart(part, token, row)));
     }
     if (params.bias != nullptr) sum += LoadNumber<OUT_TYPE>(params.bias, first_row + row);
-    StoreNumber<OUT_TYPE>(params.out.Row(token), first_row + row, sum);
+    StoreNumber<OUT_TYPE>(params.out.Row(blockIdx.y, token), first_row + row, sum);
   }
 }
 

@@ -14,8 +14,8 @@ using Part = Vector<kF32, kWidth>;
 using Result = Vector<OUT_TYPE, kWidth>;
 
 struct Parts {
-  Matrices room;
-  Matrices out;
+  Operand room;
+  Operand out;
   const void* bias;  // Or null.
   i64 matrices;
   i64 rows;

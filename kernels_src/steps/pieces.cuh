@@ -3,6 +3,7 @@
 // lane takes kEach vectors of it, a lane count apart. step.h is the host's side.
 #pragma once
 
+#include "kernels_src/common/operand.cuh"
 #include "kernels_src/portable/device/wave.cuh"
 
 namespace steps {
@@ -10,17 +11,6 @@ namespace steps {
 using namespace portable;
 
 constexpr int kThreads = 128;
-
-// A View of view.h.
-struct Matrices {
-  u8* data;
-  i64 pitch;
-  i64 batch_stride;
-
-  DEVICE_FUNCTION u8* Row(i64 matrix, i64 row) const {
-    return data + matrix * batch_stride + row * pitch;
-  }
-};
 
 struct Place {
   u64 matrix;  // Past the last one for a worker that is left over.

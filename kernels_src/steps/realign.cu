@@ -10,8 +10,8 @@ constexpr int kEach = 4;
 constexpr int kEnds = 3;
 
 struct Copy {
-  Matrices from;
-  Matrices to;  // Rows of several vectors have room for an even number.
+  Operand from;
+  Operand to;  // Rows of several vectors have room for an even number.
   i64 matrices;
   i64 rows;
   i64 row_bytes;

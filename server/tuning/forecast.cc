@@ -72,7 +72,8 @@ double Forecast::Micros(size_t index) const { return std::exp(points_[index].mea
 double Forecast::Gain(size_t index, double best_micros, bool measured) const {
   const Point& point = points_[index];
   // Two estimates have the same common error.
-  const double variance = point.variance + kOwnError - (lessons_ == 0 && !measured ? kCommonError : 0);
+  const double variance =
+      point.variance + kOwnError - (lessons_ == 0 && !measured ? kCommonError : 0);
   const double growth = std::max((kPriorLessons + surprise_) / (kPriorLessons + lessons_), 1.0);
   const double deviation = std::sqrt(variance * growth);
   const double lead = (std::log(std::max(best_micros, kLeastMicros)) - point.mean) / deviation;

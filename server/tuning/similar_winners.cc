@@ -34,7 +34,8 @@ double Doublings(const v1::Problem& a, const v1::Problem& b) {
 
 }  // namespace
 
-void MarkSimilarWinners(Store& store, const Target& target, const v1::Scope& scope, std::span<Candidate> candidates) {
+void MarkSimilarWinners(Store& store, const Target& target, const v1::Scope& scope,
+                        std::span<Candidate> candidates) {
   const int64_t rows = RowsOf(target.problem);
   const StatusOr<std::vector<v1::Winner>> winners = store.RecentWinners(
       DeviceKey(target.device), {.least = rows / 2, .most = rows * 2}, kWinnersRead);

@@ -6,6 +6,7 @@
 
 #include "kernels_src/amd/device/instructions.cuh"
 #include "kernels_src/amd/device/layout.cuh"
+#include "kernels_src/common/operand.cuh"
 
 constexpr bool IsMx(int type) { return type == kMxfp4 || type == kMxfp6E2m3 || type == kMxfp6E3m2; }
 
@@ -34,16 +35,6 @@ static_assert(kSlices * kSliceK == BLOCK_K);
 // The steps that are on their way to registers while one is multiplied.
 constexpr int kStepsAhead = STAGES - 1;
 constexpr int kBuffers = LDS_BUFFERS;
-
-struct Operand {
-  u8* data;
-  i64 pitch;
-  i64 batch_stride;
-
-  DEVICE_FUNCTION u8* Row(int batch, int row) const {
-    return data + batch * batch_stride + row * pitch;
-  }
-};
 
 struct Params {
   Operand a;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kernels_src/common/cuda.cuh"
+#include "kernels_src/common/operand.cuh"
 
 constexpr int kType = TYPE;
 constexpr int kElementBytes = sizeof(Storage<kType>);
@@ -48,16 +49,6 @@ constexpr int kLeastStages = 3;
 constexpr int kMostStages = MOST_STAGES;
 
 using Sums = float[kWeightFragments][kTokenFragments][4];
-
-struct Operand {
-  u8* data;
-  i64 pitch;
-  i64 batch_stride;
-
-  DEVICE_FUNCTION u8* Row(i64 batch, i64 row) const {
-    return data + batch * batch_stride + row * pitch;
-  }
-};
 
 struct Params {
   Operand a;

@@ -57,11 +57,10 @@ DEVICE_FUNCTION void StoreRows(const Params& params, const Tile& tile) {
     if (params.bias != nullptr && e < valid) bias.values[e] = params.bias[tile.n + column + e];
   }
 
-  const Matrices& out = params.out;
+  const Operand& out = params.out;
   const int rows = Least<i64>(params.m - tile.m, A::kRows);
   int row = Thread() / kAcross;
-  u8* target = out.data + tile.result * out.batch_stride + (tile.m + row) * out.pitch +
-               (tile.n + column) * 4;
+  u8* target = out.Row(tile.result, tile.m + row) + (tile.n + column) * 4;
 #pragma unroll 4
   for (; row < rows; row += kDown, target += kDown * out.pitch) {
     const Floats<4> total = Plus(bias.values, SumOfSlices(row, column));

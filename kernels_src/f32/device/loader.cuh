@@ -13,13 +13,12 @@ template <typename Side>
 class BoxCopier {
  public:
   // The box starts at `row` of the matrix's `rows`.
-  DEVICE_FUNCTION BoxCopier(const Matrices& matrices, const Tile& tile, i64 row, i64 rows)
-      : pitch_(matrices.pitch),
+  DEVICE_FUNCTION BoxCopier(const Operand& operand, const Tile& tile, i64 row, i64 rows)
+      : pitch_(operand.pitch),
         line_(Thread() / kAcross),
         column_(Thread() % kAcross * kWidth),
         rows_(Least<i64>(rows - row, Side::kRows) - (kKMajor ? line_ : column_)),
-        source_(matrices.data + tile.product * matrices.batch_stride +
-                ((kKMajor ? row : tile.k) + line_) * pitch_ +
+        source_(operand.Row(tile.product, (kKMajor ? row : tile.k) + line_) +
                 ((kKMajor ? tile.k : row) + column_) * 4) {}
 
   // `depth` elements of K, `steps` ahead, and then zeros.

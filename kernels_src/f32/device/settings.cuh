@@ -1,6 +1,7 @@
 // What a binary is compiled with, and what a launch tells it. variant.h has the host's side.
 #pragma once
 
+#include "kernels_src/common/operand.cuh"
 #include "kernels_src/f32/device/instructions.cuh"
 
 namespace f32 {
@@ -52,17 +53,10 @@ constexpr int kStageBytes = A::kBytes + B::kBytes;
 
 static_assert(kStages >= 2 && kSliceK % 4 == 0);
 
-// In bytes.
-struct Matrices {
-  u8* data;
-  i64 pitch;
-  i64 batch_stride;
-};
-
 struct Params {
-  Matrices a;
-  Matrices b;
-  Matrices out;  // With a matrix for each part of each product.
+  Operand a;
+  Operand b;
+  Operand out;  // With a matrix for each part of each product.
   const float* bias;
   i64 m;
   i64 n;

@@ -18,8 +18,8 @@ class Loader {
   DEVICE_FUNCTION void Preload(const Pipeline& /*pipeline*/, const Tile& /*first*/) {}
 
   DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) const {
-    const u8* const tokens = RowOf(params_.a, tile.batch(), tile.m);
-    const u8* const weights = RowOf(params_.b, tile.group, tile.n);
+    const u8* const tokens = params_.a.Row(tile.batch(), tile.m);
+    const u8* const weights = params_.b.Row(tile.group, tile.n);
     const int token_rows = min(tile.m_end - tile.m, BLOCK_M);
     const int weight_rows = min(static_cast<int>(params_.n) - tile.n, TileWidth(params_));
     for (int step = tile.steps.first; step < tile.steps.first + tile.steps.count; ++step) {
@@ -36,10 +36,6 @@ class Loader {
   static constexpr bool kAsync = kCopyBytes >= 4;
   static constexpr int kThreadBytes = kAsync ? kCopyBytes : 16;
   static constexpr int kRowThreads = kStepBytes / kThreadBytes;
-
-  static DEVICE_FUNCTION const u8* RowOf(const Operand& operand, int batch, int row) {
-    return operand.data + batch * operand.batch_stride + row * operand.pitch;
-  }
 
   // The end of K is filled with zeros. Rows past `rows` keep whatever the stage held, as nothing
   // that is computed from them is stored.

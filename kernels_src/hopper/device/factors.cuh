@@ -53,7 +53,7 @@ class Factors {
     index = kWeight ? min(tile.n + index, static_cast<int>(params.n) - 1)
                     : min(tile.m + index, tile.m_end - 1);
     Factor factor{1, 0};
-    if (kScaled) factor.scale = LoadNumber<kF32>(scales.data + batch * scales.batch_stride, index);
+    if (kScaled) factor.scale = LoadNumber<kF32>(scales.Row(batch, 0), index);
     if (kBias && kWeight && with_bias) factor.bias = BitsOfElement(params.bias[index]);
     return factor;
   }

@@ -3,10 +3,6 @@
 
 #include "kernels_src/hopper/device/schedule.cuh"
 
-DEVICE_FUNCTION u8* OutputRow(const Params& params, int matrix, int row) {
-  return params.out.data + matrix * params.out.batch_stride + row * params.out.pitch;
-}
-
 // The first `count` of four 16-bit elements.
 __device__ __noinline__ void StoreElements(u8* target, int count, u64 elements) {
 #pragma unroll 1
@@ -23,7 +19,7 @@ DEVICE_FUNCTION void ZeroUnusedRows(const Params& params) {
     const int group = index / params.m;
     const int row = index % params.m;
     if (row < ClampedCount(params.row_counts[group], params.m)) continue;
-    u8* const start = OutputRow(params, group, row);
+    u8* const start = params.out.Row(group, row);
     const i64 bytes = params.n * kOutBytes;
     const i64 in_vectors = params.out_alignment == 16 ? bytes & -16 : 0;
     for (i64 byte = Lane() * 16; byte < in_vectors; byte += kWarpThreads * 16) {

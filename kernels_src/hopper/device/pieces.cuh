@@ -20,7 +20,7 @@ class PieceWriter {
   DEVICE_FUNCTION PieceWriter(const Params& params, const Tile& tile) : pitch_(params.out.pitch) {
     const int row = tile.m + (kWide ? Lane() % 4 * 2 : Lane() / 4);
     const int column = kWide ? Lane() / 4 : Lane() % 2 * 8 + (Lane() & 2) * 2;
-    first_ = OutputRow(params, tile.result, row) + (i64{tile.n} + column) * kOutBytes;
+    first_ = params.out.Row(tile.result, row) + (i64{tile.n} + column) * kOutBytes;
     rows_ = tile.m_end - row;
     columns_ = min(TileWidth(params), static_cast<int>(params.n) - tile.n) - column;
     runs_end_ = static_cast<int>(params.out_alignment) >= 8 ? columns_ - 3 : 0;

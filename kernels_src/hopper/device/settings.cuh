@@ -6,6 +6,7 @@
 // may then use fewer than BLOCK_N of them.
 #pragma once
 
+#include "kernels_src/common/operand.cuh"
 #include "kernels_src/hopper/device/instructions.cuh"
 #if PACKED_TYPE
 #include "kernels_src/hopper/device/unpack.cuh"
@@ -64,12 +65,6 @@ constexpr int kTokenBytes = BLOCK_M * kTokenStepBytes;
 constexpr int kBarrierBytes = 1024;
 constexpr int kWarpStagingBytes = WARP_STAGING_BYTES;
 constexpr int kFirstStage = kBarrierBytes + kConsumerThreads / kWarpThreads * kWarpStagingBytes;
-
-struct Operand {
-  u8* data;
-  i64 pitch;
-  i64 batch_stride;
-};
 
 struct Params {
 #if TMA

@@ -82,7 +82,7 @@ class StagedEpilogue {
     if (!by_tma) {
       const int rows = min(m_end - at.row, kBoxRows);
       const int columns = static_cast<int>(params_.n) - at.column;
-      u8* const target = OutputRow(params_, at.batch, at.row) + i64{at.column} * kOutBytes;
+      u8* const target = params_.out.Row(at.batch, at.row) + i64{at.column} * kOutBytes;
       if (params_.out_alignment == 16 && columns >= STORE_COLUMNS) {
         CopyVectors(box, target, params_.out.pitch, rows);
       } else {

@@ -17,7 +17,7 @@ constexpr const char* kPlainProduct = R"(
 using namespace steps;
 
 struct Input {
-  Matrices matrices;
+  Operand matrices;
   i64 k_major;
   i64 copied;
   const float* scales;
@@ -26,7 +26,7 @@ struct Input {
 struct Arguments {
   Input a;
   Input b;
-  Matrices room;
+  Operand room;
   i64 type, m, n, k, parts;
 };
 
