@@ -142,7 +142,7 @@ double Variant::Estimate() const {
   const double tiles = static_cast<double>(warp_n) / kTileRows;
   const double expand_strip = WeightBlockBytes() == 16 ? 85 : 120;
   const double mma = kSchedulers * kTileRows * kStripRows * 16 / arch.multiplications;
-  const double step_cycles = tiles * (kTileRows / kStripRows * expand_strip + 8 * strips * mma) +
+  const double step_cycles = tiles * (expand_strip * kTileRows / kStripRows + 8 * strips * mma) +
                              strips * (product.weight_only ? 40 : expand_strip);
 
   const double rounds = CeilDiv(BlocksAlongN() * CeilDiv(product.m, block_m), Multiprocessors());
