@@ -1,4 +1,6 @@
 // The candidates of many_rows.cu.
+#include <array>
+
 #include "kernels_src/hopper/families.h"
 #include "kernels_src/hopper/product_family.h"
 
@@ -8,7 +10,21 @@ namespace {
 
 constexpr int kLeastRows = 65;
 constexpr int kMostUsefulStages = 10;
-constexpr int kMostSumRegisters = 192;
+
+// Each at its narrowest.
+constexpr std::array<Choices, 5> kTiles = {{
+    {.block_m = 128, .block_n = 32, .warps = 8},
+    {.block_m = 256, .block_n = 32, .warps = 8},
+    {.block_m = 192, .block_n = 64, .warps = 12},
+    {.block_m = 128, .block_n = 32, .warps = 8, .ping_pong = 1},
+    {.block_m = 64, .block_n = 128, .warps = 8, .ping_pong = 1},
+}};
+
+// The assembler also wants one wgmma's sums to fit in the registers that a thread starts with.
+bool FitsRegisters(const Variant& tile) {
+  return tile.Consumers() == 2 ? tile.SumRegisters() <= 192 && tile.block_n <= 256
+                               : tile.SumRegisters() <= 128 && tile.block_n <= 192;
+}
 
 // For a problem with too few tiles to fill the device.
 void AddSplits(Variant variant, std::vector<Choices>& list) {
@@ -51,7 +67,7 @@ void AddLoaders(const Variant& tile, std::vector<Choices>& list) {
   if (!tile.grouped() && tile.product.m > tile.block_m) AddGrids(other, list);
   other.cluster_m = 1;
   other.tma = 0;
-  if (tile.block_n % 64 == 0) AddGrids(other, list);
+  if (tile.block_n % 64 == 0 && tile.Consumers() == 2) AddGrids(other, list);
 }
 
 class ManyRows final : public ProductFamily {
@@ -64,17 +80,14 @@ class ManyRows final : public ProductFamily {
   std::vector<Choices> List(const Situation& situation) const override {
     std::vector<Choices> list;
     if (situation.TypicalRows() < kLeastRows) return list;
-    for (const auto& [block_m, ping_pong] : {std::pair{128, 0}, {256, 0}, {128, 1}, {64, 1}}) {
-      if (block_m >= situation.product.m + 128) continue;
+    for (const Choices& choices : kTiles) {
+      Variant tile{situation, choices};
+      if (tile.block_m >= situation.product.m + (tile.Consumers() == 2 ? 128 : kMmaRows)) continue;
       // Widths that are not powers of two can fill the last wave. Narrow panels load slowly.
       const int stride = situation.product.b_k_major ? 16 : 32;
-      for (int block_n = block_m == 64 ? 128 : 32; block_n <= 256; block_n += stride) {
-        const Variant tile{
-            situation,
-            {.block_m = block_m, .block_n = block_n, .warps = 8, .ping_pong = ping_pong}};
-        if (tile.SumRegisters() <= kMostSumRegisters && block_n < situation.product.n + 64) {
-          AddLoaders(tile, list);
-        }
+      for (; FitsRegisters(tile) && tile.block_n < situation.product.n + 64;
+           tile.block_n += stride) {
+        AddLoaders(tile, list);
       }
     }
     return list;

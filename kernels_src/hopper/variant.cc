@@ -15,7 +15,6 @@ namespace gemmtune::hopper {
 namespace {
 
 constexpr int64_t kBarrierBytes = kKiB;
-constexpr int64_t kWarpStagingBytes = 4 * kKiB;
 constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each block.
 constexpr int kPieceSums = 16 * 8;
 constexpr int kMostStages = 32;
@@ -87,10 +86,16 @@ bool Variant::StoresByTma() const {
 
 int Variant::StoreColumns() const { return std::gcd(block_n, kStepBytes / BytesOf(StoredType())); }
 
+// Two boxes for each warp of three consumers would cost a stage.
+int64_t Variant::WarpStagingBytes() const {
+  const int64_t boxes = swapped ? 0 : Consumers() == 2 ? 2 : 1;
+  return boxes * kStoreRows * kStepBytes;
+}
+
 // The tensor cores read past the last stage of a tile that uses fewer rows than they have.
 int64_t Variant::FixedSharedBytes() const {
   return kBarrierBytes + (swapped ? int64_t{CompiledWidth() - block_n} * WeightStepBytes()
-                                  : warps * kWarpStagingBytes);
+                                  : warps * WarpStagingBytes());
 }
 
 // What a block is sent of a split tile. See device/swapped_epilogue.cuh and device/warp_parts.cuh.
@@ -179,7 +184,7 @@ Source Variant::MakeSource() const {
   define("PING_PONG", ping_pong);
   define("TMA", tma);
   define("TMA_STORE", StoresByTma());
-  define("WARP_STAGING_BYTES", swapped ? 0 : kWarpStagingBytes);
+  define("WARP_STAGING_BYTES", WarpStagingBytes());
   if (tma == 0) define("COPY_BYTES", InputAlignment());
   if (swapped) {
     define("RESIDENT_BLOCKS", BlocksThatRegistersHold());

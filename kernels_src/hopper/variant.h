@@ -115,6 +115,7 @@ struct Variant : Situation, Choices {
   Source MakeSource() const;
 
  private:
+  int64_t WarpStagingBytes() const;
   int64_t FixedSharedBytes() const;
   int64_t PartBytes() const;
   int BlocksThatRegistersHold() const;
