@@ -70,6 +70,14 @@ class Pipeline {
     }
   }
 
+  // The producer's last act. A signal to a block that has exited is a fault, and MeetCluster would
+  // not prevent it, as it can overtake a peer's release.
+  DEVICE_FUNCTION void AwaitPeers() {
+    if (peers_ == 1) return;
+#pragma unroll 1
+    for (int i = 0; i < stages_; ++i) AwaitEmpty();
+  }
+
   // Passes over stages that another consumer takes.
   DEVICE_FUNCTION void Skip(int count) {
     const u32 index = index_ + count;

@@ -69,6 +69,7 @@ DEVICE_FUNCTION void Produce(Work& work) {
   for (; work.has_tile; work.Advance()) loader.Load(work.pipeline, work.tile);
   // Otherwise only now, so that the next kernel's first loads follow on from this one's last.
   LetNextKernelStart();
+  work.pipeline.AwaitPeers();
 }
 
 // In ping-pong the two consumers take the tensor cores in turn, and each stores its tile while the
@@ -134,5 +135,4 @@ DEVICE_FUNCTION void Consume(Work& work) {
     }
   }
   epilogue.Finish();
-  if (work.seat.peers > 1) MeetCluster();  // Peers may still signal this block's barriers.
 }

@@ -35,14 +35,23 @@ TEST_F(OnHopper, EachKindOfKernelHoldsAcrossItsRange) {
   for (const char* problem :
        {"op=fp8_rowwise shape=300x520x1040", "op=fp8_grouped_stacked shape=500x264x1040 groups=5",
         "op=fp8_grouped_dynamic shape=150x264x1040 groups=5"}) {
-    for (const char* kind : {"persistent=0 tma=0", "persistent=0 tma=1", "persistent=1 tma=0",
-                             "persistent=1 tma=1", "split_k=3", "cluster_n=2", "ping_pong=1"}) {
+    for (const char* kind :
+         {"persistent=0 tma=0", "persistent=0 tma=1", "persistent=1 tma=0", "persistent=1 tma=1",
+          "split_k=3", "cluster_n=2", "ping_pong=1", "warps=12"}) {
       v1::TuneRequest request = Request(problem, "cuda:0");
       *request.mutable_scope() = ScopeOf(fmt::format("{} block_n=128", kind));
       request.set_across_range(true);
       ExpectOnly({"timed", "pruned", "over_limit"}, *tuner_, request);
     }
   }
+}
+
+// Tiles of one row have nothing to store, so their blocks end at once, while the stores of others
+// hold up what their peers last signalled.
+TEST_F(OnHopper, ABlockOutlastsItsPeersSignals) {
+  v1::TuneRequest request = ThoroughRequest("shape=193x256x32 batch=4000 dtype=f16", "cuda:0");
+  *request.mutable_scope() = ScopeOf("block_m=64 cluster_n=2,4");
+  ExpectOnly({"timed"}, *tuner_, request);
 }
 
 // Weights are expanded in registers with the larger block_k, and in the workspace with the other.
