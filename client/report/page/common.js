@@ -47,16 +47,28 @@ const LEVEL = 0.01;
 const verdict = (factor) => (factor > 1 + LEVEL ? "gain" : factor < 1 - LEVEL ? "loss" : "");
 const speedUp = (factor, tag = "span") => html(tag, { class: verdict(factor) }, times(factor));
 
-// Shows the `data-tip` of whatever is under the pointer.
-function showTip(event) {
+// Shows the `data-tip` of whatever is at that place in the window.
+function showTip({ clientX, clientY }) {
   const tip = byId("tip");
-  const text = event.target.closest?.("[data-tip]")?.dataset.tip;
+  const text = document.elementFromPoint(clientX, clientY)?.closest("[data-tip]")?.dataset.tip;
   tip.hidden = !text;
   if (!text) return;
   tip.textContent = text;
   tip.style.left = "0";
-  const left = Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20);
-  const fitsBelow = event.clientY + 16 + tip.offsetHeight < innerHeight;
+  const left = Math.min(clientX + 12, innerWidth - tip.offsetWidth - 20);
+  const fitsBelow = clientY + 16 + tip.offsetHeight < innerHeight;
   tip.style.left = `${Math.max(left, 0)}px`;
-  tip.style.top = `${fitsBelow ? event.clientY + 16 : event.clientY - tip.offsetHeight - 8}px`;
+  tip.style.top = `${fitsBelow ? clientY + 16 : clientY - tip.offsetHeight - 8}px`;
+}
+
+// A scroll brings something else under a mouse that rests. A finger does not rest.
+function followPointer() {
+  let last = null;
+  const follow = (event) => showTip((last = event));
+  addEventListener("pointermove", follow);
+  addEventListener("pointerdown", follow);
+  addEventListener("scroll", () => {
+    if (last?.pointerType === "mouse") showTip(last);
+    else byId("tip").hidden = true;
+  });
 }

@@ -49,9 +49,7 @@ function main() {
   byId("chooser").hidden = page.sections.length < 2;
   byId("section").addEventListener("change", draw);
   addEventListener("resize", plot);
-  addEventListener("pointermove", showTip);
-  addEventListener("pointerdown", showTip);
-  addEventListener("scroll", () => (byId("tip").hidden = true));
+  followPointer();
   draw();
 }
 

@@ -83,6 +83,17 @@ def test_a_row_opens_its_heat_map_and_skip_reasons(show, workload):
     assert page.locator(".heat").count() == 0
 
 
+def test_a_tip_stays_until_a_scroll_takes_its_cell_from_under_the_pointer(show, workload):
+    page = show(*workload)
+    page.get_by_role("button", name="67x129x255").click()
+    page.locator(".heat .won").hover()
+    page.evaluate("dispatchEvent(new Event('scroll'))")
+    tip = page.get_by_role("tooltip").filter(has_text="the winner")
+    assert tip.is_visible()
+    page.evaluate("scrollTo(0, 0)")
+    tip.wait_for(state="hidden")
+
+
 def test_a_point_of_the_roofline_opens_its_problem(show, workload):
     page = show(*workload)
     assert page.locator("circle.winner").count() == 3
