@@ -25,6 +25,14 @@ file(CREATE_LINK ../libamdhip64.so.7 ${rocm}/libraries/libhipblaslt.so.1 SYMBOLI
 
 add_executable(wave-clang clang.cc)
 target_link_libraries(wave-clang PRIVATE gemmtune_emulated_gpu)
+set(wrapper $<TARGET_FILE:wave-clang>)
+if(GEMMTUNE_SANITIZE)  # A sanitizer maps more than the server lets a compiler have.
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/wave-clang-unlimited)
+  file(GENERATE OUTPUT ${script}
+    CONTENT "#!/bin/sh\nexec prlimit --data=unlimited: -- '${wrapper}' \"$@\"\n"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  set(wrapper ${script})
+endif()
 
 set(deps stand_in_hip gemmtune_c_api gemmtune_emulate gemmtune_test_support)
 gemmtune_test(emulated_hip SOURCES service_test.cc DEPS ${deps})
@@ -32,7 +40,7 @@ gemmtune_test(emulated_hipblaslt SOURCES hipblaslt_test.cc DEPS ${deps})
 gemmtune_test(emulated_hip_slow SOURCES sweeps_test.cc DEPS ${deps} LABEL slow)
 foreach(test emulated_hip_test emulated_hipblaslt_test emulated_hip_slow_test)
   target_compile_definitions(${test} PRIVATE
-    WAVE_ROCM="${rocm}" WAVE_CLANG_WRAPPER="$<TARGET_FILE:wave-clang>")
+    WAVE_ROCM="${rocm}" WAVE_CLANG_WRAPPER="${wrapper}")
   add_dependencies(${test} gemmtune_programs wave-clang)
 endforeach()
 target_compile_definitions(emulated_hip_slow_test PRIVATE
