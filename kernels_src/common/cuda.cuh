@@ -12,6 +12,14 @@ DEVICE_FUNCTION int Lane() { return threadIdx.x % kWarpThreads; }
 // The shuffle tells the compiler that a whole warp agrees.
 DEVICE_FUNCTION int Warp() { return __shfl_sync(kAllLanes, threadIdx.x / kWarpThreads, 0); }
 
+// The bits of `ones` where `mask` is set, and of `zeros` elsewhere. The compiler would take this
+// one instruction apart, to merge it with the masks that follow.
+DEVICE_FUNCTION u32 SelectBits(u32 mask, u32 ones, u32 zeros) {
+  u32 bits;
+  asm("lop3.b32 %0, %1, %2, %3, 0xCA;" : "=r"(bits) : "r"(mask), "r"(ones), "r"(zeros));
+  return bits;
+}
+
 // Dependent launch. Before sm_90 there is none, and the kernel ahead has already finished.
 
 DEVICE_FUNCTION void WaitForKernelAhead() {

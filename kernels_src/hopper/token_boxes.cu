@@ -1,4 +1,6 @@
-// Lays the tokens out for packed weights: as bf16, in the boxes that unpack.cuh describes.
+// Lays the tokens out for packed weights: as bf16, in the boxes that packed_step.cuh describes.
+#include "kernels_src/common/cuda.cuh"
+#include "kernels_src/hopper/device/packed_step.cuh"
 #include "kernels_src/steps/mx_groups.cuh"
 
 constexpr int kBoxRowWords = 32;
@@ -24,17 +26,13 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   }
   WaitForKernelAhead();
 
-  Pairs pairs = {};
+  GroupPairs pairs = {};
   if (filled && packed) {
     ExpandGroup(tokens, place, pairs);
   } else if (filled) {
-    Pairs plain;
+    GroupPairs plain;
     LoadGroup(tokens, place, plain);
-#pragma unroll
-    for (int i = 0; i < kGroupPairs; ++i) {
-      pairs[i] =
-          Halves(plain[Format::ElementAt(i, 0) / 2], plain[Format::ElementAt(i, 1) / 2], i % 2);
-    }
+    Format::Reorder(plain, pairs);
   }
   if (place.row >= tokens.rows) return;
 #pragma unroll

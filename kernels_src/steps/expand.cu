@@ -17,9 +17,9 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const bool inside = place.row < matrix.rows;
   WaitForKernelAhead();
 
-  Pairs pairs = {};
+  GroupPairs pairs = {};
   if (inside) ExpandGroup(matrix, place, pairs);
-  Pairs ordered;
+  GroupPairs ordered;
 #pragma unroll
   for (int i = 0; i < kGroupPairs; ++i) {
     const int pair = i / 2 * 2;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels_src/common/cuda.cuh"
-#include "kernels_src/hopper/device/unpack.cuh"
+#include "kernels_src/common/mx_unpack.cuh"
 
 using Format = Unpacker<PACKED_TYPE>;
 
@@ -45,7 +45,7 @@ DEVICE_FUNCTION void LoadGroup(const Matrix& matrix, Place place, u32 (&words)[k
 }
 
 // In the order of Format::ElementAt.
-DEVICE_FUNCTION void ExpandGroup(const Matrix& matrix, Place place, Pairs& pairs) {
+DEVICE_FUNCTION void ExpandGroup(const Matrix& matrix, Place place, GroupPairs& pairs) {
   const u32 scale =
       matrix.scales[place.row * matrix.scale_pitch + place.group / (kMxBlock / kGroupElements)];
   u32 words[Format::kGroupWords];
@@ -53,9 +53,4 @@ DEVICE_FUNCTION void ExpandGroup(const Matrix& matrix, Place place, Pairs& pairs
   Format::Spread(words, pairs);
   MultiplyPairs(pairs, Format::FirstFactor(scale));
   MultiplyPairs(pairs, Format::SecondFactor(scale));
-}
-
-// Both elements are in the same half of their pairs.
-DEVICE_FUNCTION u32 Halves(u32 first, u32 second, int half) {
-  return __byte_perm(first, second, half == 0 ? 0x5410 : 0x7632);
 }

@@ -34,6 +34,10 @@ constexpr u32 kAllLanes = 0xFFFFFFFF;
 DEVICE_FUNCTION int Lane() { return threadIdx.x % kWarpThreads; }
 DEVICE_FUNCTION int Warp() { return threadIdx.x / kWarpThreads; }
 
+DEVICE_FUNCTION u32 SelectBits(u32 mask, u32 ones, u32 zeros) {
+  return (ones & mask) | (zeros & ~mask);
+}
+
 // Launches run one at a time.
 DEVICE_FUNCTION void WaitForKernelAhead() {}
 DEVICE_FUNCTION void LetNextKernelStart() {}

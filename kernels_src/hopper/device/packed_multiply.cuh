@@ -1,5 +1,5 @@
 // A consumer's main loop for MX weights. They stay packed as far as its registers, where it expands
-// them into wgmma's rows. unpack.cuh has the order of K within a step.
+// them into wgmma's rows. packed_step.cuh has the order of K within a step.
 #pragma once
 
 #include "kernels_src/hopper/device/multiply.cuh"
@@ -85,7 +85,7 @@ class LaneWeights {
     two_factors_ = __any_sync(kAllLanes, largest > Format::kLargestInOneFactor);
   }
 
-  DEVICE_FUNCTION void Expand(int group, Pairs (&pairs)[kLaneRows]) const {
+  DEVICE_FUNCTION void Expand(int group, GroupPairs (&pairs)[kLaneRows]) const {
     const int block = group * kGroupElements / kMxBlock;
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {
@@ -109,7 +109,7 @@ class LaneWeights {
 };
 
 // Starts the products of one group of each lane with the box of tokens that matches it.
-DEVICE_FUNCTION void StartGroup(Slab& sums, Pairs (&pairs)[kLaneRows], u32 box) {
+DEVICE_FUNCTION void StartGroup(Slab& sums, GroupPairs (&pairs)[kLaneRows], u32 box) {
 #pragma unroll
   for (int i = 0; i < kLaneRows * kGroupPairs; ++i) Pin(pairs[i / kGroupPairs][i % kGroupPairs]);
   const u64 tokens = MatrixAt(box);
@@ -137,7 +137,7 @@ DEVICE_FUNCTION void MultiplyPacked(Sums& sums, Pipeline& pipeline, ScaleReader 
     Pin(sums[0]);
 #pragma unroll
     for (int group = 0; group < kLaneGroups; ++group) {
-      Pairs pairs[kLaneRows];
+      GroupPairs pairs[kLaneRows];
       weights.Expand(group, pairs);
       // No sooner, or the wait for this step's scales would be one for the next step's too.
       if (group == 0) reader.ReadStep(scales);

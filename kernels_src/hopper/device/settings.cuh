@@ -9,7 +9,7 @@
 #include "kernels_src/common/operand.cuh"
 #include "kernels_src/hopper/device/instructions.cuh"
 #if PACKED_TYPE
-#include "kernels_src/hopper/device/unpack.cuh"
+#include "kernels_src/hopper/device/packed_step.cuh"
 #endif
 
 constexpr bool kSwapped = SWAPPED;

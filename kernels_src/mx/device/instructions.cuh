@@ -3,14 +3,6 @@
 
 #include "kernels_src/common/cuda.cuh"
 
-// The bits of `ones` where `mask` is set, and of `zeros` elsewhere. The compiler would take this
-// one instruction apart, to merge it with the masks that follow.
-DEVICE_FUNCTION u32 SelectBits(u32 mask, u32 ones, u32 zeros) {
-  u32 bits;
-  asm("lop3.b32 %0, %1, %2, %3, 0xCA;" : "=r"(bits) : "r"(mask), "r"(ones), "r"(zeros));
-  return bits;
-}
-
 // The same value, but one that the assembler keeps in a register. It would rather work out an
 // address again in every turn of a loop, even where issuing instructions sets the pace.
 DEVICE_FUNCTION u32 Kept(u32 value) { return __shfl_sync(kAllLanes, value, Lane()); }

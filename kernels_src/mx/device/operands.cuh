@@ -6,12 +6,17 @@
 //   BLOCK_M      the tokens of a block
 #pragma once
 
+#include "kernels_src/common/cuda.cuh"
+#include "kernels_src/common/mx_unpack.cuh"
 #include "kernels_src/mx/device/instructions.cuh"
-#include "kernels_src/mx/device/unpack.cuh"
+
+// A lane unpacks whole blocks.
+constexpr int kBlockPairs = kMxBlock / 2;
+using Pairs = u32[kBlockPairs];
 
 using Format = Unpacker<TYPE>;
-using WeightBlock = u32[Format::kWords];
-using TokenBlock = u32[WEIGHT_ONLY ? kBlockPairs : Format::kWords];
+using WeightBlock = u32[Format::kBlockWords];
+using TokenBlock = u32[WEIGHT_ONLY ? kBlockPairs : Format::kBlockWords];
 
 // A register of each lane covers a strip of rows. The tensor cores take two of weights at a time.
 constexpr int kRowLanes = 4;

@@ -7,7 +7,7 @@
 
 // What a lane has of a step.
 struct Weights {
-  u32 words[kTileStrips][kLaneBlocks * Format::kWords];
+  u32 words[kTileStrips][kLaneBlocks * Format::kBlockWords];
   u32 scales[kLaneBlocks * kTileStrips];
 
   DEVICE_FUNCTION const WeightBlock& Block(int strip, int block) const {

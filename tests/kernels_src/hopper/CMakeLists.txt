@@ -1,5 +1,4 @@
 set(deps gemmtune_test_support gemmtune_tuning)
-gemmtune_test(hopper SOURCES family_test.cc unpack_test.cc DEPS ${deps})
-set_source_files_properties(unpack_test.cc PROPERTIES COMPILE_OPTIONS -Wno-unknown-pragmas)
+gemmtune_test(hopper SOURCES family_test.cc DEPS ${deps})
 gemmtune_test(hopper_slow SOURCES slow_test.cc DEPS ${deps} LABEL slow)
 gemmtune_test(hopper_gpu SOURCES gpu_test.cc DEPS ${deps} LABEL gpu)

@@ -21,10 +21,14 @@ uint32_t SelectBits(uint32_t mask, uint32_t ones, uint32_t zeros) {
 
 }  // namespace
 
-// It needs the functions above.
-#include "kernels_src/mx/device/unpack.cuh"
+// They need the functions above.
+#include "kernels_src/common/mx_unpack.cuh"
+#include "kernels_src/hopper/device/packed_step.cuh"
 
 namespace {
+
+constexpr int kBlockPairs = kMxBlock / 2;
+using Pairs = uint32_t[kBlockPairs];
 
 // From the specification's parameters, and not from the code under test.
 float ValueOf(uint32_t code, int exponent_bits, int mantissa_bits) {
@@ -57,7 +61,7 @@ void ExpectEveryCodeAtEveryScale(int exponent_bits, int mantissa_bits) {
     const auto code_at = [&](int element) {
       return (first + element * 11 + element / 16) % kCodes;
     };
-    uint32_t words[Format::kWords] = {};
+    uint32_t words[Format::kBlockWords] = {};
     for (int bit = 0; bit < kMxBlock * Format::kBits; ++bit) {
       words[bit / 32] |= (code_at(bit / Format::kBits) >> bit % Format::kBits & 1) << bit % 32;
     }
@@ -67,6 +71,7 @@ void ExpectEveryCodeAtEveryScale(int exponent_bits, int mantissa_bits) {
     for (int i = 0; i < kMxBlock; ++i) {
       const int half = i % 2;
       const int element = elements[i / 2] >> half * 16 & 0xFFFF;
+      ASSERT_EQ(element, Format::ElementAt(i / 2, half));
       seen |= 1U << element;
       const float value = ValueOf(code_at(element), exponent_bits, mantissa_bits);
       const float spread = Number<kBf16>::ToFloat(pairs[i / 2] >> half * 16);
@@ -91,6 +96,19 @@ TEST(MxUnpacker, ExpandsEveryCodeAtEveryScaleExactly) {
   ExpectEveryCodeAtEveryScale<kMxfp4>(2, 1);
   ExpectEveryCodeAtEveryScale<kMxfp6E2m3>(2, 3);
   ExpectEveryCodeAtEveryScale<kMxfp6E3m2>(3, 2);
+}
+
+// Of wgmma's 16 columns, lane t of a row holds the pairs at 2t and at 2t + 8.
+TEST(HopperPackedStep, LaysOutTokensInTheOrderThatLanesHoldWeights) {
+  for (uint32_t group = 0; group < 48; ++group) {
+    const uint32_t step = group / 16;
+    const uint32_t lane = group % 16 / 4;
+    for (int pair = 0; pair < kGroupPairs; ++pair) {
+      const PairPlace place(group, pair);
+      EXPECT_EQ(place.box, step * 4 + group % 4);
+      EXPECT_EQ(place.word * 2, pair / 2 * 16 + pair % 2 * 8 + 2 * lane);
+    }
+  }
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Turns a lane's block of 32 elements into 16 pairs of bf16, exactly.
+// Turns MX elements into pairs of bf16, exactly. Include cuda.cuh first, or on a host a stand-in.
 //
 // A code's fields are moved to the low ends of a bf16's. That bf16 is the element times a small
 // power of two, also if it is subnormal, and one multiplication undoes this and applies the scale.
@@ -7,25 +7,34 @@
 
 #include "kernels_src/common/mx.cuh"
 
-constexpr int kBlockPairs = kMxBlock / 2;
-using Pairs = u32[kBlockPairs];
+// The fewest neighbours that are unpacked together.
+constexpr int kGroupElements = 16;
+constexpr int kGroupPairs = kGroupElements / 2;
+using GroupPairs = u32[kGroupPairs];
+
+// Both elements are in the same half of their pairs.
+DEVICE_FUNCTION u32 Halves(u32 first, u32 second, int half) {
+  return __byte_perm(first, second, half == 0 ? 0x5410 : 0x7632);
+}
 
 template <int kType>
 class Unpacker {
  public:
   static constexpr int kBits = Mx<kType>::kBits;
-  static constexpr int kWords = Mx<kType>::kBlockBytes / 4;
+  static constexpr int kGroupWords = kGroupElements * kBits / 32;
+  static constexpr int kBlockWords = Mx<kType>::kBlockBytes / 4;
 
-  // How far apart the elements of a pair are.
-  static constexpr int kSpan = kBits == 4 ? 4 : 8;
+  // Which element is in a half of a pair.
+  static constexpr int ElementAt(int pair, int half) {
+    return (pair / kSpan * 2 + half) * kSpan + pair % kSpan;
+  }
 
-  // The element in a pair's low half.
-  static constexpr int FirstOf(int pair) { return pair / kSpan * 2 * kSpan + pair % kSpan; }
-
-  // Times FirstFactor and then SecondFactor, these are the scaled elements.
-  static DEVICE_FUNCTION void Spread(const u32 (&words)[kWords], Pairs& pairs) {
+  // Of whole groups. Times FirstFactor and then SecondFactor, these are the scaled elements.
+  template <int kPairs>
+  static DEVICE_FUNCTION void Spread(const u32* words, u32 (&pairs)[kPairs]) {
+    static_assert(kPairs % kGroupPairs == 0);
 #pragma unroll
-    for (int pair = 0; pair < kBlockPairs; pair += kSpan) {
+    for (int pair = 0; pair < kPairs; pair += kSpan) {
       if constexpr (kBits == 4) {
         SpreadNibbles(words[pair / kSpan], pairs + pair);
       } else {
@@ -50,17 +59,18 @@ class Unpacker {
     return WithExponent(127 + (scale > kLargestInOneFactor ? scale - kLargestInOneFactor : 0));
   }
 
-  // Gives a block of bf16 the same order.
-  static DEVICE_FUNCTION void Reorder(const Pairs& neighbours, Pairs& pairs) {
+  // Gives groups of bf16 the same order.
+  template <int kPairs>
+  static DEVICE_FUNCTION void Reorder(const u32 (&neighbours)[kPairs], u32 (&pairs)[kPairs]) {
 #pragma unroll
-    for (int pair = 0; pair < kBlockPairs; ++pair) {
-      const int first = FirstOf(pair);
-      pairs[pair] = __byte_perm(neighbours[first / 2], neighbours[(first + kSpan) / 2],
-                                first % 2 == 0 ? 0x5410 : 0x7632);
+    for (int pair = 0; pair < kPairs; ++pair) {
+      pairs[pair] =
+          Halves(neighbours[ElementAt(pair, 0) / 2], neighbours[ElementAt(pair, 1) / 2], pair % 2);
     }
   }
 
  private:
+  static constexpr int kSpan = kBits == 4 ? 4 : 8;  // Between the elements of a pair.
   static constexpr u32 kBothHalves = 0x10001;
   static constexpr int kLowestBit = Mx<kType>::Finite::kDroppedBits - 16;  // Of a code in a bf16.
   static constexpr u32 kSigns = 0x8000 * kBothHalves;
