@@ -22,7 +22,7 @@ struct NvidiaArch {
   double cycles = 0;
   double memory_bytes = 0;
 
-  // Their tensor cores take FP8 only from newer instructions, so mma.sync converts it to f16 first.
+  // Their tensor cores take FP8 only from newer instructions, so for mma.sync it becomes f16 first.
   constexpr bool widens_fp8() const { return capability >= 90 && capability < 120; }
 };
 

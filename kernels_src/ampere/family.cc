@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "kernels_src/ampere/families.h"
 #include "kernels_src/ampere/variant.h"
 #include "kernels_src/family_helpers.h"
@@ -34,14 +32,7 @@ class MmaFamily final : public Family {
     for (const Choices& choices : ListCandidates(*situation)) {
       configs.push_back(kParameters.ToConfig(choices));
     }
-    configs = RankedByEstimate(*this, target, std::move(configs), kMostCandidates);
-    // The default is the best that keeps all in registers.
-    const auto best = std::ranges::find_if(configs, [&](const Config& config) {
-      const Variant variant = VariantOf(target, config);
-      return !variant.MaySpill() && !variant.Check().has_value();
-    });
-    if (best != configs.end()) std::rotate(configs.begin(), best, best + 1);
-    return configs;
+    return RankedByEstimate(*this, target, std::move(configs), kMostCandidates);
   }
 
   std::optional<Skip> Check(const Target& target, const Config& config) const override {

@@ -64,13 +64,6 @@ bool Variant::HasAlignedInputs() const {
   return std::min(LoadsOf(v1::SLOT_A), LoadsOf(v1::SLOT_B)) >= Loads::kChunks;
 }
 
-bool Variant::MaySpill() const {
-  constexpr int kInInstruction = 16 * 8 * 32;
-  constexpr int kMostWidenedInstructions = 32;  // Of a warp in a step.
-  return product.scaled && arch.widens_fp8() &&
-         block_m * block_n * block_k / (warps * kInInstruction) > kMostWidenedInstructions;
-}
-
 // The epilogue keeps sums where the stages were: see device/epilogue.cuh.
 int64_t Variant::SharedBytes() const {
   const WarpGrid grid = Warps();

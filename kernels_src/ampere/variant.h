@@ -73,10 +73,6 @@ struct Variant : Situation, Choices {
   // The registers in which a thread keeps sums.
   int SumRegisters() const { return block_m * block_n * Warps().k / Threads(); }
 
-  // Where the assembler widens FP8, it does so for a whole step at once, and may run out of
-  // registers.
-  bool MaySpill() const;
-
   int64_t StageBytes() const { return int64_t{block_m + block_n} * StepBytes(); }
   int64_t SharedBytes() const;
   // Long rings are for tiles whose pace memory sets.

@@ -158,6 +158,13 @@ DEVICE_FUNCTION u32 Transposed(u32 matrix) {
   return result;
 }
 
+// As a pair of f16, which is exact: the first or the second half of four E4M3 codes.
+DEVICE_FUNCTION u32 WidenedPair(u32 codes, int half) {
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<u16>(codes >> 16 * half)));
+  return pair;
+}
+
 // A warp's mma.sync: adds to 16×8 sums the products of 16 rows and 8 columns, each 32 bytes of
 // kType along K. E4M3 needs sm_89. With g = lane / 4 and t = lane % 4:
 //
@@ -176,9 +183,19 @@ DEVICE_FUNCTION void MultiplyAdd(float (&sums)[4], const u32 (&rows)[4], const u
     MMA_SYNC("m16n8k16", "bf16.bf16");
   } else if constexpr (kType == kF16) {
     MMA_SYNC("m16n8k16", "f16.f16");
-  } else {
+  } else if constexpr (__CUDA_ARCH__ < 900 || __CUDA_ARCH__ >= 1200) {
     static_assert(kType == kE4m3);
     MMA_SYNC("m16n8k32", "e4m3.e4m3");
+  } else {
+    // See NvidiaArch::widens_fp8. The assembler's own widening spills in large tiles.
+    static_assert(kType == kE4m3);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      MultiplyAdd<kF16>(sums,
+                        {WidenedPair(rows[2 * i], 0), WidenedPair(rows[2 * i + 1], 0),
+                         WidenedPair(rows[2 * i], 1), WidenedPair(rows[2 * i + 1], 1)},
+                        {WidenedPair(columns[i], 0), WidenedPair(columns[i], 1)});
+    }
   }
 #undef MMA_SYNC
 }
