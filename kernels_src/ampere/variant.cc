@@ -124,7 +124,7 @@ Source Variant::KernelSource() const {
                         {{"TYPE", product.type},
                          {"OUT_TYPE", product.out_type},
                          {"VECTOR_STORES", vector_stores},
-                         {"PRECISE", product.precise},
+                         {"PRECISE", product.precise && !arch.widens_fp8()},
                          {"GROUPING", static_cast<int>(product.grouping)},
                          {"A_K_MAJOR", product.a_k_major},
                          {"B_K_MAJOR", product.b_k_major},

@@ -84,5 +84,19 @@ TEST(AmpereFamily, CompilesOneBinaryForAnyShapeBatchAndBias) {
               AmpereFamily().Sources(second, config).front());
 }
 
+TEST(AmpereFamily, HasAPreciseKernelOnlyForTheFp8Instruction) {
+  const auto has_own_kernel = [](const char* arch) {
+    const Target fast = OnTypical(arch, "op=fp8_rowwise shape=16x512x512");
+    const Target precise = OnTypical(arch, "op=fp8_rowwise shape=16x512x512 precise=1");
+    const Config config = DefaultFor(fast);
+    return AmpereFamily().Sources(fast, config).front() !=
+           AmpereFamily().Sources(precise, config).front();
+  };
+  EXPECT_TRUE(has_own_kernel("sm_89"));
+  EXPECT_FALSE(has_own_kernel("sm_90"));
+  EXPECT_FALSE(has_own_kernel("sm_100"));
+  EXPECT_TRUE(has_own_kernel("sm_120"));
+}
+
 }  // namespace
 }  // namespace gemmtune
