@@ -1,6 +1,6 @@
 // A model of an Ampere plan's time. Its constants are a least-squares fit to the times of every
-// candidate for some twenty problems on an H200, weighted towards the fast ones. Other cards differ
-// from that only by their entries in nvidia_arch.h.
+// candidate for some twenty problems on an H200, weighted towards the fast ones; kWidenedFp8 is
+// from an H100. Other cards differ only by their entries in nvidia_arch.h.
 #include <algorithm>
 #include <cmath>
 
@@ -23,7 +23,7 @@ constexpr double kCopiedBytes = 71;
 
 // Times as long.
 constexpr double kUnalignedCopy = 6.6;
-constexpr double kWidenedFp8 = 3.4;  // As a step of as many bytes in 16 bits.
+constexpr double kWidenedFp8 = 2.2;  // As a step of as many bytes in 16 bits.
 
 // In microseconds.
 constexpr double kLoadLatency = 0.71;
