@@ -66,7 +66,11 @@ bool Eventually(const std::function<bool()>& condition, Clock::duration patience
 
 bool IsRunning(pid_t pid) {
   const char state = StateOf(pid).state;
-  return state != 'X' && state != 'Z';
+  if (state != 'X' && state != 'Z') return true;
+  // The main thread is a zombie while the others are still ending, and wait() reports nothing yet.
+  std::error_code gone;
+  std::filesystem::directory_iterator threads(fmt::format("/proc/{}/task", pid), gone);
+  return !gone && threads != end(threads) && threads.increment(gone) != end(threads);
 }
 
 std::vector<pid_t> DescendantsOf(pid_t pid) {

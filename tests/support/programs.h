@@ -24,7 +24,7 @@ TemporaryDirectory Scratch();
 bool Eventually(const std::function<bool()>& condition,
                 Clock::duration patience = std::chrono::seconds(60));
 
-// Whether the process exists and is no zombie.
+// Whether the process exists and has a thread that has not ended.
 bool IsRunning(pid_t pid);
 
 // Its children, theirs, and so on.
