@@ -9,6 +9,8 @@
 
 namespace gemmtune {
 
+constexpr int kWarpThreads = 32;
+
 struct NvidiaArch {
   int capability = 0;  // 90 for sm_90.
   int multiprocessors = 0;

@@ -31,6 +31,12 @@ v1::Integer PiecesOfRows(int64_t each, int64_t size, int64_t addend, int64_t cap
   return FromRows(rows, pieces, addend, cap);
 }
 
+v1::Integer ScalarAt(int index) {
+  v1::Integer integer;
+  integer.set_scalar(index);
+  return integer;
+}
+
 v1::Integer PitchOf(v1::Slot slot) {
   v1::Integer integer;
   integer.set_pitch(slot);
@@ -55,6 +61,13 @@ v1::Pointer InWorkspace(int64_t offset) {
   return pointer;
 }
 
+v1::Pointer Reserve(v1::Plan& plan, int64_t bytes) {
+  constexpr int64_t kAlignment = 256;
+  const int64_t offset = RoundUp(plan.workspace_bytes().addend(), kAlignment);
+  *plan.mutable_workspace_bytes() = Constant(offset + bytes);
+  return InWorkspace(offset);
+}
+
 v1::Launch& AddLaunch(v1::Plan& plan, const std::string& entry, int binary) {
   v1::Launch& launch = *plan.add_steps()->mutable_launch();
   launch.set_binary(binary);
@@ -77,8 +90,8 @@ void AddArgument(v1::Launch& launch, const v1::TensorMap& map) {
 
 void AddArgument(v1::Launch& launch, int64_t constant) { AddArgument(launch, Constant(constant)); }
 
-void AddOperand(v1::Launch& launch, v1::Slot slot) {
-  AddArguments(launch, PointerTo(slot), PitchOf(slot), BatchStrideOf(slot));
+void AddArgument(v1::Launch& launch, const View& view) {
+  AddArguments(launch, view.data, view.pitch, view.batch_stride);
 }
 
 }  // namespace gemmtune

@@ -18,6 +18,9 @@ v1::Integer FromRows(int64_t divisor = 1, int64_t multiplier = 1, int64_t addend
 // then `addend` more. It may be over by 32 and a sixteenth.
 v1::Integer PiecesOfRows(int64_t each, int64_t size, int64_t addend = 0, int64_t cap = 0);
 
+// The call's scalar argument of this index.
+v1::Integer ScalarAt(int index);
+
 // These are in bytes.
 v1::Integer PitchOf(v1::Slot slot);
 v1::Integer BatchStrideOf(v1::Slot slot);
@@ -26,21 +29,30 @@ v1::Integer BatchStrideOf(v1::Slot slot);
 v1::Pointer PointerTo(v1::Slot slot);
 v1::Pointer InWorkspace(int64_t offset);
 
-// Appends a launch of `entry`, whose one parameter is a struct of the arguments that are then
-// added.
+// Sets aside `bytes` more of a workspace whose size is a constant. The place is aligned to 256.
+v1::Pointer Reserve(v1::Plan& plan, int64_t bytes);
+
+// A view says where a launch finds its matrices: in the caller's operand, or in the workspace.
+struct View {
+  v1::Pointer data;
+  v1::Integer pitch;
+  v1::Integer batch_stride;
+
+  static View Of(v1::Slot slot) { return {PointerTo(slot), PitchOf(slot), BatchStrideOf(slot)}; }
+};
+
+// Appends a launch of `entry`, whose one parameter is the struct that AddParams then fills.
 v1::Launch& AddLaunch(v1::Plan& plan, const std::string& entry, int binary = 0);
 
 void AddArgument(v1::Launch& launch, const v1::Pointer& pointer);
 void AddArgument(v1::Launch& launch, const v1::Integer& integer);
 void AddArgument(v1::Launch& launch, const v1::TensorMap& map);
 void AddArgument(v1::Launch& launch, int64_t constant);
+void AddArgument(v1::Launch& launch, const View& view);
 
 template <typename... Arguments>
 void AddArguments(v1::Launch& launch, const Arguments&... arguments) {
   (AddArgument(launch, arguments), ...);
 }
-
-// An operand's pointer, pitch and batch stride.
-void AddOperand(v1::Launch& launch, v1::Slot slot);
 
 }  // namespace gemmtune

@@ -2,19 +2,13 @@
 
 #include "kernels_src/families.h"
 #include "kernels_src/framework/cpu_family.h"
-#include "kernels_src/framework/plan_builder.h"
+#include "kernels_src/routing/params.cuh"
 #include "ops/index_shuffle.h"
 
 namespace gemmtune::cpu {
 namespace {
 
 constexpr double kCyclesPerScore = 3;
-
-v1::Integer ScalarAt(int index) {
-  v1::Integer scalar;
-  scalar.set_scalar(index);
-  return scalar;
-}
 
 class ShuffleFamily final : public PlainFamily {
  public:
@@ -39,11 +33,19 @@ class ShuffleFamily final : public PlainFamily {
       v1::Launch& launch = AddLaunch(plan, entry);
       *launch.add_grid() = Constant(blocks);
       launch.set_shared_bytes(row_of_counts);
-      AddArguments(launch, PointerTo(v1::SLOT_A), PitchOf(v1::SLOT_A),
-                   PointerTo(v1::SLOT_VALID_TOKENS), PointerTo(v1::SLOT_OUT),
-                   PointerTo(v1::SLOT_EXPERT_INDICES), PointerTo(v1::SLOT_TOKEN_INDICES),
-                   InWorkspace(0), InWorkspace(blocks * row_of_counts), FromRows(), shuffle.experts,
-                   shuffle.top_k, ScalarAt(Shuffle::kExpertStart), ScalarAt(Shuffle::kExpertEnd));
+      AddParams(launch, routing::CpuParams{.scores = v1::SLOT_A,
+                                           .pitch = PitchOf(v1::SLOT_A),
+                                           .valid_tokens = v1::SLOT_VALID_TOKENS,
+                                           .counts = v1::SLOT_OUT,
+                                           .expert_indices = v1::SLOT_EXPERT_INDICES,
+                                           .token_indices = v1::SLOT_TOKEN_INDICES,
+                                           .block_counts = InWorkspace(0),
+                                           .picks = InWorkspace(blocks * row_of_counts),
+                                           .tokens = FromRows(),
+                                           .experts = shuffle.experts,
+                                           .top_k = shuffle.top_k,
+                                           .expert_start = ScalarAt(Shuffle::kExpertStart),
+                                           .expert_end = ScalarAt(Shuffle::kExpertEnd)});
     }
     return plan;
   }

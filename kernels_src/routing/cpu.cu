@@ -1,25 +1,16 @@
 // index_shuffle as a counting sort. Each block takes a run of tokens: in one launch it makes and
 // counts their picks, and in the next it puts them behind those of the blocks before it.
 #include "kernels_src/device/cpu_share.cuh"
+#include "kernels_src/routing/params.cuh"
 
 constexpr int kType = IN_TYPE;
 constexpr int kMostPicks = 16;
 
-// ShuffleFamily::MakePlan lists these in the same order.
-struct Params {
-  const char* scores;
-  i64 pitch;
-  const i32* valid_tokens;  // It may be null.
-  i32* counts;
-  i32* expert_indices;
-  i32* token_indices;
-  i32* block_counts;  // [blocks, experts]
-  u16* picks;         // [tokens, top_k]
-  i64 tokens, experts, top_k;
-  i64 expert_start, expert_end;
+using Params = gemmtune::routing::CpuParams;
 
-  bool Keeps(i64 expert) const { return expert >= expert_start && expert < expert_end; }
-};
+static bool Keeps(const Params& p, i64 expert) {
+  return expert >= p.expert_start && expert < p.expert_end;
+}
 
 static Share TokensOf(const Params& p, const Block& block) {
   const i64 valid = p.valid_tokens == nullptr ? p.tokens : *p.valid_tokens;
@@ -60,7 +51,7 @@ extern "C" void cpu_shuffle_pick(const Params* params, const Block* block) {
   for (i64 token = tokens.first; token < tokens.end; ++token) {
     u16* const picks = p.picks + token * p.top_k;
     PickExperts(p.scores + token * p.pitch, p.experts, p.top_k, picks);
-    for (i64 i = 0; i < p.top_k; ++i) counts[picks[i]] += p.Keeps(picks[i]);
+    for (i64 i = 0; i < p.top_k; ++i) counts[picks[i]] += Keeps(p, picks[i]);
   }
   __builtin_memcpy(p.block_counts + block->index[0] * p.experts, counts, p.experts * sizeof(i32));
 }
@@ -87,7 +78,7 @@ extern "C" void cpu_shuffle_place(const Params* params, const Block* block) {
   for (i64 token = tokens.first; token < tokens.end; ++token) {
     for (i64 i = 0; i < p.top_k; ++i) {
       const i64 expert = p.picks[token * p.top_k + i];
-      if (!p.Keeps(expert)) continue;
+      if (!Keeps(p, expert)) continue;
       const i32 place = next_place[expert]++;
       p.expert_indices[place] = static_cast<i32>(expert - p.expert_start);
       p.token_indices[place] = static_cast<i32>(token);

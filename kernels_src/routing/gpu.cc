@@ -1,4 +1,4 @@
-// The candidates of shuffle.cu, and its launches.
+// The candidates of gpu.cu, and its launches.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -7,7 +7,7 @@
 #include "kernels_src/families.h"
 #include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/framework/gpu.h"
-#include "kernels_src/framework/plan_builder.h"
+#include "kernels_src/routing/params.cuh"
 #include "ops/index_shuffle.h"
 #include "ops/row_range.h"
 
@@ -15,11 +15,11 @@ namespace gemmtune {
 namespace portable {
 namespace {
 
+using routing::kWordBits;
+
 constexpr size_t kMostShuffleCandidates = 48;
-constexpr int kWordBits = 32;
-constexpr int kEntryBytes = 8;
 constexpr int kMostLanes = 32;
-constexpr int64_t kScanBytes = 256;  // The static shared memory of device/scan.cuh.
+constexpr int64_t kScanBytes = 256;  // The static shared memory of scan.cuh.
 constexpr int kClearThreads = 256;
 constexpr double kMemsetMicros = 2;
 
@@ -112,22 +112,27 @@ double EstimateOf(const Variant& variant) {
   return 2 * launch + counting + picking + placing;
 }
 
-// Every kernel of shuffle.cu has the same parameters.
+// Every kernel of gpu.cu has the same parameters.
 v1::Launch& AddKernel(v1::Plan& plan, const Variant& variant, const std::string& entry,
                       const v1::Integer& blocks, int threads) {
-  const auto scalar = [](int index) {
-    v1::Integer integer;
-    integer.set_scalar(index);
-    return integer;
-  };
   v1::Launch& launch = AddGpuLaunch(plan, variant.target.device, entry, threads);
   *launch.add_grid() = blocks;
-  AddArguments(launch, PointerTo(v1::SLOT_A), PitchOf(v1::SLOT_A), PointerTo(v1::SLOT_VALID_TOKENS),
-               PointerTo(v1::SLOT_OUT), PointerTo(v1::SLOT_EXPERT_INDICES),
-               PointerTo(v1::SLOT_TOKEN_INDICES), InWorkspace(0));
-  AddArguments(launch, FromRows(), variant.shuffle.experts, scalar(Shuffle::kExpertStart),
-               scalar(Shuffle::kExpertEnd), Log2(threads), Log2(variant.Lanes()), variant.Chunk(),
-               FromRows(variant.Chunk()), variant.clear != kNone);
+  AddParams(launch, routing::GpuParams{.scores = v1::SLOT_A,
+                                       .pitch = PitchOf(v1::SLOT_A),
+                                       .valid_tokens = v1::SLOT_VALID_TOKENS,
+                                       .counts = v1::SLOT_OUT,
+                                       .expert_indices = v1::SLOT_EXPERT_INDICES,
+                                       .token_indices = v1::SLOT_TOKEN_INDICES,
+                                       .entries = InWorkspace(0),
+                                       .tokens = FromRows(),
+                                       .experts = variant.shuffle.experts,
+                                       .expert_start = ScalarAt(Shuffle::kExpertStart),
+                                       .expert_end = ScalarAt(Shuffle::kExpertEnd),
+                                       .thread_bits = Log2(threads),
+                                       .lane_bits = Log2(variant.Lanes()),
+                                       .chunk = variant.Chunk(),
+                                       .chunks = FromRows(variant.Chunk()),
+                                       .counters = variant.clear != kNone});
   return launch;
 }
 
@@ -151,7 +156,8 @@ v1::Plan PlanOf(const Variant& variant) {
   pick.set_shared_bytes(variant.SharedBytes());
   if (variant.clear == kMemset) pick.set_dependent(false);  // Only a kernel can signal.
   AddKernel(plan, variant, "shuffle_place", Constant(experts), variant.PlacingThreads());
-  *plan.mutable_workspace_bytes() = FromRows(variant.Chunk(), experts * kEntryBytes);
+  *plan.mutable_workspace_bytes() =
+      FromRows(variant.Chunk(), experts * int64_t{sizeof(routing::Entry)});
   return plan;
 }
 

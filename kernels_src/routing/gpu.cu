@@ -1,40 +1,16 @@
-// Sorts tokens by the experts that they pick. shuffle.cc is the other side of its definitions and
-// its parameters.
+// Sorts tokens by the experts that they pick. gpu.cc defines its macros.
 //
 // Picks are marked in a bitmap with a row for each expert and a bit for each token. The results are
 // its set bits in order, so a pick's place is the number of bits before it, and the order is stable
 // whichever thread marks first. Loops mostly run once, and are kept short by not unrolling them.
+#include "kernels_src/routing/params.cuh"
 #include "kernels_src/routing/picker.cuh"
 #include "kernels_src/routing/scan.cuh"
 
 namespace portable {
 
-constexpr int kWordBits = 32;
-
-// A word of the bitmap, for the chunk of tokens that one block of shuffle_pick takes.
-struct alignas(8) Entry {
-  u32 bits;
-  u32 before;  // The chunk's picks of lower experts. Unused with counters.
-};
-
-struct Params {
-  const u8* scores;
-  i64 pitch;
-  const i32* valid_tokens;
-  i32* counts;
-  i32* expert_indices;
-  i32* token_indices;
-  Entry* entries;  // [experts, chunks]
-  i64 tokens;
-  i64 experts;
-  i64 expert_start;
-  i64 expert_end;
-  i64 thread_bits;
-  i64 lane_bits;
-  i64 chunk;  // Tokens in a word.
-  i64 chunks;
-  i64 counters;  // The counts begin as zeros, and shuffle_pick adds to them.
-};
+using namespace gemmtune::routing;
+using Params = GpuParams;
 
 // Marks the picks of the tokens from `first` to before `end`, in rows of `row_words` in shared
 // memory. This is where a kernel waits for the one ahead.

@@ -43,10 +43,13 @@ Inputs AddDequantize(v1::Plan& plan, const Target& target, int binary) {
   *launch.add_grid() = !mx.a.has_block_scales()
                            ? Constant(weight_blocks)
                            : PiecesOfRows(groups, kDequantizeThreads, weight_blocks);
-  AddMxMatrix(launch, target.problem, v1::SLOT_B, inputs.b.data);
-  AddMxMatrix(launch, target.problem, v1::SLOT_A,
-              !mx.a.has_block_scales() ? v1::Pointer() : inputs.a.data);
-  AddArguments(launch, groups, weight_blocks);
+  AddParams(launch,
+            steps::DequantizeParams{
+                .weights = QuantizedOperand(target.problem, v1::SLOT_B, inputs.b.data),
+                .tokens = QuantizedOperand(target.problem, v1::SLOT_A,
+                                           mx.a.has_block_scales() ? inputs.a.data : v1::Pointer()),
+                .groups = groups,
+                .weight_blocks = weight_blocks});
   return inputs;
 }
 
@@ -58,18 +61,19 @@ double DequantizeEstimate(const Target& target) {
          bytes / (portable::kBytesPerMicroAndMultiprocessor * target.device.multiprocessors());
 }
 
-void AddMxMatrix(v1::Launch& launch, const v1::Problem& problem, v1::Slot slot,
-                 const v1::Pointer& expanded) {
+steps::Quantized QuantizedOperand(const v1::Problem& problem, v1::Slot slot,
+                                  const v1::Pointer& expanded) {
   const bool weights = slot == v1::SLOT_B;
-  const v1::Slot scales = weights ? v1::SLOT_B_SCALE : v1::SLOT_A_SCALE;
-  AddArguments(launch, PointerTo(slot), PitchOf(slot));
-  if (weights || !problem.weight_only()) {
-    AddArguments(launch, PointerTo(scales), PitchOf(scales));
-  } else {
-    AddArguments(launch, v1::Pointer(), 0);
-  }
-  AddArguments(launch, weights ? problem.align().b() : problem.align().a(),
-               weights ? Constant(GemmSpec::Of(problem)->n) : FromRows(), expanded);
+  const View scales = weights                 ? View::Of(v1::SLOT_B_SCALE)
+                      : problem.weight_only() ? View()
+                                              : View::Of(v1::SLOT_A_SCALE);
+  return {.data = slot,
+          .pitch = PitchOf(slot),
+          .scales = scales.data,
+          .scale_pitch = scales.pitch,
+          .alignment = weights ? problem.align().b() : problem.align().a(),
+          .rows = weights ? Constant(GemmSpec::Of(problem)->n) : FromRows(),
+          .expanded = expanded};
 }
 
 }  // namespace gemmtune

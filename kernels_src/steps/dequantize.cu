@@ -1,12 +1,7 @@
 // Dequantizes MX operands to rows of bf16 in the workspace, for the GEMM that follows.
 #include "kernels_src/steps/mx_groups.cuh"
 
-struct Params {
-  Matrix weights;
-  Matrix tokens;
-  i64 groups;         // A row has this many.
-  i64 weight_blocks;  // They come first in the grid.
-};
+using Params = gemmtune::steps::DequantizeParams;
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     dequantize_mx(const __grid_constant__ Params params) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels_src/framework/family.h"
+#include "kernels_src/steps/params.cuh"
 #include "kernels_src/steps/realign.h"
 #include "ops/gemm_spec.h"
 
@@ -20,12 +21,11 @@ Inputs AddDequantize(v1::Plan& plan, const Target& target, int binary);
 // Returns microseconds.
 double DequantizeEstimate(const Target& target);
 
-// These match mx_groups.cuh.
-constexpr int kDequantizeThreads = 256;
-constexpr int kDequantizeGroup = 16;
+using steps::kDequantizeThreads;
+constexpr int kDequantizeGroup = 16;  // A thread takes this many elements.
 
-// Adds the arguments that are a Matrix of mx_groups.cuh, for A or B.
-void AddMxMatrix(v1::Launch& launch, const v1::Problem& problem, v1::Slot slot,
-                 const v1::Pointer& expanded);
+// Describes A or B to a kernel that dequantizes it to `expanded`.
+steps::Quantized QuantizedOperand(const v1::Problem& problem, v1::Slot slot,
+                                  const v1::Pointer& expanded);
 
 }  // namespace gemmtune

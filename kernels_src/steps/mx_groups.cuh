@@ -2,24 +2,15 @@
 #pragma once
 
 #include "kernels_src/device/ptx.cuh"
+#include "kernels_src/steps/params.cuh"
 
 // It needs the instructions above.
 #include "kernels_src/device/mx_unpack.cuh"
 
 using Format = Unpacker<PACKED_TYPE>;
 
-constexpr int kThreads = 256;
-
-// AddMxMatrix in dequantize.cc is its other side.
-struct Matrix {
-  const u8* data;
-  i64 pitch;
-  const u8* scales;  // Null if the elements are bf16 already.
-  i64 scale_pitch;
-  i64 alignment;
-  i64 rows;
-  u32* expanded;
-};
+constexpr int kThreads = gemmtune::steps::kDequantizeThreads;
+using Matrix = gemmtune::steps::Quantized;
 
 struct Place {
   i64 row;

@@ -3,14 +3,13 @@
 // lane takes kEach vectors of it, a lane count apart. step.h is the host's side.
 #pragma once
 
-#include "kernels_src/device/operand.cuh"
 #include "kernels_src/device/wave.cuh"
+#include "kernels_src/steps/params.cuh"
 
 namespace steps {
 
 using namespace portable;
-
-constexpr int kThreads = 128;
+using namespace gemmtune::steps;
 
 struct Place {
   u64 matrix;  // Past the last one for a worker that is left over.

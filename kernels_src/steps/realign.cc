@@ -11,10 +11,6 @@ namespace gemmtune {
 namespace steps {
 namespace {
 
-// These match realign.cu.
-constexpr int kCopiedVectors = 4;
-constexpr int kLeastCopyLanes = 4;
-
 bool IsCopied(const v1::Problem& problem, v1::Slot slot) {
   return AlignmentOf(problem.align(), slot) < kFullAlignment;
 }
@@ -24,14 +20,14 @@ int64_t CopiedPitch(int64_t row_bytes) {
   return RoundUp(row_bytes, row_bytes > 256 ? 128 : row_bytes > 16 ? 32 : kVectorBytes);
 }
 
-// Adds the arguments of one Copy, and the blocks that make it.
-View AddCopy(v1::Plan& plan, v1::Launch& launch, const v1::Problem& problem, v1::Slot slot) {
+// Adds the blocks that make the copy to `launch`, and points `copy` at it, if one is needed.
+Copy AddCopy(v1::Plan& plan, v1::Launch& launch, const v1::Problem& problem, v1::Slot slot,
+             View& copy) {
   const Operand most = OperandAt(WithRows(problem, RowRange::Of(RowsOf(problem)).most), slot);
   const Operand least = OperandAt(WithRows(problem, 1), slot);
   const Pieces pieces =
-      Pieces::Of(CeilDiv(most.RowBytes(), kVectorBytes), kCopiedVectors, kLeastCopyLanes);
+      Pieces::Of(CeilDiv(most.RowBytes(), kVectorBytes), kCopiedVectors, kEnds + 1);
 
-  View copy = View::Of(slot);
   int64_t blocks = 0;
   if (IsCopied(problem, slot)) {
     const int64_t pitch = CopiedPitch(most.RowBytes());
@@ -43,13 +39,15 @@ View AddCopy(v1::Plan& plan, v1::Launch& launch, const v1::Problem& problem, v1:
   const auto extent = [](int64_t of_one_row, int64_t of_most_rows) {
     return of_one_row == of_most_rows ? Constant(of_one_row) : FromRows(1, of_one_row);
   };
-  AddArgument(launch, View::Of(slot));
-  AddArgument(launch, copy);
-  AddArguments(launch, most.batches, extent(least.rows, most.rows),
-               extent(least.RowBytes(), most.RowBytes()), AlignmentOf(problem.align(), slot),
-               pieces.lanes, blocks);
   *launch.mutable_grid(0) = Constant(launch.grid(0).addend() + blocks);
-  return copy;
+  return {.from = slot,
+          .to = copy,
+          .matrices = most.batches,
+          .rows = extent(least.rows, most.rows),
+          .row_bytes = extent(least.RowBytes(), most.RowBytes()),
+          .alignment = AlignmentOf(problem.align(), slot),
+          .lanes = pieces.lanes,
+          .blocks = blocks};
 }
 
 }  // namespace
@@ -63,8 +61,11 @@ Inputs AddRealignment(v1::Plan& plan, const Target& target, int binary) {
   v1::Launch& launch =
       portable::AddGpuLaunch(plan, target.device, "realign", steps::kThreads, binary);
   launch.add_grid();
-  return {.a = steps::AddCopy(plan, launch, problem, v1::SLOT_A),
-          .b = steps::AddCopy(plan, launch, problem, v1::SLOT_B)};
+  Inputs inputs;
+  AddParams(launch,
+            steps::Copies{.a = steps::AddCopy(plan, launch, problem, v1::SLOT_A, inputs.a),
+                          .b = steps::AddCopy(plan, launch, problem, v1::SLOT_B, inputs.b)});
+  return inputs;
 }
 
 double RealignmentEstimate(const Target& target) {

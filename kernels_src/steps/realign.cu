@@ -5,26 +5,6 @@
 
 namespace steps {
 
-constexpr int kVectorBytes = 16;
-constexpr int kEach = 4;
-constexpr int kEnds = 3;
-
-struct Copy {
-  Operand from;
-  Operand to;  // Rows of several vectors have room for an even number.
-  i64 matrices;
-  i64 rows;
-  i64 row_bytes;
-  i64 alignment;  // `from` has this alignment.
-  i64 lanes;      // More than kEnds.
-  i64 blocks;
-};
-
-struct Copies {
-  Copy a;
-  Copy b;
-};
-
 struct alignas(kVectorBytes) Bytes {
   u32 words[4];
 };
@@ -62,7 +42,8 @@ DEVICE_FUNCTION void Realign(const Copy& copy, u32 block) {
   const u32 whole = copy.row_bytes / kVectorBytes;
   const u32 vectors = (copy.row_bytes + kVectorBytes - 1) / kVectorBytes;
   const u32 lanes = copy.lanes;
-  const Place place = PlaceOf<kEach>(u64{block} * kThreads + Thread(), lanes, copy.rows, vectors);
+  const Place place =
+      PlaceOf<kCopiedVectors>(u64{block} * kThreads + Thread(), lanes, copy.rows, vectors);
   if (place.matrix >= static_cast<u64>(copy.matrices)) return;
   const u8* const from = copy.from.Row(place.matrix, place.row);
   Bytes* const to = reinterpret_cast<Bytes*>(copy.to.Row(place.matrix, place.row));
@@ -71,10 +52,10 @@ DEVICE_FUNCTION void Realign(const Copy& copy, u32 block) {
   const auto is_inner = [&](u32 vector) { return vector > 0 && vector + 1 < whole; };
 
   PdlWait();
-  Bytes low[kEach] = {};
-  Bytes high[kEach] = {};
+  Bytes low[kCopiedVectors] = {};
+  Bytes high[kCopiedVectors] = {};
 #pragma unroll
-  for (int i = 0; i < kEach; ++i) {
+  for (int i = 0; i < kCopiedVectors; ++i) {
     const u32 vector = place.vector + i * lanes;
     if (!is_inner(vector)) continue;
     low[i] = around[vector];
@@ -93,7 +74,7 @@ DEVICE_FUNCTION void Realign(const Copy& copy, u32 block) {
   if (place.vector == kEnds && vectors > 1 && vectors % 2 == 1) to[vectors] = {};
 
 #pragma unroll
-  for (int i = 0; i < kEach; ++i) {
+  for (int i = 0; i < kCopiedVectors; ++i) {
     const u32 vector = place.vector + i * lanes;
     if (is_inner(vector)) to[vector] = Cut(low[i], high[i], skip);
   }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels_src/framework/family.h"
-#include "kernels_src/steps/view.h"
+#include "kernels_src/framework/plan_builder.h"
 #include "ops/gemm_spec.h"
 
 namespace gemmtune {

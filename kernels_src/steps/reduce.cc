@@ -10,11 +10,6 @@ namespace gemmtune {
 namespace steps {
 namespace {
 
-// These match reduce.cu.
-constexpr int kPartialsInFlight = 8;
-constexpr int kMostWays = 32;
-constexpr int kVectorsOfLargeSum = 4;
-
 int64_t PartialPitch(int64_t columns) { return RoundUp(columns * 4, kVectorBytes); }
 
 // Says how the threads share out the sum of a target's split-K partials.
@@ -35,7 +30,7 @@ struct Sharing {
         2 * parts <= kPartialsInFlight) {
       each = kVectorsOfLargeSum;
     }
-    while (ways < kMostWays && ways * kPartialsInFlight < parts && vectors * ways * 2 <= resident) {
+    while (ways < kSquad && ways * kPartialsInFlight < parts && vectors * ways * 2 <= resident) {
       ways *= 2;
     }
     pieces = Pieces::Of(row_vectors, each, 1);
@@ -63,11 +58,16 @@ void AddReduce(v1::Plan& plan, const Target& target, const View& room, int parts
       steps::kThreads, binary);
   *launch.add_grid() =
       PiecesOfRows(sharing.out.batches * sharing.pieces.workers * sharing.ways, steps::kThreads);
-  AddArgument(launch, room);
-  AddOperand(launch, v1::SLOT_OUT);
-  AddArguments(launch, target.problem.bias() ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
-               sharing.out.batches, FromRows(), sharing.out.cols, parts, sharing.ways,
-               sharing.pieces.lanes);
+  AddParams(launch,
+            steps::Parts{.room = room,
+                         .out = v1::SLOT_OUT,
+                         .bias = target.problem.bias() ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
+                         .matrices = sharing.out.batches,
+                         .rows = FromRows(),
+                         .columns = sharing.out.cols,
+                         .parts = parts,
+                         .ways = sharing.ways,
+                         .lanes = sharing.pieces.lanes});
 }
 
 double ReduceEstimate(const Target& target, int parts) {

@@ -7,24 +7,10 @@
 
 namespace steps {
 
-constexpr int kWidth = 4;     // The elements of a vector.
-constexpr int kSquad = 32;    // The ways of a worker are among this many threads.
-constexpr int kInFlight = 8;  // Loads.
+constexpr int kWidth = 4;  // The elements of a vector.
 
 using Part = Vector<kF32, kWidth>;
 using Result = Vector<OUT_TYPE, kWidth>;
-
-struct Parts {
-  Operand room;
-  Operand out;
-  const void* bias;  // It may be null.
-  i64 matrices;
-  i64 rows;
-  i64 columns;
-  i64 parts;
-  i64 ways;
-  i64 lanes;
-};
 
 // Stores the first `count` values, or all if there are fewer.
 DEVICE_FUNCTION void Store(u8* to, const float (&values)[kWidth], u32 count) {
@@ -42,7 +28,7 @@ DEVICE_FUNCTION void Store(u8* to, const float (&values)[kWidth], u32 count) {
 template <int kEach>
 DEVICE_FUNCTION void Accumulate(float (&sums)[kEach][kWidth], const bool (&wanted)[kEach],
                                 const Parts& p, const Place& place, u32 first, u32 step) {
-  constexpr int kDepth = kInFlight / kEach;
+  constexpr int kDepth = kPartialsInFlight / kEach;
   const u32 parts = p.parts;
   const u32 lanes = p.lanes;
   const u8* from =
@@ -113,6 +99,8 @@ DEVICE_FUNCTION void ReducePartials(const Parts& p, u32 ways) {
 }
 
 PORTABLE_KERNEL reduce_partials_small(const Parts parts) { ReducePartials<1>(parts, parts.ways); }
-PORTABLE_KERNEL reduce_partials_large(const Parts parts) { ReducePartials<4>(parts, 1); }
+PORTABLE_KERNEL reduce_partials_large(const Parts parts) {
+  ReducePartials<kVectorsOfLargeSum>(parts, 1);
+}
 
 }  // namespace steps

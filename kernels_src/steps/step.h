@@ -8,12 +8,10 @@
 #include "base/numbers.h"
 #include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/nvidia_arch.h"
+#include "kernels_src/steps/params.cuh"
 #include "ops/operation.h"
 
 namespace gemmtune::steps {
-
-constexpr int kThreads = 128;
-constexpr int kVectorBytes = 16;
 
 // How pieces.cuh cuts a row of `vectors`, for workers that take `each`.
 struct Pieces {

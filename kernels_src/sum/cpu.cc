@@ -1,3 +1,4 @@
+#include "kernels_src/sum/params.cuh"
 #include "ops/sum.h"
 
 #include <algorithm>
@@ -5,7 +6,6 @@
 
 #include "kernels_src/families.h"
 #include "kernels_src/framework/cpu_family.h"
-#include "kernels_src/framework/plan_builder.h"
 
 namespace gemmtune::cpu {
 namespace {
@@ -41,10 +41,15 @@ class SumFamily final : public PlainFamily {
       *launch.add_grid() = Constant(blocks);
       *launch.add_grid() = Constant(parts);
       launch.set_shared_bytes(config.at("block_n") * int64_t{2 * sizeof(float)});
-      AddArguments(launch, PointerTo(v1::SLOT_A), PointerTo(v1::SLOT_OUT),
-                   splits > 1 ? InWorkspace(0) : v1::Pointer(), FromRows());
-      for (int d = 1; d < Reduction::kMostRank; ++d) AddArgument(launch, sum.extents[d]);
-      AddArguments(launch, sum.rank, int64_t{sum.first_summed}, config.at("block_n"), splits);
+      const auto& [rows, second, third, fourth, fifth] = sum.extents;
+      AddParams(launch, sums::CpuParams{.x = v1::SLOT_A,
+                                        .out = v1::SLOT_OUT,
+                                        .parts = splits > 1 ? InWorkspace(0) : v1::Pointer(),
+                                        .extents = {FromRows(), second, third, fourth, fifth},
+                                        .rank = sum.rank,
+                                        .first_summed = sum.first_summed,
+                                        .block_n = config.at("block_n"),
+                                        .splits = splits});
     };
     add_launch("cpu_sum", config.at("blocks"), splits);
     if (splits == 1) return plan;

@@ -2,24 +2,14 @@
 // Vectors run along the innermost dimension, whether that is summed or kept.
 #include "kernels_src/device/cpu_share.cuh"
 #include "kernels_src/device/cpu_vector.cuh"
+#include "kernels_src/sum/params.cuh"
 
 constexpr int kType = IN_TYPE;
-constexpr int kMostRank = 5;
 
 // So many terms are added up apart before they join a total, which keeps long sums accurate.
 constexpr i64 kBatch = 4096;
 
-// SumFamily::MakePlan lists these in the same order.
-struct Params {
-  const char* x;
-  char* out;
-  float* parts;  // [splits, results], or null if there is one split.
-  i64 extents[kMostRank];
-  i64 rank;
-  i64 first_summed;
-  i64 block_n;
-  i64 splits;
-
+struct Params : gemmtune::sums::CpuParams {
   bool IsSummed(i64 dimension) const { return (dimension % 2 == 0) == (first_summed != 0); }
   i64 inner() const { return extents[rank - 1]; }
 };

@@ -2,15 +2,11 @@
 #pragma once
 
 #include "kernels_src/device/wave.cuh"
+#include "kernels_src/sum/params.cuh"
 
 namespace portable {
 
-// Up to three dimensions, innermost first. The outermost needs no extent.
-struct Digits {
-  i64 count;  // All dimensions together have this many places.
-  i64 extents[2];
-  i64 strides[3];  // They are in elements.
-};
+using namespace gemmtune::sums;
 
 // A place in kDigits dimensions. Index is unsigned. The offset of one past the end means nothing.
 template <typename Index, int kDigits>

@@ -1,4 +1,4 @@
-// Sums over any dimensions. gpu_plan.cc is the other side of its definitions and its parameters.
+// Sums over any dimensions. gpu_plan.cc defines its macros.
 //
 // The last dimension is read in vectors. If it is summed (INNER), a vector's elements go into one
 // result, and otherwise each goes into its own. A team of threads shares the terms of each result,
@@ -16,7 +16,6 @@ constexpr int kVector = VECTOR;
 // wider one with several of its rows in each.
 constexpr bool kRagged = RAGGED;
 // A thread's loads in flight are for one target, or for several where each has few terms.
-constexpr int kLoads = 8;
 constexpr int kTargets = TARGETS;
 constexpr int kResults = kInner ? 1 : kVector;  // Each target has this many.
 
@@ -31,21 +30,11 @@ using Terms = Vector<TYPE, kVector>;
 using Element = Vector<TYPE, 1>;
 using Results = float[kResults];
 
-struct Params {
-  const Storage<TYPE>* in;
-  void* out;
-  i64 elements;
-  i64 run;        // The last dimension's extent.
-  Digits kept;    // The targets.
-  Digits summed;  // The vectors of one target.
-  Digits edges;   // The places for its elements outside whole vectors.
-  i64 blocks;     // The grid has this many along x.
-  i64 thread_bits;
-  i64 team_bits;
-  i64 splits;
-  i64 partial;      // Store floats, each split's after those of the one before.
-  i64 prefetching;  // This many blocks along x may start early under PDL.
-};
+using Params = GpuParams;
+
+DEVICE_FUNCTION const Storage<TYPE>* InputOf(const Params& params) {
+  return static_cast<const Storage<TYPE>*>(params.in);
+}
 
 // A thread's place in its block. Neighbouring threads read neighbouring vectors.
 struct TeamCoord {
@@ -110,11 +99,11 @@ class Share {
   }
 
  private:
-  // Visits the next kLoads vectors that lie wholly in their run, or for a fold in the tensor.
+  // Visits the next kSumLoads vectors that lie wholly in their run, or for a fold in the tensor.
   template <typename Visitor>
   DEVICE_FUNCTION void ForBatch(Term& term, Visitor visit) const {
 #pragma unroll
-    for (int load = 0; load < kLoads; ++load) {
+    for (int load = 0; load < kSumLoads; ++load) {
       const Target& target = targets_[load % kTargets];
       Index first = target.offset + term.offset;
       bool whole = target.IsIn(params_.kept) && term.IsIn(params_.summed);
@@ -125,7 +114,7 @@ class Share {
       } else if constexpr (kRagged) {
         whole &= first + kVector <= Index(params_.elements);
       }
-      if (whole) visit(load, params_.in + first);
+      if (whole) visit(load, InputOf(params_) + first);
       if (load % kTargets == kTargets - 1) term.Advance(params_.summed, step_);
     }
   }
@@ -133,10 +122,10 @@ class Share {
   // Adding the last vector first keeps the compiler from waiting for one before all have started.
   DEVICE_FUNCTION void AddVectors() {
     for (Term term = first_term_; term.IsIn(params_.summed);) {
-      Terms terms[kLoads] = {};
+      Terms terms[kSumLoads] = {};
       ForBatch(term, [&](int load, const void* address) { terms[load] = Terms::Load(address); });
 #pragma unroll
-      for (int i = kLoads * kVector - 1; i >= 0; --i) {
+      for (int i = kSumLoads * kVector - 1; i >= 0; --i) {
         sums_[i / kVector % kTargets][i % kResults] += terms[i / kVector][i % kVector];
       }
     }
@@ -153,7 +142,7 @@ class Share {
     const Index index = (head ? begin : tail_begin) + edge.low % kVector;
     const bool filled =
         target.IsIn(params_.kept) && edge.IsIn(params_.edges) && index < (head ? head_end : end);
-    return filled ? Element::Load(params_.in + index) : Element{};
+    return filled ? Element::Load(InputOf(params_) + index) : Element{};
   }
 
   // Most threads have one edge at most, and it is on its way while they add their vectors.
@@ -168,14 +157,14 @@ class Share {
 
     const Term step(params_.edges, step_.index);
     for (edge.Advance(params_.edges, step); edge.IsIn(params_.edges);) {
-      Element later[kLoads];
+      Element later[kSumLoads];
 #pragma unroll
-      for (int load = 0; load < kLoads; ++load) {
+      for (int load = 0; load < kSumLoads; ++load) {
         later[load] = LoadEdge(targets_[load % kTargets], edge);
         if (load % kTargets == kTargets - 1) edge.Advance(params_.edges, step);
       }
 #pragma unroll
-      for (int load = kLoads - 1; load >= 0; --load) sums_[load % kTargets][0] += later[load][0];
+      for (int load = kSumLoads - 1; load >= 0; --load) sums_[load % kTargets][0] += later[load][0];
     }
   }
 
@@ -189,7 +178,7 @@ class Share {
       if (targets_[target].offset != first % Index(params_.summed.strides[0])) continue;
 #pragma unroll
       for (int i = 0; i < kResults - 1; ++i) {
-        if (i < count) sums_[target][i] += Element::Load(params_.in + first + i)[0];
+        if (i < count) sums_[target][i] += Element::Load(InputOf(params_) + first + i)[0];
       }
     }
   }

@@ -1,10 +1,9 @@
-// The launches of sum.cu, and what it is compiled with.
+// The launches of gpu.cu, and what it is compiled with.
 #include <algorithm>
 #include <array>
 
 #include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/framework/gpu.h"
-#include "kernels_src/framework/plan_builder.h"
 #include "kernels_src/sum/gpu_variant.h"
 
 namespace gemmtune::portable {
@@ -37,6 +36,12 @@ struct Digits {
     extents[size] = extent.factor;
     strides[size++] = stride;
     count = extent.Times(count.factor);
+  }
+
+  sums::Digits ToArguments() const {
+    return {.count = count.ToInteger(),
+            .extents = {extents[0], extents[1]},
+            .strides = {strides[0].ToInteger(), strides[1].ToInteger(), strides[2].ToInteger()}};
   }
 };
 
@@ -78,14 +83,19 @@ void AddPass(v1::Plan& plan, const v1::Device& device, const Pass& pass) {
   if (pass.team > 1) {
     launch.set_shared_bytes(sizeof(float) * pass.threads * (pass.inner ? 1 : pass.vector));
   }
-
-  AddArguments(launch, pass.in, pass.out, pass.elements.ToInteger(), pass.run.ToInteger());
-  for (const Digits* digits : {&pass.kept, &pass.summed, &pass.edges}) {
-    AddArguments(launch, digits->count.ToInteger(), digits->extents[0], digits->extents[1]);
-    for (const Count& stride : digits->strides) AddArgument(launch, stride.ToInteger());
-  }
-  AddArguments(launch, BlocksOf(pass), Log2(pass.threads), Log2(pass.team), pass.splits,
-               pass.partial, pass.prefetching);
+  AddParams(launch, sums::GpuParams{.in = pass.in,
+                                    .out = pass.out,
+                                    .elements = pass.elements.ToInteger(),
+                                    .run = pass.run.ToInteger(),
+                                    .kept = pass.kept.ToArguments(),
+                                    .summed = pass.summed.ToArguments(),
+                                    .edges = pass.edges.ToArguments(),
+                                    .blocks = BlocksOf(pass),
+                                    .thread_bits = Log2(pass.threads),
+                                    .team_bits = Log2(pass.team),
+                                    .splits = pass.splits,
+                                    .partial = pass.partial,
+                                    .prefetching = pass.prefetching});
 }
 
 Count ResultsOf(const Reduction& reduction) {

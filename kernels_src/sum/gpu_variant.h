@@ -1,4 +1,4 @@
-// One candidate of the sum family on one target, and what follows from the two. sum.cu explains
+// One candidate of the sum family on one target, and what follows from the two. gpu.cu explains
 // the words.
 #pragma once
 
@@ -9,12 +9,12 @@
 
 #include "base/numbers.h"
 #include "kernels_src/framework/family.h"
+#include "kernels_src/sum/params.cuh"
 #include "ops/sum.h"
 
 namespace gemmtune::portable {
 
-// The loads that a thread has in flight, as in sum.cu.
-constexpr int kSumLoads = 8;
+using sums::kSumLoads;
 
 struct SumVariant {
   const v1::Device& device;

@@ -1,4 +1,4 @@
-gemmtune_test(cpu SOURCES cpu_case.cc cpu_numbers_test.cc cpu_test.cc DEPS gemmtune_host_kernel)
+gemmtune_test(cpu SOURCES arguments_test.cc cpu_case.cc cpu_numbers_test.cc cpu_test.cc DEPS gemmtune_host_kernel)
 set_source_files_properties(cpu_case.cc PROPERTIES COMPILE_OPTIONS -O2)  # It does the arithmetic.
 
 add_subdirectory(gemm/amd)

@@ -184,7 +184,8 @@ TEST_F(Plans, AMalformedLaunchIsRefused) {
   refused("no scalar 4", [](auto& launch) { AddArgument(launch, Scalar(4)); });
   refused("divisor", [](auto& launch) { AddArgument(launch, FromRows(-1)); });
   refused("offset", [](auto& launch) { AddArgument(launch, InWorkspace(-8)); });
-  refused("no operand 99", [](auto& launch) { AddOperand(launch, static_cast<v1::Slot>(99)); });
+  refused("no operand 99",
+          [](auto& launch) { AddArgument(launch, View::Of(static_cast<v1::Slot>(99))); });
   refused("4 dimensions", [](auto& launch) {
     while (launch.grid_size() < 4) launch.add_grid();
   });

@@ -1,5 +1,5 @@
-// The launches of gemm.cu. Their arguments are the fields of Params in device/settings.cuh.
-#include "kernels_src/framework/plan_builder.h"
+// The launches of gemm.cu.
+#include "kernels_src/gemm/amd/params.cuh"
 #include "kernels_src/gemm/amd/variant.h"
 
 namespace gemmtune::amd {
@@ -35,17 +35,25 @@ void AddKernel(v1::Plan& plan, const Variant& variant, const std::string& entry,
   v1::Launch& launch = AddLaunch(plan, entry);
   *launch.add_grid() = blocks;
   launch.add_block(variant.Threads());
-
-  for (const v1::Slot slot :
-       {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE}) {
-    AddOperand(launch, slot);
-  }
-  AddArguments(launch, PointerTo(v1::SLOT_BIAS), PointerTo(v1::SLOT_ROW_COUNTS),
-               variant.split_k > 1 ? InWorkspace(0) : v1::Pointer(), FromRows(), spec.n, spec.k,
-               spec.batches, spec.zero_unused_rows);
-  AddArguments(launch, variant.split_k, CeilDiv(variant.band, variant.block_m),
-               ForEachTile(variant, variant.split_k), blocks, variant.chiplets,
-               variant.grouped() ? kGroupedRun : kDenseRun);
+  AddParams(launch, Params{.a = v1::SLOT_A,
+                           .b = v1::SLOT_B,
+                           .out = v1::SLOT_OUT,
+                           .a_scale = v1::SLOT_A_SCALE,
+                           .b_scale = v1::SLOT_B_SCALE,
+                           .bias = v1::SLOT_BIAS,
+                           .row_counts = v1::SLOT_ROW_COUNTS,
+                           .parts = variant.split_k > 1 ? InWorkspace(0) : v1::Pointer(),
+                           .m = FromRows(),
+                           .n = spec.n,
+                           .k = spec.k,
+                           .groups = spec.batches,
+                           .zero_unused_rows = spec.zero_unused_rows,
+                           .split_k = variant.split_k,
+                           .band = CeilDiv(variant.band, variant.block_m),
+                           .units = ForEachTile(variant, variant.split_k),
+                           .blocks = blocks,
+                           .chiplets = variant.chiplets,
+                           .run = variant.grouped() ? kGroupedRun : kDenseRun});
 }
 
 }  // namespace

@@ -19,9 +19,9 @@ DEVICE_FUNCTION void MultiplyMicroTile(const float* a, i64 a_pitch, const Piece&
   // The ragged end goes first: a call after the loop would keep the accumulators out of registers.
   const i64 ragged = b.width % kLanes;
   const i64 whole = b.width - ragged;
-  if (ragged > 0) accumulate(whole, [&](const char* at) { return LoadEdge<kInType>(at, ragged); });
+  if (ragged > 0) accumulate(whole, [&](const u8* at) { return LoadEdge<kInType>(at, ragged); });
   for (i64 k = 0; k < whole; k += kLanes) {
-    accumulate(k, [](const char* at) { return Load<kInType>(at); });
+    accumulate(k, [](const u8* at) { return Load<kInType>(at); });
   }
 #pragma GCC unroll 8
   for (int i = 0; i < kMicroM; ++i) {

@@ -1,7 +1,7 @@
 #include "base/numbers.h"
 #include "kernels_src/families.h"
 #include "kernels_src/framework/cpu_family.h"
-#include "kernels_src/framework/plan_builder.h"
+#include "kernels_src/gemm/cpu/params.cuh"
 #include "ops/gemm_spec.h"
 
 namespace gemmtune::cpu {
@@ -33,12 +33,18 @@ class MxFamily final : public PlainFamily {
     *launch.add_grid() = FromRows(block_m);
     launch.set_shared_bytes(((block_m + block_n) * (block_k + 16) + block_m * block_n) *
                             int64_t{sizeof(float)});
-    for (const v1::Slot slot :
-         {v1::SLOT_A, v1::SLOT_A_SCALE, v1::SLOT_B, v1::SLOT_B_SCALE, v1::SLOT_OUT}) {
-      AddArguments(launch, PointerTo(slot), PitchOf(slot));
-    }
-    AddArguments(launch, int64_t{!spec.a.has_block_scales()}, FromRows(), spec.n, spec.k, block_m,
-                 block_n, block_k);
+    AddParams(launch, MxParams{.a = v1::SLOT_A,
+                               .a_scale = v1::SLOT_A_SCALE,
+                               .b = v1::SLOT_B,
+                               .b_scale = v1::SLOT_B_SCALE,
+                               .out = v1::SLOT_OUT,
+                               .weight_only = !spec.a.has_block_scales(),
+                               .m = FromRows(),
+                               .n = spec.n,
+                               .k = spec.k,
+                               .block_m = block_m,
+                               .block_n = block_n,
+                               .block_k = block_k});
     return plan;
   }
 

@@ -3,6 +3,7 @@
 #include "kernels_src/device/cpu_block.cuh"
 #include "kernels_src/device/cpu_vector.cuh"
 #include "kernels_src/device/mx.cuh"
+#include "kernels_src/gemm/cpu/params.cuh"
 
 using Element = Mx<IN_TYPE>;
 constexpr int kOutType = OUT_TYPE;
@@ -11,20 +12,8 @@ constexpr int kOutType = OUT_TYPE;
 constexpr int kMicroM = 2;
 constexpr int kMicroN = 4;
 
-struct Matrix {
-  char* data;
-  i64 pitch;
-
-  char* Row(i64 row) const { return data + row * pitch; }
-};
-
-// MxFamily::MakePlan lists these in the same order.
-struct Params {
-  Matrix a, a_scale, b, b_scale, out;
-  i64 weight_only;
-  i64 m, n, k;
-  i64 block_m, block_n, block_k;
-};
+using gemmtune::arg::Matrix;
+using Params = gemmtune::cpu::MxParams;
 
 // Some rows of an operand as floats, for one stretch of K.
 struct Slab {
@@ -58,7 +47,7 @@ class Dequantizer {
  private:
   static constexpr u32 kCodes = 1U << Element::kBits;
 
-  DEVICE_FUNCTION void DequantizeBlock(const char* bytes, float scale,
+  DEVICE_FUNCTION void DequantizeBlock(const u8* bytes, float scale,
                                        float* __restrict target) const {
 #pragma GCC unroll 32
     for (int i = 0; i < kMxBlock; ++i) target[i] = values_[Element::CodeAt(bytes, i)] * scale;
@@ -69,7 +58,7 @@ class Dequantizer {
 
 static void WidenBf16(const Matrix& plain, i64 k, i64 depth, const Slab& slab) {
   for (i64 row = 0; row < slab.rows; ++row) {
-    const char* const source = plain.Row(slab.first_row + row) + k * kBytesOf<kBf16>;
+    const u8* const source = plain.Row(slab.first_row + row) + k * kBytesOf<kBf16>;
     for (i64 i = 0; i < depth; i += kLanes) {
       Write(slab.Row(row) + i, Load<kBf16>(source + i * kBytesOf<kBf16>));
     }

@@ -5,7 +5,7 @@
 
 // A piece of A or B as it is stored: `lines` runs of `width` elements, `pitch` bytes apart.
 struct Piece {
-  const char* data;
+  const u8* data;
   i64 pitch;
   i64 lines;
   i64 width;
@@ -15,11 +15,11 @@ struct Piece {
   static DEVICE_FUNCTION Piece Of(const Operand& operand, i64 batch, i64 first, i64 count, i64 k,
                                   i64 depth) {
     constexpr i64 kBytes = kBytesOf<kInType>;
-    if (kKMajor) return {operand.At(batch, first, k * kBytes), operand.pitch, count, depth};
-    return {operand.At(batch, k, first * kBytes), operand.pitch, depth, count};
+    if (kKMajor) return {operand.Row(batch, first) + k * kBytes, operand.pitch, count, depth};
+    return {operand.Row(batch, k) + first * kBytes, operand.pitch, depth, count};
   }
 
-  const char* At(i64 line, i64 i) const { return data + line * pitch + i * kBytesOf<kInType>; }
+  const u8* At(i64 line, i64 i) const { return data + line * pitch + i * kBytesOf<kInType>; }
 
   // With kMasked, whatever is outside the piece reads as zero.
   template <bool kMasked>

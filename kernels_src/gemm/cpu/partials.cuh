@@ -4,15 +4,15 @@
 
 #include "kernels_src/gemm/cpu/epilogue.cuh"
 
-DEVICE_FUNCTION char* RowOfPartial(const Params& p, i64 part, i64 batch, i64 row) {
-  return p.parts.At(part, batch * p.m + row, 0);
+DEVICE_FUNCTION u8* RowOfPartial(const Params& p, i64 part, i64 batch, i64 row) {
+  return p.parts.Row(part, batch * p.m + row);
 }
 
 // Takes one of the tile's rows when its K split is done.
 template <bool kMasked>
 DEVICE_FUNCTION void DeliverRow(const Params& p, const Tile& tile, i64 row, const float* sums) {
   if (p.split_k == 1) return FinishRow<kMasked>(p, tile, row, sums);
-  char* const target = RowOfPartial(p, tile.part, tile.batch, tile.row + row);
+  u8* const target = RowOfPartial(p, tile.part, tile.batch, tile.row + row);
   __builtin_memcpy(target + tile.column * sizeof(float), sums, tile.columns * sizeof(float));
 }
 
@@ -27,7 +27,7 @@ extern "C" void cpu_reduce_partials(const Params* params, const Block* block) {
     tile.columns = p.n;
     float* const total = reinterpret_cast<float*>(RowOfPartial(p, 0, tile.batch, tile.row));
     for (i64 part = 1; part < p.split_k; ++part) {
-      const char* const more = RowOfPartial(p, part, tile.batch, tile.row);
+      const u8* const more = RowOfPartial(p, part, tile.batch, tile.row);
       for (i64 i = 0; i < p.n; i += kLanes) {
         Write(total + i, Load<kF32>(total + i) + Load<kF32>(more + i * sizeof(float)));
       }

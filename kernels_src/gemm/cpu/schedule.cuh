@@ -1,39 +1,19 @@
-// The arguments of a GEMM, and how its result is cut into tiles and shared out among blocks.
+// How a GEMM's result is cut into tiles and shared out among blocks.
 #pragma once
 
 #include "kernels_src/device/cpu_share.cuh"
 #include "kernels_src/device/cpu_vector.cuh"
+#include "kernels_src/gemm/cpu/params.cuh"
 
 constexpr int kInType = IN_TYPE;
 constexpr int kOutType = OUT_TYPE;
 constexpr int kMicroM = MICRO_M;
 constexpr int kMicroN = MICRO_N;
 
+using gemmtune::cpu::Params;
+
 // The numbers of gemmtune::Grouping.
 enum class Grouping : i64 { kNone, kMasked, kContiguous };
-
-struct Operand {
-  char* data;  // Null if the GEMM has no such operand.
-  i64 pitch;
-  i64 batch_stride;
-
-  char* At(i64 batch, i64 row, i64 byte) const {
-    return data + batch * batch_stride + row * pitch + byte;
-  }
-};
-
-// ProductFamily::MakePlan lists these in the same order.
-struct Params {
-  Operand a, b, out, bias, a_scale, b_scale;
-  const i64* row_counts;
-  i64 m, n, k, batches;
-  Grouping grouping;
-  i64 zero_unused_rows;
-  i64 block_m, block_n, block_k;
-  // With split-K, this holds the fp32 partials: M rows for each GEMM, for each split.
-  Operand parts;
-  i64 split_k;
-};
 
 // A rectangle of the result.
 struct Tile {
@@ -51,7 +31,8 @@ inline bool FindRowsOfBatch(const Params& p, i64 row_tile, Tile& tile) {
   const i64 row_tiles = CeilDiv(p.m, p.block_m);
   tile.batch = tile.b_batch = row_tile / row_tiles;
   if (tile.batch >= p.batches) return false;
-  const i64 count = p.grouping == Grouping::kMasked ? Clamp(p.row_counts[tile.batch], p.m) : p.m;
+  const i64 count =
+      Grouping{p.grouping} == Grouping::kMasked ? Clamp(p.row_counts[tile.batch], p.m) : p.m;
   tile.row = row_tile % row_tiles * p.block_m;
   tile.rows = Clamp(count - tile.row, p.block_m);
   tile.unused_rows = Min(p.m - tile.row, p.block_m) - tile.rows;
@@ -88,7 +69,7 @@ DEVICE_FUNCTION void ForEachTile(const Params& p, const Block& block, Work work)
     tile.k_end = Min(steps.end * p.block_k, p.k);
     tile.column = index % column_tiles * p.block_n;
     tile.columns = Min(p.n - tile.column, p.block_n);
-    const bool found = p.grouping == Grouping::kContiguous
+    const bool found = Grouping{p.grouping} == Grouping::kContiguous
                            ? FindRowsOfStack(p, index / column_tiles, tile)
                            : FindRowsOfBatch(p, index / column_tiles, tile);
     if (!found) return;

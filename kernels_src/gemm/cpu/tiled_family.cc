@@ -8,8 +8,7 @@
 
 #include "base/numbers.h"
 #include "kernels_src/framework/embedded.h"
-#include "kernels_src/framework/plan_builder.h"
-#include "kernels_src/steps/view.h"
+#include "kernels_src/gemm/cpu/params.cuh"
 
 namespace gemmtune::cpu {
 namespace {
@@ -46,15 +45,25 @@ int64_t AddingThreads(const GemmSpec& spec, int split_k, int threads) {
   return std::min({CeilDiv(rows * spec.n * split_k, kSumsOfThread), rows, int64_t{threads}});
 }
 
-// The fields of Params.
-void AddParams(v1::Launch& launch, const GemmSpec& spec, const Tiling& tiling, const View& parts,
-               int split_k) {
-  for (const v1::Slot slot : {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT}) AddOperand(launch, slot);
-  AddArguments(launch, spec.bias ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(), 0, 0);
-  for (const v1::Slot slot : {v1::SLOT_A_SCALE, v1::SLOT_B_SCALE}) AddOperand(launch, slot);
-  AddArguments(launch, PointerTo(v1::SLOT_ROW_COUNTS), FromRows(), spec.n, spec.k, spec.batches,
-               static_cast<int64_t>(spec.grouping), int64_t{spec.zero_unused_rows}, tiling.block_m,
-               tiling.block_n, tiling.block_k, parts, split_k);
+Params ParamsOf(const GemmSpec& spec, const Tiling& tiling, const View& parts, int split_k) {
+  return {.a = v1::SLOT_A,
+          .b = v1::SLOT_B,
+          .out = v1::SLOT_OUT,
+          .a_scale = v1::SLOT_A_SCALE,
+          .b_scale = v1::SLOT_B_SCALE,
+          .bias = spec.bias ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
+          .row_counts = v1::SLOT_ROW_COUNTS,
+          .m = FromRows(),
+          .n = spec.n,
+          .k = spec.k,
+          .batches = spec.batches,
+          .grouping = static_cast<int>(spec.grouping),
+          .zero_unused_rows = spec.zero_unused_rows,
+          .block_m = tiling.block_m,
+          .block_n = tiling.block_n,
+          .block_k = tiling.block_k,
+          .parts = parts,
+          .split_k = split_k};
 }
 
 }  // namespace
@@ -135,12 +144,12 @@ v1::Plan TiledFamily::MakePlan(const Target& target, const Config& config) const
   if (config.at("persistent") != 0) blocks.set_cap(target.device.multiprocessors());
   *launch.add_grid() = Constant(split_k);
   launch.set_shared_bytes(ScratchFloats(tiling) * kFloatBytes);
-  AddParams(launch, spec, tiling, split_k > 1 ? parts : View(), split_k);
+  AddParams(launch, ParamsOf(spec, tiling, split_k > 1 ? parts : View(), split_k));
   if (split_k == 1) return plan;
 
   v1::Launch& adding = AddLaunch(plan, "cpu_reduce_partials");
   *adding.add_grid() = Constant(AddingThreads(spec, split_k, Threads(target)));
-  AddParams(adding, spec, tiling, parts, split_k);
+  AddParams(adding, ParamsOf(spec, tiling, parts, split_k));
   *plan.mutable_workspace_bytes() = FromRows(1, split_k * spec.batches * pitch);
   return plan;
 }

@@ -37,7 +37,7 @@ struct Tiling {
   Config ToConfig(bool persistent) const;
 };
 
-// A family whose kernel takes the Params of schedule.cuh, and is named as the family is. Block
+// A family whose kernel takes the Params of params.cuh, and is named as the family is. Block
 // sizes are arguments, so that a sweep compiles few binaries.
 class TiledFamily : public GemmFamily {
  public:

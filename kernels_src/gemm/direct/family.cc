@@ -9,7 +9,7 @@
 #include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/nvidia_arch.h"
 #include "kernels_src/framework/parameters.h"
-#include "kernels_src/framework/plan_builder.h"
+#include "kernels_src/gemm/direct/params.cuh"
 #include "ops/gemm_spec.h"
 #include "ops/row_range.h"
 
@@ -141,10 +141,17 @@ v1::Plan PlanOf(const Variant& variant) {
   *launch.add_grid() = Constant(variant.Tiles());
   *launch.add_grid() = Constant(variant.spec.batches);
   launch.set_shared_bytes(variant.SharedBytes());
-  for (const v1::Slot slot : {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT}) AddOperand(launch, slot);
-  AddArguments(launch, PointerTo(v1::SLOT_BIAS), FromRows(), variant.spec.n, variant.Chunks(),
-               variant.Stagger(), variant.early, variant.PrefetchingBlocks(),
-               variant.spec.constant_weights);
+  AddParams(launch, Params{.a = v1::SLOT_A,
+                           .b = v1::SLOT_B,
+                           .out = v1::SLOT_OUT,
+                           .bias = v1::SLOT_BIAS,
+                           .m = FromRows(),
+                           .n = variant.spec.n,
+                           .chunks = variant.Chunks(),
+                           .stagger = variant.Stagger(),
+                           .early = variant.early,
+                           .prefetching_blocks = variant.PrefetchingBlocks(),
+                           .constant_weights = variant.spec.constant_weights});
   return plan;
 }
 

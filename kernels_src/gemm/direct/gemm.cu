@@ -7,8 +7,8 @@
 // the halves of a line as two rows, or two columns. So half of the accumulators pair a first half
 // with a second, and are dropped.
 #include "kernels_src/device/epilogue.cuh"
-#include "kernels_src/device/operand.cuh"
 #include "kernels_src/device/ptx.cuh"
+#include "kernels_src/gemm/direct/params.cuh"
 
 constexpr int kThreads = WARPS * kWarpThreads;
 constexpr int kLineBytes = 128;
@@ -23,19 +23,7 @@ static_assert(kChunkBytes % kLineBytes == 0 && BLOCK_N % 4 == 0 && BLOCK_M % 8 =
 // banks.
 constexpr int kPartialPitch = BLOCK_N | 4;
 
-struct Params {
-  Operand a;
-  Operand b;
-  Operand out;
-  const u8* bias;
-  i64 m;
-  i64 n;
-  i64 chunks;   // A row has this many, and at least WARPS.
-  i64 stagger;  // How much further along K each CTA starts than the last, in 2^-32 of a row.
-  i64 early;    // Let the next kernel start at once, and not after the last load.
-  i64 prefetching_blocks;  // These bring weights into L2 before the PDL wait.
-  i64 constant_weights;    // Every CTA loads them then.
-};
+using gemmtune::direct::Params;
 
 using Accumulators = float[kOctets][kWeightQuads][4];
 

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "kernels_src/framework/plan_builder.h"
 #include "ops/row_range.h"
 
 namespace gemmtune::mx {
@@ -36,16 +35,16 @@ double FamilyContext::MemoryMicros(double reads) const {
                   (weights + tokens) / (kCacheBytesPerCycle * arch.cycles * Multiprocessors()));
 }
 
-void FamilyContext::AddOperands(v1::Launch& launch) const {
-  for (const v1::Slot slot :
-       {v1::SLOT_A, v1::SLOT_A_SCALE, v1::SLOT_B, v1::SLOT_B_SCALE, v1::SLOT_OUT}) {
-    if (slot == v1::SLOT_A_SCALE && !spec.a.has_block_scales()) {
-      AddArguments(launch, v1::Pointer(), 0);
-    } else {
-      AddArguments(launch, PointerTo(slot), PitchOf(slot));
-    }
-  }
-  AddArguments(launch, spec.out_type, FromRows(), spec.n, KBlocks());
+Operands FamilyContext::KernelOperands() const {
+  return {.a = v1::SLOT_A,
+          .a_scale = spec.a.has_block_scales() ? View::Of(v1::SLOT_A_SCALE) : View(),
+          .b = v1::SLOT_B,
+          .b_scale = v1::SLOT_B_SCALE,
+          .out = v1::SLOT_OUT,
+          .out_type = int{spec.out_type},
+          .m = FromRows(),
+          .n = spec.n,
+          .k_blocks = KBlocks()};
 }
 
 std::optional<Skip> CheckAlignment(int alignment, int needed) {

@@ -7,14 +7,10 @@
 #include "base/numbers.h"
 #include "kernels_src/framework/family.h"
 #include "kernels_src/framework/nvidia_arch.h"
+#include "kernels_src/gemm/mx/params.cuh"
 #include "ops/gemm_spec.h"
 
 namespace gemmtune::mx {
-
-// As in device/operands.cuh.
-constexpr int kWarpThreads = 32;
-constexpr int kStripRows = 8;
-constexpr int kTileRows = 16;
 
 struct FamilyContext {
   const Target& target;
@@ -45,8 +41,7 @@ struct FamilyContext {
   // The microseconds that memory takes to deliver the weights, if each token is read `reads` times.
   double MemoryMicros(double reads) const;
 
-  // Adds the arguments that are the Operands of device/operands.cuh.
-  void AddOperands(v1::Launch& launch) const;
+  Operands KernelOperands() const;
 };
 
 // The Skip for rows that are aligned to less than a kernel needs.

@@ -1,11 +1,9 @@
-// The binaries and launches of a variant. The arguments are the fields of Params in
-// device/settings.cuh.
+// The binaries and launches of a variant.
 #include <algorithm>
 #include <functional>
 
 #include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/framework/gpu.h"
-#include "kernels_src/framework/plan_builder.h"
 #include "kernels_src/gemm/simt/variant.h"
 
 namespace gemmtune::f32 {
@@ -29,9 +27,16 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
       portable::AddGpuLaunch(plan, variant.target.device, "f32_product", variant.Threads());
   *launch.add_grid() = FromRows(variant.block_m, variant.BlocksAcross());
   launch.set_shared_bytes(SharedBytesToAskFor(variant));
-  AddArguments(launch, inputs.a, inputs.b, out,
-               spec.bias && !split ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(), FromRows(), spec.n,
-               spec.k, variant.split_k, variant.SplitDepth(), int64_t{out_aligned});
+  AddParams(launch, Params{.a = inputs.a,
+                           .b = inputs.b,
+                           .out = out,
+                           .bias = spec.bias && !split ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
+                           .m = FromRows(),
+                           .n = spec.n,
+                           .k = spec.k,
+                           .parts = variant.split_k,
+                           .split_depth = variant.SplitDepth(),
+                           .out_aligned = out_aligned});
 }
 
 }  // namespace

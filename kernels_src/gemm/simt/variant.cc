@@ -10,7 +10,6 @@
 namespace gemmtune::f32 {
 namespace {
 
-constexpr int kPadding = 4;                     // It matches device/settings.cuh.
 constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each CTA.
 
 constexpr auto kParameters = ParametersOf<Choices>({

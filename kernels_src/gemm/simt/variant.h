@@ -7,6 +7,7 @@
 
 #include "base/numbers.h"
 #include "kernels_src/framework/family.h"
+#include "kernels_src/gemm/simt/params.cuh"
 #include "kernels_src/steps/lowering.h"
 #include "ops/gemm_spec.h"
 

@@ -1,11 +1,9 @@
-// The steps of an Ampere plan. The GEMM's arguments are the fields of Params in
-// device/settings.cuh.
+// The steps of an Ampere plan.
 #include <algorithm>
 #include <cmath>
 #include <functional>
 
 #include "kernels_src/framework/gpu.h"
-#include "kernels_src/framework/plan_builder.h"
 #include "kernels_src/gemm/sm80/variant.h"
 
 namespace gemmtune::ampere {
@@ -46,12 +44,22 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
       portable::AddGpuLaunch(plan, variant.target.device, "ampere_mma", variant.Threads());
   *launch.add_grid() = BlocksOf(variant);
   launch.set_shared_bytes(variant.SharedBytes());
-  AddArguments(launch, inputs.a, inputs.b, out, View::Of(v1::SLOT_A_SCALE),
-               View::Of(v1::SLOT_B_SCALE), adds_bias ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
-               PointerTo(v1::SLOT_ROW_COUNTS), FromRows(), spec.n, spec.k, spec.batches,
-               spec.zero_unused_rows);
-  AddArguments(launch, variant.stages, variant.split_k, variant.StepsOfSplit() * variant.block_k,
-               PrefetchSteps(variant));
+  AddParams(launch, Params{.a = inputs.a,
+                           .b = inputs.b,
+                           .out = out,
+                           .a_scale = v1::SLOT_A_SCALE,
+                           .b_scale = v1::SLOT_B_SCALE,
+                           .bias = adds_bias ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
+                           .row_counts = v1::SLOT_ROW_COUNTS,
+                           .m = FromRows(),
+                           .n = spec.n,
+                           .k = spec.k,
+                           .groups = spec.batches,
+                           .zero_unused_rows = spec.zero_unused_rows,
+                           .stages = variant.stages,
+                           .split_k = variant.split_k,
+                           .split_depth = variant.StepsOfSplit() * variant.block_k,
+                           .prefetch = PrefetchSteps(variant)});
 }
 
 }  // namespace

@@ -18,7 +18,6 @@ constexpr int kMostResidentBlocks = 4;
 constexpr int kOtherRegisters = 40;
 constexpr int kFp8Registers = 24;  // These serve scales, a grouped schedule and widening.
 constexpr int kGatheringRegisters = 32;
-constexpr int kRun = 4;  // It matches device/output.cuh.
 
 // A warp's share of a tile has no more tokens than this, and if the tile allows no fewer weight
 // rows.

@@ -8,14 +8,11 @@
 #include "base/numbers.h"
 #include "kernels_src/framework/family.h"
 #include "kernels_src/framework/nvidia_arch.h"
+#include "kernels_src/gemm/sm80/params.cuh"
 #include "kernels_src/steps/lowering.h"
 #include "ops/gemm_spec.h"
 
 namespace gemmtune::ampere {
-
-// These match device/settings.cuh.
-constexpr int kWarpThreads = 32;
-constexpr int kLeastStages = 3;
 
 // The parameters, which docs/internals/ampere.md describes.
 struct Choices {
@@ -45,14 +42,6 @@ struct FamilyContext {
   int Multiprocessors() const { return target.device.multiprocessors(); }
   // The rows that a GEMM, or a group, has on average.
   int64_t TypicalRows() const { return spec.TypicalRowsOfOne(); }
-};
-
-// How an operand's rows reach shared memory, from the slowest way to the fastest.
-enum class Loads {
-  kElements,     // Loads go through registers.
-  kWords,        // Each copy moves 4 bytes.
-  kChunks,       // Each copy moves 16 bytes.
-  kWholeChunks,  // The same, where no row ends inside one.
 };
 
 // How many warps lie along each side of a tile.

@@ -60,7 +60,8 @@ extern "C" __global__ void outer(const Params p) {
     launch.set_dependent(true);
     *launch.add_grid() = FromRows();
     launch.add_block(static_cast<int>(target.problem.shape(1)));
-    for (const v1::Slot slot : {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT}) AddOperand(launch, slot);
+    for (const v1::Slot slot : {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT})
+      AddArgument(launch, View::Of(slot));
     AddArgument(launch, config.at("mistake"));
     return plan;
   }

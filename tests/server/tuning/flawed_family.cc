@@ -51,7 +51,7 @@ v1::Plan FlawedFamily::MakePlan(const Target& target, const Config& config) cons
   launch.set_shared_bytes(ValueOr(config, "scratch_mb", 0) * kMiB);
   for (const v1::Slot slot :
        {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT, v1::SLOT_BIAS, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE}) {
-    AddOperand(launch, slot);
+    AddArgument(launch, View::Of(slot));
   }
   AddArguments(launch, PointerTo(v1::SLOT_ROW_COUNTS), InWorkspace(0), FromRows(), spec.n, spec.k,
                spec.batches, spec.b.element, spec.out_type, spec.grouping == Grouping::kContiguous,

@@ -1,12 +1,11 @@
-// What an AMD kernel is compiled for, and what it is launched with. amd/variant.cc and amd/plan.cc
-// are the other side of both.
+// What an AMD kernel is compiled for. variant.cc defines the macros.
 //
 // A is the tokens, M×K, and B the weights, N×K. A tile is BLOCK_M tokens by BLOCK_N weight rows.
 #pragma once
 
-#include "kernels_src/device/operand.cuh"
 #include "kernels_src/gemm/amd/device/instructions.cuh"
 #include "kernels_src/gemm/amd/device/layout.cuh"
+#include "kernels_src/gemm/amd/params.cuh"
 
 constexpr bool IsMx(int type) { return type == kMxfp4 || type == kMxfp6E2m3 || type == kMxfp6E3m2; }
 
@@ -36,28 +35,7 @@ static_assert(kSlices * kSliceK == BLOCK_K);
 constexpr int kStepsAhead = STAGES - 1;
 constexpr int kBuffers = LDS_BUFFERS;
 
-struct Params {
-  Operand a;
-  Operand b;
-  Operand out;
-  Operand a_scale;
-  Operand b_scale;
-  const u8* bias;
-  const u8* row_counts;
-  u8* parts;  // The workspace, where K is split.
-  i64 m;
-  i64 n;
-  i64 k;
-  i64 groups;  // A batched GEMM has its batch size here.
-  i64 zero_unused_rows;
-
-  i64 split_k;
-  i64 band;   // Blocks walk down this many tiles of tokens before they move along N.
-  i64 units;  // Tiles times split_k. For groups it is the most that any counts could make.
-  i64 blocks;
-  i64 chiplets;
-  i64 run;  // A chiplet takes this many units in a row.
-};
+using gemmtune::amd::Params;
 
 DEVICE_FUNCTION u32 CeilDiv(u32 value, u32 divisor) { return (value + divisor - 1) / divisor; }
 

@@ -8,9 +8,13 @@
 
 #include "kernels_src/device/ptx.cuh"
 #include "kernels_src/gemm/mx/device/instructions.cuh"
+#include "kernels_src/gemm/mx/params.cuh"
 
 // It needs the instructions above.
 #include "kernels_src/device/mx_unpack.cuh"
+
+using namespace gemmtune::mx;
+using gemmtune::arg::Matrix;
 
 // A lane unpacks whole blocks.
 constexpr int kBlockPairs = kMxBlock / 2;
@@ -20,37 +24,11 @@ using Format = Unpacker<TYPE>;
 using WeightBlock = u32[Format::kBlockWords];
 using TokenBlock = u32[WEIGHT_ONLY ? kBlockPairs : Format::kBlockWords];
 
-// A register of each lane covers a strip of rows. The tensor cores take two of weights at a time.
-constexpr int kRowLanes = 4;
-constexpr int kStripRows = kWarpThreads / kRowLanes;
-constexpr int kTileStrips = 2;
-constexpr int kTileRows = kTileStrips * kStripRows;
-
 constexpr int kTokenStrips = BLOCK_M / kStripRows;
 static_assert(BLOCK_M % kStripRows == 0);
 
 DEVICE_FUNCTION int RowOfLane() { return Lane() / kRowLanes; }
 DEVICE_FUNCTION int PlaceInRow() { return Lane() % kRowLanes; }
-
-struct Matrix {
-  u8* data;
-  i64 pitch;
-
-  DEVICE_FUNCTION u8* Row(i64 index) const { return data + index * pitch; }
-};
-
-// FamilyContext::AddOperands is its other side.
-struct Operands {
-  Matrix a;
-  Matrix a_scale;
-  Matrix b;
-  Matrix b_scale;
-  Matrix out;
-  i64 out_type;
-  i64 m;
-  i64 n;
-  i64 k_blocks;
-};
 
 struct Rows {
   int first;

@@ -1,21 +1,16 @@
 // The host's side of stream.cu.
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "kernels_src/families.h"
 #include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/parameters.h"
-#include "kernels_src/framework/plan_builder.h"
 #include "kernels_src/gemm/mx/family.h"
+#include "kernels_src/gemm/mx/stream/params.cuh"
 
 namespace gemmtune {
 namespace mx::stream {
 namespace {
-
-// These match settings.cuh.
-constexpr int kStepBlocks = 4;
-constexpr int kWarps = 8;
 
 constexpr int kLeastCopyBytes = 8;
 
@@ -105,10 +100,12 @@ struct Variant : FamilyContext, Choices {
     *launch.add_grid() = Constant(BlocksAlongN());
     *launch.add_grid() = FromRows(block_m);
     launch.set_shared_bytes(SharedBytes());
-    AddOperands(launch);
-    AddArguments(launch, spec.n / Teams(), spec.n % Teams(),
-                 std::countr_zero(static_cast<unsigned>(split_k)),
-                 std::min(int64_t{prefetch} * split_k * kStepBlocks, KBlocks()));
+    AddParams(launch, Params{.operands = KernelOperands(),
+                             .team_rows = spec.n / Teams(),
+                             .longer_teams = spec.n % Teams(),
+                             .log2_split = portable::Log2(split_k),
+                             .prefetch_blocks =
+                                 std::min(int64_t{prefetch} * split_k * kStepBlocks, KBlocks())});
     return plan;
   }
 };

@@ -1,26 +1,20 @@
 // The host's side of wgmma.cu.
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "kernels_src/families.h"
 #include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/parameters.h"
-#include "kernels_src/framework/plan_builder.h"
 #include "kernels_src/gemm/mx/family.h"
+#include "kernels_src/gemm/mx/wgmma/params.cuh"
 #include "ops/problem.h"
 
 namespace gemmtune {
 namespace mx::wgmma {
 namespace {
 
-// As in settings.cuh, tokens.cuh and epilogue.cuh.
-constexpr int kStepBlocks = 8;
 constexpr int kStepElements = kStepBlocks * formats::kMxScale.k;
-constexpr int kStages = 2;
-constexpr int kWarpUnits = 2;
-constexpr int64_t kBarriersBytes = kKiB;
-constexpr int64_t kScalesBytes = 256;
+constexpr int64_t kScalesBytes = 256;  // A ScalePanel takes this much.
 
 // The parameters, which docs/internals/mx.md describes.
 struct Choices {
@@ -113,10 +107,15 @@ struct Variant : FamilyContext, Choices {
     *launch.add_grid() = FromRows(block_m);
     if (split_k > 1) launch.add_cluster(split_k);
     launch.set_shared_bytes(SharedBytes());
-    AddArgument(launch, MapOfWeights());
-    AddOperands(launch);
-    AddArguments(launch, Tiles(), Turns(), std::countr_zero(static_cast<unsigned>(split_k)),
-                 BlockSteps(), PhaseSteps(), prefetch, stagger);
+    AddParams(launch, Params{.weights = MapOfWeights(),
+                             .operands = KernelOperands(),
+                             .tiles = Tiles(),
+                             .turns = Turns(),
+                             .log2_split = portable::Log2(split_k),
+                             .block_steps = BlockSteps(),
+                             .phase_steps = PhaseSteps(),
+                             .prefetch = prefetch,
+                             .stagger = stagger});
     return plan;
   }
 };

@@ -1,39 +1,23 @@
-// What a launch is given, and how a block's work and shared memory are divided.
+// How a CTA's work and shared memory are divided.
 #pragma once
 
 #define MMA_COLUMNS BLOCK_M
 
 #include "kernels_src/device/wgmma.cuh"
 #include "kernels_src/gemm/mx/device/scale_panel.cuh"
+#include "kernels_src/gemm/mx/wgmma/params.cuh"
 #include "kernels_src/gemm/sm90/device/instructions.cuh"
+
+using namespace gemmtune::mx::wgmma;
 
 using Accumulators = Slab;  // It has a fragment for each strip of tokens.
 
 constexpr int kMostThreads = 512;
 
-// In a longer ring, some warps' first steps would queue behind the later ones of others.
-constexpr int kStages = 2;
-
-// Each of the lanes that share a row takes two neighbouring blocks of it. That is a step along K.
-constexpr int kLaneBlocks = 2;
-constexpr int kStepBlocks = kRowLanes * kLaneBlocks;
-
 constexpr int kWeightRowBytes = kStepBlocks * sizeof(WeightBlock);
 constexpr int kWeightStepBytes = kTileRows * kWeightRowBytes;
 constexpr int kTokenStepBytes = BLOCK_M * kStepBlocks * sizeof(Pairs);
 using Scales = ScalePanel<kTileRows, kStepBlocks>;
-
-struct Params {
-  TensorMap weights;  // Its elements are bytes, and a box is one step of a tile.
-  Operands operands;
-  i64 tiles;        // A CTA has this many.
-  i64 turns;        // The warpgroups that share a tile, and take the steps in turn.
-  i64 log2_split;   // It counts a cluster's CTAs, each of which has a run of the steps.
-  i64 block_steps;  // The length of such a run.
-  i64 phase_steps;  // Those whose tokens are in shared memory at once: a multiple of turns.
-  i64 prefetch;     // Bring each warp's first step into L2 before the kernel ahead has ended.
-  i64 stagger;      // Ask for its second only when the tokens have come.
-};
 
 // A warp's share of the product.
 struct Share {
@@ -67,7 +51,6 @@ struct Share {
 // Addresses in shared memory. What is swizzled starts on 1024 bytes.
 struct Layout {
   static constexpr int kBarrierBytes = 8;
-  static constexpr int kBarriersBytes = 1024;
 
   u32 partials_barrier;
   u32 ring_barriers;  // This warp's, as are the next two.

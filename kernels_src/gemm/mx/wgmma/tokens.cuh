@@ -21,14 +21,12 @@ DEVICE_FUNCTION u32 OffsetOfPair(int block, int pair) {
 // lines.
 class TokenUnits {
  public:
-  static constexpr int kUnits = 2;
-
   // Starts a group of copies. Past the end of K or of the tokens there are zeros.
   DEVICE_FUNCTION TokenUnits(const Operands& operands, const Share& share, u32 phase,
                              int first_step, int steps)
       : share_(share), phase_(phase), units_(steps * kTokenStrips) {
 #pragma unroll
-    for (int i = 0; i < kUnits; ++i) {
+    for (int i = 0; i < kWarpUnits; ++i) {
       const u32 unit = Unit(i);
       if (unit >= units_) break;
       const int skipped = unit % kTokenStrips * kStripRows;
@@ -45,7 +43,7 @@ class TokenUnits {
   DEVICE_FUNCTION void Dequantize() const {
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < kUnits; ++i) {
+    for (int i = 0; i < kWarpUnits; ++i) {
       if (Unit(i) >= units_) break;
       const u32 place = PlaceOf(Unit(i));
       TokenBlock blocks[kLaneBlocks];
@@ -128,5 +126,5 @@ class TokenUnits {
   const Share& share_;
   u32 phase_;
   u32 units_;
-  u32 scales_[kUnits][kLaneBlocks] = {};
+  u32 scales_[kWarpUnits][kLaneBlocks] = {};
 };

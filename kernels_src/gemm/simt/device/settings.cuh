@@ -1,19 +1,18 @@
-// What a binary is compiled with, and what a launch tells it. variant.h has the host's side.
+// What a binary is compiled with. plan.cc defines the macros.
 #pragma once
 
-#include "kernels_src/device/operand.cuh"
 #include "kernels_src/gemm/simt/device/instructions.cuh"
+#include "kernels_src/gemm/simt/params.cuh"
 
 namespace f32 {
+
+using namespace gemmtune::f32;
 
 constexpr int kBlockK = BLOCK_K;
 constexpr int kStages = STAGES;
 // The CTA's threads form slices, each of which has the whole tile and its share of every stage.
 constexpr int kSlices = SLICES;
 constexpr int kSliceK = kBlockK / kSlices;
-
-// It keeps lines aligned to 16 bytes, and starts eight neighbouring ones in different banks.
-constexpr int kPadding = 4;
 
 // One operand's part of a tile. Its "rows" are those of A, or the columns of B.
 template <int kTileRows, int kThreadRows, bool kKMajorInMemory, bool kKMajorInStage, bool kAligned>
@@ -52,19 +51,6 @@ constexpr int kThreads = kSlices * kSliceThreads;
 constexpr int kStageBytes = A::kBytes + B::kBytes;
 
 static_assert(kStages >= 2 && kSliceK % 4 == 0);
-
-struct Params {
-  Operand a;
-  Operand b;
-  Operand out;  // It has a matrix for each K split of each GEMM.
-  const float* bias;
-  i64 m;
-  i64 n;
-  i64 k;
-  i64 parts;        // The CTAs that share a tile's K.
-  i64 split_depth;  // A multiple of kBlockK.
-  i64 out_aligned;
-};
 
 // A thread's place among those that multiply.
 struct Place {

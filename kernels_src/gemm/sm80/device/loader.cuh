@@ -5,9 +5,6 @@
 #include "kernels_src/gemm/sm80/device/panel.cuh"
 #include "kernels_src/gemm/sm80/device/schedule.cuh"
 
-// This matches variant.h.
-enum class Loads { kElements, kWords, kChunks, kWholeChunks };
-
 // The first `valid` bytes at `source`, which is aligned only to its elements, and then zeros.
 DEVICE_FUNCTION void GatherChunk(u32 (&words)[4], const u8* source, int valid) {
   constexpr int kInWord = 4 / kElementBytes;

@@ -4,9 +4,6 @@
 #include "kernels_src/device/group_window.cuh"
 #include "kernels_src/gemm/sm80/device/settings.cuh"
 
-// The elements of a row that a thread stores together.
-constexpr int kRun = 4;
-
 template <int kTarget>
 DEVICE_FUNCTION void StoreElement(u8* row, int column, float value) {
   if constexpr (kTarget == kF32) {

@@ -1,13 +1,14 @@
-// What the kernel is compiled for, and what it is launched with. ampere/variant.cc and
-// ampere/plan.cc are the other side of both.
+// What the kernel is compiled for. variant.cc defines the macros.
 //
 // A is the tokens and B the weights. A line is one token or one weight row, whichever way it lies
 // in memory. mma.sync multiplies 16 rows by 8 columns. The weights are always its rows, so that 8
 // tokens waste nothing.
 #pragma once
 
-#include "kernels_src/device/operand.cuh"
 #include "kernels_src/device/ptx.cuh"
+#include "kernels_src/gemm/sm80/params.cuh"
+
+using namespace gemmtune::ampere;
 
 constexpr int kType = TYPE;
 constexpr int kElementBytes = sizeof(Storage<kType>);
@@ -45,30 +46,9 @@ constexpr int kWeightFragments = kWarpN / kMmaRows;
 constexpr int kSlices = kWarpK / kMmaDepth;
 static_assert(kTokenFragments >= 1 && kWeightFragments >= 1 && kSlices >= 1);
 
-constexpr int kLeastStages = 3;
 constexpr int kMostStages = MOST_STAGES;
 
 using Accumulators = float[kWeightFragments][kTokenFragments][4];
-
-struct Params {
-  Operand a;
-  Operand b;
-  Operand out;  // With split-K, it has a matrix of f32 for each partial.
-  Operand a_scale;
-  Operand b_scale;
-  const Storage<kOutType>* bias;  // It may be null.
-  const i64* row_counts;
-  i64 m;
-  i64 n;
-  i64 k;
-  i64 groups;  // A batched GEMM has its batch size here.
-  i64 zero_unused_rows;
-
-  i64 stages;
-  i64 split_k;
-  i64 split_depth;  // Each K split but the last has this many elements, a multiple of kBlockK.
-  i64 prefetch;     // This many steps of weights go to L2 before the PDL wait.
-};
 
 // Says which share of a tile the calling warp has.
 struct WarpCoord {

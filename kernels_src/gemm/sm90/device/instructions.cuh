@@ -2,6 +2,7 @@
 // Addresses in shared memory are 32 bits.
 #pragma once
 
+#include "kernels_src/device/arguments.cuh"
 #include "kernels_src/device/ptx.cuh"
 
 // True in one lane of the warp, and always the same one.
@@ -107,10 +108,6 @@ DEVICE_FUNCTION void Await(u32 barrier, u32 parity) {
 }
 
 // The tensor memory accelerator.
-
-struct alignas(64) TensorMap {
-  u64 opaque[16];
-};
 
 struct Coordinates {
   int column;

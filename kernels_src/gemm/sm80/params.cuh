@@ -1,0 +1,41 @@
+// What gemm.cu and the host share.
+#pragma once
+
+#include "kernels_src/device/arguments.cuh"
+
+namespace gemmtune::ampere {
+
+constexpr int kLeastStages = 3;
+
+// The elements of a row that a thread stores together.
+constexpr int kRun = 4;
+
+// How an operand's rows reach shared memory, from the slowest way to the fastest.
+enum class Loads {
+  kElements,     // Loads go through registers.
+  kWords,        // Each copy moves 4 bytes.
+  kChunks,       // Each copy moves 16 bytes.
+  kWholeChunks,  // The same, where no row ends inside one.
+};
+
+struct Params {
+  arg::Operand a;
+  arg::Operand b;
+  arg::Operand out;  // With split-K, it has a matrix of f32 for each partial.
+  arg::Operand a_scale;
+  arg::Operand b_scale;
+  arg::Ptr<const void> bias;  // It has the result's type, and may be null.
+  arg::Ptr<const i64> row_counts;
+  arg::Int m;
+  arg::Int n;
+  arg::Int k;
+  arg::Int groups;  // A batched GEMM has its batch size here.
+  arg::Int zero_unused_rows;
+
+  arg::Int stages;
+  arg::Int split_k;
+  arg::Int split_depth;  // Each K split but the last has this many elements, a multiple of block_k.
+  arg::Int prefetch;     // This many steps of weights go to L2 before the PDL wait.
+};
+
+}  // namespace gemmtune::ampere

@@ -1,0 +1,68 @@
+// What the steps' kernels and the host share.
+#pragma once
+
+#include "kernels_src/device/arguments.cuh"
+
+namespace gemmtune::steps {
+
+constexpr int kThreads = 128;
+constexpr int kVectorBytes = 16;
+
+// A worker of realign.cu copies this many vectors. A row has kEnds that it gathers from elements.
+constexpr int kCopiedVectors = 4;
+constexpr int kEnds = 3;
+
+struct Copy {
+  arg::Operand from;
+  arg::Operand to;  // Rows of several vectors have room for an even number.
+  arg::Int matrices;
+  arg::Int rows;
+  arg::Int row_bytes;
+  arg::Int alignment;  // `from` has this alignment.
+  arg::Int lanes;      // More than kEnds.
+  arg::Int blocks;
+};
+
+struct Copies {
+  Copy a;
+  Copy b;
+};
+
+// These are for reduce.cu.
+constexpr int kPartialsInFlight = 8;
+constexpr int kSquad = 32;  // The ways of a worker are among this many threads.
+constexpr int kVectorsOfLargeSum = 4;
+
+struct Parts {
+  arg::Operand room;
+  arg::Operand out;
+  arg::Ptr<const void> bias;  // It may be null.
+  arg::Int matrices;
+  arg::Int rows;
+  arg::Int columns;
+  arg::Int parts;
+  arg::Int ways;
+  arg::Int lanes;
+};
+
+constexpr int kDequantizeThreads = 256;
+
+// An operand that is to be dequantized.
+struct Quantized {
+  arg::Ptr<const u8> data;
+  arg::Int pitch;
+  arg::Ptr<const u8> scales;  // Null if the elements are bf16 already.
+  arg::Int scale_pitch;
+  arg::Int alignment;
+  arg::Int rows;
+  arg::Ptr<u32> expanded;
+};
+
+struct DequantizeParams {
+  Quantized weights;
+  Quantized tokens;
+  arg::Int groups;         // A row has this many.
+  arg::Int weight_blocks;  // They come first in the grid.
+};
+
+}  // namespace gemmtune::steps
