@@ -1,18 +1,53 @@
 // How a GEMM's operand is stored.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 #include "gemmtune/v1/problem.pb.h"
 
 namespace gemmtune {
 
-// The factors that an operand's elements are multiplied by. Each row has its own.
+struct TypeTraits {
+  v1::DataType type = v1::DATA_TYPE_UNSPECIFIED;
+  int bits = 0;
+  // If it is not zero, the type is a set of finite codes whose root mean square is near 2 to this
+  // power. Test inputs then use all of them, and their scales undo that size.
+  int log2_rms = 0;
+};
+
+inline constexpr auto kTypeTraits = std::to_array<TypeTraits>({
+    {v1::DATA_TYPE_BF16, 16},
+    {v1::DATA_TYPE_F16, 16},
+    {v1::DATA_TYPE_F32, 32},
+    {v1::DATA_TYPE_E4M3, 8},
+    {v1::DATA_TYPE_MXFP4, 4, 2},
+    {v1::DATA_TYPE_MXFP6_E2M3, 6, 2},
+    {v1::DATA_TYPE_MXFP6_E3M2, 6, 4},
+    {v1::DATA_TYPE_INT64, 64},
+    {v1::DATA_TYPE_INT32, 32},
+    {v1::DATA_TYPE_E8M0, 8},
+});
+
+// An unknown type has no bits.
+constexpr TypeTraits TraitsOf(v1::DataType type) {
+  for (const TypeTraits& traits : kTypeTraits) {
+    if (traits.type == type) return traits;
+  }
+  return {};
+}
+
+constexpr int BitsOf(v1::DataType type) { return TraitsOf(type).bits; }
+// The result is zero for a type that is narrower than a byte.
+constexpr int BytesOf(v1::DataType type) { return BitsOf(type) / 8; }
+
+// The factors that an operand's elements are multiplied by.
 struct ScaleFormat {
   static constexpr int kWholeRow = 0;
 
   v1::DataType type = v1::DATA_TYPE_UNSPECIFIED;  // An operand without scales has no type.
-  int k = kWholeRow;                              // This many elements along K share one scale.
+  int k = kWholeRow;  // This many elements along K share one scale: a multiple of 16.
+  int rows = 1;       // Where `k` is not the whole row, this many rows share it too.
 
   bool operator==(const ScaleFormat&) const = default;
 };
@@ -21,10 +56,9 @@ struct Format {
   v1::DataType element = v1::DATA_TYPE_UNSPECIFIED;
   ScaleFormat scale;
 
+  constexpr bool has_scales() const { return scale.type != v1::DATA_TYPE_UNSPECIFIED; }
   // An epilogue can apply row scales. Block scales have to be applied before the sum over K.
-  constexpr bool has_row_scales() const {
-    return scale.type != v1::DATA_TYPE_UNSPECIFIED && !has_block_scales();
-  }
+  constexpr bool has_row_scales() const { return has_scales() && !has_block_scales(); }
   constexpr bool has_block_scales() const { return scale.k != ScaleFormat::kWholeRow; }
 
   bool operator==(const Format&) const = default;

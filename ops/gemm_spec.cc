@@ -13,32 +13,38 @@ namespace {
 double SummationError(const GemmSpec& spec) {
   const auto k = static_cast<double>(spec.k);
   const double in_fp32 = (16 * std::sqrt(k) + k / 2) * 0x1p-24;
-  // An MX element times its scale is exactly a bf16, so it adds no error of its own.
   if (spec.a.element != v1::DATA_TYPE_E4M3) return in_fp32;
   // FP8 tensor cores keep 14 bits, and truncate once for each 32 products.
   const double truncations = (spec.precise ? std::min(k, 128.0) : k) / 32;
   return in_fp32 + (32 + truncations) * 0x1p-13;
 }
 
-// Row scales are one row, and block scales a matrix.
-Operand ScalesOf(v1::Slot slot, const Format& format, int64_t batches, int64_t rows, int64_t k) {
-  if (!format.has_block_scales()) return {slot, format.scale.type, batches, 1, rows};
-  return {slot, format.scale.type, batches, rows, k / format.scale.k};
+// The error of rounding dequantized elements, in the same unit: four standard deviations of it. An
+// element times a power of two needs no rounding.
+double DequantizingError(const GemmSpec& spec) {
+  if (!spec.dequantizes() || spec.b.scale.type == v1::DATA_TYPE_E8M0) return 0;
+  return 2 * Roundoff(DequantizedSpec(spec).b.element);
 }
 
 // It counts block scales, and leaves out a row's single one.
 double BytesOfRow(const Format& format, int64_t k) {
-  const int64_t scales = format.has_block_scales() ? k / format.scale.k : 0;
+  const int64_t scales = format.has_block_scales() ? k / format.scale.k / format.scale.rows : 0;
   return static_cast<double>(k * BitsOf(format.element) + scales * BitsOf(format.scale.type)) / 8;
 }
 
 }  // namespace
 
+Operand ScalesOf(v1::Slot slot, const Format& format, int64_t batches, int64_t rows, int64_t k) {
+  if (!format.has_block_scales()) return {slot, format.scale.type, batches, 1, rows};
+  return {slot, format.scale.type, batches, CeilDiv(rows, format.scale.rows),
+          CeilDiv(k, format.scale.k)};
+}
+
 std::optional<GemmSpec> GemmSpec::Of(const v1::Problem& problem) {
   const GemmSpelling* const spelling = FindSpelling(problem.op());
   if (spelling == nullptr) return std::nullopt;
-  const auto input = std::ranges::find(spelling->inputs, problem.dtype(), &Format::element);
-  if (input == spelling->inputs.end()) return std::nullopt;
+  const Format* const input = spelling->FindInput(problem.dtype());
+  if (input == nullptr) return std::nullopt;
   const v1::Layout layout = problem.layout();
   return GemmSpec{
       .m = problem.shape(0),
@@ -89,10 +95,21 @@ Work GemmSpec::Cost() const {
 }
 
 Tolerance GemmSpec::Accuracy() const {
-  const double largest_scale = (a.has_row_scales() ? 1.5 : 1) * (b.has_row_scales() ? 1.5 : 1);
-  const double deviation = std::sqrt(static_cast<double>(k)) * largest_scale;
+  const auto largest_scale = [](const Format& format) {
+    return format.has_scales() && format.scale.type != v1::DATA_TYPE_E8M0 ? 1.5 : 1;
+  };
+  const double deviation =
+      std::sqrt(static_cast<double>(k)) * (largest_scale(a) * largest_scale(b));
   const double summation = SummationError(*this);
-  return {.relative = Roundoff(out_type) + summation / 4, .absolute = summation * deviation};
+  return {.relative = Roundoff(out_type) + summation / 4,
+          .absolute = (summation + DequantizingError(*this)) * deviation};
+}
+
+GemmSpec DequantizedSpec(GemmSpec spec) {
+  spec.a = spec.b = spec.a.has_scales() ? formats::kBf16 : spec.a;
+  spec.precise = false;
+  spec.constant_weights = false;  // The launch ahead writes them.
+  return spec;
 }
 
 }  // namespace gemmtune

@@ -30,6 +30,7 @@ struct GemmSpec {
   bool a_k_major = true;  // K is A's contiguous dimension.
   bool b_k_major = true;
   bool bias = false;
+  int activation = 0;    // It is a number that device/epilogue.cuh knows, or zero for none.
   bool precise = false;  // See Problem.precise.
   Grouping grouping = Grouping::kNone;
   bool zero_unused_rows = false;
@@ -39,6 +40,8 @@ struct GemmSpec {
   static std::optional<GemmSpec> Of(const v1::Problem& problem);
 
   bool grouped() const { return grouping != Grouping::kNone; }
+  // Whether the weights must be dequantized, in registers or ahead, before they can be multiplied.
+  bool dequantizes() const { return b.has_block_scales() || a != b; }
 
   // The rows of all the GEMMs together, and of an average one, in the calls that tuning times.
   // There, masked groups are half full.
@@ -53,5 +56,13 @@ struct GemmSpec {
   Work Cost() const;
   Tolerance Accuracy() const;
 };
+
+// Returns the scales of an operand that has `rows` by `k` elements. Row scales are one row, and
+// block scales a matrix.
+Operand ScalesOf(v1::Slot slot, const Format& format, int64_t batches, int64_t rows, int64_t k);
+
+// Returns the GEMM that is left once the operands have been dequantized to the tokens' type, or to
+// bf16 if the tokens are quantized too.
+GemmSpec DequantizedSpec(GemmSpec spec);
 
 }  // namespace gemmtune

@@ -31,9 +31,6 @@ class SpelledGemm final : public Operation {
       problem.set_layout(v1::LAYOUT_NT);
     }
     if (problem.batch() == 1) problem.clear_batch();
-    if (!v1::Layout_IsValid(problem.layout())) {
-      return BadInput("layout {} is unknown", NameOf(problem.layout()));
-    }
     if (problem.batch() < 0 || problem.batch() > kLargestExtent) {
       return BadInput("batch is {}, but must be from 1 to {}", problem.batch(), kLargestExtent);
     }

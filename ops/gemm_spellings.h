@@ -23,6 +23,12 @@ struct GemmSpelling {
   Grouping grouping;
   std::string_view fields;  // It is Operation::Fields, with spaces between them.
 
+  // `element` is the number of a v1::DataType. The result is null if it is not among the inputs.
+  constexpr const Format* FindInput(int element) const {
+    const auto found = std::ranges::find(inputs, element, &Format::element);
+    return found == inputs.end() ? nullptr : &*found;
+  }
+
   constexpr v1::DataType DefaultResult(v1::DataType input) const {
     return results.front() == kOwnType ? input : results.front();
   }

@@ -51,27 +51,4 @@ double Roundoff(v1::DataType type) {
   return type == v1::DATA_TYPE_F16 ? 0x1p-11 : 0x1p-24;
 }
 
-int BitsOf(v1::DataType type) {
-  switch (type) {
-    case v1::DATA_TYPE_MXFP4:
-      return 4;
-    case v1::DATA_TYPE_MXFP6_E2M3:
-    case v1::DATA_TYPE_MXFP6_E3M2:
-      return 6;
-    case v1::DATA_TYPE_E4M3:
-    case v1::DATA_TYPE_E8M0:
-      return 8;
-    case v1::DATA_TYPE_BF16:
-    case v1::DATA_TYPE_F16:
-      return 16;
-    case v1::DATA_TYPE_F32:
-    case v1::DATA_TYPE_INT32:
-      return 32;
-    case v1::DATA_TYPE_INT64:
-      return 64;
-    default:
-      return 0;
-  }
-}
-
 }  // namespace gemmtune

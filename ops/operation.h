@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "gemmtune/v1/problem.pb.h"
+#include "ops/format.h"
 
 namespace gemmtune {
 
@@ -85,9 +86,5 @@ constexpr bool IsResult(v1::Slot slot) {
 
 // The largest relative error of rounding to the nearest bf16, f16 or f32.
 double Roundoff(v1::DataType type);
-
-int BitsOf(v1::DataType type);
-// Zero for a type that is narrower than a byte.
-inline int BytesOf(v1::DataType type) { return BitsOf(type) / 8; }
 
 }  // namespace gemmtune

@@ -33,6 +33,20 @@ Status CheckFields(const v1::Problem& problem, const Operation& operation) {
   return OkStatus();
 }
 
+// The operation has refused unknown types by now, with a list of those that it takes.
+Status CheckEnums(const v1::Problem& problem) {
+  const google::protobuf::Descriptor& fields = *v1::Problem::descriptor();
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* const field = fields.field(i);
+    if (field->enum_type() == nullptr) continue;
+    const int value = v1::Problem::GetReflection()->GetEnumValue(problem, field);
+    if (field->enum_type()->FindValueByNumber(value) == nullptr) {
+      return BadInput("{} {} is unknown", field->name(), value);
+    }
+  }
+  return OkStatus();
+}
+
 Status CompleteAlignment(v1::Problem& problem, const std::vector<Operand>& operands) {
   v1::Alignment complete;
   for (const Operand& operand : operands) {
@@ -79,6 +93,7 @@ StatusOr<v1::Problem> Normalize(v1::Problem problem) {
   GT_RETURN_IF_ERROR(CheckFields(problem, *operation));
   GT_RETURN_IF_ERROR(operation->CheckShape(problem));
   GT_RETURN_IF_ERROR(operation->Complete(problem));
+  GT_RETURN_IF_ERROR(CheckEnums(problem));
   const std::vector<Operand> operands = operation->Operands(problem);
   if (const double bytes = TotalBytes(operands); bytes > kMostOperandBytes) {
     return BadInput("the operands of shape {} take {}, which no device holds",

@@ -94,13 +94,17 @@ Status PlaceGemm(const gemmtune_problem& problem, Purpose purpose, Request& requ
   const ProblemKey& id = request.id;
   const int64_t m = problem.m;
   const bool plain_a = (id.flags & GEMMTUNE_WEIGHT_ONLY) != 0;
-  const int64_t packed_bytes = id.k * (id.dtype == GEMMTUNE_MXFP4 ? 4 : 6) / 8;
-  const int64_t blocks = id.k / formats::kMxScale.k;
+  // A type that the operation does not take is refused with its series.
+  const Format* const known = FindSpelling(id.op)->FindInput(id.dtype);
+  const Format& format = known != nullptr ? *known : formats::kMxfp6E2m3;
+  const int64_t packed_bytes = CeilDiv(id.k * BitsOf(format.element), 8);
+  const auto scales = [&](v1::Slot slot, int64_t rows) {
+    const Operand stored = ScalesOf(slot, format, 1, rows, id.k);
+    return Stored{slot, BytesOf(stored.type), 1, stored.rows, stored.cols};
+  };
   const Stored a = {v1::SLOT_A, plain_a ? 2 : 1, 1, m, plain_a ? id.k : packed_bytes};
   const Stored b = {v1::SLOT_B, 1, 1, id.n, packed_bytes};
   const Stored out = {v1::SLOT_OUT, ElementBytes(id.out_dtype), 1, m, id.n};
-  const Stored a_scale = {v1::SLOT_A_SCALE, 1, 1, m, blocks};
-  const Stored b_scale = {v1::SLOT_B_SCALE, 1, 1, id.n, blocks};
 
   const bool needed = purpose == Purpose::kLaunch && request.has_result();
   Call& call = request.call;
@@ -108,8 +112,8 @@ Status PlaceGemm(const gemmtune_problem& problem, Purpose purpose, Request& requ
   GT_RETURN_IF_ERROR(Place(b, problem.b, needed, call));
   GT_RETURN_IF_ERROR(Place(out, problem.out, needed, call));
   GT_RETURN_IF_ERROR(plain_a ? CheckAbsent(call, v1::SLOT_A_SCALE)
-                             : Place(a_scale, problem.a_scale, needed, call));
-  return Place(b_scale, problem.b_scale, needed, call);
+                             : Place(scales(v1::SLOT_A_SCALE, m), problem.a_scale, needed, call));
+  return Place(scales(v1::SLOT_B_SCALE, id.n), problem.b_scale, needed, call);
 }
 
 [[gnu::noinline]] Status PlaceShuffle(const gemmtune_problem& problem, Purpose purpose,

@@ -1,9 +1,23 @@
-// The arithmetic of every GEMM's epilogue, in its one order: reduce, scale, add the bias, convert.
-// A kernel reduces, loads the factors and stores in the way that suits its accumulators. A Value is
-// a float, or a vector of them along N.
+// The arithmetic of every GEMM's epilogue, in its one order: reduce, scale, add the bias, activate,
+// convert. A kernel reduces, loads the factors and stores in the way that suits its accumulators. A
+// Value is a float, or a vector of them along N.
 #pragma once
 
 #include "kernels_src/device/numbers.cuh"
+
+// A binary that writes split-K partials for the reduce step is compiled without the activation.
+#ifndef ACTIVATION
+#define ACTIVATION 0
+#endif
+
+// Each GemmSpec::activation is a specialization, so an unknown one does not compile.
+template <int kActivation>
+DEVICE_FUNCTION float Activated(float value) = delete;
+
+template <>
+DEVICE_FUNCTION float Activated<0>(float value) {
+  return value;
+}
 
 // The scales distribute over a sum, so they alone may also be applied to split-K partials.
 template <bool kScaled, typename Value>
@@ -12,9 +26,16 @@ DEVICE_FUNCTION Value Scaled(Value sum, float token_scale, const Value& weight_s
   return sum;
 }
 
-// `total` is scaled, and complete along K.
+// `total` is scaled, and complete along K. Every result passes through here, with a bias or
+// without.
 template <bool kBias = true, typename Value>
-DEVICE_FUNCTION Value ResultOf(Value total, const Value& bias) {
+DEVICE_FUNCTION Value ResultOf(Value total, const Value& bias = Value{}) {
   if constexpr (kBias) total += bias;
+  if constexpr (sizeof(Value) == sizeof(float)) {
+    total = Activated<ACTIVATION>(total);
+  } else if constexpr (ACTIVATION != 0) {
+    for (u32 i = 0; i < sizeof(Value) / sizeof(float); ++i)
+      total[i] = Activated<ACTIVATION>(total[i]);
+  }
   return total;
 }

@@ -6,9 +6,24 @@
 // The elements along K that share a scale.
 constexpr int kMxBlock = 32;
 
+// Codes of up to eight bits. A row of them is a string of bits from the lowest of its first byte
+// on.
+template <int kCodeBits>
+struct PackedCodes {
+  static constexpr int kBits = kCodeBits;
+
+  // It reads only the bytes that hold the code.
+  static DEVICE_FUNCTION u32 CodeAt(const void* row, i64 index) {
+    const i64 bit = index * kBits;
+    const u8* const bytes = static_cast<const u8*>(row);
+    const u32 pair = bytes[bit >> 3] | u32{bytes[(bit + kBits - 1) >> 3]} << 8;
+    return pair >> (bit & 7) & ((1U << kBits) - 1);
+  }
+};
+
 // A sign, an exponent and a mantissa, with no infinity and no NaN.
 template <int kExponentBits, int kMantissaBits>
-struct MxElement {
+struct MxElement : PackedCodes<1 + kExponentBits + kMantissaBits> {
   static constexpr int kBits = 1 + kExponentBits + kMantissaBits;
   static constexpr int kBlockBytes = kMxBlock * kBits / 8;
   static constexpr u32 kSign = 1U << (kBits - 1);
@@ -17,15 +32,6 @@ struct MxElement {
   // It is exact. Bits above the code's are ignored.
   static DEVICE_FUNCTION float ToFloat(u32 code) {
     return FloatOfBits((code & kSign) << (32 - kBits) | Finite::Widen(code & (kSign - 1)));
-  }
-
-  // The code of element `index` of a row, which is a string of bits from the lowest of its first
-  // byte on. It reads only the bytes that hold the code.
-  static DEVICE_FUNCTION u32 CodeAt(const void* row, i64 index) {
-    const i64 bit = index * kBits;
-    const u8* const bytes = static_cast<const u8*>(row);
-    const u32 pair = bytes[bit >> 3] | u32{bytes[(bit + kBits - 1) >> 3]} << 8;
-    return pair >> (bit & 7) & (2 * kSign - 1);
   }
 };
 

@@ -1,14 +1,11 @@
 // What the CPU's families share that each serve one operation.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "kernels_src/framework/embedded.h"
-#include "kernels_src/framework/family.h"
+#include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/gemm/cpu/tiled_family.h"
 
 namespace gemmtune::cpu {
@@ -29,18 +26,9 @@ class PlainFamily : public Family {
   std::optional<Skip> Check(const Target&, const Config&) const final { return std::nullopt; }
 
   std::vector<Source> Sources(const Target& target, const Config& /*config*/) const final {
-    return {{.name = name_,
-             .text = EmbeddedSource(path_),
-             .definitions = {{"IN_TYPE", std::to_string(target.problem.dtype())},
-                             {"OUT_TYPE", std::to_string(target.problem.out_dtype())},
-                             {"LANES", std::to_string(Vectors::Of(target.device).lanes)}}}};
-  }
-
- protected:
-  // Returns the time of a launch whose blocks share `cycles` of work evenly.
-  static double Micros(const Target& target, double cycles, double blocks) {
-    return cycles / blocks * std::ceil(blocks / Threads(target)) / kCyclesPerMicro +
-           (blocks > 1 ? kWakeThreadsMicros : 0);
+    return {EmbeddedKernel(path_, {{"IN_TYPE", target.problem.dtype()},
+                                   {"OUT_TYPE", target.problem.out_dtype()},
+                                   {"LANES", Vectors::Of(target.device).lanes}})};
   }
 
  private:

@@ -33,8 +33,12 @@ v1::Device TypicalNvidiaDevice(const NvidiaArch& arch) {
   return device;
 }
 
+bool MultipliesFp8(const GemmSpec& spec) {
+  return spec.b.element == v1::DATA_TYPE_E4M3 && !spec.dequantizes();
+}
+
 std::string MissingOnAmd(const AmdArch& arch, const GemmSpec& spec) {
-  if (spec.b.element != v1::DATA_TYPE_E4M3 || arch.fp8 != Fp8Encoding::kNone) return "";
+  if (!MultipliesFp8(spec) || arch.fp8 != Fp8Encoding::kNone) return "";
   std::vector<std::string_view> others;
   for (const AmdArch& other : kAmdArchs) {
     if (other.fp8 != Fp8Encoding::kNone) others.push_back(other.name);
@@ -44,8 +48,7 @@ std::string MissingOnAmd(const AmdArch& arch, const GemmSpec& spec) {
 }
 
 std::string MissingOnNvidia(const v1::Device& device, const std::optional<GemmSpec>& spec) {
-  if (spec.has_value() && spec->b.element == v1::DATA_TYPE_E4M3 &&
-      ComputeCapability(device) < kLeastFp8Capability) {
+  if (spec.has_value() && MultipliesFp8(*spec) && ComputeCapability(device) < kLeastFp8Capability) {
     return fmt::format("{} has no FP8 matrix instructions; NVIDIA's GPUs have them from sm_{} on",
                        device.arch(), kLeastFp8Capability);
   }

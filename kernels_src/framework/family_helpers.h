@@ -10,6 +10,7 @@
 
 #include "kernels_src/framework/embedded.h"
 #include "kernels_src/framework/family.h"
+#include "ops/gemm_spec.h"
 
 namespace gemmtune {
 
@@ -18,6 +19,21 @@ inline Source EmbeddedKernel(const std::string& path,
                              std::initializer_list<std::pair<const char*, int64_t>> macros = {}) {
   Source source{.name = path, .text = EmbeddedSource(path)};
   for (const auto& [name, value] : macros) source.definitions[name] = std::to_string(value);
+  return source;
+}
+
+// Adds the macros that device/formats.cuh reads.
+inline Source WithFormat(Source source, const Format& format) {
+  source.definitions["ELEMENT_TYPE"] = std::to_string(format.element);
+  source.definitions["SCALE_TYPE"] = std::to_string(format.scale.type);
+  source.definitions["SCALE_K"] = std::to_string(format.scale.k);
+  source.definitions["SCALE_ROWS"] = std::to_string(format.scale.rows);
+  return source;
+}
+
+// Adds the macro that device/epilogue.cuh reads, for the binary that has complete sums.
+inline Source WithActivation(Source source, const GemmSpec& spec) {
+  if (spec.activation != 0) source.definitions["ACTIVATION"] = std::to_string(spec.activation);
   return source;
 }
 

@@ -7,17 +7,21 @@ namespace gemmtune {
 bool GemmSupport::Covers(const GemmSpec& spec) const {
   // This stops compiling when GemmSpec gains a field, which must then be accounted for below. Any
   // family may ignore the promise of constant weights.
-  const auto& [m, n, k, batches, a, b, out_type, a_k_major, b_k_major, bias, precise, grouping,
-               zero_unused_rows, constant_weights] = spec;
+  const auto& [m, n, k, batches, a, b, out_type, a_k_major, b_k_major, bias, activation, precise,
+               grouping, zero_unused_rows, constant_weights] = spec;
   const auto allows = [&](Feature feature, bool used) {
     return !used || (features & feature) != 0;
   };
+  if (spec.dequantizes() && (features & kDequantize) != 0) {
+    return batches == 1 && !spec.grouped() && a_k_major && b_k_major &&
+           (a == b || !a.has_scales()) && Covers(DequantizedSpec(spec));
+  }
   const bool weight_only = a == formats::kBf16 && b.has_block_scales();
   return absl::c_linear_search(inputs, b) && (a == b || weight_only) &&
          absl::c_linear_search(results, out_type) && allows(kWeightOnly, weight_only) &&
          allows(kAnyLayout, !a_k_major || !b_k_major) && allows(kBias, bias) &&
-         allows(kPrecise, precise) && allows(kGroups, spec.grouped()) &&
-         allows(kBatches, batches > 1 && !spec.grouped());
+         allows(kActivation, activation != 0) && allows(kPrecise, precise) &&
+         allows(kGroups, spec.grouped()) && allows(kBatches, batches > 1 && !spec.grouped());
 }
 
 GemmSupport support::Mx() {
@@ -27,12 +31,11 @@ GemmSupport support::Mx() {
 }
 
 GemmSupport support::TensorCores() {
-  GemmSupport all = Mx();
-  all.inputs.insert(all.inputs.end(), {formats::kBf16, formats::kF16, formats::kFp8Rowwise});
-  all.results.push_back(v1::DATA_TYPE_F32);
-  all.features |= GemmSupport::kAnyLayout | GemmSupport::kBatches | GemmSupport::kBias |
-                  GemmSupport::kGroups | GemmSupport::kPrecise;
-  return all;
+  return {.inputs = {formats::kBf16, formats::kF16, formats::kFp8Rowwise},
+          .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16, v1::DATA_TYPE_F32},
+          .features = GemmSupport::kAnyLayout | GemmSupport::kBatches | GemmSupport::kBias |
+                      GemmSupport::kActivation | GemmSupport::kGroups | GemmSupport::kPrecise |
+                      GemmSupport::kDequantize};
 }
 
 }  // namespace gemmtune

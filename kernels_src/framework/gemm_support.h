@@ -17,6 +17,10 @@ struct GemmSupport {
     kGroups = 1 << 3,
     kPrecise = 1 << 4,
     kWeightOnly = 1 << 5,  // A may be bf16 where B has block scales.
+    kActivation = 1 << 6,
+    // The family dequantizes any format that is not among `inputs` to one that is, in a dense GEMM
+    // of K-major operands.
+    kDequantize = 1 << 7,
   };
 
   std::vector<Format> inputs;  // B has one of these, and A has the same.
@@ -30,7 +34,7 @@ struct GemmSupport {
 namespace support {
 
 GemmSupport Mx();
-// It has bf16, f16, FP8 and MX, with every feature.
+// It has bf16, f16 and FP8 with every feature, and dequantizes the rest.
 GemmSupport TensorCores();
 
 }  // namespace support

@@ -2,7 +2,11 @@
 // threads sums patches of the result from them, in order of K.
 #pragma once
 
+#include "kernels_src/device/epilogue.cuh"
 #include "kernels_src/reference/portable.cuh"
+#ifdef ELEMENT_TYPE
+#include "kernels_src/device/formats.cuh"
+#endif
 
 namespace reference {
 
@@ -33,6 +37,7 @@ struct Patch {
 // One operand's part in a tile: `lines` of the rows of A or the columns of B, from `first` on.
 struct Strip {
   const Tensor& tensor;
+  const Tensor& scales;
   bool k_major;
   i64 batch;
   i64 first;
@@ -103,30 +108,47 @@ DEVICE_FUNCTION float EntryOr(const Tensor& vector, i64 batch, i64 index, float 
   return vector.data == nullptr ? absent : Load(vector.type, RowOf(vector, batch, 0), index);
 }
 
-// How operands are read whose elements fill whole bytes, and whose scales are for whole rows.
-struct PlainOperands {
-  static DEVICE_FUNCTION void Stage(const Strip& strip, const Tensor& /*scales*/, i64 first_k,
-                                    i64 depth, int thread, Slab& slab) {
-    if (strip.tensor.type == kBf16) return StageAs<kBf16>(strip, first_k, depth, thread, slab);
-    if (strip.tensor.type == kF16) return StageAs<kF16>(strip, first_k, depth, thread, slab);
-    if (strip.tensor.type == kF32) return StageAs<kF32>(strip, first_k, depth, thread, slab);
-    StageAs<kE4m3>(strip, first_k, depth, thread, slab);
+// Block scales are applied here, and row scales to the sums.
+DEVICE_FUNCTION void Stage(const Strip& strip, i64 first_k, i64 depth, int thread, Slab& slab) {
+  if (strip.tensor.type == kBf16) return StageAs<kBf16>(strip, first_k, depth, thread, slab);
+  if (strip.tensor.type == kF16) return StageAs<kF16>(strip, first_k, depth, thread, slab);
+#ifndef ELEMENT_TYPE
+  if (strip.tensor.type == kF32) return StageAs<kF32>(strip, first_k, depth, thread, slab);
+  StageAs<kE4m3>(strip, first_k, depth, thread, slab);
+#else
+  for (unsigned i = thread; i < kDepth * kTile; i += kThreads) {
+    const unsigned k = i % kDepth;
+    const unsigned line = i / kDepth;
+    float value = 0;
+    if (k < depth && line < strip.lines) {
+      const i64 row = strip.first + line;
+      value = ElementAt(RowOf(strip.tensor, strip.batch, row), first_k + k);
+#if SCALE_K
+      value *= LoadNumber<SCALE_TYPE>(RowOf(strip.scales, strip.batch, row / SCALE_ROWS),
+                                      (first_k + k) / SCALE_K);
+#endif
+    }
+    slab.at[k][line] = value;
   }
+#endif
+}
 
-  static DEVICE_FUNCTION float RowScale(const Tensor& scales, i64 batch, i64 row) {
-    return EntryOr(scales, batch, row, 1);
-  }
-};
+DEVICE_FUNCTION float RowScale(const Strip& strip, i64 row) {
+#if defined(SCALE_K) && SCALE_K
+  return 1;
+#else
+  return EntryOr(strip.scales, strip.batch, row, 1);
+#endif
+}
 
-template <typename Operands>
 DEVICE_FUNCTION void MultiplyTile(const MultiplyParameters& p, const Strip& a, const Strip& b,
                                   int thread) {
   BLOCK_SHARED Slab a_slab;
   BLOCK_SHARED Slab b_slab;
   Patch sums[kPatchesPerThread] = {};
   for (i64 k = 0; k < p.k; k += kDepth) {
-    Operands::Stage(a, p.a_scale, k, p.k - k, thread, a_slab);
-    Operands::Stage(b, p.b_scale, k, p.k - k, thread, b_slab);
+    Stage(a, k, p.k - k, thread, a_slab);
+    Stage(b, k, p.k - k, thread, b_slab);
     SyncBlock();
     ForEachPatch(a, b, thread, [&](int own, int row, int col) {
       Accumulate(a_slab, b_slab, row, col, sums[own]);
@@ -141,16 +163,14 @@ DEVICE_FUNCTION void MultiplyTile(const MultiplyParameters& p, const Strip& a, c
 #pragma unroll 1
       for (int c = 0; c < kPatchCols && col + c < b.lines; ++c) {
         const i64 n = b.first + col + c;
-        p.want[(a.batch * p.m + m) * p.n + n] = done.at[r][c] *
-                                                    Operands::RowScale(p.a_scale, a.batch, m) *
-                                                    Operands::RowScale(p.b_scale, b.batch, n) +
-                                                EntryOr(p.bias, 0, n, 0);
+        const float total = done.at[r][c] * RowScale(a, m) * RowScale(b, n);
+        p.want[(a.batch * p.m + m) * p.n + n] =
+            Activated<ACTIVATION>(total + EntryOr(p.bias, 0, n, 0));
       }
     }
   });
 }
 
-template <typename Operands>
 DEVICE_FUNCTION void Multiply(const MultiplyParameters& p, Place place) {
   const i64 down = Pieces(p.longest_span, kTile);
   const i64 across = Pieces(p.n, kTile);
@@ -160,11 +180,17 @@ DEVICE_FUNCTION void Multiply(const MultiplyParameters& p, Place place) {
     const i64 col = tile / down % across * kTile;
     const RowSpan span = p.spans == nullptr ? RowSpan{0, p.m} : p.spans[product];
     if (row >= span.count) continue;
-    const Strip a{p.a, p.a_k_major != 0, p.a.batches == 1 ? 0 : product, span.first + row,
+    const Strip a{p.a,
+                  p.a_scale,
+                  p.a_k_major != 0,
+                  p.a.batches == 1 ? 0 : product,
+                  span.first + row,
                   span.count - row};
-    const Strip b{p.b, p.b_k_major != 0, product, col, p.n - col};
-    MultiplyTile<Operands>(p, a, b, place.thread);
+    const Strip b{p.b, p.b_scale, p.b_k_major != 0, product, col, p.n - col};
+    MultiplyTile(p, a, b, place.thread);
   }
 }
+
+KERNEL(multiply, MultiplyParameters, Multiply, kGpuThreads, 2)
 
 }  // namespace reference

@@ -92,8 +92,8 @@ struct RowSpan {
   Index count;
 };
 
-// want = (A·B) · a_scale · b_scale + bias, for each GEMM. A tensor that is absent has no data. In
-// checking_mx.cu, a scale is that of a block of elements along K instead.
+// want = activation((A · a_scale)·(B · b_scale) + bias), for each GEMM. A tensor that is absent has
+// no data.
 struct MultiplyParameters {
   static constexpr int kTile = 128;
 

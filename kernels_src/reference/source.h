@@ -1,17 +1,15 @@
 #pragma once
 
-#include "gemmtune/v1/problem.pb.h"
-#include "kernels_src/framework/embedded.h"
-#include "kernels_src/framework/family.h"
+#include "kernels_src/framework/family_helpers.h"
 
 namespace gemmtune {
 
 // The kernels that check a problem's candidates.
 inline Source CheckingSource(const v1::Problem& problem) {
-  const char* const path = problem.op() == v1::OPERATION_MX_GEMM
-                               ? "kernels_src/reference/checking_mx.cu"
-                               : "kernels_src/reference/checking.cu";
-  return {.name = path, .text = EmbeddedSource(path)};
+  Source source = EmbeddedKernel("kernels_src/reference/checking.cu");
+  const std::optional<GemmSpec> spec = GemmSpec::Of(problem);
+  if (!spec.has_value()) return source;
+  return WithActivation(spec->dequantizes() ? WithFormat(source, spec->b) : source, *spec);
 }
 
 }  // namespace gemmtune

@@ -1,39 +1,30 @@
-// Dequantizes MX operands to rows of bf16 in the workspace, for the GEMM that follows.
-#include "kernels_src/steps/mx_groups.cuh"
+// Dequantizes operands of any Format to rows of OUT_TYPE in the workspace, for the GEMM that
+// follows. A thread takes one group of elements, and those past the end of K become zeros.
+#include "kernels_src/device/formats.cuh"
+#include "kernels_src/device/wave_vector.cuh"
+#include "kernels_src/steps/params.cuh"
 
-using Params = gemmtune::steps::DequantizeParams;
+using namespace gemmtune::steps;
+using namespace portable;
 
-extern "C" __global__ void __launch_bounds__(kThreads)
-    dequantize_mx(const __grid_constant__ Params params) {
+PORTABLE_KERNEL dequantize(const DequantizeParams params) {
   PdlLaunchDependents();
-  const bool weights = blockIdx.x < params.weight_blocks;
-  const Matrix& matrix = weights ? params.weights : params.tokens;
-  const Place place(blockIdx.x - (weights ? 0 : params.weight_blocks), params.groups);
-  const bool inside = place.row < matrix.rows;
+  const bool weights = BlockX() < params.weight_blocks;
+  const Quantized matrix = weights ? params.weights : params.tokens;
+  const u64 index =
+      (BlockX() - (weights ? 0 : params.weight_blocks)) * kDequantizeThreads + Thread();
+  const i64 row = index / params.groups;
+  const i64 k = index % params.groups * kDequantizeGroup;
   PdlWait();
+  if (row >= matrix.rows) return;
 
-  GroupPairs pairs = {};
-  if (inside) DequantizeGroup(matrix, place, pairs);
-  GroupPairs ordered;
+  const u8* const codes = matrix.data + row * matrix.pitch + k * Elements::kBits / 8;
+  const float scale = ScaleAt(matrix.scales, matrix.scale_pitch, row, k);
+  float values[kDequantizeGroup];
 #pragma unroll
-  for (int i = 0; i < kGroupPairs; ++i) {
-    const int pair = i / 2 * 2;
-    ordered[Format::ElementAt(pair, i % 2) / 2] = Halves(pairs[pair], pairs[pair + 1], i % 2);
+  for (int i = 0; i < kDequantizeGroup; ++i) {
+    values[i] = k + i < params.k ? ElementAt(codes, i) * scale : 0;
   }
-
-  // The two lanes of a block trade half a group, so that each store fills whole sectors.
-  const bool odd = threadIdx.x % 2 == 1;
-  u32 first[4];
-  u32 second[4];
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    const u32 traded = __shfl_xor_sync(~0U, odd ? ordered[i] : ordered[i + 4], 1);
-    first[i] = odd ? traded : ordered[i];
-    second[i] = odd ? ordered[i + 4] : traded;
-  }
-  if (!inside) return;
-  uint4* const target = reinterpret_cast<uint4*>(matrix.expanded) +
-                        2 * (place.row * params.groups + place.group) - odd;
-  target[0] = {first[0], first[1], first[2], first[3]};
-  target[2] = {second[0], second[1], second[2], second[3]};
+  using Group = Vector<OUT_TYPE, kDequantizeGroup>;
+  reinterpret_cast<Group*>(matrix.expanded)[index] = Group::Of(values);
 }

@@ -1,5 +1,6 @@
 #include "kernels_src/steps/lowering.h"
 
+#include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/steps/dequantize.h"
 #include "kernels_src/steps/reduce.h"
 
@@ -13,9 +14,11 @@ double Lowering::Estimate() const {
 
 std::vector<Source> Lowering::Sources(std::vector<Source> own) const {
   const GemmSpec spec = *GemmSpec::Of(target.problem);
-  if (ahead == Ahead::kDequantize) own.push_back(DequantizeSource(spec));
+  if (ahead == Ahead::kDequantize) own.push_back(DequantizeSource(target));
   if (ahead == Ahead::kRealign) own.push_back(RealignmentSource());
   if (partials > 1) own.push_back(ReduceSource(spec));
+  Source& completing = partials > 1 ? own.back() : own.front();
+  completing = WithActivation(std::move(completing), spec);
   return own;
 }
 

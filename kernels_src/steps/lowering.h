@@ -29,6 +29,7 @@ struct Lowering {
 
   // The time of the steps, in microseconds.
   double Estimate() const;
+  // `own` starts with the GEMM. The activation goes to it, or with partials to the reduce step.
   std::vector<Source> Sources(std::vector<Source> own) const;
   v1::Plan Plan(AddGemm add_gemm) const;
 };

@@ -46,12 +46,13 @@ struct Parts {
 };
 
 constexpr int kDequantizeThreads = 256;
+constexpr int kDequantizeGroup = 16;  // A thread takes this many elements.
 
 // An operand that is to be dequantized.
 struct Quantized {
   arg::Ptr<const u8> data;
   arg::Int pitch;
-  arg::Ptr<const u8> scales;  // Null if the elements are bf16 already.
+  arg::Ptr<const u8> scales;  // Null if the elements are not quantized.
   arg::Int scale_pitch;
   arg::Int alignment;
   arg::Int rows;
@@ -63,6 +64,7 @@ struct DequantizeParams {
   Quantized tokens;
   arg::Int groups;         // A row has this many.
   arg::Int weight_blocks;  // They come first in the grid.
+  arg::Int k;
 };
 
 }  // namespace gemmtune::steps

@@ -93,6 +93,9 @@ DEVICE_FUNCTION void ReducePartials(const Parts& p, u32 ways) {
         const float bias = LoadNumber<OUT_TYPE>(p.bias, Least(column + i, columns - 1));
         sums[e][i] = ResultOf(sums[e][i], bias);
       }
+    } else {
+#pragma unroll
+      for (float& sum : sums[e]) sum = ResultOf<false>(sum);
     }
     Store(to + u64{column} * Result::kElementBytes, sums[e], columns - column);
   }

@@ -1,16 +1,14 @@
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <cstring>
 
 #include "ops/gemm_spec.h"
+#include "server/measure/gemm_inputs.h"
 #include "server/measure/reference.h"
 #include "server/measure/row_counts.h"
 
 namespace gemmtune {
 namespace {
 
-using reference::Distribution;
 using reference::RowSpan;
 
 // On a CPU the reference costs as much as several launches. So there the rows of A repeat after
@@ -21,35 +19,13 @@ constexpr int64_t kDistinctRows = 1021;
 // The tolerance for normal inputs grows with K, and from here on it would hide a missing term. Sums
 // of signs are exact in fp32, in any order, so they need none.
 constexpr int64_t kLongSum = 1 << 15;
-constexpr int kSignsVariant = 1;
 
-bool HasSignsVariant(const GemmSpec& spec) {
-  return !spec.b.has_row_scales() && spec.k >= kLongSum;
-}
-
-bool SumsExactly(const GemmSpec& spec, int variant) {
-  return HasSignsVariant(spec) && variant == kSignsVariant;
-}
-
-Status FillInputs(const MeasureContext& measure, const GemmSpec& spec, int variant,
-                  const Placement& placement, std::byte* base) {
-  const Distribution numbers =
-      SumsExactly(spec, variant) ? Distribution::kSigns : Distribution::kNormal;
-  // A bias much smaller than the sums could go missing unseen.
-  const float bias_width = std::floor(std::sqrt(static_cast<float>(spec.k)));
-  for (const PlacedOperand& placed : placement.operands()) {
-    const v1::Slot slot = placed.operand.slot;
-    if (slot == v1::SLOT_OUT || slot == v1::SLOT_ROW_COUNTS) continue;
-    const bool is_scale = slot == v1::SLOT_A_SCALE || slot == v1::SLOT_B_SCALE;
-    const float width = slot == v1::SLOT_BIAS ? bias_width : 1;
-    GT_RETURN_IF_ERROR(measure.kernels().Run(
-        reference::FillParameters{.target = placed.TensorAt(base),
-                                  .distribution = is_scale ? Distribution::kUniform : numbers,
-                                  .seed = static_cast<reference::Bits>(slot),
-                                  .centre = is_scale ? 1.0F : 0.0F,
-                                  .width = is_scale ? 0.5F : width}));
-  }
-  return OkStatus();
+// Returns the inputs of a variant. Those of a grouped GEMM differ only in their row counts.
+GemmInputs InputsOf(const GemmSpec& spec, int variant) {
+  if (variant != 1) return GemmInputs::kRandom;
+  if (spec.b.scale.type == v1::DATA_TYPE_E8M0 && spec.a != formats::kF16)
+    return GemmInputs::kExtreme;
+  return !spec.b.has_scales() && spec.k >= kLongSum ? GemmInputs::kSigns : GemmInputs::kRandom;
 }
 
 // The tensor must be in the host's memory. Its rows, or its columns if `transposed`, count the
@@ -84,22 +60,22 @@ Status MultiplyRepeating(const MeasureContext& measure, const GemmSpec& spec,
   return OkStatus();
 }
 
-class ElementwiseGemmReference final : public Reference {
+class SpecReference final : public Reference {
  public:
   std::vector<std::string> Variants(const v1::Problem& problem) const override {
     const GemmSpec spec = *GemmSpec::Of(problem);
     if (spec.grouped()) return KindsOfRowCounts();
-    if (!HasSignsVariant(spec)) return {"random inputs"};
-    return {"random inputs", "terms that add up exactly"};
+    const GemmInputs second = InputsOf(spec, 1);
+    if (second == GemmInputs::kRandom) return {"random inputs"};
+    return {"random inputs",
+            second == GemmInputs::kSigns ? "terms that add up exactly" : "extreme and NaN scales"};
   }
 
   Status Solve(MeasureContext& measure, const v1::Problem& problem, int variant,
                const Placement& placement, std::byte* base, std::byte* want) const override {
     const GemmSpec spec = *GemmSpec::Of(problem);
-    constexpr std::array kKnown = {formats::kBf16, formats::kF16, formats::kF32,
-                                   formats::kFp8Rowwise};
-    if (spec.a != spec.b || std::ranges::count(kKnown, spec.b) == 0) {
-      return absl::UnimplementedError("the checking kernels cannot read this format");
+    if (spec.a != spec.b && spec.a.has_scales()) {
+      return absl::UnimplementedError("the checking kernels cannot read two quantized formats");
     }
     const auto tensor = [&](v1::Slot slot) { return placement.TensorAt(slot, base); };
     reference::MultiplyParameters multiply{.a = tensor(v1::SLOT_A),
@@ -130,8 +106,8 @@ class ElementwiseGemmReference final : public Reference {
           want, spec.zero_unused_rows ? reference::kMustBeZero : reference::kMustStayPoisoned,
           placement.ReferenceBytes()));
     }
-    GT_RETURN_IF_ERROR(FillInputs(measure, spec, variant, placement, base));
-    if (measure.device().backend() == v1::BACKEND_CPU && !spec.grouped() &&
+    GT_RETURN_IF_ERROR(FillGemmInputs(measure, spec, InputsOf(spec, variant), placement, base));
+    if (measure.device().backend() == v1::BACKEND_CPU && !spec.grouped() && !spec.dequantizes() &&
         spec.m > kDistinctRows) {
       return MultiplyRepeating(measure, spec, placement, multiply);
     }
@@ -141,7 +117,7 @@ class ElementwiseGemmReference final : public Reference {
 
   Tolerance Accuracy(const v1::Problem& problem, int variant) const override {
     const GemmSpec spec = *GemmSpec::Of(problem);
-    if (!SumsExactly(spec, variant)) return spec.Accuracy();
+    if (InputsOf(spec, variant) != GemmInputs::kSigns) return spec.Accuracy();
     return {.relative = Roundoff(spec.out_type), .absolute = 0.25};
   }
 };
@@ -149,7 +125,7 @@ class ElementwiseGemmReference final : public Reference {
 }  // namespace
 
 const Reference& GemmReference() {
-  static const ElementwiseGemmReference reference;
+  static const SpecReference reference;
   return reference;
 }
 

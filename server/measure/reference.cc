@@ -5,9 +5,7 @@
 namespace gemmtune {
 
 const Reference& ReferenceOf(const v1::Problem& problem) {
-  if (const std::optional<GemmSpec> spec = GemmSpec::Of(problem)) {
-    return spec->b.has_block_scales() ? MxReference() : GemmReference();
-  }
+  if (GemmSpec::Of(problem).has_value()) return GemmReference();
   return problem.op() == v1::OPERATION_SUM ? SumReference() : ShuffleReference();
 }
 

@@ -35,7 +35,6 @@ class Reference {
 };
 
 const Reference& GemmReference();
-const Reference& MxReference();
 const Reference& ShuffleReference();
 const Reference& SumReference();
 

@@ -13,29 +13,23 @@
 namespace gemmtune {
 namespace {
 
-constexpr int kMxBlock = 32;
-
-// The values of an operand of a product, with any MX scales applied: by batch, line, then K.
+// The values of a GEMM's operand, with any block scales applied: by batch, line, then K.
 std::vector<double> AlongK(const Tensors& tensors, v1::Slot slot, v1::Slot scale_slot,
-                           bool k_major) {
+                           const Format& format, bool k_major) {
   const Tensor& tensor = tensors.at(slot);
   const Operand& shape = tensor.operand();
-  const auto scales = tensors.find(scale_slot);
-  const bool is_mx = scales != tensors.end() && scales->second.operand().type == v1::DATA_TYPE_E8M0;
   std::vector<double> values(shape.batches * shape.rows * shape.cols);
   tensor.ForEach([&](Index i) {
     const int64_t offset = k_major ? i.row * shape.cols + i.col : i.col * shape.rows + i.row;
-    values[i.batch * shape.rows * shape.cols + offset] =
-        tensor.Value(i) * (is_mx ? scales->second.Value({0, i.row, i.col / kMxBlock}) : 1);
+    double& value = values[i.batch * shape.rows * shape.cols + offset] = tensor.Value(i);
+    if (!format.has_block_scales()) return;
+    value *= tensors.at(scale_slot).Value({0, i.row / format.scale.rows, i.col / format.scale.k});
   });
   return values;
 }
 
-// An entry of a bias or of the scales of FP8 rows.
-double EntryOr(const Tensors& tensors, v1::Slot slot, Index index, double absent) {
-  const auto found = tensors.find(slot);
-  const bool present = found != tensors.end() && found->second.operand().type != v1::DATA_TYPE_E8M0;
-  return present ? found->second.Value(index) : absent;
+double EntryIf(bool present, const Tensors& tensors, v1::Slot slot, Index index, double absent) {
+  return present ? tensors.at(slot).Value(index) : absent;
 }
 
 }  // namespace
@@ -98,7 +92,9 @@ Sample::Sample(v1::Problem problem, const std::string& arch, bool awkward)
     if (!IsResult(operand.slot)) DrawNumbers(tensor);
   }
   if (tensors_.contains(v1::SLOT_ROW_COUNTS)) DrawRowCounts();
-  if (problem_.op() == v1::OPERATION_MX_GEMM) DrawMxScales();
+  if (tensors_.contains(v1::SLOT_B_SCALE) &&
+      tensors_.at(v1::SLOT_B_SCALE).operand().type == v1::DATA_TYPE_E8M0)
+    DrawMxScales();
   if (problem_.op() == v1::OPERATION_INDEX_SHUFFLE) DrawRouting();
 }
 
@@ -183,11 +179,9 @@ void Sample::ExpectProduct(Verdict& verdict) const {
   const int64_t m = problem_.shape(0);
   const int64_t n = problem_.shape(1);
   const int64_t k = problem_.shape(2);
-  const v1::Layout layout = problem_.layout();
-  const std::vector<double> a = AlongK(tensors_, v1::SLOT_A, v1::SLOT_A_SCALE,
-                                       layout != v1::LAYOUT_TN && layout != v1::LAYOUT_TT);
-  const std::vector<double> b = AlongK(tensors_, v1::SLOT_B, v1::SLOT_B_SCALE,
-                                       layout != v1::LAYOUT_NN && layout != v1::LAYOUT_TN);
+  const GemmSpec spec = *GemmSpec::Of(problem_);
+  const auto a = AlongK(tensors_, v1::SLOT_A, v1::SLOT_A_SCALE, spec.a, spec.a_k_major);
+  const auto b = AlongK(tensors_, v1::SLOT_B, v1::SLOT_B_SCALE, spec.b, spec.b_k_major);
   const auto expect_row = [&](int64_t batch, int64_t row, int64_t group) {
     for (int64_t col = 0; col < n; ++col) {
       double sum = 0;
@@ -197,9 +191,10 @@ void Sample::ExpectProduct(Verdict& verdict) const {
         sum += term;
         magnitude += std::abs(term);
       }
-      const double scale = EntryOr(tensors_, v1::SLOT_A_SCALE, {batch, 0, row}, 1) *
-                           EntryOr(tensors_, v1::SLOT_B_SCALE, {group, 0, col}, 1);
-      const double bias = EntryOr(tensors_, v1::SLOT_BIAS, {0, 0, col}, 0);
+      const double scale =
+          EntryIf(spec.a.has_row_scales(), tensors_, v1::SLOT_A_SCALE, {batch, 0, row}, 1) *
+          EntryIf(spec.b.has_row_scales(), tensors_, v1::SLOT_B_SCALE, {group, 0, col}, 1);
+      const double bias = EntryIf(spec.bias, tensors_, v1::SLOT_BIAS, {0, 0, col}, 0);
       verdict.ExpectNear({batch, row, col}, sum * scale + bias,
                          magnitude * std::abs(scale) + std::abs(bias));
     }
@@ -245,7 +240,8 @@ void Sample::ExpectSum(Verdict& verdict) const {
 void Sample::ExpectShuffle(Verdict& verdict) const {
   const int64_t tokens = problem_.shape(0);
   const int64_t experts = problem_.shape(1);
-  const double valid = EntryOr(tensors_, v1::SLOT_VALID_TOKENS, {}, tokens);
+  const double valid = EntryIf(tensors_.contains(v1::SLOT_VALID_TOKENS), tensors_,
+                               v1::SLOT_VALID_TOKENS, {}, tokens);
   std::vector<std::vector<int64_t>> picked_by(experts);
   for (int64_t token = 0; token < tokens && token < valid; ++token) {
     std::vector<std::pair<bool, double>> scores;

@@ -95,12 +95,12 @@ double MemoryBytes(const Variant& variant) {
 
 double EstimateOf(const Variant& variant) {
   const Rates& rates = *std::ranges::find(kRates, variant.arch.name, &Rates::arch);
-  const double spec =
-      kLaunchMicroseconds + Overlapped({MemoryBytes(variant) / rates.memory_bytes,
-                                        CyclesOfUnits(variant, rates) / rates.cycles});
-  if (variant.split_k == 1) return spec;
+  const double gemm = variant.Lowered().Estimate() + kLaunchMicroseconds +
+                      Overlapped({MemoryBytes(variant) / rates.memory_bytes,
+                                  CyclesOfUnits(variant, rates) / rates.cycles});
+  if (variant.split_k == 1) return gemm;
   const double parts = 1.0 * variant.spec.TypicalRows() * variant.spec.n * variant.split_k;
-  return spec + kLaunchMicroseconds + 2 * Bytes(parts, v1::DATA_TYPE_F32) / rates.memory_bytes;
+  return gemm + kLaunchMicroseconds + 2 * Bytes(parts, v1::DATA_TYPE_F32) / rates.memory_bytes;
 }
 
 }  // namespace gemmtune::amd

@@ -1,4 +1,6 @@
 // The launches of gemm.cu.
+#include <functional>
+
 #include "kernels_src/gemm/amd/params.cuh"
 #include "kernels_src/gemm/amd/variant.h"
 
@@ -29,43 +31,45 @@ v1::Integer BlocksOf(const Variant& variant) {
                      variant.persistent != 0 ? RoundUp(resident, variant.chiplets) : 0);
 }
 
-void AddKernel(v1::Plan& plan, const Variant& variant, const std::string& entry,
-               const v1::Integer& blocks) {
+void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const View& out) {
   const GemmSpec& spec = variant.spec;
-  v1::Launch& launch = AddLaunch(plan, entry);
-  *launch.add_grid() = blocks;
-  launch.add_block(variant.Threads());
-  AddParams(launch, Params{.a = v1::SLOT_A,
-                           .b = v1::SLOT_B,
-                           .out = v1::SLOT_OUT,
-                           .a_scale = v1::SLOT_A_SCALE,
-                           .b_scale = v1::SLOT_B_SCALE,
-                           .bias = v1::SLOT_BIAS,
-                           .row_counts = v1::SLOT_ROW_COUNTS,
-                           .parts = variant.split_k > 1 ? InWorkspace(0) : v1::Pointer(),
-                           .m = FromRows(),
-                           .n = spec.n,
-                           .k = spec.k,
-                           .groups = spec.batches,
-                           .zero_unused_rows = spec.zero_unused_rows,
-                           .split_k = variant.split_k,
-                           .band = CeilDiv(variant.band, variant.block_m),
-                           .units = ForEachTile(variant, variant.split_k),
-                           .blocks = blocks,
-                           .chiplets = variant.chiplets,
-                           .run = variant.grouped() ? kGroupedRun : kDenseRun});
+  const v1::Pointer parts = variant.split_k > 1 ? Reserve(plan, 0) : v1::Pointer();
+  const auto add_kernel = [&](const std::string& entry, const v1::Integer& blocks) {
+    v1::Launch& launch = AddLaunch(plan, entry);
+    *launch.add_grid() = blocks;
+    launch.add_block(variant.Threads());
+    AddParams(launch, Params{.a = inputs.a,
+                             .b = inputs.b,
+                             .out = out,
+                             .a_scale = v1::SLOT_A_SCALE,
+                             .b_scale = v1::SLOT_B_SCALE,
+                             .bias = v1::SLOT_BIAS,
+                             .row_counts = v1::SLOT_ROW_COUNTS,
+                             .parts = parts,
+                             .m = FromRows(),
+                             .n = spec.n,
+                             .k = spec.k,
+                             .groups = spec.batches,
+                             .zero_unused_rows = spec.zero_unused_rows,
+                             .split_k = variant.split_k,
+                             .band = CeilDiv(variant.band, variant.block_m),
+                             .units = ForEachTile(variant, variant.split_k),
+                             .blocks = blocks,
+                             .chiplets = variant.chiplets,
+                             .run = variant.grouped() ? kGroupedRun : kDenseRun});
+  };
+  add_kernel("amd_product", BlocksOf(variant));
+  if (variant.split_k == 1) return;
+  add_kernel("amd_reduce_partials", ForEachTile(variant, variant.FragmentsM()));
+  v1::Integer& bytes = *plan.mutable_workspace_bytes() =
+      ForEachTile(variant, variant.PartialsBytes());
+  bytes.set_addend(bytes.addend() + parts.workspace_offset());
 }
 
 }  // namespace
 
 v1::Plan PlanOf(const Variant& variant) {
-  v1::Plan plan;
-  AddKernel(plan, variant, "amd_product", BlocksOf(variant));
-  if (variant.split_k > 1) {
-    AddKernel(plan, variant, "amd_reduce_partials", ForEachTile(variant, variant.FragmentsM()));
-    *plan.mutable_workspace_bytes() = ForEachTile(variant, variant.PartialsBytes());
-  }
-  return plan;
+  return variant.Lowered().Plan(std::bind_front(AddGemm, variant));
 }
 
 }  // namespace gemmtune::amd

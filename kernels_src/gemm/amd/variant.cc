@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "kernels_src/framework/family_helpers.h"
+#include "kernels_src/framework/gemm_support.h"
 #include "kernels_src/framework/parameters.h"
 #include "ops/gemm_spec.h"
 #include "ops/row_range.h"
@@ -57,6 +58,14 @@ struct Loading {
 Choices Choices::From(const Config& config) { return kParameters.From(config); }
 
 Config Choices::ToConfig() const { return kParameters.ToConfig(*this); }
+
+// The kernel itself dequantizes MX operands.
+FamilyContext FamilyContext::Of(const Target& target) {
+  const GemmSpec spec = *GemmSpec::Of(target.problem);
+  const bool lowered = spec.dequantizes() && !support::Mx().Covers(spec);
+  return {target, target.device, *FindAmdArch(target.device.arch()),
+          lowered ? DequantizedSpec(spec) : spec, lowered};
+}
 
 int Variant::WavesM() const {
   int waves = 1;

@@ -8,6 +8,7 @@
 
 #include "base/numbers.h"
 #include "kernels_src/framework/family.h"
+#include "kernels_src/steps/lowering.h"
 #include "ops/amd_arch.h"
 #include "ops/gemm_spec.h"
 
@@ -37,14 +38,16 @@ struct Choices {
 
 // What is known before any choice is made.
 struct FamilyContext {
+  const Target& target;
   const v1::Device& device;
   const AmdArch& arch;
-  GemmSpec spec;
+  GemmSpec spec;  // The kernel multiplies this, which is a DequantizedSpec if `lowered`.
+  bool lowered = false;
 
   // It refers to `target`, whose architecture is one of kAmdArchs.
-  static FamilyContext Of(const Target& target) {
-    return {target.device, *FindAmdArch(target.device.arch()), *GemmSpec::Of(target.problem)};
-  }
+  static FamilyContext Of(const Target& target);
+
+  Lowering Lowered() const { return {target, Lowering::AheadFor(lowered, /*realign=*/false)}; }
 
   bool mx() const { return spec.b.has_block_scales(); }
   bool grouped() const { return spec.grouped(); }
@@ -96,7 +99,9 @@ struct Variant : FamilyContext, Choices {
 // The default comes first.
 std::vector<Choices> CandidatesOf(const FamilyContext& context);
 
-inline std::vector<Source> SourcesOf(const Variant& variant) { return {variant.MakeSource()}; }
+inline std::vector<Source> SourcesOf(const Variant& variant) {
+  return variant.Lowered().Sources({variant.MakeSource()});
+}
 v1::Plan PlanOf(const Variant& variant);
 
 // Returns microseconds.

@@ -27,6 +27,8 @@ __attribute__((noinline)) void FinishRow(const Params& p, const Tile& tile, i64 
     if (p.bias != nullptr) {
       const u8* const bias = p.bias + column * kBytesOf<kOutType>;
       values = ResultOf(values, LoadUpTo<kOutType, kMasked>(bias, count));
+    } else {
+      values = ResultOf<false>(values);
     }
     StoreUpTo<kOutType, kMasked>(target + i * kBytesOf<kOutType>, values, count);
   }

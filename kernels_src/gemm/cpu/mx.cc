@@ -1,7 +1,8 @@
 #include "base/numbers.h"
 #include "kernels_src/families.h"
-#include "kernels_src/framework/cpu_family.h"
+#include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/gemm/cpu/params.cuh"
+#include "kernels_src/gemm/cpu/tiled_family.h"
 #include "ops/gemm_spec.h"
 
 namespace gemmtune::cpu {
@@ -9,9 +10,25 @@ namespace {
 
 constexpr double kCyclesToDequantize = 1.5;
 
-class MxFamily final : public PlainFamily {
+// It serves every quantized format, of which MX gave it its name.
+class MxFamily final : public GemmFamily {
  public:
-  MxFamily() : PlainFamily("cpu_mx", v1::OPERATION_MX_GEMM, "kernels_src/gemm/cpu/mx.cu") {}
+  MxFamily()
+      : GemmFamily("cpu_mx", {.inputs = {formats::kBf16, formats::kF16},
+                              .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16},
+                              .features = GemmSupport::kDequantize | GemmSupport::kBias |
+                                          GemmSupport::kActivation}) {}
+
+  std::optional<Skip> Check(const Target&, const Config&) const override { return std::nullopt; }
+
+  std::vector<Source> Sources(const Target& target, const Config& /*config*/) const override {
+    const GemmSpec spec = *GemmSpec::Of(target.problem);
+    const Source source = EmbeddedKernel("kernels_src/gemm/cpu/mx.cu",
+                                         {{"TOKEN_TYPE", DequantizedSpec(spec).a.element},
+                                          {"OUT_TYPE", spec.out_type},
+                                          {"LANES", Vectors::Of(target.device).lanes}});
+    return {WithActivation(WithFormat(source, spec.b), spec)};
+  }
 
   double Estimate(const Target& target, const Config& config) const override {
     const GemmSpec spec = *GemmSpec::Of(target.problem);
@@ -38,20 +55,20 @@ class MxFamily final : public PlainFamily {
                                .b = v1::SLOT_B,
                                .b_scale = v1::SLOT_B_SCALE,
                                .out = v1::SLOT_OUT,
-                               .weight_only = !spec.a.has_block_scales(),
+                               .weight_only = !spec.a.has_scales(),
                                .m = FromRows(),
                                .n = spec.n,
                                .k = spec.k,
                                .block_m = block_m,
                                .block_n = block_n,
-                               .block_k = block_k});
+                               .block_k = block_k,
+                               .bias = v1::SLOT_BIAS});
     return plan;
   }
 
  private:
-  std::vector<Config> CandidatesFor(const Target& target) const override {
-    const GemmSpec spec = *GemmSpec::Of(target.problem);
-    if (!support::Mx().Covers(spec)) return {};
+  std::vector<Config> Enumerate(const Target& target, const GemmSpec& spec) const override {
+    if (target.device.backend() != v1::BACKEND_CPU || !spec.dequantizes()) return {};
     std::vector<Config> configs;
     for (const int block_m : {64, 256}) {
       if (block_m > 64 && spec.m <= 64) continue;

@@ -1,11 +1,11 @@
-// A microscaling GEMM. A block dequantizes a slab of either operand to floats, and takes the dot
+// A GEMM of quantized operands. A block dequantizes a slab of either to floats, and takes the dot
 // products of their rows.
 #include "kernels_src/device/cpu_block.cuh"
 #include "kernels_src/device/cpu_vector.cuh"
-#include "kernels_src/device/mx.cuh"
+#include "kernels_src/device/epilogue.cuh"
+#include "kernels_src/device/formats.cuh"
 #include "kernels_src/gemm/cpu/params.cuh"
 
-using Element = Mx<IN_TYPE>;
 constexpr int kOutType = OUT_TYPE;
 
 // The dot products that are held in registers. They divide the block's sizes.
@@ -26,41 +26,48 @@ struct Slab {
   float* Row(i64 row) const { return data + Min(row, rows - 1) * pitch; }
 };
 
+// Here and in WidenTokens, zeros fill the last vector of a row.
 class Dequantizer {
  public:
   Dequantizer() {
-    for (u32 code = 0; code < kCodes; ++code) values_[code] = Element::ToFloat(code);
+    for (u32 code = 0; code < kCodes; ++code) values_[code] = Elements::ToFloat(code);
   }
 
   void Dequantize(const Matrix& packed, const Matrix& scales, i64 k, i64 depth,
                   const Slab& slab) const {
     for (i64 row = 0; row < slab.rows; ++row) {
-      for (i64 i = 0; i < depth; i += kMxBlock) {
-        const i64 block = (k + i) / kMxBlock;
-        DequantizeBlock(packed.Row(slab.first_row + row) + block * Element::kBlockBytes,
-                        LoadNumber<kE8m0>(scales.Row(slab.first_row + row), block),
-                        slab.Row(row) + i);
+      for (i64 i = 0; i < depth; i += kRun) {
+        const u8* const codes = packed.Row(slab.first_row + row) + (k + i) / 8 * Elements::kBits;
+        const float scale = ScaleAt(scales.data, scales.pitch, slab.first_row + row, k + i);
+        if (depth - i >= kRun) {
+          DequantizeRun(codes, scale, kRun, slab.Row(row) + i);
+        } else {
+          DequantizeRun(codes, scale, depth - i, slab.Row(row) + i);
+        }
       }
     }
   }
 
  private:
-  static constexpr u32 kCodes = 1U << Element::kBits;
+  static constexpr u32 kCodes = 1U << Elements::kBits;
+  static constexpr int kRun = SCALE_K % 32 == 0 ? 32 : 16;  // These elements share a scale.
 
-  DEVICE_FUNCTION void DequantizeBlock(const u8* bytes, float scale,
-                                       float* __restrict target) const {
+  DEVICE_FUNCTION void DequantizeRun(const u8* codes, float scale, int count,
+                                     float* __restrict target) const {
 #pragma GCC unroll 32
-    for (int i = 0; i < kMxBlock; ++i) target[i] = values_[Element::CodeAt(bytes, i)] * scale;
+    for (int i = 0; i < kRun; ++i) {
+      target[i] = i < count ? values_[Elements::CodeAt(codes, i)] * scale : 0;
+    }
   }
 
   float values_[kCodes];
 };
 
-static void WidenBf16(const Matrix& plain, i64 k, i64 depth, const Slab& slab) {
+static void WidenTokens(const Matrix& plain, i64 k, i64 depth, const Slab& slab) {
   for (i64 row = 0; row < slab.rows; ++row) {
-    const u8* const source = plain.Row(slab.first_row + row) + k * kBytesOf<kBf16>;
     for (i64 i = 0; i < depth; i += kLanes) {
-      Write(slab.Row(row) + i, Load<kBf16>(source + i * kBytesOf<kBf16>));
+      const u8* const source = plain.Row(slab.first_row + row) + (k + i) * kBytesOf<TOKEN_TYPE>;
+      Write(slab.Row(row) + i, LoadUpTo<TOKEN_TYPE, true>(source, depth - i));
     }
   }
 }
@@ -100,7 +107,7 @@ extern "C" void cpu_mx(const Params* params, const Block* block) {
   for (i64 k = 0; k < p.k; k += p.block_k) {
     const i64 depth = Min(p.k - k, p.block_k);
     if (p.weight_only) {
-      WidenBf16(p.a, k, depth, a);
+      WidenTokens(p.a, k, depth, a);
     } else {
       dequantizer.Dequantize(p.a, p.a_scale, k, depth, a);
     }
@@ -113,8 +120,10 @@ extern "C" void cpu_mx(const Params* params, const Block* block) {
   }
   for (i64 row = 0; row < a.rows; ++row) {
     for (i64 column = 0; column < b.rows; ++column) {
-      StoreNumber<kOutType>(p.out.Row(first_row + row), first_column + column,
-                            sums[row * p.block_n + column]);
+      const i64 n = first_column + column;
+      const float bias = p.bias == nullptr ? 0 : LoadNumber<kOutType>(p.bias, n);
+      StoreNumber<kOutType>(p.out.Row(first_row + row), n,
+                            ResultOf(sums[row * p.block_n + column], bias));
     }
   }
 }

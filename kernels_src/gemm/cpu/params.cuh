@@ -24,6 +24,7 @@ struct MxParams {
   arg::Int weight_only;
   arg::Int m, n, k;
   arg::Int block_m, block_n, block_k;
+  arg::Ptr<const u8> bias;
 };
 
 }  // namespace gemmtune::cpu

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "base/numbers.h"
-#include "kernels_src/framework/embedded.h"
+#include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/gemm/cpu/params.cuh"
 
 namespace gemmtune::cpu {
@@ -88,11 +88,12 @@ Config Tiling::ToConfig(bool persistent) const {
 }
 
 TiledFamily::TiledFamily(std::string name)
-    : GemmFamily(std::move(name),
-                 {.inputs = {formats::kBf16, formats::kF16, formats::kF32, formats::kFp8Rowwise},
-                  .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16, v1::DATA_TYPE_F32},
-                  .features = GemmSupport::kAnyLayout | GemmSupport::kBatches | GemmSupport::kBias |
-                              GemmSupport::kGroups | GemmSupport::kPrecise}) {}
+    : GemmFamily(
+          std::move(name),
+          {.inputs = {formats::kBf16, formats::kF16, formats::kF32, formats::kFp8Rowwise},
+           .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16, v1::DATA_TYPE_F32},
+           .features = GemmSupport::kAnyLayout | GemmSupport::kBatches | GemmSupport::kBias |
+                       GemmSupport::kActivation | GemmSupport::kGroups | GemmSupport::kPrecise}) {}
 
 std::vector<Config> TiledFamily::Enumerate(const Target& target, const GemmSpec& spec) const {
   if (target.device.backend() != v1::BACKEND_CPU) return {};
@@ -154,15 +155,14 @@ v1::Plan TiledFamily::MakePlan(const Target& target, const Config& config) const
   return plan;
 }
 
-Source TiledFamily::SourceAt(const std::string& path, const Target& target,
-                             const Config& config) const {
-  return {.name = name(),
-          .text = EmbeddedSource(path),
-          .definitions = {{"IN_TYPE", std::to_string(target.problem.dtype())},
-                          {"OUT_TYPE", std::to_string(target.problem.out_dtype())},
-                          {"LANES", std::to_string(Vectors::Of(target.device).lanes)},
-                          {"MICRO_M", std::to_string(config.at("micro_m"))},
-                          {"MICRO_N", std::to_string(config.at("micro_n"))}}};
+Source TiledFamily::SourceAt(const std::string& path, const Target& target, const Config& config) {
+  const GemmSpec spec = *GemmSpec::Of(target.problem);
+  return WithActivation(EmbeddedKernel(path, {{"IN_TYPE", spec.b.element},
+                                              {"OUT_TYPE", spec.out_type},
+                                              {"LANES", Vectors::Of(target.device).lanes},
+                                              {"MICRO_M", config.at("micro_m")},
+                                              {"MICRO_N", config.at("micro_n")}}),
+                        spec);
 }
 
 }  // namespace gemmtune::cpu

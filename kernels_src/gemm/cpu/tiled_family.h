@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -16,6 +17,12 @@ constexpr double kCyclesPerMicro = 3000;
 constexpr double kWakeThreadsMicros = 5;
 
 inline int Threads(const Target& target) { return std::max(target.device.multiprocessors(), 1); }
+
+// Returns the time of a launch whose blocks share `cycles` of work evenly.
+inline double Micros(const Target& target, double cycles, double blocks) {
+  return cycles / blocks * std::ceil(blocks / Threads(target)) / kCyclesPerMicro +
+         (blocks > 1 ? kWakeThreadsMicros : 0);
+}
 
 // A processor's vector registers.
 struct Vectors {
@@ -48,7 +55,7 @@ class TiledFamily : public GemmFamily {
 
  protected:
   // The file at `path`, with the definitions that the shared parts need.
-  Source SourceAt(const std::string& path, const Target& target, const Config& config) const;
+  static Source SourceAt(const std::string& path, const Target& target, const Config& config);
 
  private:
   std::vector<Config> Enumerate(const Target& target, const GemmSpec& spec) const final;

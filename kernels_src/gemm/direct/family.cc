@@ -124,14 +124,15 @@ double EstimateOf(const Variant& variant) {
 }
 
 std::vector<Source> SourcesOf(const Variant& variant) {
-  return {EmbeddedKernel("kernels_src/gemm/direct/gemm.cu",
-                         {{"TYPE", variant.spec.b.element},
-                          {"OUT_TYPE", variant.spec.out_type},
-                          {"BLOCK_M", variant.block_m},
-                          {"BLOCK_N", variant.block_n},
-                          {"BLOCK_K", variant.block_k},
-                          {"WARPS", variant.warps},
-                          {"RESIDENT_BLOCKS", variant.ResidentBlocks()}})};
+  return {WithActivation(EmbeddedKernel("kernels_src/gemm/direct/gemm.cu",
+                                        {{"TYPE", variant.spec.b.element},
+                                         {"OUT_TYPE", variant.spec.out_type},
+                                         {"BLOCK_M", variant.block_m},
+                                         {"BLOCK_N", variant.block_n},
+                                         {"BLOCK_K", variant.block_k},
+                                         {"WARPS", variant.warps},
+                                         {"RESIDENT_BLOCKS", variant.ResidentBlocks()}}),
+                         variant.spec)};
 }
 
 v1::Plan PlanOf(const Variant& variant) {
@@ -158,10 +159,11 @@ v1::Plan PlanOf(const Variant& variant) {
 class MmaFamily final : public TypedFamily<Variant> {
  public:
   MmaFamily()
-      : TypedFamily("direct_mma",
-                    {.inputs = {formats::kBf16, formats::kF16},
-                     .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16, v1::DATA_TYPE_F32},
-                     .features = GemmSupport::kBatches | GemmSupport::kBias}) {}
+      : TypedFamily(
+            "direct_mma",
+            {.inputs = {formats::kBf16, formats::kF16},
+             .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16, v1::DATA_TYPE_F32},
+             .features = GemmSupport::kBatches | GemmSupport::kBias | GemmSupport::kActivation}) {}
 
  private:
   std::vector<Config> Enumerate(const Target& target, const GemmSpec& spec) const override {

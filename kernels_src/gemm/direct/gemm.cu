@@ -147,6 +147,8 @@ DEVICE_FUNCTION void Store(const Params& params, int first_row) {
     }
     if (params.bias != nullptr) {
       sum = ResultOf(sum, LoadNumber<OUT_TYPE>(params.bias, first_row + row));
+    } else {
+      sum = ResultOf<false>(sum);
     }
     StoreNumber<OUT_TYPE>(params.out.Row(blockIdx.y, token), first_row + row, sum);
   }

@@ -14,7 +14,7 @@ class FmaFamily final : public TypedFamily<Variant> {
       : TypedFamily("f32_fma", {.inputs = {formats::kF32},
                                 .results = {v1::DATA_TYPE_F32},
                                 .features = GemmSupport::kAnyLayout | GemmSupport::kBatches |
-                                            GemmSupport::kBias}) {}
+                                            GemmSupport::kBias | GemmSupport::kActivation}) {}
 
  private:
   std::vector<Config> Enumerate(const Target& target, const GemmSpec& /*spec*/) const override {

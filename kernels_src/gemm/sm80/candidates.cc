@@ -102,7 +102,7 @@ std::vector<Choices> ListCandidates(const FamilyContext& context) {
     if (aligned || variant.AccumulatorRegisters() <= kMostSumsOfDirectLoads)
       AddGrids(variant, list);
     variant.realign = 1;
-    if (!aligned && !context.mx.has_value()) AddGrids(variant, list);
+    if (!aligned && !context.quantized.has_value()) AddGrids(variant, list);
   }
   return list;
 }

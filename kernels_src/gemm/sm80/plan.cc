@@ -30,7 +30,7 @@ v1::Integer BlocksOf(const Variant& variant) {
 int64_t PrefetchSteps(const Variant& variant) {
   const double blocks = variant.TypicalBlocks() / variant.Multiprocessors();
   if (!portable::HasDependentLaunch(variant.target.device) || variant.realign != 0 ||
-      variant.mx.has_value() || blocks > variant.ResidentBlocks()) {
+      variant.quantized.has_value() || blocks > variant.ResidentBlocks()) {
     return 0;
   }
   const double steps = kPrefetchBytes / (blocks * variant.block_n * variant.StepBytes());

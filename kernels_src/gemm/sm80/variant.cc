@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "kernels_src/framework/family_helpers.h"
-#include "kernels_src/steps/dequantize.h"
 #include "ops/row_range.h"
 
 namespace gemmtune::ampere {
@@ -29,7 +28,7 @@ constexpr int kLeastWarpRows = 32;
 FamilyContext FamilyContext::Of(const Target& target) {
   const NvidiaArch& arch = *NearestNvidiaArch(target.device);
   const GemmSpec spec = *GemmSpec::Of(target.problem);
-  if (spec.b.has_block_scales()) return {target, arch, DequantizedSpec(spec), spec};
+  if (spec.dequantizes()) return {target, arch, DequantizedSpec(spec), spec};
   return {target, arch, spec};
 }
 
@@ -42,7 +41,7 @@ WarpGrid Variant::Warps() const {
 
 Loads Variant::LoadsOf(v1::Slot slot) const {
   const bool weights = slot == v1::SLOT_B;
-  if (mx.has_value() && (weights || mx->a.has_block_scales())) return Loads::kWholeChunks;
+  if (quantized.has_value() && (weights || quantized->a.has_scales())) return Loads::kWholeChunks;
   const int alignment = weights ? target.problem.align().b() : target.problem.align().a();
   if (alignment < kFullAlignment) {
     if (realign != 0) return Loads::kWholeChunks;  // The copy's rows are filled up with zeros.

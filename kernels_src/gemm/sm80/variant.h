@@ -31,8 +31,8 @@ struct Choices {
 struct FamilyContext {
   const Target& target;
   const NvidiaArch& arch;
-  GemmSpec spec;  // The kernel multiplies this: for MX operands, the bf16 that they become.
-  std::optional<GemmSpec> mx;  // It is the problem's own spec, if that has MX operands.
+  GemmSpec spec;                      // The kernel multiplies this, which may be a DequantizedSpec.
+  std::optional<GemmSpec> quantized;  // It is then the problem's own spec.
 
   // It refers to `target`, whose device is sm_80 or later.
   static FamilyContext Of(const Target& target);
@@ -82,7 +82,7 @@ struct Variant : FamilyContext, Choices {
   double TypicalBlocks() const { return TypicalTilesAlongM() * TilesAlongN() * split_k; }
 
   Lowering Lowered() const {
-    return {target, Lowering::AheadFor(mx.has_value(), realign != 0), split_k};
+    return {target, Lowering::AheadFor(quantized.has_value(), realign != 0), split_k};
   }
   std::optional<Skip> Check() const;
   Source KernelSource() const;

@@ -47,7 +47,7 @@ FamilyContext FamilyContext::Of(const Target& target, Rows rows) {
                         .spec = *GemmSpec::Of(target.problem),
                         .swapped = rows != Rows::kTokens,
                         .packed = rows == Rows::kPackedWeights};
-  if (context.spec.b.has_block_scales()) {
+  if (context.spec.dequantizes()) {
     context.mx = context.spec;
     context.spec = DequantizedSpec(*context.mx);
     context.spec.constant_weights = context.packed && context.mx->constant_weights;

@@ -2,6 +2,7 @@
 #include "kernels_src/framework/embedded.h"
 #include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/plan_builder.h"
+#include "kernels_src/steps/dequantize.h"
 #include "kernels_src/steps/realign.h"
 #include "kernels_src/steps/reduce.h"
 #include "tests/emulator/fixture.h"
@@ -70,16 +71,17 @@ class PlainFamily final : public Family {
   double Estimate(const Target& /*target*/, const Config& /*config*/) const override { return 1; }
 
   std::vector<Source> Sources(const Target& target, const Config& /*config*/) const override {
-    return {RealignmentSource(),
+    const GemmSpec spec = *GemmSpec::Of(target.problem);
+    return {spec.dequantizes() ? DequantizeSource(target) : RealignmentSource(),
             {"plain.cu", EmbeddedSource("kernels_src/steps/pieces.cuh") + kPlainProduct},
-            ReduceSource(*GemmSpec::Of(target.problem))};
+            ReduceSource(spec)};
   }
 
   v1::Plan MakePlan(const Target& target, const Config& config) const override {
     const GemmSpec spec = *GemmSpec::Of(target.problem);
     const int parts = config.at("parts");
     v1::Plan plan;
-    const Inputs inputs = AddRealignment(plan, target, 0);
+    const Inputs inputs = (spec.dequantizes() ? AddDequantize : AddRealignment)(plan, target, 0);
     const View room = ReservePartials(plan, spec, parts);
     v1::Launch& launch = portable::AddGpuLaunch(plan, target.device, "plain_product", 64, 1);
     *launch.add_grid() = Constant(spec.batches);
@@ -88,7 +90,8 @@ class PlainFamily final : public Family {
     };
     add_input(inputs.a, spec.a_k_major, v1::SLOT_A_SCALE);
     add_input(inputs.b, spec.b_k_major, v1::SLOT_B_SCALE);
-    AddArguments(launch, room, spec.b.element, FromRows(), spec.n, spec.k, parts);
+    const Format multiplied = spec.dequantizes() ? DequantizedSpec(spec).b : spec.b;
+    AddArguments(launch, room, multiplied.element, FromRows(), spec.n, spec.k, parts);
     AddReduce(plan, target, room, parts, 2);
     return plan;
   }
@@ -111,6 +114,12 @@ TEST_P(Steps, RealignRowsOfAnyLengthAndOffset) {
   for (const int k : {1, 15, 16, 31, 33, 48, 49, 277, 2101}) {
     ExpectRight(fmt::format("op=fp8_rowwise shape=17x1x{} align=1,{},2", k, k % 2 == 0 ? 8 : 1), 1);
   }
+}
+
+TEST_P(Steps, DequantizeWithThePortableKernel) {
+  ExpectRight("op=mx_gemm shape=5x37x96 align=1,1,2", 1);
+  ExpectRight("op=mx_gemm shape=19x9x352 dtype=mxfp6_e2m3", 2);
+  ExpectRight("op=mx_gemm shape=3x70x160 dtype=mxfp6_e3m2 weight_only=1", 1);
 }
 
 TEST_P(Steps, HoldForAnyLayoutAndBatch) {

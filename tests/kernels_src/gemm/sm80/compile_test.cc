@@ -42,10 +42,9 @@ TEST_P(NvidiaSources, EachFamilyCompiles) {
 }
 
 TEST_P(NvidiaSources, TheSharedStepsCompile) {
-  const v1::Problem mx = ProblemOf("op=mx_gemm shape=8x8x32 dtype=mxfp6_e2m3");
   EXPECT_OK(CompileQuickly(RealignmentSource()));
   EXPECT_OK(CompileQuickly(ReduceSource(*GemmSpec::Of(ProblemOf("shape=8x8x8")))));
-  EXPECT_OK(CompileQuickly(DequantizeSource(*GemmSpec::Of(mx))));
+  EXPECT_OK(CompileQuickly(DequantizeSource(On("op=mx_gemm shape=8x8x32 dtype=mxfp6_e2m3"))));
 }
 
 TEST_P(NvidiaSources, TheCheckingKernelsCompile) {
