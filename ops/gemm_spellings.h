@@ -65,8 +65,12 @@ inline constexpr auto kAll = std::to_array<GemmSpelling>({
 
 // `op` is the number of a v1::Operation. The result is null for one that is no GEMM.
 constexpr const GemmSpelling* FindSpelling(int op) {
-  const auto* const found = std::ranges::find(spellings::kAll, op, &GemmSpelling::op);
-  return found == spellings::kAll.end() ? nullptr : found;
+  // Unrolled, the search leaves each caller with constants, which launches depend on for speed.
+#pragma GCC unroll 16
+  for (const GemmSpelling& spelling : spellings::kAll) {
+    if (spelling.op == op) return &spelling;
+  }
+  return nullptr;
 }
 
 // `spelling` is one of spellings::kAll.

@@ -12,6 +12,8 @@
 namespace gemmtune {
 namespace {
 
+constexpr GemmSpelling kPlainGemm = *FindSpelling(GEMMTUNE_GEMM);
+
 // Matrices may follow one another or be interleaved by rows, but must not share elements.
 bool Overlaps(const Stored& out, const Buffer& buffer) {
   if (out.batches == 1 || out.rows == 0) return false;
@@ -38,45 +40,26 @@ Status CheckRun(v1::Slot slot, int32_t dtype, int64_t count, bool needed, const 
   return CheckAddress(slot, ElementBytes(dtype), count, needed, call);
 }
 
-// Stacked groups share one A, and one result.
-int64_t RowBatches(const ProblemKey& id) {
-  return id.grouping() == Grouping::kContiguous ? 1 : id.batches;
-}
-
-[[gnu::flatten, gnu::noinline]] Status PlaceScalesAndCounts(const gemmtune_problem& problem,
-                                                            bool needed, Request& request) {
-  const ProblemKey& id = request.id;
-  Call& call = request.call;
-  const GemmSpelling* const spelling = FindSpelling(id.op);
-  if (spelling == nullptr) return OkStatus();  // It is refused with its series.
-  if (spelling->inputs.front().has_row_scales()) {
-    const Stored a_scale = {v1::SLOT_A_SCALE, sizeof(float), RowBatches(id), 1, problem.m};
-    const Stored b_scale = {v1::SLOT_B_SCALE, sizeof(float), id.batches, 1, id.n};
-    GT_RETURN_IF_ERROR(Place(a_scale, problem.a_scale, needed, call));
-    GT_RETURN_IF_ERROR(Place(b_scale, problem.b_scale, needed, call));
-  } else {
-    GT_RETURN_IF_ERROR(CheckAbsent(call, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE));
-  }
-  if (spelling->grouping == Grouping::kNone) return CheckAbsent(call, v1::SLOT_ROW_COUNTS);
-  return Place({v1::SLOT_ROW_COUNTS, sizeof(int64_t), 1, 1, id.batches}, {}, needed, call);
-}
-
-Status PlaceGemm(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+// For OPERATION_GEMM, `spelling` is a constant that the compiler folds into the checks.
+Status PlaceGemm(const GemmSpelling& spelling, const gemmtune_problem& problem, Purpose purpose,
+                 Request& request) {
   const ProblemKey& id = request.id;
   Call& call = request.call;
   const bool needed = purpose == Purpose::kLaunch && request.has_result();
-  const bool is_gemm = id.op == GEMMTUNE_GEMM;
+  const bool may_broadcast = spelling.op == v1::OPERATION_GEMM;
   const int64_t bytes = ElementBytes(id.dtype);
+  // Stacked groups share one A, and one result.
+  const int64_t row_batches = spelling.grouping == Grouping::kContiguous ? 1 : id.batches;
 
-  Stored a = {v1::SLOT_A, bytes, RowBatches(id), problem.m, id.k, is_gemm};
+  Stored a = {v1::SLOT_A, bytes, row_batches, problem.m, id.k, may_broadcast};
   if (id.layout == GEMMTUNE_TN || id.layout == GEMMTUNE_TT) std::swap(a.rows, a.cols);
   GT_RETURN_IF_ERROR(Place(a, problem.a, needed, call));
 
-  Stored b = {v1::SLOT_B, bytes, id.batches, id.n, id.k, is_gemm};
+  Stored b = {v1::SLOT_B, bytes, id.batches, id.n, id.k, may_broadcast};
   if (id.layout == GEMMTUNE_NN || id.layout == GEMMTUNE_TN) std::swap(b.rows, b.cols);
   GT_RETURN_IF_ERROR(Place(b, problem.b, needed, call));
 
-  const Stored out = {v1::SLOT_OUT, ElementBytes(id.out_dtype), RowBatches(id), problem.m, id.n};
+  const Stored out = {v1::SLOT_OUT, ElementBytes(id.out_dtype), row_batches, problem.m, id.n};
   GT_RETURN_IF_ERROR(Place(out, problem.out, needed, call));
   if (Overlaps(out, call.operands[v1::SLOT_OUT])) {
     return Refuse(v1::SLOT_OUT, "the strides of {} make its matrices overlap");
@@ -85,8 +68,23 @@ Status PlaceGemm(const gemmtune_problem& problem, Purpose purpose, Request& requ
   GT_RETURN_IF_ERROR((id.flags & GEMMTUNE_BIAS) != 0
                          ? Place({v1::SLOT_BIAS, out.bytes, 1, 1, id.n}, {}, needed, call)
                          : CheckAbsent(call, v1::SLOT_BIAS));
-  if (!is_gemm) return PlaceScalesAndCounts(problem, needed, request);
-  return CheckAbsent(call, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE, v1::SLOT_ROW_COUNTS);
+  if (spelling.inputs.front().has_row_scales()) {
+    const Stored a_scale = {v1::SLOT_A_SCALE, sizeof(float), row_batches, 1, problem.m};
+    const Stored b_scale = {v1::SLOT_B_SCALE, sizeof(float), id.batches, 1, id.n};
+    GT_RETURN_IF_ERROR(Place(a_scale, problem.a_scale, needed, call));
+    GT_RETURN_IF_ERROR(Place(b_scale, problem.b_scale, needed, call));
+  } else {
+    GT_RETURN_IF_ERROR(CheckAbsent(call, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE));
+  }
+  if (spelling.grouping == Grouping::kNone) return CheckAbsent(call, v1::SLOT_ROW_COUNTS);
+  return Place({v1::SLOT_ROW_COUNTS, sizeof(int64_t), 1, 1, id.batches}, {}, needed, call);
+}
+
+[[gnu::flatten, gnu::noinline]] Status PlaceOtherGemm(const gemmtune_problem& problem,
+                                                      Purpose purpose, Request& request) {
+  const GemmSpelling* const spelling = FindSpelling(request.id.op);
+  if (spelling == nullptr) return OkStatus();  // It is refused with its series.
+  return PlaceGemm(*spelling, problem, purpose, request);
 }
 
 [[gnu::noinline]] Status PlaceMxGemm(const gemmtune_problem& problem, Purpose purpose,
@@ -210,6 +208,8 @@ Status PlaceOperands(const gemmtune_problem& problem, Purpose purpose, Request& 
     return BadInput("{} is given, but the problem's op does not call for it", field);
   }
   switch (request.id.op) {
+    case GEMMTUNE_GEMM:
+      return PlaceGemm(kPlainGemm, problem, purpose, request);
     case GEMMTUNE_MX_GEMM:
       return PlaceMxGemm(problem, purpose, request);
     case GEMMTUNE_INDEX_SHUFFLE:
@@ -217,7 +217,7 @@ Status PlaceOperands(const gemmtune_problem& problem, Purpose purpose, Request& 
     case GEMMTUNE_SUM:
       return PlaceSum(problem, purpose, request);
     default:
-      return PlaceGemm(problem, purpose, request);
+      return PlaceOtherGemm(problem, purpose, request);
   }
 }
 

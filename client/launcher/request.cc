@@ -31,7 +31,7 @@ int32_t UsualOutType(int32_t op, int32_t dtype) {
 ProblemKey IdOf(const gemmtune_problem& problem) {
   const auto given_or = [](int32_t value, int32_t usual) { return value != 0 ? value : usual; };
   const int32_t op = given_or(problem.op, GEMMTUNE_GEMM);
-  const int32_t dtype = given_or(problem.dtype, UsualType(op));
+  const int32_t dtype = problem.dtype != 0 ? problem.dtype : UsualType(op);
   return {.n = problem.n,
           .k = problem.k,
           .batches = std::max<int64_t>(problem.batch, 1),
@@ -39,7 +39,7 @@ ProblemKey IdOf(const gemmtune_problem& problem) {
           .ordinal = problem.device,
           .op = op,
           .dtype = dtype,
-          .out_dtype = given_or(problem.out_dtype, UsualOutType(op, dtype)),
+          .out_dtype = problem.out_dtype != 0 ? problem.out_dtype : UsualOutType(op, dtype),
           .layout = given_or(problem.layout, GEMMTUNE_NT),
           .flags = problem.flags & kFlagsInKey};
 }
