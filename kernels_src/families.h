@@ -1,6 +1,7 @@
 // The built-in kernel families. docs/kernels.md says what each one serves.
 #pragma once
 
+#include "base/instance.h"
 #include "kernels_src/framework/family.h"
 
 namespace gemmtune {

@@ -68,6 +68,14 @@ int64_t GemmSpec::TypicalRows() const {
   return grouping == Grouping::kMasked ? CeilDiv(batches * m, 2) : batches * m;
 }
 
+// Counts are uneven, so a group's last tile is half full on average, and most groups have one.
+double GemmSpec::TypicalTilesAlongM(int block_m) const {
+  if (!grouped()) return static_cast<double>(batches * CeilDiv(m, block_m));
+  const auto rows = static_cast<double>(TypicalRows());
+  const double groups = std::min(static_cast<double>(batches), rows);
+  return std::max(groups, rows / block_m + groups / 2);
+}
+
 std::array<Operand, v1::SLOT_ROW_COUNTS> GemmSpec::Slots() const {
   const int64_t row_batches = grouping == Grouping::kContiguous ? 1 : batches;
   const auto present = [](bool condition, v1::DataType type) {

@@ -47,6 +47,8 @@ struct GemmSpec {
   // There, masked groups are half full.
   int64_t TypicalRows() const;
   int64_t TypicalRowsOfOne() const { return CeilDiv(TypicalRows(), batches); }
+  // Counts the tiles of `block_m` rows in such a call, over all the GEMMs.
+  double TypicalTilesAlongM(int block_m) const;
 
   // An entry for each slot from SLOT_A to SLOT_ROW_COUNTS. One that the GEMM lacks has no type. It
   // does not allocate.

@@ -23,8 +23,6 @@ class PlainFamily : public Family {
     return CandidatesFor(target);
   }
 
-  std::optional<Skip> Check(const Target&, const Config&) const final { return std::nullopt; }
-
   std::vector<Source> Sources(const Target& target, const Config& /*config*/) const final {
     return {EmbeddedKernel(path_, {{"IN_TYPE", target.problem.dtype()},
                                    {"OUT_TYPE", target.problem.out_dtype()},

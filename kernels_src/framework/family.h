@@ -55,7 +55,7 @@ class Family {
 
   // Why `config` cannot run, if that is known without compiling it. The methods below are asked
   // only about candidates that pass.
-  virtual std::optional<Skip> Check(const Target& target, const Config& config) const = 0;
+  virtual std::optional<Skip> Check(const Target&, const Config&) const { return std::nullopt; }
 
   // The time that a launch is expected to take, in microseconds. It only ranks candidates.
   virtual double Estimate(const Target& target, const Config& config) const = 0;

@@ -32,12 +32,12 @@ class GemmFamily : public Family {
   GemmSupport support_;
 };
 
-// A GemmFamily whose candidates are values of a type. A Variant has the method Check, and its
-// namespace has the functions EstimateOf, SourcesOf and PlanOf.
-template <typename Variant>
-class TypedFamily : public GemmFamily {
+// A family whose candidates are values of a type. A Variant has the method Check, and its namespace
+// has the functions EstimateOf, SourcesOf and PlanOf.
+template <typename Variant, typename Base = GemmFamily>
+class TypedFamily : public Base {
  public:
-  using GemmFamily::GemmFamily;
+  using Base::Base;
 
   std::optional<Skip> Check(const Target& target, const Config& config) const final {
     return VariantOf(target, config).Check();

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/numbers.h"
 #include "kernels_src/framework/family.h"
 
 namespace gemmtune::portable {
@@ -33,6 +34,18 @@ double LaunchMicros(const v1::Device& device);
 // Appends a launch whose blocks have `threads`, and which is dependent if the device allows.
 v1::Launch& AddGpuLaunch(v1::Plan& plan, const v1::Device& device, const std::string& entry,
                          int threads, int binary = 0);
+
+// Returns the Skip for a block that needs more shared memory than it may have.
+std::optional<Skip> CheckSharedBytes(const v1::Device& device, int64_t bytes,
+                                     std::string_view user = "it");
+
+// These two relate the CTAs on an SM to each one's shared memory, of which the system takes 1 KiB.
+inline int64_t SharedBytesOfEach(const v1::Device& device, int blocks) {
+  return (device.shared_bytes() + kKiB) / blocks - kKiB;
+}
+inline int64_t BlocksThatFit(const v1::Device& device, int64_t shared_bytes) {
+  return (device.shared_bytes() + kKiB) / (shared_bytes + kKiB);
+}
 
 // `value` must be a power of two.
 int Log2(int64_t value);

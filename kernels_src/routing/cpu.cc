@@ -63,7 +63,4 @@ class ShuffleFamily final : public PlainFamily {
 }  // namespace
 }  // namespace gemmtune::cpu
 
-const gemmtune::Family& gemmtune::CpuShuffleFamily() {
-  static const cpu::ShuffleFamily family;
-  return family;
-}
+const gemmtune::Family& gemmtune::CpuShuffleFamily() { return Instance<cpu::ShuffleFamily>(); }

@@ -3,10 +3,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/text.h"
 #include "kernels_src/families.h"
 #include "kernels_src/framework/family_helpers.h"
+#include "kernels_src/framework/gemm_family.h"
 #include "kernels_src/framework/gpu.h"
+#include "kernels_src/framework/parameters.h"
 #include "kernels_src/routing/params.cuh"
 #include "ops/index_shuffle.h"
 #include "ops/row_range.h"
@@ -36,19 +37,6 @@ struct Variant {
   int alone = 0;
   int clear = kNone;
 
-  static Variant Of(const Target& target, const Config& config) {
-    return {target,
-            *Shuffle::Of(target.problem),
-            config.at("values"),
-            config.at("threads"),
-            config.at("alone"),
-            config.at("clear")};
-  }
-
-  Config ToConfig() const {
-    return {{"values", values}, {"threads", threads}, {"alone", alone}, {"clear", clear}};
-  }
-
   int Vector() const {
     return std::gcd<int64_t>(target.problem.align().a() / BytesOf(shuffle.type), shuffle.experts);
   }
@@ -69,7 +57,16 @@ struct Variant {
     const int64_t room = std::max<int64_t>(kMostThreads / PowerOfTwoFrom(sharing), kLeastThreads);
     return std::clamp<int64_t>(PowerOfTwoFrom(MostChunks()), kLeastThreads, room);
   }
+
+  std::optional<Skip> Check() const {
+    return CheckSharedBytes(target.device, SharedBytes() + kScanBytes, "one block's bitmap");
+  }
 };
+
+constexpr auto kShuffleParameters = ParametersOf<Variant>({{"values", &Variant::values},
+                                                           {"threads", &Variant::threads},
+                                                           {"alone", &Variant::alone},
+                                                           {"clear", &Variant::clear}});
 
 // The time of `threads` on one multiprocessor, which each pick for a token, once loaded.
 double PickingMicros(const Variant& variant, double threads) {
@@ -110,6 +107,13 @@ double EstimateOf(const Variant& variant) {
                           : variant.clear == kKernel ? launch
                                                      : kMemsetMicros;
   return 2 * launch + counting + picking + placing;
+}
+
+std::vector<Source> SourcesOf(const Variant& variant) {
+  return {EmbeddedKernel("kernels_src/routing/gpu.cu", {{"TYPE", variant.shuffle.type},
+                                                        {"VECTOR", variant.Vector()},
+                                                        {"VALUES", variant.values},
+                                                        {"TOP_K", variant.shuffle.top_k}})};
 }
 
 // Every kernel of gpu.cu has the same parameters.
@@ -170,18 +174,18 @@ void AddGrids(Variant variant, std::vector<Config>& list) {
     variant.clear = kNone;
     if ((least || variant.threads <= enough) &&
         (variant.threads == kMostThreads || 4 * variant.threads >= enough)) {
-      list.push_back(variant.ToConfig());
+      list.push_back(kShuffleParameters.ToConfig(variant));
     }
     variant.alone = 0;
     if ((variant.Teams() > kWordBits && !least) || variant.Teams() < kWordBits / 8) continue;
     for (const Clear clear : {kNone, kMemset, kKernel}) {
       variant.clear = clear;
-      list.push_back(variant.ToConfig());
+      list.push_back(kShuffleParameters.ToConfig(variant));
     }
   }
 }
 
-class PortableShuffle final : public Family {
+class PortableShuffle final : public TypedFamily<Variant, Family> {
  public:
   std::string name() const override { return "portable_shuffle"; }
 
@@ -197,37 +201,15 @@ class PortableShuffle final : public Family {
     return RankedByEstimate(*this, target, std::move(list), kMostShuffleCandidates);
   }
 
-  std::optional<Skip> Check(const Target& target, const Config& config) const override {
-    const int64_t bytes = Variant::Of(target, config).SharedBytes() + kScanBytes;
-    if (bytes <= target.device.shared_bytes()) return std::nullopt;
-    return Skip{v1::TRIAL_STATUS_OVER_LIMIT,
-                fmt::format("one block's bitmap needs {} of shared memory, and a block may have {}",
-                            FormatBytes(bytes), FormatBytes(target.device.shared_bytes()))};
-  }
-
-  double Estimate(const Target& target, const Config& config) const override {
-    return EstimateOf(Variant::Of(target, config));
-  }
-
-  std::vector<Source> Sources(const Target& target, const Config& config) const override {
-    const Variant variant = Variant::Of(target, config);
-    return {EmbeddedKernel("kernels_src/routing/gpu.cu", {{"TYPE", variant.shuffle.type},
-                                                          {"VECTOR", variant.Vector()},
-                                                          {"VALUES", variant.values},
-                                                          {"TOP_K", variant.shuffle.top_k}})};
-  }
-
-  v1::Plan MakePlan(const Target& target, const Config& config) const override {
-    return PlanOf(Variant::Of(target, config));
+ private:
+  Variant VariantOf(const Target& target, const Config& config) const override {
+    return kShuffleParameters.From(config, {target, *Shuffle::Of(target.problem)});
   }
 };
 
 }  // namespace
 }  // namespace portable
 
-const Family& PortableShuffleFamily() {
-  static const portable::PortableShuffle family;
-  return family;
-}
+const Family& PortableShuffleFamily() { return Instance<portable::PortableShuffle>(); }
 
 }  // namespace gemmtune

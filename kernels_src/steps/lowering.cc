@@ -35,4 +35,27 @@ v1::Plan Lowering::Plan(AddGemm add_gemm) const {
   return plan;
 }
 
+GemmParams GemmParamsOf(const GemmSpec& spec, const Inputs& inputs, const View& out,
+                        bool partials) {
+  return {.a = inputs.a,
+          .b = inputs.b,
+          .out = out,
+          .a_scale = v1::SLOT_A_SCALE,
+          .b_scale = v1::SLOT_B_SCALE,
+          .bias = spec.bias && !partials ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
+          .row_counts = v1::SLOT_ROW_COUNTS,
+          .m = FromRows(),
+          .n = spec.n,
+          .k = spec.k,
+          .groups = spec.batches,
+          .zero_unused_rows = spec.zero_unused_rows};
+}
+
+v1::Integer ForEachTileAlongM(const GemmSpec& spec, int64_t block_m, int64_t across, int64_t cap) {
+  if (spec.grouping != Grouping::kContiguous)
+    return FromRows(block_m, across * spec.batches, 0, cap);
+  // Each group but one may add a tile that is not full.
+  return FromRows(block_m, across, (spec.batches - 1) * across, cap);
+}
+
 }  // namespace gemmtune

@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include "kernels_src/device/gemm_params.cuh"
 #include "kernels_src/framework/family.h"
 #include "kernels_src/steps/realign.h"
 
@@ -33,5 +34,13 @@ struct Lowering {
   std::vector<Source> Sources(std::vector<Source> own) const;
   v1::Plan Plan(AddGemm add_gemm) const;
 };
+
+// These are the arguments of a GEMM between the steps. With `partials` it gets no bias.
+GemmParams GemmParamsOf(const GemmSpec& spec, const Inputs& inputs = {},
+                        const View& out = View::Of(v1::SLOT_OUT), bool partials = false);
+
+// Counts `across` for each tile of `block_m` rows that a call may have, up to `cap` if that is set.
+v1::Integer ForEachTileAlongM(const GemmSpec& spec, int64_t block_m, int64_t across,
+                              int64_t cap = 0);
 
 }  // namespace gemmtune

@@ -81,7 +81,4 @@ class SumFamily final : public PlainFamily {
 }  // namespace
 }  // namespace gemmtune::cpu
 
-const gemmtune::Family& gemmtune::CpuSumFamily() {
-  static const cpu::SumFamily family;
-  return family;
-}
+const gemmtune::Family& gemmtune::CpuSumFamily() { return Instance<cpu::SumFamily>(); }

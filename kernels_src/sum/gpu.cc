@@ -1,9 +1,10 @@
-// The candidates of sum.cu.
+// The candidates of gpu.cu.
 #include <algorithm>
 #include <set>
 
 #include "kernels_src/families.h"
 #include "kernels_src/framework/family_helpers.h"
+#include "kernels_src/framework/gemm_family.h"
 #include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/parameters.h"
 #include "kernels_src/sum/gpu_variant.h"
@@ -25,10 +26,6 @@ constexpr auto kParameters = ParametersOf<SumVariant>({
     {"prefetch", &SumVariant::prefetch},
     {"wide", &SumVariant::wide},
 });
-
-SumVariant VariantOf(const Target& target, const Config& config) {
-  return kParameters.From(config, {target.device, *Reduction::Of(target.problem)});
-}
 
 // The widest that can be read at all, and the widest that divides the last dimension.
 std::set<int> VectorWidths(const SumVariant& variant, const v1::Alignment& align) {
@@ -77,7 +74,7 @@ bool FitsIn32Bits(const Reduction& reduction) {
   return of_row * RowRange::Of(reduction.extents[0]).most < (int64_t{1} << 31);
 }
 
-class PortableSum final : public Family {
+class PortableSum final : public TypedFamily<SumVariant, Family> {
  public:
   std::string name() const override { return "portable_sum"; }
 
@@ -100,30 +97,15 @@ class PortableSum final : public Family {
     return RankedByEstimate(*this, target, std::move(list), kMostSumCandidates);
   }
 
-  // Every edge is masked, and no candidate is near a limit.
-  std::optional<Skip> Check(const Target& /*target*/, const Config& /*config*/) const override {
-    return std::nullopt;
-  }
-
-  double Estimate(const Target& target, const Config& config) const override {
-    return EstimateOf(VariantOf(target, config));
-  }
-
-  std::vector<Source> Sources(const Target& target, const Config& config) const override {
-    return SourcesOf(VariantOf(target, config));
-  }
-
-  v1::Plan MakePlan(const Target& target, const Config& config) const override {
-    return PlanOf(VariantOf(target, config));
+ private:
+  SumVariant VariantOf(const Target& target, const Config& config) const override {
+    return kParameters.From(config, {target.device, *Reduction::Of(target.problem)});
   }
 };
 
 }  // namespace
 }  // namespace portable
 
-const Family& PortableSumFamily() {
-  static const portable::PortableSum family;
-  return family;
-}
+const Family& PortableSumFamily() { return Instance<portable::PortableSum>(); }
 
 }  // namespace gemmtune

@@ -52,6 +52,8 @@ struct SumVariant {
   int TargetsOfTile() const { return threads / team * targets; }
   int64_t Tiles() const { return CeilDiv(Targets(), TargetsOfTile()); }
   int Depth() const { return kSumLoads / targets; }
+  // Every edge is masked, and no candidate is near a limit.
+  static std::optional<Skip> Check() { return std::nullopt; }
 
  private:
   int64_t Kept() const { return reduction.Results() / Run(); }

@@ -124,9 +124,6 @@ class SpecReference final : public Reference {
 
 }  // namespace
 
-const Reference& GemmReference() {
-  static const SpecReference reference;
-  return reference;
-}
+const Reference& GemmReference() { return Instance<SpecReference>(); }
 
 }  // namespace gemmtune

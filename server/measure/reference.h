@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/instance.h"
 #include "base/status.h"
 #include "server/measure/measure_context.h"
 #include "server/measure/placement.h"

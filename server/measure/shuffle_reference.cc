@@ -162,9 +162,6 @@ class IndexShuffleReference final : public Reference {
 
 }  // namespace
 
-const Reference& ShuffleReference() {
-  static const IndexShuffleReference reference;
-  return reference;
-}
+const Reference& ShuffleReference() { return Instance<IndexShuffleReference>(); }
 
 }  // namespace gemmtune

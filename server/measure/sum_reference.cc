@@ -108,9 +108,6 @@ class ReductionReference final : public Reference {
 
 }  // namespace
 
-const Reference& SumReference() {
-  static const ReductionReference reference;
-  return reference;
-}
+const Reference& SumReference() { return Instance<ReductionReference>(); }
 
 }  // namespace gemmtune

@@ -24,24 +24,17 @@ class MatrixFamily final : public TypedFamily<Variant> {
         (spec.b == formats::kF32 && arch->wave_size != 64)) {
       return {};
     }
-    std::vector<Config> configs;
-    for (const Choices& choices : CandidatesOf(FamilyContext::Of(target))) {
-      configs.push_back(choices.ToConfig());
-    }
-    return configs;
+    return kParameters.ToConfigs(CandidatesOf(FamilyContext::Of(target)));
   }
 
   Variant VariantOf(const Target& target, const Config& config) const override {
-    return {FamilyContext::Of(target), Choices::From(config)};
+    return {FamilyContext::Of(target), kParameters.From(config)};
   }
 };
 
 }  // namespace
 }  // namespace amd
 
-const Family& AmdMatrixFamily() {
-  static const amd::MatrixFamily family;
-  return family;
-}
+const Family& AmdMatrixFamily() { return Instance<amd::MatrixFamily>(); }
 
 }  // namespace gemmtune

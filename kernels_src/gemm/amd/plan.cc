@@ -14,13 +14,7 @@ constexpr int64_t kGroupedRun = 4;
 
 // `each` for every tile that the call may have.
 v1::Integer ForEachTile(const Variant& variant, int64_t each, int64_t cap = 0) {
-  const GemmSpec& spec = variant.spec;
-  const int64_t across = variant.TilesAlongN() * each;
-  if (spec.grouping == Grouping::kContiguous) {
-    // Each group but one may add a tile that is not full.
-    return FromRows(variant.block_m, across, (spec.batches - 1) * across, cap);
-  }
-  return FromRows(variant.block_m, across * spec.batches, 0, cap);
+  return ForEachTileAlongM(variant.spec, variant.block_m, variant.TilesAlongN() * each, cap);
 }
 
 // A block for each unit, or as many as the device holds at once. Those are a multiple of the
@@ -32,31 +26,19 @@ v1::Integer BlocksOf(const Variant& variant) {
 }
 
 void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const View& out) {
-  const GemmSpec& spec = variant.spec;
   const v1::Pointer parts = variant.split_k > 1 ? Reserve(plan, 0) : v1::Pointer();
   const auto add_kernel = [&](const std::string& entry, const v1::Integer& blocks) {
     v1::Launch& launch = AddLaunch(plan, entry);
     *launch.add_grid() = blocks;
     launch.add_block(variant.Threads());
-    AddParams(launch, Params{.a = inputs.a,
-                             .b = inputs.b,
-                             .out = out,
-                             .a_scale = v1::SLOT_A_SCALE,
-                             .b_scale = v1::SLOT_B_SCALE,
-                             .bias = v1::SLOT_BIAS,
-                             .row_counts = v1::SLOT_ROW_COUNTS,
-                             .parts = parts,
-                             .m = FromRows(),
-                             .n = spec.n,
-                             .k = spec.k,
-                             .groups = spec.batches,
-                             .zero_unused_rows = spec.zero_unused_rows,
-                             .split_k = variant.split_k,
-                             .band = CeilDiv(variant.band, variant.block_m),
-                             .units = ForEachTile(variant, variant.split_k),
-                             .blocks = blocks,
-                             .chiplets = variant.chiplets,
-                             .run = variant.grouped() ? kGroupedRun : kDenseRun});
+    AddParams(launch, Params{GemmParamsOf(variant.spec, inputs, out),
+                             {.parts = parts,
+                              .split_k = variant.split_k,
+                              .band = CeilDiv(variant.band, variant.block_m),
+                              .units = ForEachTile(variant, variant.split_k),
+                              .blocks = blocks,
+                              .chiplets = variant.chiplets,
+                              .run = variant.grouped() ? kGroupedRun : kDenseRun}});
   };
   add_kernel("amd_product", BlocksOf(variant));
   if (variant.split_k == 1) return;

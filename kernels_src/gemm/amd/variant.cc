@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/framework/gemm_support.h"
-#include "kernels_src/framework/parameters.h"
 #include "ops/gemm_spec.h"
 #include "ops/row_range.h"
 
@@ -22,19 +21,6 @@ constexpr int kLeastDequantizedSliceK = 64;
 constexpr int kMostResidentBlocks = 4;
 constexpr int kRegistersForIndices = 40;
 constexpr int kWmmaBits = 256;  // One pass over a slice takes this much of a row.
-
-constexpr auto kParameters = ParametersOf<Choices>({
-    {"block_m", &Choices::block_m},
-    {"block_n", &Choices::block_n},
-    {"block_k", &Choices::block_k},
-    {"warps", &Choices::warps},
-    {"stages", &Choices::stages},
-    {"lds_buffers", &Choices::lds_buffers},
-    {"split_k", &Choices::split_k},
-    {"persistent", &Choices::persistent},
-    {"band", &Choices::band},
-    {"chiplets", &Choices::chiplets},
-});
 
 bool IsPacked(v1::DataType type) { return BitsOf(type) < 8; }
 
@@ -54,10 +40,6 @@ struct Loading {
 };
 
 }  // namespace
-
-Choices Choices::From(const Config& config) { return kParameters.From(config); }
-
-Config Choices::ToConfig() const { return kParameters.ToConfig(*this); }
 
 // The kernel itself dequantizes MX operands.
 FamilyContext FamilyContext::Of(const Target& target) {
@@ -112,14 +94,6 @@ int Variant::ResidentBlocks() const {
   const int by_registers = register_file / warps / std::min(Registers() * 5 / 4, 256);
   const int by_lds = device.shared_bytes() / LdsBytes();
   return std::clamp(std::min(by_registers, by_lds), 1, kMostResidentBlocks);
-}
-
-double Variant::TypicalTiles() const {
-  if (!grouped()) return 1.0 * spec.batches * CeilDiv(spec.m, block_m) * TilesAlongN();
-  // Counts are uneven, so a group's last tile is half full.
-  const auto rows = static_cast<double>(spec.TypicalRows());
-  const double groups = std::min<double>(spec.batches, rows);
-  return std::max(rows / block_m + groups / 2, groups) * TilesAlongN();
 }
 
 double Variant::MostTiles() const {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/numbers.h"
-#include "kernels_src/framework/family.h"
+#include "kernels_src/framework/parameters.h"
 #include "kernels_src/steps/lowering.h"
 #include "ops/amd_arch.h"
 #include "ops/gemm_spec.h"
@@ -30,11 +30,21 @@ struct Choices {
   int band = 1024;
   int chiplets = 1;
 
-  static Choices From(const Config& config);
-  Config ToConfig() const;
-
   bool operator==(const Choices&) const = default;
 };
+
+inline constexpr auto kParameters = ParametersOf<Choices>({
+    {"block_m", &Choices::block_m},
+    {"block_n", &Choices::block_n},
+    {"block_k", &Choices::block_k},
+    {"warps", &Choices::warps},
+    {"stages", &Choices::stages},
+    {"lds_buffers", &Choices::lds_buffers},
+    {"split_k", &Choices::split_k},
+    {"persistent", &Choices::persistent},
+    {"band", &Choices::band},
+    {"chiplets", &Choices::chiplets},
+});
 
 // What is known before any choice is made.
 struct FamilyContext {
@@ -81,7 +91,7 @@ struct Variant : FamilyContext, Choices {
   int64_t Steps() const { return CeilDiv(spec.k, block_k); }
   int64_t TilesAlongN() const { return CeilDiv(spec.n, block_n); }
   // The tiles of a call like those that are timed.
-  double TypicalTiles() const;
+  double TypicalTiles() const { return spec.TypicalTilesAlongM(block_m) * TilesAlongN(); }
   // The most that any call which the plan holds for can have.
   double MostTiles() const;
   // The workspace that a tile takes.

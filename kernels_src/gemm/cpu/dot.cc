@@ -14,9 +14,6 @@ class DotFamily final : public TiledFamily {
  public:
   DotFamily() : TiledFamily("cpu_dot") {}
 
-  // Every edge is masked.
-  std::optional<Skip> Check(const Target&, const Config&) const override { return std::nullopt; }
-
   std::vector<Source> Sources(const Target& target, const Config& config) const override {
     return {SourceAt("kernels_src/gemm/cpu/dot.cu", target, config)};
   }
@@ -54,7 +51,4 @@ class DotFamily final : public TiledFamily {
 }  // namespace
 }  // namespace gemmtune::cpu
 
-const gemmtune::Family& gemmtune::CpuDotFamily() {
-  static const cpu::DotFamily family;
-  return family;
-}
+const gemmtune::Family& gemmtune::CpuDotFamily() { return Instance<cpu::DotFamily>(); }

@@ -1,7 +1,6 @@
 #include "base/numbers.h"
 #include "kernels_src/families.h"
 #include "kernels_src/framework/family_helpers.h"
-#include "kernels_src/gemm/cpu/params.cuh"
 #include "kernels_src/gemm/cpu/tiled_family.h"
 #include "ops/gemm_spec.h"
 
@@ -19,14 +18,14 @@ class MxFamily final : public GemmFamily {
                               .features = GemmSupport::kDequantize | GemmSupport::kBias |
                                           GemmSupport::kActivation}) {}
 
-  std::optional<Skip> Check(const Target&, const Config&) const override { return std::nullopt; }
-
   std::vector<Source> Sources(const Target& target, const Config& /*config*/) const override {
     const GemmSpec spec = *GemmSpec::Of(target.problem);
-    const Source source = EmbeddedKernel("kernels_src/gemm/cpu/mx.cu",
-                                         {{"TOKEN_TYPE", DequantizedSpec(spec).a.element},
-                                          {"OUT_TYPE", spec.out_type},
-                                          {"LANES", Vectors::Of(target.device).lanes}});
+    const Source source =
+        EmbeddedKernel("kernels_src/gemm/cpu/mx.cu", {{"IN_TYPE", DequantizedSpec(spec).a.element},
+                                                      {"OUT_TYPE", spec.out_type},
+                                                      {"LANES", Vectors::Of(target.device).lanes},
+                                                      {"MICRO_M", 2},
+                                                      {"MICRO_N", 4}});
     return {WithActivation(WithFormat(source, spec.b), spec)};
   }
 
@@ -41,28 +40,14 @@ class MxFamily final : public GemmFamily {
 
   v1::Plan MakePlan(const Target& target, const Config& config) const override {
     const GemmSpec spec = *GemmSpec::Of(target.problem);
-    const int64_t block_m = config.at("block_m");
-    const int64_t block_n = config.at("block_n");
-    const int64_t block_k = config.at("block_k");
+    const Tiling tiling = {config.at("block_m"), config.at("block_n"), config.at("block_k")};
     v1::Plan plan;
     v1::Launch& launch = AddLaunch(plan, name());
-    *launch.add_grid() = Constant(CeilDiv(spec.n, block_n));
-    *launch.add_grid() = FromRows(block_m);
-    launch.set_shared_bytes(((block_m + block_n) * (block_k + 16) + block_m * block_n) *
+    *launch.add_grid() = tiling.MostTiles(spec);
+    launch.set_shared_bytes(((tiling.block_m + tiling.block_n) * (tiling.block_k + 16) +
+                             tiling.block_m * tiling.block_n) *
                             int64_t{sizeof(float)});
-    AddParams(launch, MxParams{.a = v1::SLOT_A,
-                               .a_scale = v1::SLOT_A_SCALE,
-                               .b = v1::SLOT_B,
-                               .b_scale = v1::SLOT_B_SCALE,
-                               .out = v1::SLOT_OUT,
-                               .weight_only = !spec.a.has_scales(),
-                               .m = FromRows(),
-                               .n = spec.n,
-                               .k = spec.k,
-                               .block_m = block_m,
-                               .block_n = block_n,
-                               .block_k = block_k,
-                               .bias = v1::SLOT_BIAS});
+    AddParams(launch, tiling.ParamsOf(spec));
     return plan;
   }
 
@@ -85,7 +70,4 @@ class MxFamily final : public GemmFamily {
 }  // namespace
 }  // namespace gemmtune::cpu
 
-const gemmtune::Family& gemmtune::CpuMxFamily() {
-  static const cpu::MxFamily family;
-  return family;
-}
+const gemmtune::Family& gemmtune::CpuMxFamily() { return Instance<cpu::MxFamily>(); }

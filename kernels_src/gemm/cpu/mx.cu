@@ -1,19 +1,7 @@
 // A GEMM of quantized operands. A block dequantizes a slab of either to floats, and takes the dot
 // products of their rows.
-#include "kernels_src/device/cpu_block.cuh"
-#include "kernels_src/device/cpu_vector.cuh"
-#include "kernels_src/device/epilogue.cuh"
 #include "kernels_src/device/formats.cuh"
-#include "kernels_src/gemm/cpu/params.cuh"
-
-constexpr int kOutType = OUT_TYPE;
-
-// The dot products that are held in registers. They divide the block's sizes.
-constexpr int kMicroM = 2;
-constexpr int kMicroN = 4;
-
-using gemmtune::arg::Matrix;
-using Params = gemmtune::cpu::MxParams;
+#include "kernels_src/gemm/cpu/epilogue.cuh"
 
 // Some rows of an operand as floats, for one stretch of K.
 struct Slab {
@@ -33,11 +21,11 @@ class Dequantizer {
     for (u32 code = 0; code < kCodes; ++code) values_[code] = Elements::ToFloat(code);
   }
 
-  void Dequantize(const Matrix& packed, const Matrix& scales, i64 k, i64 depth,
+  void Dequantize(const Operand& packed, const Operand& scales, i64 k, i64 depth,
                   const Slab& slab) const {
     for (i64 row = 0; row < slab.rows; ++row) {
       for (i64 i = 0; i < depth; i += kRun) {
-        const u8* const codes = packed.Row(slab.first_row + row) + (k + i) / 8 * Elements::kBits;
+        const u8* const codes = packed.Row(0, slab.first_row + row) + (k + i) / 8 * Elements::kBits;
         const float scale = ScaleAt(scales.data, scales.pitch, slab.first_row + row, k + i);
         if (depth - i >= kRun) {
           DequantizeRun(codes, scale, kRun, slab.Row(row) + i);
@@ -63,11 +51,11 @@ class Dequantizer {
   float values_[kCodes];
 };
 
-static void WidenTokens(const Matrix& plain, i64 k, i64 depth, const Slab& slab) {
+static void WidenTokens(const Operand& plain, i64 k, i64 depth, const Slab& slab) {
   for (i64 row = 0; row < slab.rows; ++row) {
     for (i64 i = 0; i < depth; i += kLanes) {
-      const u8* const source = plain.Row(slab.first_row + row) + (k + i) * kBytesOf<TOKEN_TYPE>;
-      Write(slab.Row(row) + i, LoadUpTo<TOKEN_TYPE, true>(source, depth - i));
+      const u8* const source = plain.Row(0, slab.first_row + row) + (k + i) * kBytesOf<kInType>;
+      Write(slab.Row(row) + i, LoadUpTo<kInType, true>(source, depth - i));
     }
   }
 }
@@ -91,22 +79,17 @@ DEVICE_FUNCTION void AddMicroTile(const Slab& a, const Slab& b, i64 row, i64 col
   }
 }
 
-extern "C" void cpu_mx(const Params* params, const Block* block) {
-  const Params p = *params;
-  const i64 first_column = block->index[0] * p.block_n;
-  const i64 first_row = block->index[1] * p.block_m;
+static void MultiplyTile(const Params& p, const Tile& tile, float* scratch) {
   const i64 pitch = p.block_k + 16;  // It keeps rows from sharing the sets of a cache.
-  const Slab a = {static_cast<float*>(block->scratch), pitch, first_row,
-                  Min(p.m - first_row, p.block_m)};
-  const Slab b = {a.data + p.block_m * pitch, pitch, first_column,
-                  Min(p.n - first_column, p.block_n)};
+  const Slab a = {scratch, pitch, tile.row, tile.rows};
+  const Slab b = {a.data + p.block_m * pitch, pitch, tile.column, tile.columns};
   float* const sums = b.data + p.block_n * pitch;
   __builtin_memset(sums, 0, CeilDiv(a.rows, kMicroM) * kMicroM * p.block_n * sizeof(float));
 
   const Dequantizer dequantizer;
   for (i64 k = 0; k < p.k; k += p.block_k) {
     const i64 depth = Min(p.k - k, p.block_k);
-    if (p.weight_only) {
+    if (p.a_scale.data == nullptr) {
       WidenTokens(p.a, k, depth, a);
     } else {
       dequantizer.Dequantize(p.a, p.a_scale, k, depth, a);
@@ -118,12 +101,12 @@ extern "C" void cpu_mx(const Params* params, const Block* block) {
       }
     }
   }
-  for (i64 row = 0; row < a.rows; ++row) {
-    for (i64 column = 0; column < b.rows; ++column) {
-      const i64 n = first_column + column;
-      const float bias = p.bias == nullptr ? 0 : LoadNumber<kOutType>(p.bias, n);
-      StoreNumber<kOutType>(p.out.Row(first_row + row), n,
-                            ResultOf(sums[row * p.block_n + column], bias));
-    }
-  }
+  for (i64 row = 0; row < a.rows; ++row) FinishRow<true>(p, tile, row, sums + row * p.block_n);
+}
+
+extern "C" void cpu_mx(const Params* params, const Block* block) {
+  const Params p = *params;
+  ForEachTile(p, *block, [&](const Tile& tile) {
+    MultiplyTile(p, tile, static_cast<float*>(block->scratch));
+  });
 }

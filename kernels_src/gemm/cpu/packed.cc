@@ -96,7 +96,4 @@ class PackedFamily final : public TiledFamily {
 }  // namespace
 }  // namespace gemmtune::cpu
 
-const gemmtune::Family& gemmtune::CpuPackedFamily() {
-  static const cpu::PackedFamily family;
-  return family;
-}
+const gemmtune::Family& gemmtune::CpuPackedFamily() { return Instance<cpu::PackedFamily>(); }

@@ -19,7 +19,7 @@ DEVICE_FUNCTION void DeliverRow(const Params& p, const Tile& tile, i64 row, cons
 // The blocks share out the rows of all the GEMMs, and add them up in the first split-K partial.
 extern "C" void cpu_reduce_partials(const Params* params, const Block* block) {
   const Params& p = *params;
-  const Share rows = Share::Of(p.batches * p.m, *block);
+  const Share rows = Share::Of(p.groups * p.m, *block);
   for (i64 index = rows.first; index < rows.end; ++index) {
     Tile tile = {};
     tile.batch = tile.b_batch = index / p.m;

@@ -30,7 +30,7 @@ struct Tile {
 inline bool FindRowsOfBatch(const Params& p, i64 row_tile, Tile& tile) {
   const i64 row_tiles = CeilDiv(p.m, p.block_m);
   tile.batch = tile.b_batch = row_tile / row_tiles;
-  if (tile.batch >= p.batches) return false;
+  if (tile.batch >= p.groups) return false;
   const i64 count =
       Grouping{p.grouping} == Grouping::kMasked ? Clamp(p.row_counts[tile.batch], p.m) : p.m;
   tile.row = row_tile % row_tiles * p.block_m;
@@ -41,7 +41,7 @@ inline bool FindRowsOfBatch(const Params& p, i64 row_tile, Tile& tile) {
 
 // The groups follow one another here. No tile has rows of two groups.
 inline bool FindRowsOfStack(const Params& p, i64 row_tile, Tile& tile) {
-  for (i64 group = 0, start = 0; group < p.batches; ++group) {
+  for (i64 group = 0, start = 0; group < p.groups; ++group) {
     const i64 count = Clamp(p.row_counts[group], p.m - start);
     if (row_tile * p.block_m < count) {
       tile.b_batch = group;

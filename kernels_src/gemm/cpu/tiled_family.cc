@@ -8,7 +8,7 @@
 
 #include "base/numbers.h"
 #include "kernels_src/framework/family_helpers.h"
-#include "kernels_src/gemm/cpu/params.cuh"
+#include "kernels_src/steps/lowering.h"
 
 namespace gemmtune::cpu {
 namespace {
@@ -20,16 +20,6 @@ constexpr double kCyclesPerTile = 200;
 constexpr int64_t kLeastSplitDepth = 2048;
 // This many elements of split-K partials are worth waking a thread for.
 constexpr int64_t kSumsOfThread = 1 << 16;
-
-// How many tiles there can be, given the call's rows.
-v1::Integer MostTiles(const GemmSpec& spec, const Tiling& tiling) {
-  const int64_t column_tiles = CeilDiv(spec.n, tiling.block_n);
-  if (spec.grouping != Grouping::kContiguous) {
-    return FromRows(tiling.block_m, column_tiles * spec.batches);
-  }
-  // Each boundary between groups may cut a tile in two.
-  return FromRows(tiling.block_m, column_tiles, column_tiles * (spec.batches - 1));
-}
 
 // If there are fewer tiles than threads, this split-K factor gives all threads equal work.
 int UsefulSplit(const GemmSpec& spec, const Tiling& tiling, int threads) {
@@ -43,27 +33,6 @@ int UsefulSplit(const GemmSpec& spec, const Tiling& tiling, int threads) {
 int64_t AddingThreads(const GemmSpec& spec, int split_k, int threads) {
   const int64_t rows = spec.batches * spec.m;
   return std::min({CeilDiv(rows * spec.n * split_k, kSumsOfThread), rows, int64_t{threads}});
-}
-
-Params ParamsOf(const GemmSpec& spec, const Tiling& tiling, const View& parts, int split_k) {
-  return {.a = v1::SLOT_A,
-          .b = v1::SLOT_B,
-          .out = v1::SLOT_OUT,
-          .a_scale = v1::SLOT_A_SCALE,
-          .b_scale = v1::SLOT_B_SCALE,
-          .bias = spec.bias ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
-          .row_counts = v1::SLOT_ROW_COUNTS,
-          .m = FromRows(),
-          .n = spec.n,
-          .k = spec.k,
-          .batches = spec.batches,
-          .grouping = static_cast<int>(spec.grouping),
-          .zero_unused_rows = spec.zero_unused_rows,
-          .block_m = tiling.block_m,
-          .block_n = tiling.block_n,
-          .block_k = tiling.block_k,
-          .parts = parts,
-          .split_k = split_k};
 }
 
 }  // namespace
@@ -85,6 +54,20 @@ Tiling Tiling::Of(const Config& config) {
 Config Tiling::ToConfig(bool persistent) const {
   return {{"block_m", block_m}, {"block_n", block_n}, {"block_k", block_k},
           {"micro_m", micro_m}, {"micro_n", micro_n}, {"persistent", persistent}};
+}
+
+v1::Integer Tiling::MostTiles(const GemmSpec& spec) const {
+  return ForEachTileAlongM(spec, block_m, CeilDiv(spec.n, block_n));
+}
+
+Params Tiling::ParamsOf(const GemmSpec& spec, const View& parts, int split_k) const {
+  return {GemmParamsOf(spec),
+          {.grouping = static_cast<int>(spec.grouping),
+           .block_m = block_m,
+           .block_n = block_n,
+           .block_k = block_k,
+           .parts = parts,
+           .split_k = split_k}};
 }
 
 TiledFamily::TiledFamily(std::string name)
@@ -141,16 +124,16 @@ v1::Plan TiledFamily::MakePlan(const Target& target, const Config& config) const
 
   v1::Plan plan;
   v1::Launch& launch = AddLaunch(plan, name());
-  v1::Integer& blocks = *launch.add_grid() = MostTiles(spec, tiling);
+  v1::Integer& blocks = *launch.add_grid() = tiling.MostTiles(spec);
   if (config.at("persistent") != 0) blocks.set_cap(target.device.multiprocessors());
   *launch.add_grid() = Constant(split_k);
   launch.set_shared_bytes(ScratchFloats(tiling) * kFloatBytes);
-  AddParams(launch, ParamsOf(spec, tiling, split_k > 1 ? parts : View(), split_k));
+  AddParams(launch, tiling.ParamsOf(spec, split_k > 1 ? parts : View(), split_k));
   if (split_k == 1) return plan;
 
   v1::Launch& adding = AddLaunch(plan, "cpu_reduce_partials");
   *adding.add_grid() = Constant(AddingThreads(spec, split_k, Threads(target)));
-  AddParams(adding, ParamsOf(spec, tiling, parts, split_k));
+  AddParams(adding, tiling.ParamsOf(spec, parts, split_k));
   *plan.mutable_workspace_bytes() = FromRows(1, split_k * spec.batches * pitch);
   return plan;
 }

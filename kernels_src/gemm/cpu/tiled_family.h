@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels_src/framework/gemm_family.h"
+#include "kernels_src/gemm/cpu/params.cuh"
 #include "ops/gemm_spec.h"
 
 namespace gemmtune::cpu {
@@ -42,6 +43,10 @@ struct Tiling {
 
   static Tiling Of(const Config& config);
   Config ToConfig(bool persistent) const;
+
+  // Returns how many tiles there can be, given the call's rows.
+  v1::Integer MostTiles(const GemmSpec& spec) const;
+  Params ParamsOf(const GemmSpec& spec, const View& parts = {}, int split_k = 1) const;
 };
 
 // A family whose kernel takes the Params of params.cuh, and is named as the family is. Block

@@ -193,9 +193,6 @@ class MmaFamily final : public TypedFamily<Variant> {
 }  // namespace
 }  // namespace direct
 
-const Family& DirectFamily() {
-  static const direct::MmaFamily family;
-  return family;
-}
+const Family& DirectFamily() { return Instance<direct::MmaFamily>(); }
 
 }  // namespace gemmtune

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "kernels_src/framework/gpu.h"
 #include "ops/row_range.h"
 
 namespace gemmtune::mx {
@@ -15,13 +16,8 @@ int FamilyContext::CopyBytes() const {
   return static_cast<int>(std::gcd(std::min(align.a(), align.b()), KBlocks() * WeightBlockBytes()));
 }
 
-int64_t FamilyContext::SharedBytesOfEach(int blocks) const {
-  constexpr int64_t kReserved = kKiB;  // The system's, in each block.
-  return (target.device.shared_bytes() + kReserved) / blocks - kReserved;
-}
-
 int64_t FamilyContext::PaddedSharedBytes(int64_t needed) const {
-  return std::max(needed, SharedBytesOfEach(3) + kKiB);
+  return std::max(needed, portable::SharedBytesOfEach(target.device, 3) + kKiB);
 }
 
 double FamilyContext::MemoryMicros(double reads) const {

@@ -31,8 +31,6 @@ struct FamilyContext {
   // The most, up to 16, that divide the address and the length of every row of both operands.
   int CopyBytes() const;
 
-  // The most shared memory that each of `blocks` blocks on a multiprocessor may have.
-  int64_t SharedBytesOfEach(int blocks) const;
   // What to ask for, given what a block needs: so much that no third block fits. While one launch
   // runs, the next then finds at most one free place on each multiprocessor, and cannot leave some
   // with two of its blocks and others with none.

@@ -21,22 +21,17 @@ class FmaFamily final : public TypedFamily<Variant> {
     // An Instinct, with its waves of 64, has matrix instructions for f32.
     const AmdArch* const amd = FindAmdArch(target.device.arch());
     if (!portable::Serves(target.device) || (amd != nullptr && amd->wave_size != 32)) return {};
-    std::vector<Config> configs;
-    for (const Choices& choices : ListChoices(target)) configs.push_back(choices.ToConfig());
-    return configs;
+    return kParameters.ToConfigs(ListChoices(target));
   }
 
   Variant VariantOf(const Target& target, const Config& config) const override {
-    return {target, Choices::From(config)};
+    return {target, kParameters.From(config)};
   }
 };
 
 }  // namespace
 }  // namespace f32
 
-const Family& F32Family() {
-  static const f32::FmaFamily family;
-  return family;
-}
+const Family& F32Family() { return Instance<f32::FmaFamily>(); }
 
 }  // namespace gemmtune

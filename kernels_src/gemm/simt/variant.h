@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/numbers.h"
-#include "kernels_src/framework/family.h"
+#include "kernels_src/framework/parameters.h"
 #include "kernels_src/gemm/simt/params.cuh"
 #include "kernels_src/steps/lowering.h"
 #include "ops/gemm_spec.h"
@@ -30,10 +30,21 @@ struct Choices {
   int transpose_a = 1;
   int transpose_b = 1;
   int split_k = 1;
-
-  static Choices From(const Config& config);
-  Config ToConfig() const;
 };
+
+inline constexpr auto kParameters = ParametersOf<Choices>({
+    {"block_m", &Choices::block_m},
+    {"block_n", &Choices::block_n},
+    {"block_k", &Choices::block_k},
+    {"thread_m", &Choices::thread_m},
+    {"thread_n", &Choices::thread_n},
+    {"slices", &Choices::slices},
+    {"stages", &Choices::stages},
+    {"resident", &Choices::resident},
+    {"transpose_a", &Choices::transpose_a},
+    {"transpose_b", &Choices::transpose_b},
+    {"split_k", &Choices::split_k},
+});
 
 // One operand's part of a tile, as Side in device/settings.cuh.
 struct Side {

@@ -44,9 +44,6 @@ class MmaFamily final : public TypedFamily<Variant> {
 }  // namespace
 }  // namespace ampere
 
-const Family& AmpereFamily() {
-  static const ampere::MmaFamily family;
-  return family;
-}
+const Family& AmpereFamily() { return Instance<ampere::MmaFamily>(); }
 
 }  // namespace gemmtune

@@ -1,7 +1,7 @@
 // What gemm.cu and the host share.
 #pragma once
 
-#include "kernels_src/device/arguments.cuh"
+#include "kernels_src/device/gemm_params.cuh"
 
 namespace gemmtune::ampere {
 
@@ -18,24 +18,13 @@ enum class Loads {
   kWholeChunks,  // The same, where no row ends inside one.
 };
 
-struct Params {
-  arg::Operand a;
-  arg::Operand b;
-  arg::Operand out;  // With split-K, it has a matrix of f32 for each partial.
-  arg::Operand a_scale;
-  arg::Operand b_scale;
-  arg::Ptr<const void> bias;  // It has the result's type, and may be null.
-  arg::Ptr<const i64> row_counts;
-  arg::Int m;
-  arg::Int n;
-  arg::Int k;
-  arg::Int groups;  // A batched GEMM has its batch size here.
-  arg::Int zero_unused_rows;
-
+struct OwnParams {
   arg::Int stages;
   arg::Int split_k;
   arg::Int split_depth;  // Each K split but the last has this many elements, a multiple of block_k.
   arg::Int prefetch;     // This many steps of weights go to L2 before the PDL wait.
 };
+
+struct Params : GemmParams, OwnParams {};
 
 }  // namespace gemmtune::ampere

@@ -15,15 +15,10 @@ constexpr int64_t kPrefetchBytes = 32 * kKiB;
 // The grid has a CTA for each K split of each tile that the call may have, or as many as the device
 // holds at once.
 v1::Integer BlocksOf(const Variant& variant) {
-  const GemmSpec& spec = variant.spec;
-  const int64_t across = variant.TilesAlongN() * variant.split_k;
   const int64_t cap =
       variant.persistent != 0 ? variant.Multiprocessors() * variant.ResidentBlocks() : 0;
-  if (spec.grouping == Grouping::kContiguous) {
-    // Each group but one may add a tile that is not full.
-    return FromRows(variant.block_m, across, (spec.batches - 1) * across, cap);
-  }
-  return FromRows(variant.block_m, across * spec.batches, 0, cap);
+  return ForEachTileAlongM(variant.spec, variant.block_m, variant.TilesAlongN() * variant.split_k,
+                           cap);
 }
 
 // It is of use only to CTAs that PDL starts before the previous kernel has finished.
@@ -38,28 +33,15 @@ int64_t PrefetchSteps(const Variant& variant) {
 }
 
 void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const View& out) {
-  const GemmSpec& spec = variant.spec;
-  const bool adds_bias = spec.bias && variant.split_k == 1;
   v1::Launch& launch =
       portable::AddGpuLaunch(plan, variant.target.device, "ampere_mma", variant.Threads());
   *launch.add_grid() = BlocksOf(variant);
   launch.set_shared_bytes(variant.SharedBytes());
-  AddParams(launch, Params{.a = inputs.a,
-                           .b = inputs.b,
-                           .out = out,
-                           .a_scale = v1::SLOT_A_SCALE,
-                           .b_scale = v1::SLOT_B_SCALE,
-                           .bias = adds_bias ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
-                           .row_counts = v1::SLOT_ROW_COUNTS,
-                           .m = FromRows(),
-                           .n = spec.n,
-                           .k = spec.k,
-                           .groups = spec.batches,
-                           .zero_unused_rows = spec.zero_unused_rows,
-                           .stages = variant.stages,
-                           .split_k = variant.split_k,
-                           .split_depth = variant.StepsOfSplit() * variant.block_k,
-                           .prefetch = PrefetchSteps(variant)});
+  AddParams(launch, Params{GemmParamsOf(variant.spec, inputs, out, variant.split_k > 1),
+                           {.stages = variant.stages,
+                            .split_k = variant.split_k,
+                            .split_depth = variant.StepsOfSplit() * variant.block_k,
+                            .prefetch = PrefetchSteps(variant)}});
 }
 
 }  // namespace

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/text.h"
 #include "kernels_src/framework/family_helpers.h"
+#include "kernels_src/framework/gpu.h"
 #include "ops/row_range.h"
 
 namespace gemmtune::ampere {
 namespace {
 
-constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each CTA.
 constexpr int kRegisterFile = 65536;
 constexpr int kMostResidentBlocks = 4;
 // These hold addresses, edges and the epilogue's factors.
@@ -65,8 +64,8 @@ int64_t Variant::SharedBytes() const {
 }
 
 int Variant::StagesFor(int blocks) const {
-  const int64_t share = (target.device.shared_bytes() + kReservedSharedBytes) / blocks;
-  return std::min<int>((share - kReservedSharedBytes) / StageBytes(), MostStages());
+  return std::min<int>(portable::SharedBytesOfEach(target.device, blocks) / StageBytes(),
+                       MostStages());
 }
 
 int Variant::MostResidentBlocks() const {
@@ -81,26 +80,12 @@ int Variant::MostResidentBlocks() const {
 }
 
 int Variant::ResidentBlocks() const {
-  const int64_t by_memory = (target.device.shared_bytes() + kReservedSharedBytes) /
-                            (SharedBytes() + kReservedSharedBytes);
-  return std::clamp<int>(by_memory, 1, MostResidentBlocks());
-}
-
-// A group's last tile is half full on average, and most groups have one.
-double Variant::TypicalTilesAlongM() const {
-  if (!grouped()) return spec.batches * CeilDiv(spec.m, block_m);
-  const auto rows = static_cast<double>(spec.TypicalRows());
-  const double groups = std::min<double>(spec.batches, rows);
-  return std::max(groups, rows / block_m + groups / 2);
+  return std::clamp<int>(portable::BlocksThatFit(target.device, SharedBytes()), 1,
+                         MostResidentBlocks());
 }
 
 std::optional<Skip> Variant::Check() const {
-  const int64_t most_shared = target.device.shared_bytes();
-  if (SharedBytes() > most_shared) {
-    return Skip{v1::TRIAL_STATUS_OVER_LIMIT,
-                fmt::format("it needs {} of shared memory, and a block may have {}",
-                            FormatBytes(SharedBytes()), FormatBytes(most_shared))};
-  }
+  if (auto skip = portable::CheckSharedBytes(target.device, SharedBytes())) return skip;
   const double most_rows = RowRange::Of(spec.m).most;
   const double blocks = (most_rows / block_m + 2) * spec.batches * TilesAlongN() * split_k;
   if (blocks > std::numeric_limits<int32_t>::max()) {

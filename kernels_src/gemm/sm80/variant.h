@@ -76,10 +76,10 @@ struct Variant : FamilyContext, Choices {
   // Each K split but the last has this many steps.
   int64_t StepsOfSplit() const { return CeilDiv(CeilDiv(spec.k, block_k), split_k); }
   int64_t TilesAlongN() const { return CeilDiv(spec.n, block_n); }
-  // Counts over all GEMMs or groups, for a call like those that are timed.
-  double TypicalTilesAlongM() const;
-  // The CTAs that such a call has work for, were each to compute one K split of one tile.
-  double TypicalBlocks() const { return TypicalTilesAlongM() * TilesAlongN() * split_k; }
+  // The CTAs that a typical call has work for, were each to compute one K split of one tile.
+  double TypicalBlocks() const {
+    return spec.TypicalTilesAlongM(block_m) * TilesAlongN() * split_k;
+  }
 
   Lowering Lowered() const {
     return {target, Lowering::AheadFor(quantized.has_value(), realign != 0), split_k};

@@ -167,10 +167,10 @@ TEST_F(OperationsTest, MxGemmsAreRight) {
                             types[i % 3], i % 2, OneOf({"", "", "align=2,1,2"})));
   }
   if (!kOnCpu) return;
-  constexpr int kDepth = 13;
+  constexpr int kDepth = 19;
   EXPECT_THAT(FaultWith("op=mx_gemm shape=4x8x4096", 0, kDepth, 4096 - 32), HasSubstr("are wrong"));
   // Every row then has the scales of the first, which has no NaN.
-  constexpr int kScalePitch = 7;
+  constexpr int kScalePitch = 13;
   EXPECT_THAT(FaultWith("op=mx_gemm shape=1x2x32", 1, kScalePitch, 0),
               HasSubstr("1 of 2 elements are wrong, the first at row 0, column 1"));
 }

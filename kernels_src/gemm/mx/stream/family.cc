@@ -6,7 +6,6 @@
 #include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/parameters.h"
 #include "kernels_src/gemm/mx/family.h"
-#include "kernels_src/gemm/mx/stream/params.cuh"
 
 namespace gemmtune {
 namespace mx::stream {
@@ -73,7 +72,8 @@ struct Variant : FamilyContext, Choices {
   }
 
   int ResidentBlocks() const {
-    return Registers() <= 128 && SharedBytes() <= SharedBytesOfEach(2) ? 2 : 1;
+    return Registers() <= 128 && SharedBytes() <= portable::SharedBytesOfEach(target.device, 2) ? 2
+                                                                                                : 1;
   }
 
   std::optional<Skip> Check() const { return CheckAlignment(CopyBytes(), kLeastCopyBytes); }
@@ -162,9 +162,6 @@ double Variant::Estimate() const {
 }  // namespace
 }  // namespace mx::stream
 
-const Family& MxStreamFamily() {
-  static const mx::MxFamily<mx::stream::Variant> family;
-  return family;
-}
+const Family& MxStreamFamily() { return Instance<mx::MxFamily<mx::stream::Variant>>(); }
 
 }  // namespace gemmtune

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "kernels_src/gemm/mx/device/operands.cuh"
-#include "kernels_src/gemm/mx/stream/params.cuh"
 
 using namespace gemmtune::mx::stream;
 

@@ -6,7 +6,6 @@
 #include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/parameters.h"
 #include "kernels_src/gemm/mx/family.h"
-#include "kernels_src/gemm/mx/wgmma/params.cuh"
 #include "ops/problem.h"
 
 namespace gemmtune {
@@ -57,7 +56,8 @@ struct Variant : FamilyContext, Choices {
 
   // As few phases as there is room for, of about equal length. Zero if none fits.
   int64_t PhaseSteps() const {
-    const int64_t room = SharedBytesOfEach(ResidentBlocks()) - kBarriersBytes - RingsBytes();
+    const int64_t room = portable::SharedBytesOfEach(target.device, ResidentBlocks()) -
+                         kBarriersBytes - RingsBytes();
     const int64_t most = std::min<int64_t>(room / TokenStepBytes(), kWarpUnits * warps / Strips());
     if (most >= BlockSteps()) return BlockSteps();
     if (most < Turns()) return 0;
@@ -168,9 +168,6 @@ double Variant::Estimate() const {
 }  // namespace
 }  // namespace mx::wgmma
 
-const Family& MxWgmmaFamily() {
-  static const mx::MxFamily<mx::wgmma::Variant> family;
-  return family;
-}
+const Family& MxWgmmaFamily() { return Instance<mx::MxFamily<mx::wgmma::Variant>>(); }
 
 }  // namespace gemmtune

@@ -5,7 +5,6 @@
 
 #include "kernels_src/device/wgmma.cuh"
 #include "kernels_src/gemm/mx/device/scale_panel.cuh"
-#include "kernels_src/gemm/mx/wgmma/params.cuh"
 #include "kernels_src/gemm/sm90/device/instructions.cuh"
 
 using namespace gemmtune::mx::wgmma;

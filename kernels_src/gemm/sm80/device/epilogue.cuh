@@ -16,7 +16,8 @@ class Epilogue {
     for (int i = 0; i < kRun; ++i) {
       const int n = tile.n + min(Column(i), Width() - 1);
       if (kScaled) scales_[i] = LoadNumber<kF32>(params.b_scale.Row(tile.group, 0), n);
-      if (params.bias != nullptr) bias_[i] = static_cast<const Storage<kOutType>*>(params.bias)[n];
+      if (params.bias != nullptr)
+        bias_[i] = reinterpret_cast<const Storage<kOutType>*>(params.bias)[n];
     }
   }
 

@@ -28,7 +28,7 @@ void ExpectSound(const Target& target, const Config& config) {
   EXPECT_LE(plan.steps(0).launch().shared_bytes(), target.device.shared_bytes());
   EXPECT_EQ(plan.steps(0).launch().grid_size(), 1);
 
-  const f32::Variant variant(target, f32::Choices::From(config));
+  const f32::Variant variant(target, f32::kParameters.From(config));
   EXPECT_EQ(CeilDiv(variant.spec.k, variant.SplitDepth()), variant.split_k) << "a part is empty";
 }
 
@@ -82,7 +82,7 @@ TEST_P(F32Compiles, TheDefaultWithoutSpilling) {
   v1::CompileRequest request;
   *request.mutable_problem() = target.problem;
   request.set_arch(GetParam());
-  for (const auto& [name, value] : DefaultOf(target).ToConfig()) {
+  for (const auto& [name, value] : f32::kParameters.ToConfig(DefaultOf(target))) {
     v1::Restriction& restriction = *request.mutable_scope()->add_restrictions();
     restriction.set_name(name);
     restriction.add_values(value);
