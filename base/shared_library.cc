@@ -39,23 +39,20 @@ StatusOr<SharedLibrary> SharedLibrary::Find(const std::vector<std::string>& name
   for (const std::string& name : names) {
     if (void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD)) return SharedLibrary(handle);
   }
-  for (const Path& directory : SearchPath()) {
-    for (const std::string& name : names) {
-      if (StatusOr<SharedLibrary> library = Open(directory / name); library.ok()) return library;
-    }
-  }
-  return Unmet("{} was not found", fmt::join(names, " or "));
+  GT_ASSIGN_OR_RETURN(const std::vector<SharedLibrary> found, FindAll(names, 1));
+  return found.front();
 }
 
-std::vector<SharedLibrary> SharedLibrary::FindAll(const std::vector<std::string>& names) {
+StatusOr<std::vector<SharedLibrary>> SharedLibrary::FindAll(const std::vector<std::string>& names,
+                                                            size_t most) {
   std::vector<SharedLibrary> found;
   for (const Path& directory : SearchPath()) {
     for (const std::string& name : names) {
-      if (StatusOr<SharedLibrary> library = Open(directory / name); library.ok()) {
-        found.push_back(*library);
-      }
+      if (auto library = Open(directory / name); library.ok()) found.push_back(*library);
+      if (found.size() == most) return found;
     }
   }
+  if (found.empty()) return Unmet("{} was not found", fmt::join(names, " or "));
   return found;
 }
 
@@ -64,10 +61,10 @@ Path SharedLibrary::path() const {
   return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&image)) == 0 ? image->l_name : "";
 }
 
-void* SharedLibrary::Address(const std::string& symbol) {
-  void* const address = dlsym(handle_, symbol.c_str());
-  if (address == nullptr) status_.Update(Unmet("{} has no {}", path().string(), symbol));
-  return address;
+SharedLibrary::Symbol SharedLibrary::operator[](const std::string& name) {
+  void* const address = dlsym(handle_, name.c_str());
+  if (address == nullptr) status_.Update(Unmet("{} has no {}", path().string(), name));
+  return {address};
 }
 
 }  // namespace gemmtune

@@ -19,16 +19,25 @@ class SharedLibrary {
   // $GEMMTUNE_LIBRARY_PATH, on the loader's path, in the CUDA toolkit and in <prefix>/lib/vendor.
   static StatusOr<SharedLibrary> Find(const std::vector<std::string>& names);
 
-  // Opens every one of `names` in every one of those places, in that order. One may come twice.
-  static std::vector<SharedLibrary> FindAll(const std::vector<std::string>& names);
+  // Opens each of `names` in each of those places, in that order, until it has `most`. One may come
+  // twice. It is an error if there is none.
+  static StatusOr<std::vector<SharedLibrary>> FindAll(const std::vector<std::string>& names,
+                                                      size_t most = SIZE_MAX);
 
-  // Points `function` at `symbol`. A missing symbol is reported by status().
-  template <typename Function>
-  void Bind(const std::string& symbol, Function*& function) {
-    function = reinterpret_cast<Function*>(Address(symbol));
-  }
+  // It converts to a pointer to any function.
+  struct Symbol {
+    void* address;
 
-  // An error if a symbol could not be bound.
+    template <typename Function>
+    operator Function*() const {  // NOLINT(google-explicit-constructor)
+      return reinterpret_cast<Function*>(address);
+    }
+  };
+
+  // A missing symbol is null, and is reported by status().
+  Symbol operator[](const std::string& name);
+
+  // An error if a symbol was missing.
   const Status& status() const { return status_; }
 
   // The file that was loaded.
@@ -36,7 +45,6 @@ class SharedLibrary {
 
  private:
   explicit SharedLibrary(void* handle) : handle_(handle) {}
-  void* Address(const std::string& symbol);
 
   void* handle_;
   Status status_;

@@ -50,9 +50,14 @@ class DeviceContext {
   virtual StatusOr<DeviceMemory> Allocate(int64_t bytes) = 0;
 
   // These two run behind whatever is queued, and return when the copy is done.
-  virtual Status Upload(void* target, const void* host, int64_t bytes) = 0;
-  virtual Status Download(void* host, const void* source, int64_t bytes) = 0;
-  // Queues a copy within the device.
+  Status Upload(void* target, const void* host, int64_t bytes) {
+    GT_RETURN_IF_ERROR(Copy(target, host, bytes));
+    return Synchronize();
+  }
+  Status Download(void* host, const void* source, int64_t bytes) {
+    return Upload(host, source, bytes);
+  }
+  // Queues a copy. Either side may be the host's memory.
   virtual Status Copy(void* target, const void* source, int64_t bytes) = 0;
   virtual Status Synchronize() = 0;
 

@@ -14,15 +14,24 @@
 namespace gemmtune {
 namespace {
 
-Status NoSupport(v1::Backend backend) {
+StatusOr<int> CountGpus(v1::Backend backend) {
+  if (backend == v1::BACKEND_CUDA) return CountCudaDevices();
+  if (backend == v1::BACKEND_HIP) return CountHipDevices();
   return Unmet("this release has no driver for {} devices", NameOf(backend));
+}
+
+StatusOr<v1::Device> DescribeGpu(DeviceId id) {
+  return (id.backend == v1::BACKEND_CUDA ? DescribeCudaDevice : DescribeHipDevice)(id.ordinal);
 }
 
 StatusOr<std::unique_ptr<Driver>> MakeDriver(DeviceId id) {
   if (id.backend == v1::BACKEND_CPU) return MakeCpuDriver();
-  if (id.backend == v1::BACKEND_CUDA) return MakeCudaDriver(id.ordinal);
-  if (id.backend == v1::BACKEND_HIP) return MakeHipDriver(id.ordinal);
-  return NoSupport(id.backend);
+  GT_ASSIGN_OR_RETURN(const int count, CountGpus(id.backend));
+  if (id.ordinal >= count) {
+    return Unmet("there is no {}; the last is {}:{}", id.ToString(), NameOf(id.backend), count - 1);
+  }
+  GT_ASSIGN_OR_RETURN(const v1::Device device, DescribeGpu(id));
+  return (id.backend == v1::BACKEND_CUDA ? MakeCudaDriver : MakeHipDriver)(id.ordinal, device);
 }
 
 }  // namespace
@@ -45,9 +54,12 @@ std::string DeviceId::ToString() const {
 
 StatusOr<std::vector<v1::Device>> ListDevices(v1::Backend backend) {
   if (backend == v1::BACKEND_CPU) return std::vector{DescribeCpu()};
-  if (backend == v1::BACKEND_CUDA) return ListCudaDevices();
-  if (backend == v1::BACKEND_HIP) return ListHipDevices();
-  return NoSupport(backend);
+  GT_ASSIGN_OR_RETURN(const int count, CountGpus(backend));
+  std::vector<v1::Device> devices(count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    GT_ASSIGN_OR_RETURN(devices[ordinal], DescribeGpu({backend, ordinal}));
+  }
+  return devices;
 }
 
 StatusOr<Driver*> OpenDriver(DeviceId id) {

@@ -59,14 +59,6 @@ class CpuContext final : public DeviceContext {
                         [size](std::byte* mapped) { munmap(mapped, size); });
   }
 
-  Status Upload(void* target, const void* host, int64_t bytes) override {
-    return Copy(target, host, bytes);
-  }
-
-  Status Download(void* host, const void* source, int64_t bytes) override {
-    return Copy(host, source, bytes);
-  }
-
   Status Copy(void* target, const void* source, int64_t bytes) override {
     if (bytes > 0) std::memcpy(target, source, bytes);
     return OkStatus();

@@ -65,8 +65,7 @@ class CpuDriver final : public Driver {
       libraries_.emplace(binary.hash(), std::move(opened));
     }
     SharedLibrary library = libraries_.at(binary.hash());
-    Entry* entry = nullptr;
-    library.Bind(launch.entry(), entry);
+    Entry* const entry = library[launch.entry()];
     GT_RETURN_IF_ERROR(library.status());
     return reinterpret_cast<Kernel>(entry);
   }

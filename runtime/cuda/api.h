@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string_view>
 
+#include "base/shared_library.h"
 #include "base/status.h"
 #include "runtime/gpu/api.h"
 
@@ -59,59 +60,72 @@ struct Api {
   }
   Status ErrorOf(int result, std::string_view what) const;
 
-  int (*Init)(unsigned flags);
-  int (*GetErrorString)(int result, const char** text);
-  int (*DriverGetVersion)(int* version);
+  SharedLibrary library;
 
-  int (*DeviceGetCount)(int* count);
-  int (*DeviceGetName)(char* name, int size, int device);
-  int (*DeviceGetUuid)(char* uuid, int device);
-  int (*DeviceTotalMem)(size_t* bytes, int device);
-  int (*DeviceGetAttribute)(int* value, DeviceAttribute attribute, int device);
+  int (*Init)(unsigned flags) = library["cuInit"];
+  int (*GetErrorString)(int result, const char** text) = library["cuGetErrorString"];
+  int (*DriverGetVersion)(int* version) = library["cuDriverGetVersion"];
 
-  int (*DevicePrimaryCtxRetain)(void** context, int device);
-  int (*CtxGetCurrent)(void** context);
-  int (*CtxGetDevice)(int* device);
-  int (*CtxPushCurrent)(void* context);
-  int (*CtxPopCurrent)(void** context);
+  int (*DeviceGetCount)(int* count) = library["cuDeviceGetCount"];
+  int (*DeviceGetName)(char* name, int size, int device) = library["cuDeviceGetName"];
+  int (*DeviceGetUuid)(char* uuid, int device) = library["cuDeviceGetUuid_v2"];
+  int (*DeviceTotalMem)(size_t* bytes, int device) = library["cuDeviceTotalMem_v2"];
+  int (*DeviceGetAttribute)(int* value, DeviceAttribute attribute,
+                            int device) = library["cuDeviceGetAttribute"];
+
+  int (*DevicePrimaryCtxRetain)(void** context, int device) = library["cuDevicePrimaryCtxRetain"];
+  int (*CtxGetCurrent)(void** context) = library["cuCtxGetCurrent"];
+  int (*CtxGetDevice)(int* device) = library["cuCtxGetDevice"];
+  int (*CtxPushCurrent)(void* context) = library["cuCtxPushCurrent_v2"];
+  int (*CtxPopCurrent)(void** context) = library["cuCtxPopCurrent_v2"];
 
   int (*LibraryLoadData)(void** library, const void* code, void* jit_options, void** jit_values,
-                         unsigned jit_count, void* options, void** values, unsigned count);
-  int (*LibraryGetKernel)(void** kernel, void* library, const char* name);
-  int (*KernelGetFunction)(void** function, void* kernel);
-  int (*KernelGetAttribute)(int* value, FunctionAttribute attribute, void* kernel, int device);
-  int (*KernelSetAttribute)(FunctionAttribute attribute, int value, void* kernel, int device);
-  int (*LaunchKernelEx)(const LaunchConfig* config, void* kernel, void** parameters, void** extra);
+                         unsigned jit_count, void* options, void** values,
+                         unsigned count) = library["cuLibraryLoadData"];
+  int (*LibraryGetKernel)(void** kernel, void* library,
+                          const char* name) = library["cuLibraryGetKernel"];
+  int (*KernelGetFunction)(void** function, void* kernel) = library["cuKernelGetFunction"];
+  int (*KernelGetAttribute)(int* value, FunctionAttribute attribute, void* kernel,
+                            int device) = library["cuKernelGetAttribute"];
+  int (*KernelSetAttribute)(FunctionAttribute attribute, int value, void* kernel,
+                            int device) = library["cuKernelSetAttribute"];
+  int (*LaunchKernelEx)(const LaunchConfig* config, void* kernel, void** parameters,
+                        void** extra) = library["cuLaunchKernelEx"];
   int (*TensorMapEncodeTiled)(void* map, int type, uint32_t rank, void* base,
                               const uint64_t* extents, const uint64_t* strides, const uint32_t* box,
                               const uint32_t* steps, int interleave, int swizzle, int l2_promotion,
-                              int fill);
+                              int fill) = library["cuTensorMapEncodeTiled"];
 
-  int (*MemGetInfo)(size_t* free, size_t* total);
-  int (*MemAlloc)(void** memory, size_t bytes);
-  int (*MemFree)(void* memory);
-  int (*MemcpyAsync)(void* target, const void* source, size_t bytes, void* stream);
-  int (*MemsetD8Async)(void* target, uint8_t value, size_t bytes, void* stream);
+  int (*MemGetInfo)(size_t* free, size_t* total) = library["cuMemGetInfo_v2"];
+  int (*Malloc)(void** memory, size_t bytes) = library["cuMemAlloc_v2"];
+  int (*Free)(void* memory) = library["cuMemFree_v2"];
+  int (*Copy)(void* target, const void* source, size_t bytes,
+              void* stream) = library["cuMemcpyAsync"];
+  int (*MemsetD8Async)(void* target, uint8_t value, size_t bytes,
+                       void* stream) = library["cuMemsetD8Async"];
 
-  int (*StreamCreate)(void** stream, unsigned flags);
-  int (*StreamDestroy)(void* stream);
-  int (*StreamSynchronize)(void* stream);
-  int (*StreamQuery)(void* stream);
-  int (*StreamBeginCapture)(void* stream, CaptureMode mode);
-  int (*StreamEndCapture)(void* stream, void** graph);
-  int (*StreamIsCapturing)(void* stream, int* status);
-  int (*ThreadExchangeStreamCaptureMode)(CaptureMode* mode);
+  int (*StreamCreate)(void** stream, unsigned flags) = library["cuStreamCreate"];
+  int (*StreamDestroy)(void* stream) = library["cuStreamDestroy_v2"];
+  int (*StreamSynchronize)(void* stream) = library["cuStreamSynchronize"];
+  int (*StreamQuery)(void* stream) = library["cuStreamQuery"];
+  int (*StreamBeginCapture)(void* stream, CaptureMode mode) = library["cuStreamBeginCapture_v2"];
+  int (*StreamEndCapture)(void* stream, void** graph) = library["cuStreamEndCapture"];
+  int (*StreamIsCapturing)(void* stream, int* status) = library["cuStreamIsCapturing"];
+  int (*ThreadExchangeStreamCaptureMode)(CaptureMode* mode) =
+      library["cuThreadExchangeStreamCaptureMode"];
 
-  int (*EventCreate)(void** event, unsigned flags);
-  int (*EventDestroy)(void* event);
-  int (*EventRecordWithFlags)(void* event, void* stream, unsigned flags);
-  int (*EventElapsedTime)(float* millis, void* start, void* end);
+  int (*EventCreate)(void** event, unsigned flags) = library["cuEventCreate"];
+  int (*EventDestroy)(void* event) = library["cuEventDestroy_v2"];
+  int (*EventRecordWithFlags)(void* event, void* stream,
+                              unsigned flags) = library["cuEventRecordWithFlags"];
+  int (*EventElapsedTime)(float* millis, void* start, void* end) = library["cuEventElapsedTime"];
 
-  int (*GraphInstantiateWithFlags)(void** executable, void* graph, uint64_t flags);
-  int (*GraphUpload)(void* executable, void* stream);
-  int (*GraphLaunch)(void* executable, void* stream);
-  int (*GraphDestroy)(void* graph);
-  int (*GraphExecDestroy)(void* executable);
+  int (*GraphInstantiateWithFlags)(void** executable, void* graph,
+                                   uint64_t flags) = library["cuGraphInstantiateWithFlags"];
+  int (*GraphUpload)(void* executable, void* stream) = library["cuGraphUpload"];
+  int (*GraphLaunch)(void* executable, void* stream) = library["cuGraphLaunch"];
+  int (*GraphDestroy)(void* graph) = library["cuGraphDestroy"];
+  int (*GraphExecDestroy)(void* executable) = library["cuGraphExecDestroy"];
 };
 
 // One GPU, whose primary context is created only if it is needed.

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "base/shared_library.h"
 #include "ops/gemm_spec.h"
 #include "runtime/cuda/cublaslt_api.h"
 #include "runtime/gpu/library_call.h"
@@ -11,21 +10,10 @@ namespace gemmtune::cuda {
 namespace {
 
 StatusOr<lt::Api> LoadLtApi() {
-  GT_ASSIGN_OR_RETURN(SharedLibrary library,
+  GT_ASSIGN_OR_RETURN(const SharedLibrary library,
                       SharedLibrary::Find({"libcublasLt.so.13", "libcublasLt.so.12"}));
-  lt::Api api{};
-  library.Bind("cublasLtGetVersion", api.GetVersion);
-  library.Bind("cublasLtGetStatusString", api.GetStatusString);
-  library.Bind("cublasLtCreate", api.Create);
-  library.Bind("cublasLtMatrixLayoutInit_internal", api.LayoutInit);
-  library.Bind("cublasLtMatrixLayoutSetAttribute", api.LayoutSet);
-  library.Bind("cublasLtMatmulDescInit_internal", api.DescriptionInit);
-  library.Bind("cublasLtMatmulDescSetAttribute", api.DescriptionSet);
-  library.Bind("cublasLtMatmulPreferenceInit_internal", api.PreferenceInit);
-  library.Bind("cublasLtMatmulPreferenceSetAttribute", api.PreferenceSet);
-  library.Bind("cublasLtMatmulAlgoGetHeuristic", api.GetHeuristic);
-  library.Bind("cublasLtMatmul", api.Matmul);
-  GT_RETURN_IF_ERROR(library.status());
+  lt::Api api{library};
+  GT_RETURN_IF_ERROR(api.library.status());
   return api;
 }
 

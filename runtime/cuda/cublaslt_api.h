@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/shared_library.h"
+
 namespace gemmtune::cuda::lt {
 
 // These are opaque. They live on the stack, so that a call allocates nothing.
@@ -51,25 +53,32 @@ constexpr int32_t kScaleForEachRow = 3;
 constexpr uint32_t kReduceInF32 = 2;
 
 struct Api {
-  size_t (*GetVersion)();
-  const char* (*GetStatusString)(int result);
-  int (*Create)(void** handle);
+  SharedLibrary library;
+
+  size_t (*GetVersion)() = library["cublasLtGetVersion"];
+  const char* (*GetStatusString)(int result) = library["cublasLtGetStatusString"];
+  int (*Create)(void** handle) = library["cublasLtCreate"];
   int (*LayoutInit)(Layout* layout, size_t size, Type type, uint64_t rows, uint64_t cols,
-                    int64_t pitch);
-  int (*LayoutSet)(Layout* layout, LayoutAttribute attribute, const void* value, size_t size);
-  int (*DescriptionInit)(Description* description, size_t size, int compute, Type scale);
+                    int64_t pitch) = library["cublasLtMatrixLayoutInit_internal"];
+  int (*LayoutSet)(Layout* layout, LayoutAttribute attribute, const void* value,
+                   size_t size) = library["cublasLtMatrixLayoutSetAttribute"];
+  int (*DescriptionInit)(Description* description, size_t size, int compute,
+                         Type scale) = library["cublasLtMatmulDescInit_internal"];
   int (*DescriptionSet)(Description* description, DescriptionAttribute attribute, const void* value,
-                        size_t size);
-  int (*PreferenceInit)(Preference* preference, size_t size);
+                        size_t size) = library["cublasLtMatmulDescSetAttribute"];
+  int (*PreferenceInit)(Preference* preference,
+                        size_t size) = library["cublasLtMatmulPreferenceInit_internal"];
   int (*PreferenceSet)(Preference* preference, PreferenceAttribute attribute, const void* value,
-                       size_t size);
+                       size_t size) = library["cublasLtMatmulPreferenceSetAttribute"];
   int (*GetHeuristic)(void* handle, const Description* description, const Layout* a,
                       const Layout* b, const Layout* c, const Layout* d,
-                      const Preference* preference, int wanted, Choice* choices, int* found);
+                      const Preference* preference, int wanted, Choice* choices,
+                      int* found) = library["cublasLtMatmulAlgoGetHeuristic"];
   int (*Matmul)(void* handle, const Description* description, const float* alpha, const void* a,
                 const Layout* a_layout, const void* b, const Layout* b_layout, const float* beta,
                 const void* c, const Layout* c_layout, void* d, const Layout* d_layout,
-                const Algorithm* algorithm, void* workspace, size_t workspace_bytes, void* stream);
+                const Algorithm* algorithm, void* workspace, size_t workspace_bytes,
+                void* stream) = library["cublasLtMatmul"];
 };
 
 }  // namespace gemmtune::cuda::lt

@@ -2,17 +2,17 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "runtime/device_context.h"
 #include "runtime/driver.h"
 
 namespace gemmtune {
 
-StatusOr<std::vector<v1::Device>> ListCudaDevices();
+StatusOr<int> CountCudaDevices();
+// `ordinal` is below that count.
 StatusOr<v1::Device> DescribeCudaDevice(int ordinal);
 
-StatusOr<std::unique_ptr<Driver>> MakeCudaDriver(int ordinal);
+std::unique_ptr<Driver> MakeCudaDriver(int ordinal, v1::Device device);
 
 // It makes the device's primary context the calling thread's.
 StatusOr<std::unique_ptr<DeviceContext>> MakeCudaContext(Driver& driver, int ordinal);

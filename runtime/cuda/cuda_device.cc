@@ -5,9 +5,8 @@
 #include "runtime/cuda/cuda.h"
 
 namespace gemmtune {
-namespace {
 
-StatusOr<int> CountDevices() {
+StatusOr<int> CountCudaDevices() {
   GT_ASSIGN_OR_RETURN(const cuda::Api* api, cuda::Api::Get());
   int count = 0;
   GT_RETURN_IF_ERROR(api->Check(api->DeviceGetCount(&count), "cuDeviceGetCount"));
@@ -15,12 +14,7 @@ StatusOr<int> CountDevices() {
   return count;
 }
 
-}  // namespace
-
 StatusOr<v1::Device> DescribeCudaDevice(int ordinal) {
-  GT_ASSIGN_OR_RETURN(const int count, CountDevices());
-  if (ordinal >= count)
-    return Unmet("there is no cuda:{}; the last is cuda:{}", ordinal, count - 1);
   const cuda::Api& api = **cuda::Api::Get();
 
   std::array<char, 256> name{};
@@ -53,15 +47,6 @@ StatusOr<v1::Device> DescribeCudaDevice(int ordinal) {
   device.set_library_version(cuda::CublasLtVersion());
   device.set_feature_level(kFeatureLevel);
   return device;
-}
-
-StatusOr<std::vector<v1::Device>> ListCudaDevices() {
-  GT_ASSIGN_OR_RETURN(const int count, CountDevices());
-  std::vector<v1::Device> devices;
-  for (int ordinal = 0; ordinal < count; ++ordinal) {
-    GT_ASSIGN_OR_RETURN(devices.emplace_back(), DescribeCudaDevice(ordinal));
-  }
-  return devices;
 }
 
 }  // namespace gemmtune

@@ -123,8 +123,7 @@ class CudaDriver final : public Driver {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Driver>> MakeCudaDriver(int ordinal) {
-  GT_ASSIGN_OR_RETURN(v1::Device device, DescribeCudaDevice(ordinal));
+std::unique_ptr<Driver> MakeCudaDriver(int ordinal, v1::Device device) {
   return std::make_unique<CudaDriver>(**cuda::Api::Get(), ordinal, std::move(device));
 }
 

@@ -18,7 +18,7 @@ StatusOr<Api> LoadApi() {
   StatusOr<SharedLibrary> library = FindRocmLibrary("libamdhip64", {7, 6});
   if (!library.ok()) return NoRuntime(library.status());
   Api api{};
-#define GT_BIND(name) library->Bind("hip" #name, api.name);
+#define GT_BIND(name) api.name = (*library)["hip" #name];
   GT_HIP_FUNCTIONS(GT_BIND)
 #undef GT_BIND
   if (!library->status().ok()) {

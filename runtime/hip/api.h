@@ -108,6 +108,10 @@ struct Api : Functions {
   }
   Status ErrorOf(int result, std::string_view what) const;
 
+  int Copy(void* target, const void* source, size_t bytes, void* stream) const {
+    return MemcpyAsync(target, source, bytes, kCopyByAddress, stream);
+  }
+
   // True also if it cannot be told.
   bool IsCapturing(void* stream) const;
 

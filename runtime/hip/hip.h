@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "runtime/device_context.h"
 #include "runtime/driver.h"
@@ -13,13 +12,14 @@ namespace hip {
 struct Properties;
 }
 
-StatusOr<std::vector<v1::Device>> ListHipDevices();
+StatusOr<int> CountHipDevices();
+// `ordinal` is below that count.
 StatusOr<v1::Device> DescribeHipDevice(int ordinal);
 
 // The fields that follow from the hardware.
 v1::Device DescribeHipHardware(const hip::Properties& properties);
 
-StatusOr<std::unique_ptr<Driver>> MakeHipDriver(int ordinal);
+std::unique_ptr<Driver> MakeHipDriver(int ordinal, v1::Device device);
 
 // It makes the device the calling thread's.
 StatusOr<std::unique_ptr<DeviceContext>> MakeHipContext(Driver& driver, int ordinal);

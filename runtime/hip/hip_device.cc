@@ -15,15 +15,6 @@ namespace {
 // The largest Infinity Cache of a Radeon. Too much only makes timing rotate through more inputs.
 constexpr int64_t kAssumedGpuCacheBytes = 128 * kMiB;
 
-StatusOr<int> CountHipDevices() {
-  GT_ASSIGN_OR_RETURN(const hip::Api* api, hip::Api::Get());
-  int count = 0;
-  const Status counted = api->Check(api->GetDeviceCount(&count), "hipGetDeviceCount");
-  if (!counted.ok()) return Unmet("{}", MessageOf(counted));
-  if (count == 0) return Unmet("HIP finds no GPU");
-  return count;
-}
-
 std::string TextOf(const std::array<char, 256>& field) {
   return Printable({field.data(), strnlen(field.data(), field.size())}, field.size());
 }
@@ -65,9 +56,16 @@ v1::Device DescribeHipHardware(const hip::Properties& properties) {
   return device;
 }
 
+StatusOr<int> CountHipDevices() {
+  GT_ASSIGN_OR_RETURN(const hip::Api* api, hip::Api::Get());
+  int count = 0;
+  const Status counted = api->Check(api->GetDeviceCount(&count), "hipGetDeviceCount");
+  if (!counted.ok()) return Unmet("{}", MessageOf(counted));
+  if (count == 0) return Unmet("HIP finds no GPU");
+  return count;
+}
+
 StatusOr<v1::Device> DescribeHipDevice(int ordinal) {
-  GT_ASSIGN_OR_RETURN(const int count, CountHipDevices());
-  if (ordinal >= count) return Unmet("there is no hip:{}; the last is hip:{}", ordinal, count - 1);
   const hip::Api& api = **hip::Api::Get();
   hip::Properties properties{};
   GT_RETURN_IF_ERROR(
@@ -79,15 +77,6 @@ StatusOr<v1::Device> DescribeHipDevice(int ordinal) {
   device.set_library_version(hip::HipBlasLtVersion());
   device.set_feature_level(kFeatureLevel);
   return device;
-}
-
-StatusOr<std::vector<v1::Device>> ListHipDevices() {
-  GT_ASSIGN_OR_RETURN(const int count, CountHipDevices());
-  std::vector<v1::Device> devices;
-  for (int ordinal = 0; ordinal < count; ++ordinal) {
-    GT_ASSIGN_OR_RETURN(devices.emplace_back(), DescribeHipDevice(ordinal));
-  }
-  return devices;
 }
 
 }  // namespace gemmtune

@@ -111,8 +111,7 @@ class HipDriver final : public Driver {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Driver>> MakeHipDriver(int ordinal) {
-  GT_ASSIGN_OR_RETURN(v1::Device device, DescribeHipDevice(ordinal));
+std::unique_ptr<Driver> MakeHipDriver(int ordinal, v1::Device device) {
   return std::make_unique<HipDriver>(**hip::Api::Get(), ordinal, std::move(device));
 }
 

@@ -24,7 +24,7 @@ StatusOr<lt::Library> Open() {
   GT_ASSIGN_OR_RETURN(SharedLibrary file, FindRocmLibraryBeside(hip->path, "libhipblaslt",
                                                                 {hip->version >= 7000 ? 1 : 0}));
   lt::Library library;
-#define GT_BIND(name) file.Bind("hipblasLt" #name, library.api.name);
+#define GT_BIND(name) library.api.name = file["hipblasLt" #name];
   GT_HIPBLASLT_FUNCTIONS(GT_BIND)
 #undef GT_BIND
   GT_RETURN_IF_ERROR(file.status());

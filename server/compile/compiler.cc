@@ -13,11 +13,36 @@ std::string NamedText(const ipc::CompileJob& job) {
   return fmt::format("#line 1 {}\n{}", Quoted(job.name()), job.text());
 }
 
-std::string FetchBytes(void* program, int (*get_size)(void*, size_t*), int (*get)(void*, char*)) {
-  size_t size = 0;
-  if (get_size(program, &size) != 0) return "";
-  std::string bytes(size, '\0');
-  return get(program, bytes.data()) == 0 ? bytes : "";
+rtc::Api BindRtc(SharedLibrary& library, const std::string& prefix, const std::string& binary) {
+  return {.GetErrorString = library[prefix + "GetErrorString"],
+          .CreateProgram = library[prefix + "CreateProgram"],
+          .DestroyProgram = library[prefix + "DestroyProgram"],
+          .CompileProgram = library[prefix + "CompileProgram"],
+          .GetProgramLogSize = library[prefix + "GetProgramLogSize"],
+          .GetProgramLog = library[prefix + "GetProgramLog"],
+          .GetCodeSize = library[prefix + "Get" + binary + "Size"],
+          .GetCode = library[prefix + "Get" + binary]};
+}
+
+RtcOutcome RunRtc(const rtc::Api& api, const std::string& text, const std::string& name,
+                  const std::vector<std::string>& options) {
+  void* program = nullptr;
+  RtcOutcome outcome{api.CreateProgram(&program, text.c_str(), name.c_str(), 0, nullptr, nullptr)};
+  if (outcome.result != 0) return outcome;
+  const auto fetch = [&](auto get_size, auto get) -> std::string {
+    size_t size = 0;
+    if (get_size(program, &size) != 0) return "";
+    std::string bytes(size, '\0');
+    return get(program, bytes.data()) == 0 ? bytes : "";
+  };
+  std::vector<const char*> words(options.size());
+  std::ranges::transform(options, words.begin(), [](const auto& word) { return word.c_str(); });
+  outcome.result = api.CompileProgram(program, static_cast<int>(words.size()), words.data());
+  outcome.log = fetch(api.GetProgramLogSize, api.GetProgramLog);
+  std::erase(outcome.log, '\0');
+  if (outcome.result == 0) outcome.code = fetch(api.GetCodeSize, api.GetCode);
+  api.DestroyProgram(&program);
+  return outcome;
 }
 
 std::string Excerpt(std::string_view log) {

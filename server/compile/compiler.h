@@ -5,10 +5,13 @@
 #include <string_view>
 #include <vector>
 
+#include "base/instance.h"
 #include "base/process.h"
+#include "base/shared_library.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "gemmtune/v1/device.pb.h"
+#include "server/compile/rtc_api.h"
 #include "server/worker/worker.pb.h"
 
 namespace gemmtune {
@@ -41,8 +44,17 @@ inline const Compiler& CompilerOf(v1::Backend backend) { return *CompilersOf(bac
 // The job's text, under its name in the compiler's messages. No file is given that name.
 std::string NamedText(const ipc::CompileJob& job);
 
-// Copies a log or a binary out of a program of NVRTC's or hipRTC's. Empty if there is none.
-std::string FetchBytes(void* program, int (*get_size)(void*, size_t*), int (*get)(void*, char*));
+// `prefix` starts the library's symbols, and `binary` is its word for what it makes.
+rtc::Api BindRtc(SharedLibrary& library, const std::string& prefix, const std::string& binary);
+
+struct RtcOutcome {
+  int result = 0;
+  std::string log;
+  std::string code;  // It is empty after any failure.
+};
+
+RtcOutcome RunRtc(const rtc::Api& api, const std::string& text, const std::string& name,
+                  const std::vector<std::string>& options);
 
 // What a trial keeps of a compiler's log: a screenful, from the line of the first error.
 std::string Excerpt(std::string_view log);

@@ -95,9 +95,6 @@ class Clang final : public Compiler {
 
 }  // namespace
 
-const Compiler& HipClang() {
-  static const Clang clang;
-  return clang;
-}
+const Compiler& HipClang() { return Instance<Clang>(); }
 
 }  // namespace gemmtune

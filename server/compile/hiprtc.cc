@@ -1,20 +1,15 @@
-#include <absl/cleanup/cleanup.h>
-
 #include <cstdlib>
 
 #include "runtime/hip/rocm.h"
 #include "server/compile/code_object.h"
 #include "server/compile/compiler.h"
 #include "server/compile/hip_options.h"
-#include "server/compile/hiprtc_api.h"
 
 namespace gemmtune {
 namespace {
 
-using hip::rtc::Api;
-
 struct Installation {
-  Api api{};
+  rtc::Api api;
   ipc::Compiler identity;
 };
 
@@ -39,27 +34,19 @@ StatusOr<Installation> Load() {
   GT_ASSIGN_OR_RETURN(SharedLibrary hiprtc, hip::FindRocmLibrary("libhiprtc", {7, 6}));
   GT_ASSIGN_OR_RETURN(SharedLibrary comgr,
                       hip::FindRocmLibraryBeside(hiprtc.path(), "libamd_comgr", {3, 2}));
-  Installation found;
-  Api& api = found.api;
-  hiprtc.Bind("hiprtcGetErrorString", api.GetErrorString);
-  hiprtc.Bind("hiprtcCreateProgram", api.CreateProgram);
-  hiprtc.Bind("hiprtcDestroyProgram", api.DestroyProgram);
-  hiprtc.Bind("hiprtcCompileProgram", api.CompileProgram);
-  hiprtc.Bind("hiprtcGetProgramLogSize", api.GetProgramLogSize);
-  hiprtc.Bind("hiprtcGetProgramLog", api.GetProgramLog);
-  hiprtc.Bind("hiprtcGetCodeSize", api.GetCodeSize);
-  hiprtc.Bind("hiprtcGetCode", api.GetCode);
-  comgr.Bind("amd_comgr_get_isa_count", api.GetIsaCount);
-  comgr.Bind("amd_comgr_get_isa_name", api.GetIsaName);
+  Installation found{BindRtc(hiprtc, "hiprtc", "Code")};
+  // comgr is the compiler behind hipRTC.
+  int (*const get_isa_count)(size_t * count) = comgr["amd_comgr_get_isa_count"];
+  int (*const get_isa_name)(size_t index, const char** name) = comgr["amd_comgr_get_isa_name"];
   GT_RETURN_IF_ERROR(hiprtc.status());
   GT_RETURN_IF_ERROR(comgr.status());
 
   // It crashes on an architecture that is not among these.
   size_t count = 0;
-  api.GetIsaCount(&count);
+  get_isa_count(&count);
   for (size_t i = 0; i < count; ++i) {
     const char* isa = nullptr;  // "amdgcn-amd-amdhsa--gfx942".
-    if (api.GetIsaName(i, &isa) != 0) continue;
+    if (get_isa_name(i, &isa) != 0) continue;
     const std::string name = isa;
     if (const size_t start = name.find("gfx"); start != std::string::npos) {
       found.identity.add_architectures(Printable(name.substr(start), 64));
@@ -91,40 +78,28 @@ class HipRuntimeCompiler final : public Compiler {
 
   StatusOr<ipc::CompileOutput> Compile(const ipc::CompileJob& job) const override {
     GT_ASSIGN_OR_RETURN(const Installation* found, Installed());
-    const Api& api = found->api;
-    std::vector<const char*> options;
-    for (const std::string& option : job.options()) options.push_back(option.c_str());
-
     // It writes the text to a file of this name.
-    void* program = nullptr;
-    int result =
-        api.CreateProgram(&program, NamedText(job).c_str(), "kernel.hip", 0, nullptr, nullptr);
-    if (result != 0) return Failure("hiprtcCreateProgram: {}", api.GetErrorString(result));
-    const absl::Cleanup destroy = [&] { api.DestroyProgram(&program); };
-    result = api.CompileProgram(program, static_cast<int>(options.size()), options.data());
-    std::string log = FetchBytes(program, api.GetProgramLogSize, api.GetProgramLog);
-    std::erase(log, '\0');
+    const auto [result, log, code] = RunRtc(found->api, NamedText(job), "kernel.hip",
+                                            {job.options().begin(), job.options().end()});
 
     // A full disk gives the same result as a fault in the source.
     ipc::CompileOutput output;
-    if (result == hip::rtc::kCompilationError && BlamesTheSource(log)) {
+    if (result == rtc::kCompilationError && BlamesTheSource(log)) {
       output.set_rejection(Excerpt(log));
       return output;
     }
-    if (result == 0) output.set_code(FetchBytes(program, api.GetCodeSize, api.GetCode));
-    if (output.code().empty()) {
-      return Failure("hipRTC gave no binary ({}): {}", api.GetErrorString(result), Excerpt(log));
+    if (code.empty()) {
+      return Failure("hipRTC gave no binary ({}): {}", found->api.GetErrorString(result),
+                     Excerpt(log));
     }
-    *output.mutable_resources() = ReadCodeObject(output.code());
+    output.set_code(code);
+    *output.mutable_resources() = ReadCodeObject(code);
     return output;
   }
 };
 
 }  // namespace
 
-const Compiler& HipRtc() {
-  static const HipRuntimeCompiler hiprtc;
-  return hiprtc;
-}
+const Compiler& HipRtc() { return Instance<HipRuntimeCompiler>(); }
 
 }  // namespace gemmtune

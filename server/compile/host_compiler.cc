@@ -35,9 +35,6 @@ class Host final : public Compiler {
 
 }  // namespace
 
-const Compiler& HostCompiler() {
-  static const Host host;
-  return host;
-}
+const Compiler& HostCompiler() { return Instance<Host>(); }
 
 }  // namespace gemmtune

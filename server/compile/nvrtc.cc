@@ -1,5 +1,3 @@
-#include <absl/cleanup/cleanup.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <map>
@@ -12,26 +10,16 @@
 namespace gemmtune {
 namespace {
 
-using Program = void*;
-
 constexpr int kInvalidOption = 5;
-constexpr int kCompilationError = 6;
 
 struct NvrtcApi {
+  SharedLibrary library;
+  rtc::Api rtc = BindRtc(library, "nvrtc", "CUBIN");
+  int (*Version)(int*, int*) = library["nvrtcVersion"];
+  int (*GetNumSupportedArchs)(int*) = library["nvrtcGetNumSupportedArchs"];
+  int (*GetSupportedArchs)(int*) = library["nvrtcGetSupportedArchs"];
   int major = 0;
   int minor = 0;
-  int (*Version)(int*, int*) = nullptr;
-  int (*GetNumSupportedArchs)(int*) = nullptr;
-  int (*GetSupportedArchs)(int*) = nullptr;
-  const char* (*GetErrorString)(int) = nullptr;
-  int (*CreateProgram)(Program*, const char*, const char*, int, const char**,
-                       const char**) = nullptr;
-  int (*DestroyProgram)(Program*) = nullptr;
-  int (*CompileProgram)(Program, int, const char* const*) = nullptr;
-  int (*GetProgramLogSize)(Program, size_t*) = nullptr;
-  int (*GetProgramLog)(Program, char*) = nullptr;
-  int (*GetCUBINSize)(Program, size_t*) = nullptr;
-  int (*GetCUBIN)(Program, char*) = nullptr;
 };
 
 const std::vector<std::string> kNvrtcNames = {"libnvrtc.so.13", "libnvrtc.so.12"};
@@ -40,19 +28,8 @@ StatusOr<NvrtcApi> LoadApi(const std::string& path) {
   StatusOr<SharedLibrary> library =
       path.empty() ? SharedLibrary::Find(kNvrtcNames) : SharedLibrary::Open(path);
   GT_RETURN_IF_ERROR(library.status());
-  NvrtcApi api;
-  library->Bind("nvrtcVersion", api.Version);
-  library->Bind("nvrtcGetNumSupportedArchs", api.GetNumSupportedArchs);
-  library->Bind("nvrtcGetSupportedArchs", api.GetSupportedArchs);
-  library->Bind("nvrtcGetErrorString", api.GetErrorString);
-  library->Bind("nvrtcCreateProgram", api.CreateProgram);
-  library->Bind("nvrtcDestroyProgram", api.DestroyProgram);
-  library->Bind("nvrtcCompileProgram", api.CompileProgram);
-  library->Bind("nvrtcGetProgramLogSize", api.GetProgramLogSize);
-  library->Bind("nvrtcGetProgramLog", api.GetProgramLog);
-  library->Bind("nvrtcGetCUBINSize", api.GetCUBINSize);
-  library->Bind("nvrtcGetCUBIN", api.GetCUBIN);
-  GT_RETURN_IF_ERROR(library->status());
+  NvrtcApi api{*library};
+  GT_RETURN_IF_ERROR(api.library.status());
   api.Version(&api.major, &api.minor);
   // NVRTC opens this by its bare name, which fails in a directory that the loader does not search.
   const std::string builtins = fmt::format("libnvrtc-builtins.so.{}.{}", api.major, api.minor);
@@ -100,9 +77,12 @@ class RuntimeCompiler final : public Compiler {
   }
 
   StatusOr<std::vector<ipc::Compiler>> Identify() const override {
+    const StatusOr<std::vector<SharedLibrary>> libraries = SharedLibrary::FindAll(kNvrtcNames);
+    Status status = libraries.status();
     std::vector<ipc::Compiler> found;
-    for (const SharedLibrary& library : SharedLibrary::FindAll(kNvrtcNames)) {
+    for (const SharedLibrary& library : libraries.value_or(std::vector<SharedLibrary>())) {
       const StatusOr<NvrtcApi> api = ApiAt(library.path());
+      status.Update(api.status());
       if (!api.ok()) continue;
       const ipc::Compiler compiler = Describe(*api, library.path());
       if (std::ranges::count(found, compiler.version(), &ipc::Compiler::version) == 0) {
@@ -110,35 +90,27 @@ class RuntimeCompiler final : public Compiler {
       }
     }
     if (!found.empty()) return found;
-    return Unmet("{} was not found; install NVRTC, or name its directory in GEMMTUNE_LIBRARY_PATH",
-                 fmt::join(kNvrtcNames, " or "));
+    return Unmet("{}; install NVRTC, or name its directory in GEMMTUNE_LIBRARY_PATH",
+                 MessageOf(status));
   }
 
   StatusOr<ipc::CompileOutput> Compile(const ipc::CompileJob& job) const override {
     GT_ASSIGN_OR_RETURN(const NvrtcApi api, ApiAt(job.compiler_path()));
-    std::vector<const char*> options;
-    for (const std::string& option : job.options()) options.push_back(option.c_str());
+    std::vector<std::string> options(job.options().begin(), job.options().end());
     // Its own cache starts the driver, which is slow, and loses the assembler's log.
-    if (std::pair(api.major, api.minor) >= std::pair(12, 9)) options.push_back("--no-cache");
+    if (std::pair(api.major, api.minor) >= std::pair(12, 9)) options.emplace_back("--no-cache");
 
-    Program program = nullptr;
-    int result =
-        api.CreateProgram(&program, job.text().c_str(), job.name().c_str(), 0, nullptr, nullptr);
-    if (result != 0) return Failure("nvrtcCreateProgram: {}", api.GetErrorString(result));
-    const absl::Cleanup destroy = [&] { api.DestroyProgram(&program); };
-    result = api.CompileProgram(program, static_cast<int>(options.size()), options.data());
-    std::string log = FetchBytes(program, api.GetProgramLogSize, api.GetProgramLog);
-    std::erase(log, '\0');
+    const auto [result, log, code] = RunRtc(api.rtc, job.text(), job.name(), options);
 
     ipc::CompileOutput output;
-    if (result == kCompilationError || result == kInvalidOption) {
+    if (result == rtc::kCompilationError || result == kInvalidOption) {
       output.set_rejection(Excerpt(log));
       return output;
     }
-    output.set_code(FetchBytes(program, api.GetCUBINSize, api.GetCUBIN));
-    if (result != 0 || output.code().empty()) {
-      return Failure("NVRTC gave no binary ({}): {}", api.GetErrorString(result), Excerpt(log));
+    if (code.empty()) {
+      return Failure("NVRTC gave no binary ({}): {}", api.rtc.GetErrorString(result), Excerpt(log));
     }
+    output.set_code(code);
     *output.mutable_resources() = ParsePtxasLog(log);
     return output;
   }
@@ -146,10 +118,7 @@ class RuntimeCompiler final : public Compiler {
 
 }  // namespace
 
-const Compiler& Nvrtc() {
-  static const RuntimeCompiler nvrtc;
-  return nvrtc;
-}
+const Compiler& Nvrtc() { return Instance<RuntimeCompiler>(); }
 
 v1::Resources ParsePtxasLog(const std::string& log) {
   constexpr int kMostNotes = 4;

@@ -21,21 +21,19 @@ struct NvmlUtilization {
 };
 
 struct NvmlApi {
-  int (*Init)() = nullptr;
-  int (*GetHandleByUuid)(const char* uuid, void** device) = nullptr;
-  int (*GetMemoryInfo)(void* device, NvmlMemory* memory) = nullptr;
-  int (*GetUtilizationRates)(void* device, NvmlUtilization* utilization) = nullptr;
+  SharedLibrary library;
+  int (*Init)() = library["nvmlInit_v2"];
+  int (*GetHandleByUuid)(const char* uuid, void** device) = library["nvmlDeviceGetHandleByUUID"];
+  int (*GetMemoryInfo)(void* device, NvmlMemory* memory) = library["nvmlDeviceGetMemoryInfo"];
+  int (*GetUtilizationRates)(void* device, NvmlUtilization* utilization) =
+      library["nvmlDeviceGetUtilizationRates"];
 };
 
 StatusOr<NvmlApi> LoadNvml() {
   // It comes with the driver. A toolkit's copy is a stub.
-  GT_ASSIGN_OR_RETURN(SharedLibrary library, SharedLibrary::Open("libnvidia-ml.so.1"));
-  NvmlApi api;
-  library.Bind("nvmlInit_v2", api.Init);
-  library.Bind("nvmlDeviceGetHandleByUUID", api.GetHandleByUuid);
-  library.Bind("nvmlDeviceGetMemoryInfo", api.GetMemoryInfo);
-  library.Bind("nvmlDeviceGetUtilizationRates", api.GetUtilizationRates);
-  GT_RETURN_IF_ERROR(library.status());
+  GT_ASSIGN_OR_RETURN(const SharedLibrary library, SharedLibrary::Open("libnvidia-ml.so.1"));
+  NvmlApi api{library};
+  GT_RETURN_IF_ERROR(api.library.status());
   if (const int result = api.Init(); result != 0) return Unmet("nvmlInit: error {}", result);
   return api;
 }

@@ -185,11 +185,10 @@ TEST(Child, AnAbsurdLengthCountsAsItsEnd) {
 
 TEST(SharedLibrary, BindsSymbolsOfTheFirstNameThatIsFound) {
   ASSERT_OK_AND_ASSIGN(SharedLibrary library, SharedLibrary::Find({"libnone.so", "libm.so.6"}));
-  double (*function)(double) = nullptr;
-  library.Bind("cbrt", function);
+  double (*function)(double) = library["cbrt"];
   ASSERT_OK(library.status());
   EXPECT_EQ(function(8), 2);
-  library.Bind("missing", function);
+  function = library["missing"];
   EXPECT_THAT(library.status(), IsError(StatusCode::kFailedPrecondition, "has no missing"));
 }
 

@@ -9,7 +9,7 @@
 
 #include "runtime/hip/api.h"
 #include "runtime/hip/hipblaslt_api.h"
-#include "server/compile/hiprtc_api.h"
+#include "server/compile/rtc_api.h"
 
 namespace gemmtune::hip {
 

@@ -1,9 +1,9 @@
-// The parts of hipRTC's and comgr's APIs that are used. A result of zero is success.
+// The part of NVRTC's API that is used and that hipRTC shares. A result of zero is success.
 #pragma once
 
 #include <cstddef>
 
-namespace gemmtune::hip::rtc {
+namespace gemmtune::rtc {
 
 constexpr int kCompilationError = 6;
 
@@ -17,10 +17,6 @@ struct Api {
   int (*GetProgramLog)(void* program, char* log);
   int (*GetCodeSize)(void* program, size_t* size);
   int (*GetCode)(void* program, char* code);
-
-  // These are comgr's, the compiler behind hipRTC.
-  int (*GetIsaCount)(size_t* count);
-  int (*GetIsaName)(size_t index, const char** name);
 };
 
-}  // namespace gemmtune::hip::rtc
+}  // namespace gemmtune::rtc
