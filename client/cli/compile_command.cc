@@ -1,5 +1,4 @@
-#include "client/cli/compile_command.h"
-
+// `gemmtune compile`.
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
@@ -8,10 +7,10 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "client/cli/answer_text.h"
+#include "client/cli/commands.h"
 #include "client/cli/progress_bar.h"
+#include "client/cli/requests.h"
 #include "client/report/wording.h"
-#include "client/rpc/json.h"
 
 namespace gemmtune {
 namespace {
@@ -57,21 +56,18 @@ Status CheckSomeCompiled(const v1::CompileResult& result) {
 
 }  // namespace
 
-Status MakeOutputDirectory(const Options& options) {
+Status Commands::Compile() {
+  GT_ASSIGN_OR_RETURN(const v1::CompileRequest request, CompileRequestOf(options_));
   std::error_code error;
-  if (!options.output.empty()) std::filesystem::create_directories(options.output, error);
-  if (!error) return OkStatus();
-  return BadInput("cannot create {}: {}", Quoted(options.output), error.message());
-}
-
-Status RunCompile(Connection& connection, const v1::CompileRequest& request, const Options& options,
-                  std::string& output) {
+  if (!options_.output.empty()) std::filesystem::create_directories(options_.output, error);
+  if (error) return BadInput("cannot create {}: {}", Quoted(options_.output), error.message());
+  GT_ASSIGN_OR_RETURN(const auto connection, Connect());
   ProgressBar bar;
   GT_ASSIGN_OR_RETURN(v1::CompileResult result,
-                      connection.Compile(request, {}, std::bind_front(&ProgressBar::Show, &bar)));
-  if (request.with_plans()) GT_RETURN_IF_ERROR(KeepFiles(connection, result, options));
+                      connection->Compile(request, {}, std::bind_front(&ProgressBar::Show, &bar)));
+  if (request.with_plans()) GT_RETURN_IF_ERROR(KeepFiles(*connection, result, options_));
   result.clear_plans();
-  GT_ASSIGN_OR_RETURN(output, options.json ? ToJson(result) : ToText(result));
+  GT_RETURN_IF_ERROR(Print(result));
   return CheckSomeCompiled(result);
 }
 

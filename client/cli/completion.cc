@@ -1,6 +1,6 @@
-#include "client/cli/completion.h"
-
+// `gemmtune completion`.
 #include "base/text.h"
+#include "client/cli/commands.h"
 
 namespace gemmtune {
 namespace {
@@ -82,10 +82,11 @@ complete -c gemmtune -f -a '(__gemmtune_complete)'
 
 }  // namespace
 
-StatusOr<std::string> CompletionScript(const std::string& shell) {
-  if (shell == "bash") return kBash;
-  if (shell == "zsh") return kZsh;
-  if (shell == "fish") return kFish;
+Status Commands::Completion() {
+  const std::string& shell = options_.shell;
+  if (shell == "bash") return print_(kBash);
+  if (shell == "zsh") return print_(kZsh);
+  if (shell == "fish") return print_(kFish);
   return BadInput("the shell is {}, but must be bash, zsh or fish", Quoted(shell));
 }
 

@@ -1,9 +1,9 @@
-#include "client/cli/export_command.h"
-
+// `gemmtune export`.
 #include <fstream>
 
 #include "base/files.h"
 #include "base/text.h"
+#include "client/cli/commands.h"
 #include "client/cli/tables.h"
 #include "wire/snapshot.h"
 
@@ -21,20 +21,22 @@ bool IsDatabase(const Path& path) {
 
 }  // namespace
 
-Status RunExport(Connection& connection, const Options& options, std::string& output) {
-  if (IsDatabase(options.file)) {
+Status Commands::Export() {
+  if (IsDatabase(options_.file)) {
     return BadInput("{} is a database, which the snapshot would replace; name another file",
-                    Quoted(options.file));
+                    Quoted(options_.file));
   }
+  GT_ASSIGN_OR_RETURN(const auto connection, Connect());
   v1::ExportRequest request;
-  request.set_target(Printable(options.target, 500));
-  GT_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, connection.Export(request));
-  GT_RETURN_IF_ERROR(WriteSnapshot(options.file, snapshot));
+  request.set_target(Printable(options_.target, 500));
+  GT_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, connection->Export(request));
+  GT_RETURN_IF_ERROR(WriteSnapshot(options_.file, snapshot));
   const int winners = snapshot.winners_size();
   const int binaries = snapshot.binaries_size();
-  output = options.json ? fmt::format("{{\"winners\": {}, \"binaries\": {}}}\n", winners, binaries)
-                        : fmt::format("exported {} and {}\n", CountOf(winners, "winner", "winners"),
-                                      CountOf(binaries, "binary", "binaries"));
+  output_ = options_.json
+                ? fmt::format("{{\"winners\": {}, \"binaries\": {}}}\n", winners, binaries)
+                : fmt::format("exported {} and {}\n", CountOf(winners, "winner", "winners"),
+                              CountOf(binaries, "binary", "binaries"));
   return OkStatus();
 }
 

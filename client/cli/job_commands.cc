@@ -1,10 +1,10 @@
-#include "client/cli/job_commands.h"
-
+// `gemmtune batch` and `gemmtune jobs`.
 #include <algorithm>
 #include <cstdio>
 #include <thread>
 
 #include "base/text.h"
+#include "client/cli/commands.h"
 #include "client/cli/job_text.h"
 #include "client/cli/listings.h"
 #include "client/cli/progress_bar.h"
@@ -146,8 +146,6 @@ Status ListJobs(Connection& connection, const Options& options, Sink print) {
                            "the store has no jobs\n", print);
 }
 
-}  // namespace
-
 StatusOr<v1::SubmitJobRequest> SubmitRequestOf(const Options& options) {
   v1::SubmitJobRequest request;
   request.set_name(JobNameOf(options));
@@ -169,24 +167,28 @@ StatusOr<v1::SubmitJobRequest> SubmitRequestOf(const Options& options) {
   return request;
 }
 
-Status RunBatch(Connection& connection, const v1::SubmitJobRequest& request, const Options& options,
-                Sink print) {
-  GT_ASSIGN_OR_RETURN(const v1::SubmitJobResponse response, connection.SubmitJob(request));
+}  // namespace
+
+Status Commands::Batch() {
+  GT_ASSIGN_OR_RETURN(const v1::SubmitJobRequest request, SubmitRequestOf(options_));
+  GT_ASSIGN_OR_RETURN(const auto connection, Connect());
+  GT_ASSIGN_OR_RETURN(const v1::SubmitJobResponse response, connection->SubmitJob(request));
   const v1::Job& job = response.job();
   Say((response.resumed() ? "resuming " : "") + HeadingOf(job));
-  if (options.detach) return Leave(job, options, fmt::format("{}\n", job.id()), print);
-  return WaitFor(connection, job, options, print);
+  if (options_.detach) return Leave(job, options_, fmt::format("{}\n", job.id()), print_);
+  return WaitFor(*connection, job, options_, print_);
 }
 
-Status RunJobs(Connection& connection, const Options& options, Sink print) {
-  if (options.job == 0 && !options.watch) return ListJobs(connection, options, print);
-  const v1::JobRequest named = Naming(options.job);
-  GT_ASSIGN_OR_RETURN(const v1::Job job, options.cancel  ? connection.CancelJob(named)
-                                         : options.retry ? connection.RetryJob(named)
-                                                         : connection.GetJob(named));
-  if (options.watch) return WaitFor(connection, job, options, print);
-  if (options.cancel || options.retry) return Leave(job, options, ToText(job), print);
-  return PrintInFull(connection, job, options, print);
+Status Commands::Jobs() {
+  GT_ASSIGN_OR_RETURN(const auto connection, Connect());
+  if (options_.job == 0 && !options_.watch) return ListJobs(*connection, options_, print_);
+  const v1::JobRequest named = Naming(options_.job);
+  GT_ASSIGN_OR_RETURN(const v1::Job job, options_.cancel  ? connection->CancelJob(named)
+                                         : options_.retry ? connection->RetryJob(named)
+                                                          : connection->GetJob(named));
+  if (options_.watch) return WaitFor(*connection, job, options_, print_);
+  if (options_.cancel || options_.retry) return Leave(job, options_, ToText(job), print_);
+  return PrintInFull(*connection, job, options_, print_);
 }
 
 }  // namespace gemmtune

@@ -1,10 +1,10 @@
-#include "client/cli/list_command.h"
-
+// `gemmtune list`.
 #include <algorithm>
 #include <map>
 #include <vector>
 
 #include "client/cli/answer_text.h"
+#include "client/cli/commands.h"
 #include "client/cli/listings.h"
 #include "client/report/formats.h"
 #include "client/rpc/paging.h"
@@ -61,9 +61,13 @@ Status PrintWinners(Connection& connection, const Options& options, Sink print) 
 
 }  // namespace
 
-Status RunList(Connection& connection, const Options& options, Sink print) {
-  return options.misses ? PrintMisses(connection, options, print)
-                        : PrintWinners(connection, options, print);
+Status Commands::List() {
+  if (options_.csv && options_.json && !options_.misses) {
+    return BadInput("--csv and --json are mutually exclusive");
+  }
+  GT_ASSIGN_OR_RETURN(const auto connection, Connect());
+  return options_.misses ? PrintMisses(*connection, options_, print_)
+                         : PrintWinners(*connection, options_, print_);
 }
 
 }  // namespace gemmtune

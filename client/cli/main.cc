@@ -15,11 +15,11 @@ namespace {
 
 enum ExitCode { kDone = 0, kFailed = 1, kBadInput = 2, kNothingFound = 3 };
 
-ExitCode ExitCodeOf(const Status& status, std::optional<Command> command) {
+ExitCode ExitCodeOf(const Status& status, Command command) {
   if (status.ok()) return kDone;
   // Operands that are too large for the device are as much the caller's doing as a malformed shape.
   if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)) return kBadInput;
-  return absl::IsNotFound(status) && command == Command::kLookup ? kNothingFound : kFailed;
+  return absl::IsNotFound(status) && command == &Commands::Lookup ? kNothingFound : kFailed;
 }
 
 Status Print(std::string_view text) {
@@ -40,8 +40,7 @@ ExitCode Main(int argc, char** argv) {
     printed = printed || !text.empty();
     return Print(text);
   };
-  Status status =
-      options.command.has_value() ? Run(*options.command, options, print) : parsed.status();
+  Status status = options.command != nullptr ? Commands(options, print).Run() : parsed.status();
   if (options.json && !printed) status.Update(Print(fmt::format("{{{}}}\n", ErrorMember(status))));
   status.Update(Print(""));  // The parser may have left its help in the buffer.
   if (!status.ok()) {

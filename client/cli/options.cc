@@ -5,6 +5,7 @@
 
 #include "base/secrets.h"
 #include "base/text.h"
+#include "client/cli/commands.h"
 #include "client/cli/examples.h"
 #include "client/cli/flags.h"
 #include "client/cli/usage.h"
@@ -60,16 +61,16 @@ void AddCommands(CLI::App& app, Options& options) {
     CLI::App& added = *app.add_subcommand(name, help);
     added.callback([&options, command] { options.command = command; });
     added.footer(ExamplesOf(name));
-    if (command == Command::kCompletion) return added;
-    command == Command::kServe ? AddStoreFlag(added, options) : AddCommonFlags(added, options);
+    if (command == &Commands::Completion) return added;
+    command == &Commands::Serve ? AddStoreFlag(added, options) : AddCommonFlags(added, options);
     return added;
   };
 
-  add(Command::kDevices, "devices", "List the devices and compilers");
+  add(&Commands::Devices, "devices", "List the devices and compilers");
 
-  CLI::App& tune = add(Command::kTune, "tune", "Find the fastest kernel, or print the stored one");
-  CLI::App& lookup = add(Command::kLookup, "lookup", "Print the stored winner; never tunes");
-  CLI::App& compile = add(Command::kCompile, "compile", "Compile the candidates; needs no device");
+  CLI::App& tune = add(&Commands::Tune, "tune", "Find the fastest kernel, or print the stored one");
+  CLI::App& lookup = add(&Commands::Lookup, "lookup", "Print the stored winner; never tunes");
+  CLI::App& compile = add(&Commands::Compile, "compile", "Compile the candidates; needs no device");
   for (CLI::App* command : {&tune, &lookup, &compile}) {
     AddProblemFlags(*command, options);
     AddScopeFlags(*command, options);
@@ -86,35 +87,35 @@ void AddCommands(CLI::App& app, Options& options) {
       ->required();
   AddText(compile, "--output", options.output, "DIR", "Keep each binary and plan there");
 
-  CLI::App& serve = add(Command::kServe, "serve", "Run the server");
+  CLI::App& serve = add(&Commands::Serve, "serve", "Run the server");
   // The server reads its own flags, and --help among them.
   serve.prefix_command()->set_help_flag();
   serve.parse_complete_callback([&] { options.server_arguments = serve.remaining(); });
 
-  CLI::App& shapes = add(Command::kShapes, "shapes", "Print the problems in a workload file");
+  CLI::App& shapes = add(&Commands::Shapes, "shapes", "Print the problems in a workload file");
   AddWorkloadFile(shapes, options)->required();
-  AddBatchFlags(add(Command::kBatch, "batch", "Tune a workload's problems as a job"), options);
-  AddJobsFlags(add(Command::kJobs, "jobs", "List, show, watch, cancel or retry jobs"), options);
-  AddReportFlags(add(Command::kReport, "report", "Write an HTML page of what tuning gained"),
+  AddBatchFlags(add(&Commands::Batch, "batch", "Tune a workload's problems as a job"), options);
+  AddJobsFlags(add(&Commands::Jobs, "jobs", "List, show, watch, cancel or retry jobs"), options);
+  AddReportFlags(add(&Commands::Report, "report", "Write an HTML page of what tuning gained"),
                  options);
-  add(Command::kPrune, "prune", "Drop stale winners' trials and unused binaries");
+  add(&Commands::Prune, "prune", "Drop stale winners' trials and unused binaries");
 
-  CLI::App& list = add(Command::kList, "list", "List the stored winners");
+  CLI::App& list = add(&Commands::List, "list", "List the stored winners");
   CLI::Option* const misses =
       list.add_flag("--misses", options.misses, "Print what lacks a winner, as a shape file");
   list.add_flag("--all", options.all_misses, "Include the misses that have a winner by now")
       ->needs(misses);
   list.add_flag("--csv", options.csv, "Print the winners as CSV");
 
-  CLI::App& save = add(Command::kExport, "export", "Write the winners and binaries to a snapshot");
-  CLI::App& merge = add(Command::kImport, "import", "Merge a snapshot into the store");
+  CLI::App& save = add(&Commands::Export, "export", "Write the winners and binaries to a snapshot");
+  CLI::App& merge = add(&Commands::Import, "import", "Merge a snapshot into the store");
   for (CLI::App* command : {&save, &merge}) {
     AddText(*command, "file", options.file, "FILE", "The snapshot")->required();
   }
   AddTargetFlag(save, options);
 
   CLI::App& completion =
-      add(Command::kCompletion, "completion", "Print a shell's completion script");
+      add(&Commands::Completion, "completion", "Print a shell's completion script");
   AddText(completion, "shell", options.shell, "bash|zsh|fish", "The shell")->required();
 }
 
@@ -134,7 +135,7 @@ Options AnswerCompletion(const CLI::App& app, std::span<const std::string> words
   Options options;
   const CLI::App& command = EnterCommand(app, words);
   if (command.get_name() == "serve") {
-    options.command = Command::kServe;
+    options.command = &Commands::Serve;
     options.server_arguments = {kCompleteFlag};
     options.server_arguments.insert(options.server_arguments.end(), words.begin(), words.end());
   } else {
@@ -162,7 +163,7 @@ StatusOr<Options> ParseOptions(int argc, char** argv) {
     return BadInput("{}; see `gemmtune {}--help`", Printable(WithoutPasswords(error.what()), 500),
                     chosen.empty() ? "" : chosen.front()->get_name() + " ");
   }
-  if (!options.command.has_value()) return BadInput("a command is required\n\n{}", app.help());
+  if (options.command == nullptr) return BadInput("a command is required\n\n{}", app.help());
   return options;
 }
 

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,26 +11,12 @@
 
 namespace gemmtune {
 
-enum class Command {
-  kDevices,
-  kTune,
-  kLookup,
-  kCompile,
-  kServe,
-  kList,
-  kExport,
-  kImport,
-  kShapes,
-  kBatch,
-  kJobs,
-  kReport,
-  kPrune,
-  kCompletion
-};
+class Commands;
+using Command = Status (Commands::*)();
 
 struct Options {
   // There is no command if --help, --version or --complete has been answered.
-  std::optional<Command> command;
+  Command command = nullptr;
 
   std::string server;
   std::string db;

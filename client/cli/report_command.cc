@@ -1,11 +1,11 @@
-#include "client/cli/report_command.h"
-
+// `gemmtune report`.
 #include <absl/strings/ascii.h>
 
 #include <fstream>
 #include <functional>
 
 #include "base/text.h"
+#include "client/cli/commands.h"
 #include "client/cli/tables.h"
 #include "client/cli/workload_file.h"
 #include "client/report/formats.h"
@@ -93,27 +93,26 @@ std::string ToText(const report::Summary& summary) {
 
 }  // namespace
 
-StatusOr<ReportRequest> ReportRequestOf(const Options& options) {
-  ReportRequest request = {.path = options.output.empty() ? "report.html" : options.output};
-  GT_RETURN_IF_ERROR(CheckFlags(options, request.path));
-  if (options.file.empty()) return request;
-  GT_ASSIGN_OR_RETURN(request.workload, LoadWorkload(options));
-  return request;
-}
-
-Status RunReport(Connection& connection, const ReportRequest& request, const Options& options,
-                 Sink print) {
-  Findings findings(options.details);
-  GT_RETURN_IF_ERROR(Gather(connection, options, request.workload, findings));
+// It writes the page and prints its totals, or for `--output -` prints the page alone.
+Status Commands::Report() {
+  const Path path = options_.output.empty() ? "report.html" : options_.output;
+  GT_RETURN_IF_ERROR(CheckFlags(options_, path));
+  std::optional<Workload> workload;
+  if (!options_.file.empty()) {
+    GT_ASSIGN_OR_RETURN(workload, LoadWorkload(options_));
+  }
+  GT_ASSIGN_OR_RETURN(const auto connection, Connect());
+  Findings findings(options_.details);
+  GT_RETURN_IF_ERROR(Gather(*connection, options_, workload, findings));
   GT_ASSIGN_OR_RETURN(
       report::Page page,
-      BuildPage(std::move(findings), std::bind_front(GatherTrials, std::ref(connection))));
-  if (request.path == "-") return WriteHtml(std::move(page), print);
-  const report::Summary summary = SummaryOf(page, request.path);
-  GT_RETURN_IF_ERROR(WriteFileInPieces(
-      request.path, [&](Sink write) { return WriteHtml(std::move(page), write); }));
-  GT_ASSIGN_OR_RETURN(const std::string totals, options.json ? ToJson(summary) : ToText(summary));
-  return print(totals);
+      BuildPage(std::move(findings), std::bind_front(GatherTrials, std::ref(*connection))));
+  if (path == "-") return WriteHtml(std::move(page), print_);
+  const report::Summary summary = SummaryOf(page, path);
+  GT_RETURN_IF_ERROR(
+      WriteFileInPieces(path, [&](Sink write) { return WriteHtml(std::move(page), write); }));
+  GT_ASSIGN_OR_RETURN(output_, options_.json ? ToJson(summary) : ToText(summary));
+  return OkStatus();
 }
 
 }  // namespace gemmtune

@@ -1,5 +1,5 @@
-#include "client/cli/shapes_command.h"
-
+// `gemmtune shapes`.
+#include "client/cli/commands.h"
 #include "client/cli/json.h"
 #include "client/cli/workload_file.h"
 #include "client/rpc/json.h"
@@ -34,10 +34,10 @@ StatusOr<std::string> WorkloadJson(const Workload& workload) {
 
 }  // namespace
 
-Status RunShapes(const Options& options, std::string& output) {
-  GT_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options));
-  GT_ASSIGN_OR_RETURN(output,
-                      options.json ? WorkloadJson(workload) : ToShapeFile(workload.problems));
+Status Commands::Shapes() {
+  GT_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options_));
+  GT_ASSIGN_OR_RETURN(output_,
+                      options_.json ? WorkloadJson(workload) : ToShapeFile(workload.problems));
   return OkStatus();
 }
 

@@ -12,6 +12,13 @@ namespace {
 
 using google::protobuf::FieldDescriptor;
 
+// A client links no kernels, so it has a list of its own, which a test holds to BuiltInFamilies.
+constexpr std::array kFamilyNames = {
+    "amd_matrix",  "ampere_mma",       "cpu_dot",          "cpu_mx",        "cpu_packed",
+    "cpu_shuffle", "cpu_sum",          "cublaslt",         "direct_mma",    "f32_fma",
+    "hipblaslt",   "hopper_few_rows",  "hopper_many_rows", "hopper_packed", "mx_stream",
+    "mx_wgmma",    "portable_shuffle", "portable_sum"};
+
 // Some types are only those of scales and counts.
 bool SomeOperationTakes(const FieldDescriptor& field, int value) {
   for (int op = v1::Operation_MIN; op <= v1::Operation_MAX; ++op) {
@@ -38,6 +45,7 @@ std::vector<std::string> ArchNames() {
 
 std::vector<std::string> ValuesOfFlag(const std::string& flag) {
   if (flag == "arch") return ArchNames();
+  if (flag == "family") return {kFamilyNames.begin(), kFamilyNames.end()};
   const FieldDescriptor* const field =
       v1::Problem::descriptor()->FindFieldByName(absl::StrReplaceAll(flag, {{"-", "_"}}));
   std::vector<std::string> names;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "client/cli/options.h"
+#include "kernels_src/families.h"
 #include "tests/support/matchers.h"
 #include "tests/support/programs.h"
 
@@ -54,6 +55,12 @@ TEST(Completion, OffersEachVisibleFlagOnce) {
 TEST(Completion, DoesNotTakeAValueForTheCommand) {
   EXPECT_THAT(Offered({"--db", "serve", "tune", "--layout", ""}),
               testing::ElementsAre("nt", "nn", "tn", "tt"));
+}
+
+TEST(Completion, OffersEveryBuiltInFamily) {
+  std::vector<std::string> names;
+  for (const Family* family : BuiltInFamilies()) names.push_back(family->name());
+  EXPECT_THAT(Offered({"tune", "--family", ""}), testing::UnorderedElementsAreArray(names));
 }
 
 // Each shell is run on a terminal and loads the script. A line is typed, then Tab and Enter, and a
