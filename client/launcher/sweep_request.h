@@ -21,7 +21,7 @@ struct FetchOptions {
 };
 
 // Asks for the winner of the range of `rows`, waits for it, and gives it to the series. Returns
-// whether the server ran a sweep. It is a background sweep unless the urge waits.
+// whether the server ran a sweep. It is a background sweep unless `options` wait.
 StatusOr<bool> RequestSweep(Remote& remote, const Settings& settings, Series& series, int64_t rows,
                             FetchOptions options);
 

@@ -1,4 +1,4 @@
-// A model of the time of sum.cu.
+// A model of the time of gpu.cu.
 #include <algorithm>
 #include <cmath>
 

@@ -24,7 +24,7 @@ class Tensor {
   Tensor(const Operand& operand, const std::string& arch, int alignment, bool spaced);
 
   const Operand& operand() const { return operand_; }
-  const wave::Format& format() const { return format_; }  // Of a floating-point type.
+  const wave::Format& format() const { return format_; }  // The type must be floating point.
   int alignment() const { return alignment_; }
   int64_t pitch() const { return pitch_; }
   int64_t batch_stride() const { return batch_stride_; }
@@ -37,7 +37,7 @@ class Tensor {
     return RowOffset({line / operand_.rows, line % operand_.rows});
   }
 
-  // From its first element to its last.
+  // These run from its first element to its last.
   std::string& bytes() { return bytes_; }
   const std::string& bytes() const { return bytes_; }
   // The runs of those bytes that belong to no row.

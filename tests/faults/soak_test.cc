@@ -20,7 +20,7 @@ constexpr int kClients = 64;
 constexpr int kSpells = 5;
 constexpr int kTunedProblems = 8;
 
-// Of a server and its children.
+// It says what a server and its children use.
 struct Usage {
   int64_t bytes = 0;
   int64_t threads = 0;
@@ -162,7 +162,7 @@ TEST(Soak, LeavesMemoryThreadsAndDescriptorsFlat) {
   for (int spell = 0; spell < kSpells; ++spell) {
     RunClients(server, time / kSpells, spell * kClients);
     ASSERT_TRUE(Eventually([&] { return IsIdle(server); }));
-    std::this_thread::sleep_for(1s);  // For the last connections to close.
+    std::this_thread::sleep_for(1s);  // The last connections close meanwhile.
     Usage usage = Usage::Of(pid);
     if (spell == 0) first = usage;
     EXPECT_TRUE(Eventually([&] { return (usage = Usage::Of(pid)).IsLevelWith(first); }, 40s));

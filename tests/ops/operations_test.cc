@@ -18,7 +18,7 @@ static_assert(kMxfp4 == v1::DATA_TYPE_MXFP4 && kMxfp6E2m3 == v1::DATA_TYPE_MXFP6
 static_assert(kMxfp6E3m2 == v1::DATA_TYPE_MXFP6_E3M2);
 static_assert(kInt32 == v1::DATA_TYPE_INT32 && kE8m0 == v1::DATA_TYPE_E8M0);
 
-// By the definition of a format with no special codes.
+// It follows the definition of a format with no special codes.
 double ValueOf(uint32_t code, int exponent_bits, int mantissa_bits, int bias) {
   const int exponent = static_cast<int>(code >> mantissa_bits) % (1 << exponent_bits);
   const double fraction = std::ldexp(code % (1 << mantissa_bits), -mantissa_bits);

@@ -29,7 +29,7 @@ class WrappedCompiler {
   }
   bool is_hanging() const { return std::filesystem::exists(directory_.path() / "busy"); }
 
-  // For a program's environment.
+  // The result is for a program's environment.
   std::string path_entry() const {
     return fmt::format("PATH={}:{}", directory_.path().string(), Environment("PATH"));
   }

@@ -15,7 +15,7 @@ class Draws {
  public:
   explicit Draws(uint32_t seed) : random_(seed) {}
 
-  // From 0 to before `count`.
+  // Returns a number from 0 to before `count`.
   int64_t Below(int64_t count) { return static_cast<int64_t>(random_() % count); }
 
   // Each doubling up to `most` is as likely as any other, and a third are multiples of eight.

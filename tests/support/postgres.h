@@ -21,7 +21,7 @@ class TestPostgres {
   TestPostgres& operator=(const TestPostgres&) = delete;
   ~TestPostgres() { Crash(); }
 
-  // Of an empty database. It holds the password.
+  // It names an empty database, and holds the password.
   std::string url() const;
 
   // Runs statements with psql, and returns the rows, a line each.
@@ -29,7 +29,7 @@ class TestPostgres {
 
   // Ends it without a checkpoint, so that it must recover.
   void Crash();
-  // On the same port and files.
+  // It keeps the same port and files.
   void Start();
 
   // Stops its processes where they are, so that it neither answers nor hangs up.

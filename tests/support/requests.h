@@ -23,7 +23,7 @@ inline v1::TuneRequest CpuTuning(std::string_view problem) {
   return request;
 }
 
-// As --set does.
+// It works as --set does.
 inline void Restrict(v1::TuneRequest& request, const std::map<std::string, int>& values) {
   for (const auto& [name, value] : values) {
     v1::Restriction& restriction = *request.mutable_scope()->add_restrictions();

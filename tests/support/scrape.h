@@ -15,7 +15,7 @@ namespace gemmtune {
 
 inline CommandLine WithMetrics() { return {"--metrics", "127.0.0.1:0"}; }
 
-// Of a server that was started WithMetrics().
+// The server must have been started WithMetrics().
 inline int MetricsPort(TestServer& server) {
   constexpr std::string_view kAnnouncement = "serving metrics on http://127.0.0.1:";
   const std::string log = server.program().err();

@@ -16,7 +16,7 @@ struct Place {
 
 // One lane's registers in a matrix instruction.
 struct MatrixOperands {
-  const char* builtin;  // Without "__builtin_amdgcn_".
+  const char* builtin;  // The name lacks "__builtin_amdgcn_".
   const void* a;
   const void* b;
   float* accumulator;  // C, which becomes D.

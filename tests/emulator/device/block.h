@@ -31,7 +31,7 @@ struct Lane {
   Lane();
 
   Place place{};
-  int thread = 0;  // Within the block.
+  int thread = 0;  // It counts within the block.
   State state = State::kDone;
   Collective collective = nullptr;
   void* operands = nullptr;

@@ -18,7 +18,7 @@ struct Instruction {
 
   int depth = 0;
   Format format;
-  int elements = 0;  // Of A or B, in each lane.
+  int elements = 0;  // Each lane has this many of A or B.
   Layout k = nullptr;
   Layout row = nullptr;
   // Lane l also holds the scales of its row of A and its column of B, for k from 32g to 32g + 31.

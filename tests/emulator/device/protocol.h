@@ -17,8 +17,8 @@ enum class Command : int64_t {
   kFree,
   kWrite,  // The payload.
   kRead,
-  kFill,    // With the byte `source`.
-  kCopy,    // From the address `source`.
+  kFill,    // It fills with the byte `source`.
+  kCopy,    // It copies from the address `source`.
   kForbid,  // Makes it a fault to touch any Range in the payload.
   kAllow,   // Undoes kForbid.
   kLoad,    // The payload is a file's path, a zero and a kernel's name. Replies with a Loaded.

@@ -7,7 +7,7 @@ namespace {
 
 class PortableEmulated : public OnEachArch {
  protected:
-  // With `changes` made to the candidate.
+  // It first makes `changes` to the candidate.
   void ExpectAnyCandidate(const std::string& problem, const Config& changes = {}) {
     ASSERT_OK_AND_ASSIGN(const Target target, EmulatedTarget(arch(), problem));
     const std::vector<Choice> choices = ListChoices(target);

@@ -44,7 +44,7 @@ class Jobs : public TunerTest {
     return SubmitJob(request, *store_, *tuner_, *fleet_);
   }
 
-  // Of the most recent job.
+  // Returns the most recent job's.
   v1::TaskCounts Counts() { return queue_.Get(0).value().tasks(); }
   std::vector<v1::Task> Tasks() {
     return queue_.ListTasks(queue_.Get(0).value().id(), {}, 0, 100).value().items;

@@ -45,7 +45,7 @@ inline v1::TuneRequest JitRequest(const Target& target, const Config& config = {
   return request;
 }
 
-// Of a Trial or a Winner.
+// The message is a Trial or a Winner.
 template <typename Message>
 std::string DescribeCandidate(const Message& candidate) {
   std::string text = candidate.family();

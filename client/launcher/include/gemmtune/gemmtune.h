@@ -70,7 +70,7 @@ typedef struct gemmtune_options {
   /* A file from `gemmtune export`. On its own it needs no server, compiler or network. */
   const char* snapshot;
   int32_t on_miss; /* A gemmtune_on_miss. */
-  uint32_t flags;  /* Of gemmtune_option_flag. */
+  uint32_t flags;  /* It holds any gemmtune_option_flag. */
   /* The device memory that tuning may use. Zero picks a limit from the problem's size for
    * background tuning, and sets none where the caller waits. Background tuning also keeps within a
    * quarter of the memory that is free. */
@@ -162,8 +162,8 @@ enum { GEMMTUNE_BROADCAST = -1 };
 
 /* In elements, or in bytes where those are packed. Zero is that of a contiguous tensor. */
 typedef struct gemmtune_strides {
-  int64_t row;   /* From one row to the next: the leading dimension. */
-  int64_t batch; /* From one matrix, or one group's scales, to the next. */
+  int64_t row;   /* It leads from one row to the next: the leading dimension. */
+  int64_t batch; /* It leads from one matrix, or one group's scales, to the next. */
 } gemmtune_strides;
 
 /* What to compute, and where. docs/operations.md defines each operation. */
@@ -175,7 +175,7 @@ typedef struct gemmtune_problem {
   int32_t dtype;     /* A gemmtune_dtype. Zero is the operation's default. */
   int32_t out_dtype; /* Likewise. */
   int32_t layout;    /* A gemmtune_layout, for a gemm. Zero is GEMMTUNE_NT. */
-  uint32_t flags;    /* Of gemmtune_problem_flag. */
+  uint32_t flags;    /* It holds any gemmtune_problem_flag. */
   int64_t m;
   int64_t n;
   int64_t k;
@@ -191,7 +191,7 @@ typedef struct gemmtune_problem {
   int32_t expert_start;
   int32_t expert_end; /* Zero is n. */
 
-  /* For GEMMTUNE_SUM. */
+  /* These are for GEMMTUNE_SUM. */
   int32_t rank;
   int64_t shape[GEMMTUNE_MOST_RANK];
   uint64_t dims; /* Bit d is set if dimension d is summed. Zero sums them all. */
@@ -212,7 +212,7 @@ typedef struct gemmtune_operands {
   void* workspace;        /* Aligned to 256, and this call's alone until its work is done. */
   int64_t workspace_bytes;
 
-  /* For GEMMTUNE_INDEX_SHUFFLE, all int32_t. */
+  /* These are for GEMMTUNE_INDEX_SHUFFLE, and all hold int32_t. */
   const void* valid_tokens; /* One count, or null if all tokens take part. */
   void* expert_indices;     /* [m * top_k] */
   void* token_indices;      /* [m * top_k] */

@@ -24,7 +24,7 @@ struct Share {
   int warps;
   int tile;       // It counts within the CTA.
   int turn;       // Which of the tile's warps this is.
-  int stride;     // In steps.
+  int stride;     // It counts steps.
   int rank;       // It is the CTA's rank in its cluster.
   int first_row;  // The CTA's weights start here.
   int first_step;

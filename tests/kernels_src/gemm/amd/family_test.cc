@@ -24,7 +24,7 @@ int64_t ValueOf(const v1::Integer& integer, int64_t rows) {
   return Formula::From(integer)->For({.rows = rows});
 }
 
-// Of the candidates that can run.
+// Returns the parameter's values among the candidates that can run.
 std::set<int> Offered(const Target& target, const std::string& parameter) {
   std::set<int> values;
   for (const Config& config : Amd().Candidates(target)) {

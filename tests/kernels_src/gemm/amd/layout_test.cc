@@ -122,7 +122,7 @@ TEST(AmdLds, RowsAreWrittenWithNoConflict) {
 
 TEST(AmdLds, TransposedPiecesAreWrittenWithNoConflict) {
   for (const unsigned chunks : {8, 16}) {
-    for (const Instruction& write : {kWrite64, kWrite128}) {  // Of 16-bit elements, and of f32.
+    for (const Instruction& write : {kWrite64, kWrite128}) {  // They write 16-bit types, and f32.
       const unsigned height = kChunkBytes * 4 / write.bytes;
       const unsigned columns = chunks * kChunkBytes / write.bytes;
       for (unsigned row = 0; row < height; ++row) {

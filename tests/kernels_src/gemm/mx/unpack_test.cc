@@ -98,7 +98,7 @@ TEST(MxUnpacker, ExpandsEveryCodeAtEveryScaleExactly) {
   ExpectEveryCodeAtEveryScale<kMxfp6E3m2>(3, 2);
 }
 
-// Of wgmma's 16 columns, lane t of a row holds the pairs at 2t and at 2t + 8.
+// Lane t of a row holds the pairs at 2t and at 2t + 8 of wgmma's 16 columns.
 TEST(HopperPackedStep, LaysOutTokensInTheOrderThatLanesHoldWeights) {
   for (uint32_t group = 0; group < 48; ++group) {
     const uint32_t step = group / 16;

@@ -21,7 +21,7 @@ class NvidiaSources : public OnEachNvidiaArch {
 };
 FOR_EACH_NVIDIA_ARCH(NvidiaSources);
 
-// Of each family, the kernel of its default.
+// It compiles the kernel of each family's default.
 TEST_P(NvidiaSources, EachFamilyCompiles) {
   std::set<std::string> families;
   for (const char* problem :
