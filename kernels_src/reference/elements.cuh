@@ -149,9 +149,17 @@ DEVICE_FUNCTION void Invert(const InvertParameters& p, Place place) {
   }
 }
 
+DEVICE_FUNCTION void Increment(const IncrementParameters& p, Place place) {
+  for (i64 i = place.block * place.threads + place.thread; i < p.count;
+       i += place.blocks * place.threads) {
+    ++p.numbers[i];
+  }
+}
+
 KERNEL(fill, FillParameters, Fill, kGpuThreads)
 KERNEL(digest, DigestParameters, Digest, kGpuThreads)
 KERNEL(compare, CompareParameters, Compare, kGpuThreads)
 KERNEL(invert, InvertParameters, Invert, kGpuInvertThreads)
+KERNEL(increment, IncrementParameters, Increment, kGpuThreads)
 
 }  // namespace reference

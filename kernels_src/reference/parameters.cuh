@@ -60,6 +60,12 @@ struct DigestParameters {
   Bits* digest;
 };
 
+// Adds one to each number. It is the unrelated kernel that a candidate is timed behind.
+struct IncrementParameters {
+  float* numbers;
+  Index count;
+};
+
 // It starts as zeros.
 struct Comparison {
   Bits wrong;           // Elements outside the tolerance.

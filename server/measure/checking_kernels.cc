@@ -28,6 +28,7 @@ StatusOr<CheckingKernels> CheckingKernels::Load(DeviceContext& context, const v1
                                       {"digest", &kernels.digest_},
                                       {"compare", &kernels.compare_},
                                       {"invert", &kernels.invert_},
+                                      {"increment", &kernels.increment_},
                                       {"multiply", &kernels.multiply_}}) {
     launch.set_entry(entry);
     GT_ASSIGN_OR_RETURN(*kernel, context.driver().Load(binary, launch));
@@ -49,6 +50,10 @@ Status CheckingKernels::Run(reference::CompareParameters parameters) const {
 
 Status CheckingKernels::Run(reference::InvertParameters parameters) const {
   return Launch(invert_, &parameters, 1, reference::kGpuInvertThreads);
+}
+
+Status CheckingKernels::Run(reference::IncrementParameters parameters) const {
+  return Launch(increment_, &parameters, CeilDiv(parameters.count, reference::kGpuThreads));
 }
 
 Status CheckingKernels::Run(reference::MultiplyParameters parameters) const {

@@ -19,6 +19,7 @@ class CheckingKernels {
   Status Run(reference::DigestParameters parameters) const;
   Status Run(reference::CompareParameters parameters) const;
   Status Run(reference::InvertParameters parameters) const;
+  Status Run(reference::IncrementParameters parameters) const;
   Status Run(reference::MultiplyParameters parameters) const;
 
  private:
@@ -33,6 +34,7 @@ class CheckingKernels {
   Kernel digest_ = nullptr;
   Kernel compare_ = nullptr;
   Kernel invert_ = nullptr;
+  Kernel increment_ = nullptr;
   Kernel multiply_ = nullptr;
 };
 

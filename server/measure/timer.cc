@@ -18,6 +18,11 @@ constexpr double kCpuSample = 5000;
 // A run is stretched to go through every set, unless that would take longer than this.
 constexpr double kLongestRotation = 4000;
 
+// The unrelated kernel is like a small elementwise one of a framework, and does not use PDL.
+constexpr int64_t kUnrelatedElements = 4096;
+// Its time is taken off, and what is left is never under this share, whatever the noise.
+constexpr double kLeastOwnShare = 0.1;
+
 }  // namespace
 
 int InputSets(const v1::Device& device, const v1::Problem& problem, int64_t spare_bytes) {
@@ -30,6 +35,7 @@ int InputSets(const v1::Device& device, const v1::Problem& problem, int64_t spar
 
 StatusOr<std::unique_ptr<Timer>> Timer::Make(MeasureContext& measure, const TestCase& test_case) {
   std::unique_ptr<Timer> timer(new Timer(measure));
+  if (!timer->on_cpu()) GT_RETURN_IF_ERROR(timer->Calibrate());
   const Placement& placement = test_case.placement();
   // The other half is left for workspaces.
   const int copies = InputSets(measure.device(), test_case.problem(), measure.bytes_left() / 2) - 1;
@@ -71,6 +77,36 @@ StatusOr<Elapsed> Timer::Sample(const Executable& executable, double known_micro
   return Time(run);
 }
 
+Status Timer::Calibrate() {
+  constexpr int kMany = 65;
+  constexpr int kRepeats = 4;
+  GT_ASSIGN_OR_RETURN(unrelated_, measure_.Allocate(kUnrelatedElements * sizeof(float), "timing"));
+  const auto least_micros = [&](int kernels) -> StatusOr<double> {
+    GT_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> graph, measure_.context().Record([&] {
+      Status status;
+      for (int i = 0; i < kernels; ++i) status.Update(RunUnrelatedKernel());
+      return status;
+    }));
+    double least = HUGE_VAL;
+    for (int i = 0; i < kRepeats; ++i) {
+      GT_ASSIGN_OR_RETURN(const Elapsed elapsed, measure_.Time(*graph, 0));
+      least = std::min(least, elapsed.micros);
+    }
+    return least;
+  };
+  GT_ASSIGN_OR_RETURN(const double one, least_micros(1));
+  GT_ASSIGN_OR_RETURN(const double many, least_micros(kMany));
+  unrelated_micros_ = (many - one) / (kMany - 1);
+  graph_micros_ = one - unrelated_micros_;
+  return OkStatus();
+}
+
+Status Timer::RunUnrelatedKernel() const {
+  if (on_cpu()) return OkStatus();
+  return measure_.kernels().Run(reference::IncrementParameters{
+      .numbers = reinterpret_cast<float*>(unrelated_.get()), .count = kUnrelatedElements});
+}
+
 int Timer::LaunchesFor(double run_micros, double known_micros) const {
   const auto launches =
       static_cast<int64_t>(std::clamp(std::ceil(run_micros / known_micros), 1.0, kMostLaunches));
@@ -90,6 +126,7 @@ StatusOr<Timer::Run> Timer::Record(const Executable& executable, int launches,
     Call call = equipped;
     for (int i = 0; i < launches; ++i) {
       call.operands = sets_[next_set_++ % sets_.size()].operands;
+      GT_RETURN_IF_ERROR(RunUnrelatedKernel());
       GT_RETURN_IF_ERROR(executable.Run(call));
     }
     return OkStatus();
@@ -100,7 +137,8 @@ StatusOr<Timer::Run> Timer::Record(const Executable& executable, int launches,
 
 StatusOr<Elapsed> Timer::Time(const Run& run) const {
   GT_ASSIGN_OR_RETURN(const Elapsed all, measure_.Time(*run.graph, run.expected_micros));
-  return Elapsed{.micros = all.micros / run.launches,
+  const double own = all.micros - graph_micros_ - run.launches * unrelated_micros_;
+  return Elapsed{.micros = std::max(own, kLeastOwnShare * all.micros) / run.launches,
                  .waited_micros = all.waited_micros / run.launches};
 }
 

@@ -16,11 +16,12 @@ namespace gemmtune {
 // cache. `spare_bytes` is the memory that copies beyond the first may take.
 int InputSets(const v1::Device& device, const v1::Problem& problem, int64_t spare_bytes);
 
-// Times plans as production runs them: back to back in a graph, each launch on other operands.
-// Every time that it returns is for one launch.
+// Times plans as a model runs them: in a graph, each launch on other operands and, on a GPU, behind
+// an unrelated kernel. Copies of one kernel that follow each other would overlap, and a sweep would
+// reward that. Every time that it returns is for one launch, without the unrelated kernel's time.
 class Timer {
  public:
-  // It copies the exercise's operands, and does with fewer copies if memory is short.
+  // It copies the test case's operands, and does with fewer copies if memory is short.
   static StatusOr<std::unique_ptr<Timer>> Make(MeasureContext& measure, const TestCase& test_case);
 
   // A single launch.
@@ -42,6 +43,10 @@ class Timer {
 
   explicit Timer(MeasureContext& measure) : measure_(measure) {}
 
+  // It finds what a graph takes that has the unrelated kernels alone.
+  Status Calibrate();
+  Status RunUnrelatedKernel() const;
+
   bool on_cpu() const { return measure_.device().backend() == v1::BACKEND_CPU; }
   int LaunchesFor(double run_micros, double known_micros) const;
   StatusOr<Run> Record(const Executable& executable, int launches, double known_micros);
@@ -49,6 +54,9 @@ class Timer {
 
   MeasureContext& measure_;
   DeviceMemory copies_;
+  DeviceMemory unrelated_;  // The unrelated kernel writes here.
+  double graph_micros_ = 0;
+  double unrelated_micros_ = 0;
   std::vector<Call> sets_;
   size_t next_set_ = 0;
   std::map<const Executable*, Run> kept_;
