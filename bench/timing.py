@@ -1,10 +1,12 @@
 """Timing calls against each other, on torch's default device.
 
 Each side is a CUDA graph of calls on different copies of the operands, three times the L2 cache in
-all, and the sides are replayed in turn. On a CPU the calls are made one by one.
+all, and the sides are replayed in turn. As in a model, a small kernel of PyTorch's runs before each
+call, and its time is taken off. On a CPU the calls are made one by one.
 """
 
 import argparse
+import functools
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -60,6 +62,32 @@ def describe_tuning(times: Sequence[float]) -> str:
     return text
 
 
+def capture(calls: Sequence[Callable[[], Any]]) -> tuple[torch.cuda.CUDAGraph, Any]:
+    """A graph of the calls, each behind an unrelated kernel, and the last call's result."""
+    counter, graph, result = unrelated_operand(), torch.cuda.CUDAGraph(), None
+    with torch.cuda.graph(graph):
+        for call in calls:
+            result = None  # This call reuses the memory of the last one's result.
+            counter.add_(1)
+            result = call()
+    return graph, result
+
+
+@functools.cache
+def unrelated_operand() -> Tensor:
+    return torch.zeros(4096).add_(1)
+
+
+def replay_microseconds(graph: torch.cuda.CUDAGraph) -> float:
+    """The first replay hides the host's time to queue the second."""
+    start, end = (torch.Event(enable_timing=True) for _ in range(2))
+    for mark in (start, end):
+        graph.replay()
+        mark.record()
+    end.synchronize()
+    return start.elapsed_time(end) * 1000
+
+
 class Side:
     """On a GPU it keeps the kernels that the calls ran when it was made."""
 
@@ -67,24 +95,16 @@ class Side:
         self._calls = calls
         self.result = calls[-1]()  # What a first call sets up cannot be captured.
         if on_gpu():
-            self._graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graph):
-                self._call_all()
-
-    def _call_all(self) -> None:
-        for call in self._calls:
-            self.result = call()
+            self._graph, self.result = capture(calls)
+            self._without_calls, _ = capture([lambda: None] * len(calls))
 
     def microseconds(self) -> float:
-        """Of one call. The first replay hides the host's time to queue the second."""
-        if not on_gpu():
-            return seconds(self._call_all) * 1e6 / len(self._calls)
-        start, end = (torch.Event(enable_timing=True) for _ in range(2))
-        for mark in (start, end):
-            self._graph.replay()
-            mark.record()
-        end.synchronize()
-        return start.elapsed_time(end) * 1000 / len(self._calls)
+        """The time of one call."""
+        if on_gpu():
+            total = replay_microseconds(self._graph) - replay_microseconds(self._without_calls)
+        else:
+            total = sum(seconds(call) for call in self._calls) * 1e6
+        return total / len(self._calls)
 
 
 def race(sides: Sequence[Side]) -> list[float]:
