@@ -1,8 +1,20 @@
-// Hopper's tensor cores: a warpgroup multiplies 64 rows by MMA_COLUMNS, over 32 bytes of K. That
-// number is a macro because the instruction's text names each register.
+// Hopper's tensor cores: a warpgroup multiplies 64 rows by up to MMA_COLUMNS, over 32 bytes of K.
+// MMA_WIDTHS may name one of the lists below, of the widths that a binary has. Both are macros
+// because the instruction's text names each register.
 #pragma once
 
 #include "kernels_src/device/numbers.cuh"
+
+#define WIDTHS_TO_64 WIDTH(40) WIDTH(48) WIDTH(56) WIDTH(64)
+#define WIDTHS_TO_128 \
+  WIDTH(72) WIDTH(80) WIDTH(88) WIDTH(96) WIDTH(104) WIDTH(112) WIDTH(120) WIDTH(128)
+#define WIDTHS_TO_192 \
+  WIDTH(136) WIDTH(144) WIDTH(152) WIDTH(160) WIDTH(168) WIDTH(176) WIDTH(184) WIDTH(192)
+#define WIDTHS_TO_256 \
+  WIDTH(200) WIDTH(208) WIDTH(216) WIDTH(224) WIDTH(232) WIDTH(240) WIDTH(248) WIDTH(256)
+#ifndef MMA_WIDTHS
+#define MMA_WIDTHS WIDTH(MMA_COLUMNS)
+#endif
 
 constexpr int kFragments = MMA_COLUMNS / 8;
 
@@ -11,9 +23,10 @@ constexpr int kFragments = MMA_COLUMNS / 8;
 using Fragment = float[4];
 using Slab = Fragment[kFragments];
 
-DEVICE_FUNCTION void Pin(Slab& slab) {
+template <int kCount>
+DEVICE_FUNCTION void Pin(Fragment (&slab)[kCount]) {
 #pragma unroll
-  for (int i = 0; i < kFragments * 4; ++i) asm volatile("" : "+f"(slab[i / 4][i % 4])::"memory");
+  for (int i = 0; i < kCount * 4; ++i) asm volatile("" : "+f"(slab[i / 4][i % 4])::"memory");
 }
 
 // COLUMNS_n lists the fragments of n columns, each with its four operand numbers.
@@ -60,39 +73,52 @@ DEVICE_FUNCTION void Pin(Slab& slab) {
 
 // `types` ends the instruction's name, and `flags` its operands.
 // clang-format off
-#define WGMMA(types, flags)                                                         \
-  asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;\n"                        \
-               "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(MMA_COLUMNS) types " {"  \
-               FOR_COLUMNS(MMA_COLUMNS, FIRST_NAMES, NEXT_NAMES)                    \
-               "}, %0, %1, add, " flags "; }"                                       \
-               : "+l"(rows), "+l"(columns), "+r"(add)                               \
-                 FOR_COLUMNS(MMA_COLUMNS, REGISTERS, REGISTERS))
+#define WGMMA(n, types, flags)                                                \
+  asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;\n"                  \
+               "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(n) types " {"      \
+               FOR_COLUMNS(n, FIRST_NAMES, NEXT_NAMES)                        \
+               "}, %0, %1, add, " flags "; }"                                 \
+               : "+l"(rows), "+l"(columns), "+r"(add)                         \
+                 FOR_COLUMNS(n, REGISTERS, REGISTERS))
 // clang-format on
 
 // Only 16-bit operands may be transposed, which means that they are not stored along K.
-#define WGMMA_16_BITS(types)                             \
+#define WGMMA_16_BITS(n, types)                          \
   if constexpr (kRowsTransposed && kColumnsTransposed) { \
-    WGMMA(types, "1, 1, 1, 1");                          \
+    WGMMA(n, types, "1, 1, 1, 1");                       \
   } else if constexpr (kRowsTransposed) {                \
-    WGMMA(types, "1, 1, 1, 0");                          \
+    WGMMA(n, types, "1, 1, 1, 0");                       \
   } else if constexpr (kColumnsTransposed) {             \
-    WGMMA(types, "1, 1, 0, 1");                          \
+    WGMMA(n, types, "1, 1, 0, 1");                       \
   } else {                                               \
-    WGMMA(types, "1, 1, 0, 0");                          \
+    WGMMA(n, types, "1, 1, 0, 0");                       \
   }
 
-// Starts sums = rows · columnsᵀ, plus the sums so far if `add`.
-template <int kElement, bool kRowsTransposed, bool kColumnsTransposed>
-DEVICE_FUNCTION void Wgmma(Slab& sums, u64 rows, u64 columns, u32 add) {
-  if constexpr (kElement == kBf16) {
-    WGMMA_16_BITS("k16.f32.bf16.bf16")
-  } else if constexpr (kElement == kF16) {
-    WGMMA_16_BITS("k16.f32.f16.f16")
-  } else {
-    static_assert(kElement == kE4m3 && !kRowsTransposed && !kColumnsTransposed,
-                  "wgmma has no such operands");
-    WGMMA("k32.f32.e4m3.e4m3", "1, 1");
+// Starts sums = rows · columnsᵀ in the first kColumns, plus the sums so far if `add`.
+template <int kColumns, int kElement, bool kRowsTransposed, bool kColumnsTransposed>
+DEVICE_FUNCTION void Wgmma(Fragment* sums, u64 rows, u64 columns, u32 add) {
+  static_assert(kElement == kBf16 || kElement == kF16 ||
+                    (kElement == kE4m3 && !kRowsTransposed && !kColumnsTransposed),
+                "wgmma has no such operands");
+#define WIDTH(n)                                              \
+  if constexpr (kColumns == (n) && kElement == kBf16) {       \
+    WGMMA_16_BITS(n, "k16.f32.bf16.bf16")                     \
+  } else if constexpr (kColumns == (n) && kElement == kF16) { \
+    WGMMA_16_BITS(n, "k16.f32.f16.f16")                       \
+  } else if constexpr (kColumns == (n)) {                     \
+    WGMMA(n, "k32.f32.e4m3.e4m3", "1, 1");                    \
   }
+  MMA_WIDTHS
+#undef WIDTH
+}
+
+// Calls visit<columns>(). `columns` must be one of MMA_WIDTHS.
+template <typename Visit>
+DEVICE_FUNCTION void WithWidth(int columns, Visit visit) {
+#define WIDTH(n) \
+  if ((n) == MMA_COLUMNS || columns == (n)) return visit.template operator()<n>();
+  MMA_WIDTHS
+#undef WIDTH
 }
 
 // Starts sums += rows · columnsᵀ for bf16 rows in registers. Lane l has a pair of the warp's row

@@ -1,33 +1,43 @@
-// A model of a Hopper kernel's time. Its constants are a least-squares fit to the times of every
-// candidate for some thirty problems on an H200, weighted towards the fast ones.
-#include <cmath>
+// A model of a Hopper kernel's time. Its constants are a robust fit to some 49,000 times of
+// candidates for 200 problems on an H100, weighted towards the fast ones. The memory's rate is an
+// H200's.
+#include "kernels_src/gemm/sm90/estimate.h"
 
-#include "kernels_src/gemm/sm90/family.h"
+#include <algorithm>
+#include <cmath>
 
 namespace gemmtune::hopper {
 namespace {
 
 // These are rates per microsecond.
-constexpr double kCycles = 1570;
-constexpr double kMemoryBytes = 4.3e6;
-constexpr double kL2Bytes = 32e6;
-// Neighbouring SMs share their requests to L2, but not where they split K.
-constexpr double kL2BytesOfSplits = 15e6;
-constexpr double kMultiprocessorBytes = 154e3;
+constexpr double kCycles = 1760;
+constexpr double kMemoryBytes = 4.6e6;
+constexpr double kL2Bytes = 6.5e6;
+constexpr double kMultiprocessorBytes = 240e3;
+
+// About this many CTAs with neighbouring indices run in one GPC, which merges their requests for
+// the same line. They drift apart with each wave. Clusters are spread over the GPCs, and merge few.
+constexpr double kNeighbours = 10.7;
+constexpr double kDriftOfWave = 0.045;
+constexpr double kMergingOfClusters = 1.43;
+// The CTAs of a low last band hold the others up, so they count this much more.
+constexpr double kWeightOfLastBand = 1.85;
+// This share of the time in L2 is a cost even where something else sets the pace.
+constexpr double kCostOfL2Traffic = 0.027;
 
 // These are in microseconds.
-constexpr double kLoadLatency = 0.82;
-constexpr double kStepLatency = 0.17;
-constexpr double kLaunch = 1.4;
-constexpr double kLateStart = 0.34;  // If the next kernel's CTAs find no room beside these.
-constexpr double kMulticast = 0.4;
-constexpr double kSplit = 0.37;
-constexpr double kFurtherWave = 1.15;  // A grid that is not persistent pays this for each.
+constexpr double kLoadLatency = 0.91;
+constexpr double kStepLatency = 0.1;
+constexpr double kLaunch = 2.27;
+constexpr double kFirstStage = 0.25 / (32 * kKiB);  // Each of its bytes costs this.
+constexpr double kMulticast = 0.17;
+constexpr double kSplit = 0.42;
+constexpr double kFurtherWave = 1.6;  // A grid that is not persistent pays this for each.
 // These are the costs of a tile of 32,768 results.
-constexpr double kStagedStore = 1.35;
-constexpr double kSwappedStore = 1.85;
-constexpr double kReducingPartials = 3.1;
-constexpr double kGatheringPartials = 0.85;
+constexpr double kStore = 2.36;
+constexpr double kAddingPartials = 3.36;
+// Ping-pong hides all but this share of each store before the last.
+constexpr double kExposedStore = 0.35;
 
 // Times as long. These four are from single comparisons.
 constexpr double kUnalignedStore = 2.5;
@@ -35,12 +45,8 @@ constexpr double kFillingWithoutTma = 2;
 constexpr double kWithoutTma = 1.3;
 constexpr double kPrecise = 1.08;
 
-// Clusters of more than two leave over some SMs of each group that they must lie in.
-constexpr double kReachOfLargeClusters = 0.86;
 // Idle SMs are not all loss: they leave power and bandwidth to the others.
-constexpr double kCostOfImbalance = 0.64;
-// Limits that are close to each other add up in part.
-constexpr double kSharpness = 3.75;
+constexpr double kCostOfImbalance = 0.76;
 
 // Those for MX operands are not fitted, but come from counting instructions and bytes.
 constexpr double kDequantizeLaunch = 1.5;
@@ -57,8 +63,8 @@ struct Spread {
 
   explicit Spread(const Variant& variant) : tiles(variant.TypicalBlocks()) {
     const double all = variant.multiprocessors();
-    const double used = variant.ClusterSize() > 2 ? std::ceil(all * kReachOfLargeClusters) : all;
-    room = used * variant.ResidentBlocks();
+    room = variant.ClustersOfOneWave(variant.ResidentBlocks()) * variant.ClusterSize();
+    const double used = room / variant.ResidentBlocks();
     waves = std::ceil(tiles / room);
     load = std::lerp(tiles / all, std::ceil(tiles / used), kCostOfImbalance);
   }
@@ -71,51 +77,73 @@ double CyclesOfStep(const Variant& variant) {
     const double multiplying = 4 * kPackedStepBoxes * std::max(columns / 2, kNarrowestMmaCycles);
     return variant.Consumers() * (kUnpackingCycles + multiplying);
   }
-  const double instructions = 4 * variant.block_m * variant.CompiledWidth() / columns / kMmaRows;
+  const double instructions = 4 * variant.block_m * variant.MultipliedWidth() / columns / kMmaRows;
   return instructions * std::max(columns / 2, (kMmaRows + columns) / 4) *
          (variant.spec.precise ? kPrecise : 1);
 }
 
-double MemoryBytes(const Variant& variant) {
+// Each band that starts in a later wave reads the weights again.
+double MemoryBytes(const Variant& variant, const Spread& spread) {
   const GemmSpec& spec = variant.spec;
   const double rows = spec.TypicalRows();
-  const double weight_rows = static_cast<double>(spec.batches) * spec.n *
-                             variant.WeightStepBytes() / variant.TokenStepBytes();
+  const double bands = CeilDiv(variant.TypicalRows(), RoundUp(variant.band, variant.UnitRows()));
+  const double readings = std::clamp(spread.tiles / spread.room / spec.batches, 1.0, bands);
+  const double weight_rows =
+      readings * spec.batches * spec.n * variant.WeightStepBytes() / variant.TokenStepBytes();
   return (rows + weight_rows) * variant.KBytes() + rows * spec.n * BytesOf(spec.out_type);
 }
 
+// What one step of one CTA takes from L2, once multicast or its neighbours have shared it.
+double L2BytesOfStep(const Variant& variant, const Spread& spread) {
+  const double tokens =
+      std::min<double>(variant.block_m, variant.spec.m) * variant.TokenStepBytes();
+  const double weights = variant.block_n * variant.WeightStepBytes();
+  if (variant.ClusterSize() > 1)
+    return (tokens / variant.cluster_n + weights / variant.cluster_m) / kMergingOfClusters;
+
+  const double waves = std::ceil(spread.tiles / variant.multiprocessors());
+  const double neighbours = 1 + (kNeighbours - 1) / (1 + kDriftOfWave * (waves - 1));
+  const auto in_band_of = [&](double height) {
+    const double down = std::min(height, neighbours);
+    const double across = std::min<double>((neighbours + down - 1) / down, variant.UnitsAlongN());
+    return (std::max(down, neighbours / across) * tokens + across * weights) / neighbours;
+  };
+  const int64_t down = CeilDiv(variant.TypicalRows(), variant.block_m);
+  const int64_t band = std::min(CeilDiv(variant.band, variant.block_m), down);
+  const int64_t last = (down - 1) % band + 1;
+  return std::lerp(in_band_of(band), in_band_of(last),
+                   std::min(kWeightOfLastBand * last / down, 1.0));
+}
+
+// Limits that are close to each other add up in part, so this is their 4-norm.
 double MainLoop(const Variant& variant, const Spread& spread) {
   const double steps = variant.StepsOfBlock();
-  const int bytes_from_l2 = variant.block_m / variant.cluster_n * variant.TokenStepBytes() +
-                            variant.block_n / variant.cluster_m * variant.WeightStepBytes();
-  const int stages_in_flight = variant.stages - (variant.MmaColumns() > 32 ? 1 : 0);
+  const double in_l2 = spread.tiles * steps * L2BytesOfStep(variant, spread) / kL2Bytes;
   const double filling = variant.StageBytes() * (variant.tma != 0 ? 1 : kFillingWithoutTma);
   double sum = 0;
   for (const double limit :
-       {MemoryBytes(variant) / kMemoryBytes,
-        spread.tiles * steps * bytes_from_l2 / (variant.split_k > 1 ? kL2BytesOfSplits : kL2Bytes),
+       {MemoryBytes(variant, spread) / kMemoryBytes, in_l2,
         spread.load * steps * filling / kMultiprocessorBytes,
         spread.load * steps * CyclesOfStep(variant) / kCycles,
-        spread.waves * steps * kLoadLatency / stages_in_flight, spread.waves * steps * kStepLatency,
+        spread.waves * steps * kLoadLatency / std::max(variant.stages - 1, 1),
+        spread.waves * steps * kStepLatency,
         variant.packed ? spread.waves * steps * kUnpackingLatency / kCycles : 0}) {
-    sum += std::pow(limit, kSharpness);
+    sum += limit * limit * limit * limit;
   }
-  return std::pow(sum, 1 / kSharpness);
+  return std::sqrt(std::sqrt(sum)) + kCostOfL2Traffic * in_l2;
 }
 
-// Ping-pong hides all but the last.
 double Epilogues(const Variant& variant, const Spread& spread) {
-  const double storing = (variant.swapped ? kSwappedStore : kStagedStore) *
-                         BytesOf(variant.StoredType()) / 2 *
+  const double storing = kStore * BytesOf(variant.StoredType()) / 2 / variant.split_k *
                          (variant.StoredAlignment() < kFullAlignment ? kUnalignedStore : 1);
-  const double adding = variant.swapped ? kReducingPartials : kGatheringPartials;
-  return (storing + (variant.split_k > 1 ? adding : 0)) * variant.block_m *
-         variant.CompiledWidth() / 32768 * (variant.ping_pong != 0 ? 1 : spread.waves);
+  const double exposed = 1 + (spread.waves - 1) * (variant.ping_pong != 0 ? kExposedStore : 1);
+  return (storing + (variant.split_k > 1 ? kAddingPartials : 0)) * variant.block_m *
+         variant.MultipliedWidth() / 32768 * exposed;
 }
 
 double Overheads(const Variant& variant, const Spread& spread) {
-  return kLaunch + (2 * spread.tiles > spread.room ? kLateStart : 0) +
-         (variant.Peers() > 1 ? kMulticast : 0) + (variant.split_k > 1 ? kSplit : 0) +
+  return kLaunch + kFirstStage * variant.StageBytes() + (variant.Peers() > 1 ? kMulticast : 0) +
+         (variant.split_k > 1 ? kSplit : 0) +
          (variant.persistent != 0 ? 0 : (spread.waves - 1) * kFurtherWave);
 }
 
@@ -124,6 +152,12 @@ double OtherSteps(const Variant& variant) {
 }
 
 }  // namespace
+
+double LeastEstimateOf(const Variant& tile) {
+  const double steps = tile.TypicalBlocks() * tile.Steps() / tile.multiprocessors();
+  return kLaunch +
+         steps * std::max(CyclesOfStep(tile) / kCycles, tile.StageBytes() / kMultiprocessorBytes);
+}
 
 double EstimateOf(const Variant& variant) {
   const Spread spread(variant);

@@ -4,15 +4,13 @@
 #include <vector>
 
 #include "kernels_src/framework/gemm_family.h"
-#include "kernels_src/gemm/sm90/variant.h"
+#include "kernels_src/gemm/sm90/estimate.h"
+#include "kernels_src/gemm/sm90/listing.h"
 
 namespace gemmtune::hopper {
 
 std::vector<Source> SourcesOf(const Variant& variant);
 v1::Plan PlanOf(const Variant& variant);
-
-// Returns microseconds.
-double EstimateOf(const Variant& variant);
 
 // The slices with which a variant's CTAs would come to `blocks`, or as near as its K allows.
 int SlicesFor(const Variant& variant, int blocks);
@@ -25,8 +23,7 @@ class HopperFamily : public TypedFamily<Variant> {
         rows_(rows) {}
 
  private:
-  // Those with TMA are offered behind a realignment too, where the operands need one.
-  virtual std::vector<Choices> List(const FamilyContext& context) const = 0;
+  virtual void List(const FamilyContext& context, Listing& listing) const = 0;
 
   // The default is the one with the best estimate.
   std::vector<Config> Enumerate(const Target& target, const GemmSpec& spec) const final;

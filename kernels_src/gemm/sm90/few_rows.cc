@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <set>
 
 #include "kernels_src/families.h"
@@ -16,7 +17,6 @@ constexpr std::array kTokenTiles = {8, 16, 24, 32, 48, 64, 96, 128, 192, 256};
 constexpr int kWidestPackedTile = 64;
 // With more rows, dequantizing the weights once is cheaper than doing so for each tile.
 constexpr int kMostPackedRows = 1024;
-constexpr int kMostCluster = 8;
 constexpr int kLeastStepsOfSplit = 2;
 
 // The narrowest tile that holds all of a GEMM's rows, and a few that share them out.
@@ -37,84 +37,108 @@ std::set<int> TokenTiles(const FamilyContext& context) {
   return {holding(most), holding(std::min<int64_t>(most / 2, 128)), holding(64)};
 }
 
-// Stage counts that leave room for one to six CTAs on an SM. Those that the grid does not need are
-// the next kernel's.
-std::set<int> StageCounts(const Variant& variant) {
-  const int steps = variant.persistent != 0 ? 32 : variant.StepsOfBlock();
-  std::set<int> counts;
-  for (const int blocks : {1, 2, 3, 4, 6}) {
-    const int stages = variant.StagesFor(blocks);
-    if (stages >= 3) counts.insert(std::clamp(steps, 2, stages));
-  }
-  return counts;
-}
-
-void AddStagings(Variant variant, std::vector<Choices>& list) {
-  for (const int stages : StageCounts(variant)) {
-    variant.stages = stages;
-    variant.preload = 0;
-    list.push_back(variant);
-    variant.preload = 1;
-    if (variant.spec.constant_weights && variant.tma != 0 && !variant.grouped()) {
-      list.push_back(variant);
+// The binaries' shapes of tile, for one height.
+std::vector<Variant> SwappedTiles(const FamilyContext& context, int block_m) {
+  std::vector<Variant> tiles;
+  for (const auto& [block_n, warps] : {std::pair{64, 4}, {128, 8}, {192, 12}, {256, 8}}) {
+    const Variant tile{context, {.block_m = block_m, .block_n = block_n, .warps = warps}};
+    const int most_registers = warps == 4 ? 128 : warps == 8 ? 192 : 96;
+    if (tile.AccumulatorRegisters() <= most_registers && block_n < context.spec.n + kMmaRows) {
+      tiles.push_back(tile);
     }
   }
+  return tiles;
 }
 
-// The tile, and narrower ones of the same binary that give each SM as many CTAs.
-void AddWidths(Variant variant, std::vector<Choices>& list) {
+// Calls add(variant) for each way to split K over a cluster that leaves each CTA work to do.
+template <typename Add>
+void ForEachSplit(Variant variant, Add add) {
+  const double tiles = variant.TypicalBlocks();
+  for (; variant.ClusterSize() <= kMostCluster; ++variant.split_k) {
+    if (variant.split_k > 1 && (tiles * variant.split_k > 4 * variant.multiprocessors() ||
+                                variant.Steps() < int64_t{variant.split_k} * kLeastStepsOfSplit)) {
+      break;
+    }
+    add(variant);
+  }
+}
+
+// Calls add(variant) with the stages that leave room for each count of CTAs on an SM.
+template <typename Add>
+void ForEachRing(Variant variant, std::initializer_list<int> block_counts, Add add) {
+  const int steps = variant.persistent != 0 ? kMostStages : variant.StepsOfBlock();
+  for (const int blocks : block_counts) {
+    const int most = variant.StagesFor(blocks);
+    if (most < 3 || std::clamp(steps, 2, most) == variant.stages) continue;
+    variant.stages = std::clamp(steps, 2, most);
+    variant.preload = 0;
+    add(variant);
+    variant.preload = 1;
+    if (variant.spec.constant_weights && variant.tma != 0 && !variant.grouped()) add(variant);
+  }
+}
+
+// The tile and, if there is one, a narrower one of the same binary that gives each SM as many CTAs.
+std::vector<Variant> WidthsOf(const Variant& tile) {
   constexpr int kNarrowest = 32;
-  AddStagings(variant, list);
-  if (variant.packed || variant.grouped() || !variant.spec.b_k_major || variant.tma == 0) return;
-  const double blocks_down = variant.TypicalUnitsAlongM() * variant.cluster_m * variant.split_k;
-  const double waves = std::ceil(variant.TypicalBlocks() / variant.multiprocessors());
-  const auto across = static_cast<int64_t>(waves * variant.multiprocessors() / blocks_down) /
-                      variant.cluster_n * variant.cluster_n;
-  const int64_t width = RoundUp(CeilDiv(variant.spec.n, across), 8 * variant.cluster_m);
-  if (width >= variant.block_n || width <= variant.block_n - kMmaRows) return;
-  variant.block_n = std::max<int>(width, kNarrowest);
-  AddStagings(variant, list);
+  if (tile.packed || tile.grouped() || !tile.spec.b_k_major || tile.tma == 0) return {tile};
+  const double down = tile.TypicalUnitsAlongM();
+  const double at_once = tile.ClustersOfOneWave(/*blocks=*/1);
+  const double waves = std::ceil(down * tile.UnitsAlongN() / at_once);
+  const auto across = static_cast<int64_t>(waves * at_once / down) * tile.cluster_n;
+  Variant narrower = tile;
+  narrower.block_n = std::max<int>(RoundUp(CeilDiv(tile.spec.n, across), 8), kNarrowest);
+  if (narrower.block_n >= tile.block_n || narrower.block_n <= tile.block_n - kMmaRows)
+    return {tile};
+  return {tile, narrower};
 }
 
 // The ways of spreading one shape of tile over the device.
-void AddSwappedGrids(Variant variant, std::vector<Choices>& list) {
-  const double tiles = variant.TypicalBlocks();
-  const int multiprocessors = variant.multiprocessors();
-  for (int split = 1; split * variant.Peers() <= kMostCluster; ++split) {
-    if (split > 1 && (tiles * split > 4 * multiprocessors ||
-                      variant.Steps() < int64_t{split} * kLeastStepsOfSplit)) {
-      break;
-    }
-    variant.split_k = split;
-    AddWidths(variant, list);
-  }
+void AddSwappedGrids(Variant variant, Listing& listing) {
+  const auto add_rings = [&](const Variant& one) {
+    ForEachRing(one, {1, 2, 3, 4, 6}, std::bind_front(&Listing::AddRound, &listing));
+  };
+  const auto add_widths = [&](const Variant& one) {
+    std::ranges::for_each(WidthsOf(one), add_rings);
+  };
+  ForEachSplit(variant, add_widths);
   if (variant.Peers() > 2) return;  // Larger clusters do not fill every SM.
-  variant.split_k = 1;
-  for (const int slices :
-       std::set{SlicesFor(variant, multiprocessors), SlicesFor(variant, 2 * multiprocessors)}) {
+  const int multiprocessors = variant.multiprocessors();
+  for (const int blocks : {multiprocessors, 2 * multiprocessors}) {
     Variant sliced = variant;
-    sliced.slices = slices;
-    if (slices > kMostCluster / 2 && tiles * 4 < multiprocessors) AddStagings(sliced, list);
+    sliced.slices = SlicesFor(variant, blocks);
+    if (sliced.slices > kMostCluster / 2 && variant.TypicalBlocks() * 4 < multiprocessors)
+      add_rings(sliced);
   }
   variant.persistent = 1;
-  AddWidths(variant, list);
+  add_widths(variant);
 }
 
-void AddSwappedLoaders(const Variant& tile, std::vector<Choices>& list) {
-  AddSwappedGrids(tile, list);
+void AddSwappedLoaders(const Variant& tile, Listing& listing) {
+  ForEachCluster(tile, [&](const Variant& one) {
+    const bool tokens_are_shared =
+        one.cluster_m == 1 && one.block_m >= 32 && one.block_m % (8 * one.cluster_n) == 0;
+    if (tokens_are_shared || one.Peers() == std::min(one.cluster_m, 2))
+      AddSwappedGrids(one, listing);
+  });
   Variant other = tile;
-  for (const int peers : {2, 4}) {
-    other.cluster_n = peers;
-    if (tile.block_m >= 32 && tile.block_m % (8 * peers) == 0 && tile.UnitsAlongN() >= peers) {
-      AddSwappedGrids(other, list);
-    }
-  }
-  other.cluster_n = 1;
-  other.cluster_m = 2;
-  if (!tile.grouped() && tile.spec.m > tile.block_m) AddSwappedGrids(other, list);
-  other.cluster_m = 1;
   other.tma = 0;
-  AddSwappedGrids(other, list);
+  AddSwappedGrids(other, listing);
+}
+
+void AddFittedSwappedGrids(const Variant& tile, Listing& listing) {
+  const auto add = [&](const Variant& spread) {
+    for (Variant one : WidthsOf(spread)) {
+      // A deep ring is best, unless further CTAs on an SM can save a wave.
+      const int blocks = std::min(std::ceil(one.TypicalBlocks() / one.multiprocessors()), 4.0);
+      one.persistent = one.split_k == 1 && one.slices == 1 && blocks > 1;
+      ForEachRing(one, {1, blocks}, std::bind_front(&Listing::AddFitted, &listing));
+    }
+  };
+  ForEachCluster(tile, [&](const Variant& one) { ForEachSplit(one, add); });
+  Variant sliced = tile;
+  sliced.slices = SlicesFor(tile, tile.multiprocessors());
+  if (sliced.slices > 2) ForEachRing(sliced, {1}, std::bind_front(&Listing::AddFitted, &listing));
 }
 
 class FewRows final : public HopperFamily {
@@ -122,18 +146,19 @@ class FewRows final : public HopperFamily {
   FewRows() : HopperFamily("hopper_few_rows", Rows::kWeights) {}
 
  private:
-  std::vector<Choices> List(const FamilyContext& context) const override {
-    std::vector<Choices> list;
+  void List(const FamilyContext& context, Listing& listing) const override {
     for (const int block_m : TokenTiles(context)) {
-      for (const auto& [block_n, warps] : {std::pair{64, 4}, {128, 8}, {192, 12}, {256, 8}}) {
-        const Variant tile{context, {.block_m = block_m, .block_n = block_n, .warps = warps}};
-        const int most_registers = warps == 12 ? 64 : 128;
-        if (tile.AccumulatorRegisters() > most_registers || block_n >= context.spec.n + kMmaRows)
-          continue;
-        AddSwappedLoaders(tile, list);
+      for (const Variant& tile : SwappedTiles(context, block_m)) AddSwappedLoaders(tile, listing);
+    }
+    if (context.grouped() || !context.spec.a_k_major) return;
+    const int64_t rows = context.spec.m;
+    for (int block_m = kTokenTiles.back(); block_m >= 8; block_m -= 8) {
+      // A lower tile would otherwise do with as few.
+      if (RoundUp(CeilDiv(rows, CeilDiv(rows, block_m)), 8) != block_m) continue;
+      for (const Variant& tile : SwappedTiles(context, block_m)) {
+        if (listing.IsPromising(tile)) AddFittedSwappedGrids(tile, listing);
       }
     }
-    return list;
   }
 };
 
@@ -142,9 +167,8 @@ class PackedWeights final : public HopperFamily {
   PackedWeights() : HopperFamily("hopper_packed", Rows::kPackedWeights) {}
 
  private:
-  std::vector<Choices> List(const FamilyContext& context) const override {
-    std::vector<Choices> list;
-    if (context.spec.m > kMostPackedRows) return list;
+  void List(const FamilyContext& context, Listing& listing) const override {
+    if (context.spec.m > kMostPackedRows) return;
     for (const int block_m : TokenTiles(context)) {
       for (int slabs = 1; slabs <= 4 && block_m <= kWidestPackedTile; ++slabs) {
         const Variant tile{context,
@@ -152,10 +176,9 @@ class PackedWeights final : public HopperFamily {
         // Registers are handed out for whole warpgroups.
         const bool fits =
             tile.Registers() * RoundUp(tile.Threads(), kWarpgroupThreads) <= kRegisterFile;
-        if (fits && tile.block_n < context.spec.n + kMmaRows) AddSwappedGrids(tile, list);
+        if (fits && tile.block_n < context.spec.n + kMmaRows) AddSwappedGrids(tile, listing);
       }
     }
-    return list;
   }
 };
 

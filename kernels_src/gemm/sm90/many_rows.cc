@@ -9,7 +9,6 @@ namespace hopper {
 namespace {
 
 constexpr int kLeastRows = 65;
-constexpr int kMostUsefulStages = 10;
 
 // Each at its narrowest.
 constexpr std::array<Choices, 5> kTiles = {{
@@ -17,7 +16,7 @@ constexpr std::array<Choices, 5> kTiles = {{
     {.block_m = 256, .block_n = 32, .warps = 8},
     {.block_m = 192, .block_n = 64, .warps = 12},
     {.block_m = 128, .block_n = 32, .warps = 8, .ping_pong = 1},
-    {.block_m = 64, .block_n = 128, .warps = 8, .ping_pong = 1},
+    {.block_m = 64, .block_n = 32, .warps = 8, .ping_pong = 1},
 }};
 
 // The assembler also wants one wgmma's accumulators to fit in the registers that a thread starts
@@ -27,48 +26,56 @@ bool FitsRegisters(const Variant& tile) {
                                : tile.AccumulatorRegisters() <= 128 && tile.block_n <= 192;
 }
 
-// Adds split-K candidates for a problem with too few tiles to fill the device.
-void AddSplits(Variant variant, std::vector<Choices>& list) {
-  constexpr int kMostCluster = 4;
+// Every shape of tile. Widths that are not powers of two can fill the last wave.
+std::vector<Variant> TilesOf(const FamilyContext& context) {
+  std::vector<Variant> tiles;
+  for (const Choices& choices : kTiles) {
+    Variant tile{context, choices};
+    if (tile.block_m >= context.spec.m + (tile.Consumers() == 2 ? 128 : kMmaRows)) continue;
+    const int stride = context.spec.b_k_major ? 8 : 32;  // Narrow panels load slowly.
+    for (; FitsRegisters(tile) && tile.block_n < context.spec.n + 64; tile.block_n += stride) {
+      tiles.push_back(tile);
+    }
+  }
+  return tiles;
+}
+
+// Calls add(variant) for a CTA for each tile, for persistent CTAs and, where the tiles are too few
+// to fill the device, for splits of K.
+template <typename Add>
+void ForEachGrid(const Variant& tile, Add add) {
+  constexpr int kLargestSplitCluster = 4;
   constexpr int kLeastSteps = 4;
-  Variant sliced = variant;
-  sliced.slices = SlicesFor(variant, variant.multiprocessors());
-  if (sliced.slices > 2) list.push_back(sliced);
-  for (variant.split_k = 2; variant.ClusterSize() <= kMostCluster; ++variant.split_k) {
-    if (variant.TypicalBlocks() <= variant.multiprocessors() &&
-        variant.Steps() >= int64_t{variant.split_k} * kLeastSteps) {
-      list.push_back(variant);
+  const auto add_with = [&](int Choices::*parameter, int value) {
+    Variant variant = tile;
+    variant.*parameter = value;
+    variant.stages = variant.StagesFor(1);
+    add(variant);
+  };
+  add_with(&Choices::persistent, 1);
+  if (tile.ping_pong != 0) return;
+  add_with(&Choices::persistent, 0);
+  if (tile.tma == 0) return;
+  if (const int slices = SlicesFor(tile, tile.multiprocessors()); slices > 2)
+    add_with(&Choices::slices, slices);
+  for (int split = 2; split * tile.Peers() <= kLargestSplitCluster; ++split) {
+    if (tile.TypicalBlocks() * split <= tile.multiprocessors() &&
+        tile.Steps() >= int64_t{split} * kLeastSteps) {
+      add_with(&Choices::split_k, split);
     }
   }
 }
 
-void AddGrids(Variant variant, std::vector<Choices>& list) {
-  variant.stages = std::min(variant.StagesFor(1), kMostUsefulStages);
-  if (variant.ping_pong == 0) {  // Ping-pong needs several tiles a CTA.
-    list.push_back(variant);
-    if (variant.tma != 0) AddSplits(variant, list);
-  }
-  variant.persistent = 1;
-  list.push_back(variant);
-  if (variant.grouped() || variant.tma == 0) return;
-  const int usual = variant.band;
-  for (const int band : {usual / 2, usual * 2}) {
-    variant.band = band;
-    if (variant.spec.m > std::min(band, usual)) list.push_back(variant);
-  }
-}
-
-void AddLoaders(const Variant& tile, std::vector<Choices>& list) {
-  AddGrids(tile, list);
-  Variant other = tile;
-  other.cluster_n = 2;
-  if (tile.spec.n > tile.block_n) AddGrids(other, list);
-  other.cluster_n = 1;
-  other.cluster_m = 2;
-  if (!tile.grouped() && tile.spec.m > tile.block_m) AddGrids(other, list);
-  other.cluster_m = 1;
-  other.tma = 0;
-  if (tile.block_n % 64 == 0 && tile.Consumers() == 2) AddGrids(other, list);
+void AddRoundGrids(const Variant& tile, Listing& listing) {
+  ForEachGrid(tile, [&](Variant variant) {
+    listing.AddRound(variant);
+    if (variant.persistent == 0 || variant.grouped() || variant.tma == 0) return;
+    const int usual = variant.band;
+    for (const int band : {usual / 2, usual * 2}) {
+      variant.band = band;
+      if (variant.spec.m > std::min(band, usual)) listing.AddRound(variant);
+    }
+  });
 }
 
 class ManyRows final : public HopperFamily {
@@ -76,19 +83,28 @@ class ManyRows final : public HopperFamily {
   ManyRows() : HopperFamily("hopper_many_rows", Rows::kTokens) {}
 
  private:
-  std::vector<Choices> List(const FamilyContext& context) const override {
-    std::vector<Choices> list;
-    if (context.TypicalRows() < kLeastRows) return list;
-    for (const Choices& choices : kTiles) {
-      Variant tile{context, choices};
-      if (tile.block_m >= context.spec.m + (tile.Consumers() == 2 ? 128 : kMmaRows)) continue;
-      // Widths that are not powers of two can fill the last wave. Narrow panels load slowly.
-      const int stride = context.spec.b_k_major ? 16 : 32;
-      for (; FitsRegisters(tile) && tile.block_n < context.spec.n + 64; tile.block_n += stride) {
-        AddLoaders(tile, list);
-      }
+  void List(const FamilyContext& context, Listing& listing) const override {
+    if (context.TypicalRows() < kLeastRows) return;
+    const std::vector<Variant> tiles = TilesOf(context);
+    for (Variant tile : tiles) {
+      if (tile.block_n % 16 != 0) continue;
+      ForEachCluster(tile, [&](const Variant& one) {
+        if (one.Peers() <= 2) AddRoundGrids(one, listing);
+      });
+      tile.tma = 0;
+      if (tile.block_n % 64 == 0 && tile.Consumers() == 2) AddRoundGrids(tile, listing);
     }
-    return list;
+    for (const Variant& tile : tiles) {
+      if (!listing.IsPromising(tile)) continue;
+      ForEachCluster(tile, [&](const Variant& one) {
+        ForEachGrid(one, [&](const Variant& variant) {
+          // In a single wave the two grids are the same.
+          const bool persistent =
+              variant.ping_pong != 0 || variant.TypicalBlocks() > variant.multiprocessors();
+          if (persistent == (variant.persistent != 0)) listing.AddFitted(variant);
+        });
+      });
+    }
   }
 };
 

@@ -1,5 +1,4 @@
-// The launch of a Hopper kernel, and the steps around it. Its arguments are the fields of Params in
-// device/settings.cuh.
+// The launch of a Hopper kernel, and the steps around it.
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -78,18 +77,25 @@ v1::TensorMap MapOfPackedWeights(const Variant& variant) {
 }
 
 // A cluster for each unit of work that the call may have, or as many as the device holds at once.
-v1::Integer BlocksOf(const Variant& variant) {
+v1::Integer ClustersOf(const Variant& variant) {
   const GemmSpec& spec = variant.spec;
-  const int64_t across = variant.BlocksAcross();
-  const int64_t resident = int64_t{variant.multiprocessors()} * variant.ResidentBlocks();
-  const int64_t clusters = std::max<int64_t>(resident / variant.ClusterSize(), 1);
-  const int64_t cap = variant.persistent != 0 ? clusters * variant.ClusterSize() : 0;
-  const int64_t unit_rows = int64_t{variant.block_m} * variant.cluster_m;
+  const int64_t across = variant.UnitsAlongN() * variant.slices;
+  const int64_t cap =
+      variant.persistent != 0 ? variant.ClustersOfOneWave(variant.ResidentBlocks()) : 0;
   if (spec.grouping == Grouping::kContiguous) {
     // Each group but one may add a tile that is not full.
-    return FromRows(unit_rows, across, (spec.batches - 1) * across, cap);
+    return FromRows(variant.UnitRows(), across, (spec.batches - 1) * across, cap);
   }
-  return FromRows(unit_rows, across * spec.batches, 0, cap);
+  return FromRows(variant.UnitRows(), across * spec.batches, 0, cap);
+}
+
+// Weights that are read once, by a few tiles that run together, should not push anything else out
+// of L2.
+bool ReadsWeightsOnce(const Variant& variant) {
+  constexpr int kFewTiles = 4;
+  const int64_t rows = variant.grouped() ? variant.TypicalRows() : variant.spec.m;
+  return rows <=
+         std::min<int64_t>(kFewTiles * variant.block_m, RoundUp(variant.band, variant.UnitRows()));
 }
 
 // The CTAs that start at once share out kPrefetchBytes for each SM.
@@ -103,41 +109,68 @@ int64_t PrefetchSteps(const Variant& variant) {
   return std::lround(kPrefetchBytes * multiprocessors / step_bytes);
 }
 
-void AddSchedule(v1::Launch& launch, const Variant& variant) {
-  const int64_t parts = int64_t{variant.split_k} * variant.slices;
-  const int64_t unit_rows = int64_t{variant.block_m} * variant.cluster_m;
-  AddArguments(launch, variant.block_n, variant.stages, variant.split_k,
-               CeilDiv(1 << 16, variant.split_k), variant.slices, variant.Steps() / parts,
-               variant.Steps() % parts, variant.cluster_m, variant.cluster_n, FromRows(unit_rows),
-               variant.UnitsAlongN(),
-               FromRows(unit_rows, variant.UnitsAlongN() * variant.slices * variant.spec.batches),
-               CeilDiv(variant.band, unit_rows), PrefetchSteps(variant), variant.preload);
-}
-
 void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const View& out) {
   const GemmSpec& spec = variant.spec;
-  std::vector<v1::TensorMap> maps;
+  std::optional<v1::TensorMap> a_map;
+  std::optional<v1::TensorMap> b_map;
+  std::optional<v1::TensorMap> out_map;
   if (variant.packed) {
-    maps = {AddTokenBoxes(plan, variant, /*binary=*/1), MapOfPackedWeights(variant)};
+    a_map = AddTokenBoxes(plan, variant, /*binary=*/1);
+    b_map = MapOfPackedWeights(variant);
   } else if (variant.tma != 0) {
-    maps = {InputBoxes(variant, v1::SLOT_A).In(inputs.a),
-            InputBoxes(variant, v1::SLOT_B).In(inputs.b)};
+    a_map = InputBoxes(variant, v1::SLOT_A).In(inputs.a);
+    b_map = InputBoxes(variant, v1::SLOT_B).In(inputs.b);
   }
-  if (variant.StoresByTma()) maps.push_back(OutputBoxes(variant).In(out));
+  if (variant.StoresByTma()) out_map = OutputBoxes(variant).In(out);
 
   v1::Launch& launch = AddLaunch(plan, variant.swapped ? "hopper_few_rows" : "hopper_many_rows");
-  *launch.add_grid() = BlocksOf(variant);
-  if (variant.ClusterSize() > 1) launch.add_cluster(variant.ClusterSize());
+  *launch.add_grid() = ClustersOf(variant);
+  if (variant.ClusterSize() > 1) {
+    for (const int extent : {variant.Peers(), variant.split_k})
+      *launch.add_grid() = Constant(extent);
+    for (const int extent : {1, variant.Peers(), variant.split_k}) launch.add_cluster(extent);
+  }
   launch.add_block(variant.Threads());
   launch.set_shared_bytes(variant.SharedBytes());
   launch.set_dependent(true);
 
-  for (const v1::TensorMap& map : maps) AddArgument(launch, map);
-  AddArguments(launch, inputs.a, inputs.b, out, View::Of(v1::SLOT_A_SCALE),
-               View::Of(v1::SLOT_B_SCALE), PointerTo(v1::SLOT_BIAS), PointerTo(v1::SLOT_ROW_COUNTS),
-               FromRows(), spec.n, variant.KBytes(), spec.batches, variant.StoredAlignment(),
-               spec.zero_unused_rows);
-  AddSchedule(launch, variant);
+  const int64_t parts = int64_t{variant.split_k} * variant.slices;
+  const int64_t across = variant.UnitsAlongN();
+  AddParams(launch,
+            Params{.a_map = a_map,
+                   .b_map = b_map,
+                   .out_map = out_map,
+                   .stages = variant.stages,
+                   .first_stage = variant.FirstStage(),
+                   .block_m = variant.block_m,
+                   .block_n = variant.block_n,
+                   .cluster_m = variant.cluster_m,
+                   .cluster_n = variant.cluster_n,
+                   .units_m = FromRows(variant.UnitRows()),
+                   .units_n = across,
+                   .units = FromRows(variant.UnitRows(), across * variant.slices * spec.batches),
+                   .band = CeilDiv(variant.band, variant.UnitRows()),
+                   .split_k = variant.split_k,
+                   .steps = variant.Steps() / parts,
+                   .longer_splits = variant.Steps() % parts,
+                   .evict_first = ReadsWeightsOnce(variant),
+                   .preload = variant.preload,
+                   .prefetch = PrefetchSteps(variant),
+                   .slices = variant.slices,
+                   .over_split_k = CeilDiv(1 << 16, variant.split_k),
+                   .m = FromRows(),
+                   .n = spec.n,
+                   .out_alignment = variant.StoredAlignment(),
+                   .out = out,
+                   .a = inputs.a,
+                   .b = inputs.b,
+                   .a_scale = v1::SLOT_A_SCALE,
+                   .b_scale = v1::SLOT_B_SCALE,
+                   .bias = v1::SLOT_BIAS,
+                   .row_counts = v1::SLOT_ROW_COUNTS,
+                   .k_bytes = variant.KBytes(),
+                   .groups = spec.batches,
+                   .zero_unused_rows = spec.zero_unused_rows});
 }
 
 }  // namespace

@@ -35,8 +35,11 @@ v1::TensorMap AddTokenBoxes(v1::Plan& plan, const Variant& variant, int binary) 
   v1::Launch& launch = portable::AddGpuLaunch(plan, variant.target.device, "hopper_token_boxes",
                                               kDequantizeThreads, binary);
   *launch.add_grid() = PiecesOfRows(padded_groups, kDequantizeThreads);
-  AddParams(launch, QuantizedOperand(variant.target.problem, v1::SLOT_A, map.base()));
-  AddArguments(launch, variant.spec.k / kDequantizeGroup, padded_groups, box_rows);
+  AddParams(launch,
+            TokenBoxes{.tokens = QuantizedOperand(variant.target.problem, v1::SLOT_A, map.base()),
+                       .groups = variant.spec.k / kDequantizeGroup,
+                       .padded_groups = padded_groups,
+                       .box_rows = box_rows});
   return map;
 }
 

@@ -1,19 +1,13 @@
 // Lays the tokens out for packed weights: as bf16, in the boxes that packed_step.cuh describes.
 #include "kernels_src/device/ptx.cuh"
 #include "kernels_src/gemm/sm90/device/packed_step.cuh"
+#include "kernels_src/gemm/sm90/params.cuh"
 #include "kernels_src/steps/mx_groups.cuh"
 
 constexpr int kBoxRowWords = 32;
 
-struct Params {
-  Matrix tokens;
-  i64 groups;         // A row has this many.
-  i64 padded_groups;  // These fill whole steps. Those past the end are zeros.
-  i64 box_rows;       // The rows that each box has room for.
-};
-
 extern "C" __global__ void __launch_bounds__(kThreads)
-    hopper_token_boxes(const __grid_constant__ Params params) {
+    hopper_token_boxes(const __grid_constant__ gemmtune::hopper::TokenBoxes params) {
   PdlLaunchDependents();
   const Matrix& tokens = params.tokens;
   const Place place(blockIdx.x, params.padded_groups);

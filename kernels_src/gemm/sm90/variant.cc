@@ -1,6 +1,7 @@
 #include "kernels_src/gemm/sm90/variant.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -14,10 +15,10 @@
 namespace gemmtune::hopper {
 namespace {
 
-constexpr int64_t kBarrierBytes = kKiB;
 constexpr int64_t kReservedSharedBytes = kKiB;  // The system's, in each CTA.
 constexpr int kPieceSums = 16 * 8;
-constexpr int kMostStages = 32;
+// Split-K partials up to this size have room of their own, which saves waiting for the cluster.
+constexpr int64_t kMostSeparatePartialBytes = 36 * kKiB;
 constexpr int kRegistersBesideAccumulators = 56;
 constexpr int kUnpackingRegisters = 32;
 
@@ -68,9 +69,14 @@ Config Variant::ToConfig() const {
   return config;
 }
 
+bool Variant::HasSeveralWidths() const {
+  const bool columns_suit = swapped ? spec.a_k_major && !grouped() && !packed : spec.b_k_major;
+  return tma != 0 && columns_suit && MmaColumns() > kMostNarrowColumns;
+}
+
 int Variant::AccumulatorRegisters() const {
-  const int threads_of_tile = (ping_pong != 0 ? 1 : Consumers()) * kWarpgroupThreads;
-  return block_m * CompiledWidth() / threads_of_tile + (spec.precise ? MmaColumns() / 2 : 0);
+  const int rows = (swapped ? MultipliedWidth() : block_m) / (ping_pong != 0 ? 1 : Consumers());
+  return (rows / kMmaRows + (spec.precise ? 1 : 0)) * CompiledColumns() / 2;
 }
 
 int Variant::Registers() const {
@@ -82,7 +88,9 @@ bool Variant::StoresByTma() const {
          spec.n * BytesOf(StoredType()) % kFullAlignment == 0;
 }
 
-int Variant::StoreColumns() const { return std::gcd(block_n, kStepBytes / BytesOf(StoredType())); }
+int Variant::StoreColumns() const {
+  return std::gcd(CompiledColumns(), kStepBytes / BytesOf(StoredType()));
+}
 
 // Two boxes for each warp of three consumers would cost a stage.
 int64_t Variant::WarpStagingBytes() const {
@@ -90,23 +98,29 @@ int64_t Variant::WarpStagingBytes() const {
   return boxes * kStoreRows * kStepBytes;
 }
 
+bool Variant::HasRoomForPartials() const { return PartialBytes() <= kMostSeparatePartialBytes; }
+
+int64_t Variant::FirstStage() const {
+  return kBarrierBytes + warps * WarpStagingBytes() +
+         (HasRoomForPartials() ? RoundUp(PartialBytes(), kKiB) : 0);
+}
+
 // The tensor cores read past the last stage of a tile that uses fewer rows than they have.
 int64_t Variant::FixedSharedBytes() const {
-  return kBarrierBytes + (swapped ? int64_t{CompiledWidth() - block_n} * WeightStepBytes()
-                                  : warps * WarpStagingBytes());
+  return FirstStage() + int64_t{MultipliedWidth() - block_n} * WeightStepBytes();
 }
 
 // What a CTA is sent of a split tile. See device/swapped_epilogue.cuh and device/warp_partials.cuh.
 int64_t Variant::PartialBytes() const {
   if (split_k == 1) return 0;
-  const int64_t sums = int64_t{block_m} * CompiledWidth();
+  const int64_t sums = int64_t{block_m} * MultipliedWidth();
   return sizeof(float) * (swapped ? RoundUp(sums, split_k * kPieceSums)
                                   : sums / warps * CeilDiv(warps, split_k) * (split_k - 1));
 }
 
-// The split-K partials are kept where the stages were.
 int64_t Variant::SharedBytes() const {
-  return FixedSharedBytes() + std::max(stages * StageBytes(), PartialBytes());
+  return FixedSharedBytes() +
+         std::max(stages * StageBytes(), HasRoomForPartials() ? 0 : PartialBytes());
 }
 
 int Variant::StagesFor(int blocks) const {
@@ -126,8 +140,15 @@ int Variant::ResidentBlocks() const {
   return std::clamp<int>(by_memory, 1, BlocksThatRegistersHold());
 }
 
+// A cluster lies within one GPC, and those of a card differ in size. These shares are an H100's.
+int64_t Variant::ClustersOfOneWave(int blocks) const {
+  constexpr std::array kReachedOf132 = {132, 132, 117, 120, 110, 102, 105, 120};
+  const int reached = blocks == 1 || ClusterSize() <= 2 ? kReachedOf132.at(ClusterSize() - 1) : 120;
+  return std::max(multiprocessors() * reached / 132 * blocks / ClusterSize(), 1);
+}
+
 double Variant::TypicalUnitsAlongM() const {
-  const int64_t unit_rows = int64_t{block_m} * cluster_m;
+  const int64_t unit_rows = UnitRows();
   if (!grouped()) return spec.batches * CeilDiv(spec.m, unit_rows);
   // Routers' counts are spread from about a third of their mean to five thirds of it.
   constexpr int kSamples = 16;
@@ -160,7 +181,8 @@ std::optional<Skip> Variant::Check() const {
   }
   const double most_rows = RowRange::Of(spec.m).most;
   const double blocks = (most_rows / block_m + 2) * spec.batches * BlocksAcross();
-  if (blocks > std::numeric_limits<int32_t>::max()) {
+  const double units = grouped() ? 0 : std::ceil(most_rows / UnitRows()) * UnitsAlongN();
+  if (blocks > std::numeric_limits<int32_t>::max() || units > kMostUnits) {
     return Skip{v1::TRIAL_STATUS_OVER_LIMIT, "it has more tiles than a grid has blocks"};
   }
   return std::nullopt;
@@ -182,12 +204,16 @@ Source Variant::MakeSource() const {
   define("BIAS", spec.bias && slices == 1);
   define("GROUPING", static_cast<int>(spec.grouping));
   define("SWAPPED", swapped);
-  define("BLOCK_M", block_m);
-  define("BLOCK_N", CompiledWidth());
+  define("BLOCK_M", swapped ? CompiledColumns() : block_m);
+  define("BLOCK_N", swapped ? MultipliedWidth() : CompiledColumns());
+  if (HasSeveralWidths()) {
+    source.definitions["MMA_WIDTHS"] = fmt::format("WIDTHS_TO_{}", CompiledColumns());
+  }
   define("CONSUMERS", Consumers());
   define("PRODUCER_THREADS", ProducerThreads());
   define("PING_PONG", ping_pong);
   define("TMA", tma);
+  define("MOVES_REGISTERS", MovesRegisters());
   define("TMA_STORE", StoresByTma());
   define("WARP_STAGING_BYTES", WarpStagingBytes());
   if (tma == 0) define("COPY_BYTES", InputAlignment());

@@ -6,18 +6,20 @@
 
 #include "base/numbers.h"
 #include "kernels_src/framework/family.h"
+#include "kernels_src/gemm/sm90/params.cuh"
 #include "kernels_src/steps/lowering.h"
 #include "ops/gemm_spec.h"
 
 namespace gemmtune::hopper {
 
-// These match device/settings.cuh.
-constexpr int kStepBytes = 128;
 constexpr int kPackedStepBoxes = 4;
-constexpr int kMmaRows = 64;
-constexpr int kWarpgroupThreads = 128;
-constexpr int kStoreRows = 16;
 
+// One binary serves the widths of wgmma from one multiple of this to the next. Narrow ones have a
+// binary each, which keeps their registers few and their code short.
+constexpr int kWidthSpan = 64;
+constexpr int kMostNarrowColumns = 32;
+
+constexpr int kMostCluster = 8;
 constexpr int kRegisterFile = 65536;
 
 // The parameters, which docs/internals/hopper.md describes.
@@ -38,6 +40,7 @@ struct Choices {
   int preload = 0;
 
   static Choices From(const Config& config);
+  auto operator<=>(const Choices&) const = default;
 };
 
 // What a family's tensor cores take as their rows.
@@ -75,11 +78,22 @@ struct Variant : FamilyContext, Choices {
   Config ToConfig() const;
 
   int Consumers() const { return warps / 4; }
-  int ProducerThreads() const { return swapped && tma != 0 ? 32 : kWarpgroupThreads; }
+  // Whether the consumers need the registers of a producer, which must then be a whole warpgroup.
+  bool MovesRegisters() const { return !swapped || AccumulatorRegisters() > 128; }
+  int ProducerThreads() const {
+    return tma != 0 && !MovesRegisters() ? kTmaWarps * 32 : kWarpgroupThreads;
+  }
   int Threads() const { return Consumers() * kWarpgroupThreads + ProducerThreads(); }
   int MmaColumns() const { return swapped ? block_m : block_n; }
+  // Whether the binary has a main loop for every eighth column, over a span of them.
+  bool HasSeveralWidths() const;
+  int CompiledColumns() const {
+    return HasSeveralWidths() ? RoundUp(MmaColumns(), kWidthSpan) : MmaColumns();
+  }
   // The weight rows that the tensor cores multiply. A swapped tile may use fewer.
-  int CompiledWidth() const { return swapped ? RoundUp(block_n, Consumers() * kMmaRows) : block_n; }
+  int MultipliedWidth() const {
+    return swapped ? RoundUp(block_n, Consumers() * kMmaRows) : block_n;
+  }
   int Peers() const { return cluster_m * cluster_n; }
   int ClusterSize() const { return Peers() * split_k; }
 
@@ -98,13 +112,19 @@ struct Variant : FamilyContext, Choices {
   int StoreColumns() const;
 
   int64_t StageBytes() const { return block_m * TokenStepBytes() + block_n * WeightStepBytes(); }
+  // The stages start this far into shared memory.
+  int64_t FirstStage() const;
   int64_t SharedBytes() const;
   // The most stages with which `blocks` CTAs fit on an SM.
   int StagesFor(int blocks) const;
   // The CTAs that an SM holds at once.
   int ResidentBlocks() const;
 
+  // The clusters that the device holds at once, if an SM holds `blocks` CTAs.
+  int64_t ClustersOfOneWave(int blocks) const;
+
   // The tiles of a cluster are one unit of work.
+  int64_t UnitRows() const { return int64_t{block_m} * cluster_m; }
   int64_t UnitsAlongN() const { return CeilDiv(spec.n, int64_t{block_n} * cluster_n); }
   int64_t BlocksAcross() const { return UnitsAlongN() * ClusterSize() * slices; }
   // The units along M, in all GEMMs or groups, of a call like those that are timed.
@@ -119,6 +139,7 @@ struct Variant : FamilyContext, Choices {
  private:
   int64_t WarpStagingBytes() const;
   int64_t FixedSharedBytes() const;
+  bool HasRoomForPartials() const;
   int64_t PartialBytes() const;
   int BlocksThatRegistersHold() const;
 };

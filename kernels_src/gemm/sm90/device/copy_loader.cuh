@@ -6,16 +6,14 @@
 
 static_assert(kTokensAlongK && kWeightsAlongK);
 
-class Loader {
+class CopyLoader {
  public:
-  static constexpr int kThreadsUsed = kWarpgroupThreads;
+  static constexpr bool kLoadsWeights = true;
 
-  DEVICE_FUNCTION Loader(const Params& params, const ClusterCoord& /*seat*/) : params_(params) {}
+  DEVICE_FUNCTION CopyLoader(const Params& params, const ClusterCoord& /*coord*/)
+      : params_(params) {}
 
-  DEVICE_FUNCTION ~Loader() { AwaitCopies(); }
-
-  DEVICE_FUNCTION void Prefetch(const Tile& /*first*/) const {}
-  DEVICE_FUNCTION void Preload(const Pipeline& /*pipeline*/, const Tile& /*first*/) {}
+  DEVICE_FUNCTION ~CopyLoader() { AwaitCopies(); }
 
   DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) const {
     const u8* const tokens = params_.a.Row(tile.batch(), tile.m);
@@ -47,7 +45,7 @@ class Loader {
     const int valid = min(max(params_.k_bytes - column, i64{0}), i64{kThreadBytes});
     const u8* const source = first_row + (valid > 0 ? column : 0);
 #pragma unroll(kAsync ? 4 : 1)
-    for (int row = thread / kRowThreads; row < rows; row += kThreadsUsed / kRowThreads) {
+    for (int row = thread / kRowThreads; row < rows; row += kProducerThreads / kRowThreads) {
       Copy(target + Swizzled<kStepBytes>(row * kStepBytes + byte), source + row * pitch, valid);
     }
   }

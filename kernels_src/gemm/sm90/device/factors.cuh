@@ -18,7 +18,8 @@ struct Factor {
                     : min(tile.m + index, tile.m_end - 1);
     Factor factor{1, 0};
     if (kScaled) factor.scale = LoadNumber<kF32>(scales.Row(batch, 0), index);
-    if (kBias && kWeight) factor.bias = BitsOf(params.bias[index]);
+    if (kBias && kWeight)
+      factor.bias = BitsOf(static_cast<const Storage<kOutType>*>(params.bias)[index]);
     return factor;
   }
 

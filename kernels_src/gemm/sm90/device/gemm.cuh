@@ -27,6 +27,7 @@ DEVICE_FUNCTION void PrefetchMaps(const Params& params) {
 // A CTA's place in the work, which each of its threads has a copy of.
 struct Work {
   const Params& params;
+  int warp = Warp();
   ClusterCoord coord;
   Tiles tiles;
   Pipeline pipeline;
@@ -37,10 +38,11 @@ struct Work {
   DEVICE_FUNCTION explicit Work(const Params& all)
       : params(all), coord(all), tiles(all, coord), pipeline(all, coord) {}
 
-  // Whether the first tile is known already.
-  DEVICE_FUNCTION bool LookAhead() {
+  DEVICE_FUNCTION bool IsProducer() const { return warp >= kConsumerThreads / kWarpThreads; }
+
+  // Finds the first tile, if that is known already.
+  DEVICE_FUNCTION void LookAhead() {
     if constexpr (Tiles::kKnownAtLaunch) Advance();
-    return has_tile;
   }
 
   // Nothing that the previous kernel may write is read before this, and nothing at all is written.
@@ -52,24 +54,51 @@ struct Work {
   DEVICE_FUNCTION void Advance() { has_tile = tiles.Find(turns++, tile); }
 };
 
-DEVICE_FUNCTION bool IsProducer() { return Warp() >= kConsumerThreads / kWarpThreads; }
-
-DEVICE_FUNCTION void Produce(Work& work) {
-  const bool loads = Warp() < (kConsumerThreads + Loader::kThreadsUsed) / kWarpThreads;
-  Loader loader(work.params, work.coord);
-  const bool ahead = loads && work.LookAhead();
-  if (ahead) loader.Prefetch(work.tile);
-  work.pipeline.AwaitBarriers();
-  if (!loads) return;
-  if (ahead) loader.Preload(work.pipeline, work.tile);
-  work.Begin();
-  // A kernel that preloads needs time to do so, and takes only what its stages hold.
-  if (work.params.preload) PdlLaunchDependents();
+template <typename Loader>
+DEVICE_FUNCTION void ProduceWith(Work& work) {
+  const bool preload = kSwapped && static_cast<int>(work.params.preload);
+  const Loader loader(work.params, work.coord);
+  work.LookAhead();
+  work.pipeline.AwaitBarriers(/*loads=*/true);
+  if (!preload || !Loader::kLoadsWeights) {
+    work.Begin();
+    StoreShared(StartedFlag(), 1.0F);
+    // A kernel that preloads needs time to do so, and takes only what its stages hold.
+    if (preload) PdlLaunchDependents();
+  }
 
   for (; work.has_tile; work.Advance()) loader.Load(work.pipeline, work.tile);
   // Otherwise only now, so that the next kernel's first loads follow on from this one's last.
-  PdlLaunchDependents();
+  if (!preload) PdlLaunchDependents();
   work.pipeline.AwaitPeers();
+}
+
+DEVICE_FUNCTION void Produce(Work& work) {
+#if TMA
+  const int warp = work.warp - kConsumerThreads / kWarpThreads;
+  if (warp == 0) {
+    ProduceWith<OperandLoader<true>>(work);
+  } else if (warp == 1) {
+    ProduceWith<OperandLoader<false>>(work);
+  } else {
+    work.pipeline.AwaitBarriers(/*loads=*/false);
+  }
+#else
+  ProduceWith<CopyLoader>(work);
+#endif
+}
+
+// Keeps the memory busy while the previous kernel is still running. That is right for any weights,
+// as a later write would replace them in L2. Once the producer has started, it would only hold up
+// its loads.
+DEVICE_FUNCTION void PrefetchWeights(const Work& work) {
+#if TMA
+  if (work.warp != 0 || !work.has_tile) return;
+  if (__all_sync(kAllLanes, LoadShared(StartedFlag()) == 0) && Elected()) {
+    OperandLoader<true>(work.params, work.coord).Prefetch(work.tile, work.params.prefetch);
+  }
+  __syncwarp();
+#endif
 }
 
 // In ping-pong the two consumers take the tensor cores in turn, and each stores its tile while the
@@ -98,9 +127,11 @@ class Turns {
 template <typename Epilogue>
 DEVICE_FUNCTION void Consume(Work& work) {
   const Params& params = work.params;
-  work.pipeline.InitBarriers();
-  work.pipeline.AwaitBarriers();
+  work.pipeline.InitBarriers(work.warp);
+  work.pipeline.AwaitBarriers(/*loads=*/false);
   work.LookAhead();
+  work.pipeline.PrepareSignals(work.coord, work.warp);
+  PrefetchWeights(work);
   const Turns turns;
   Epilogue epilogue(params, work.coord);
 #if PACKED_TYPE
@@ -116,7 +147,7 @@ DEVICE_FUNCTION void Consume(Work& work) {
     if (!turns.IsMine(work.turns - 1)) {
       work.pipeline.Skip(steps);
     } else if (!kSwapped && !kPingPong && work.coord.parts == 1 &&
-               tile.m + WarpgroupRow() >= tile.m_end) {
+               !work.pipeline.SignalsByWarpgroup() && tile.m + WarpgroupRow() >= tile.m_end) {
       PassStages(work.pipeline, steps);
     } else {
       const Factors factors(params, tile);
@@ -125,14 +156,28 @@ DEVICE_FUNCTION void Consume(Work& work) {
 #if PACKED_TYPE
       MultiplyPacked(sums, work.pipeline, {params, tile, tile.steps}, steps);
 #else
-      if constexpr (kPrecise) {
-        MultiplyPrecisely(sums, work.pipeline, steps, [&] { turns.Pass(); });
-      } else {
-        MultiplyFast(sums, work.pipeline, steps, [&] { turns.Pass(); });
-      }
+      Multiply(params, sums, work.pipeline, steps, [&] { turns.Pass(); });
 #endif
       epilogue.Store(sums, factors, tile);
     }
   }
   epilogue.Finish();
+}
+
+template <typename Epilogue>
+DEVICE_FUNCTION void Gemm(const Params& params) {
+  constexpr int kProducerRegisters = kConsumers == 3 ? 32 : TMA ? 40 : 56;
+  constexpr int kConsumerRegisters = kConsumers == 3 ? 160 : TMA ? 232 : 224;
+  static_assert(!MOVES_REGISTERS || kProducerThreads == kWarpgroupThreads);
+  static_assert(!MOVES_REGISTERS || kConsumers == 2 || (kConsumers == 3 && TMA && !kPingPong));
+
+  PrefetchMaps(params);
+  Work work(params);
+  if (work.IsProducer()) {
+    if constexpr (MOVES_REGISTERS) ShrinkRegisters<kProducerRegisters>();
+    Produce(work);
+  } else {
+    if constexpr (MOVES_REGISTERS) GrowRegisters<kConsumerRegisters>();
+    Consume<Epilogue>(work);
+  }
 }

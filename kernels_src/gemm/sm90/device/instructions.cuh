@@ -13,6 +13,13 @@ DEVICE_FUNCTION bool Elected() {
   return elected != 0;
 }
 
+// It is exact for a dividend under 2²¹, and takes a third of an integer division's instructions.
+DEVICE_FUNCTION u32 SmallQuotient(u32 dividend, u32 divisor) {
+  float reciprocal;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(static_cast<float>(divisor)));
+  return static_cast<u32>((static_cast<float>(dividend) + 0.5F) * reciprocal);
+}
+
 template <int kRegisters>
 DEVICE_FUNCTION void ShrinkRegisters() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
@@ -35,27 +42,16 @@ DEVICE_FUNCTION void ArriveOn(int barrier, int threads) {
 
 // Clusters. Without them, each CTA is one.
 
-DEVICE_FUNCTION u32 RankInCluster() {
-  u32 rank;
-  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-  return rank;
+// A thread that has exited counts as having arrived. Neither call orders memory, which is slow.
+DEVICE_FUNCTION void ArriveAtCluster() {
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
 
-DEVICE_FUNCTION u32 ClusterIndex() {
-  u32 index;
-  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
-  return index;
-}
+DEVICE_FUNCTION void AwaitCluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-DEVICE_FUNCTION u32 ClusterCount() {
-  u32 count;
-  asm("mov.u32 %0, %%nclusterid.x;" : "=r"(count));
-  return count;
-}
-
-// Waits for the cluster's threads that have not exited. It does not order memory, which is slow.
 DEVICE_FUNCTION void MeetCluster() {
-  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+  ArriveAtCluster();
+  AwaitCluster();
 }
 
 // The same address in the shared memory of the cluster's CTA `rank`.
@@ -88,8 +84,20 @@ DEVICE_FUNCTION void Arrive(u32 barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
-DEVICE_FUNCTION void ArriveInCluster(u32 barrier) {
-  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+DEVICE_FUNCTION void ArriveIf(u32 wanted, u32 barrier) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p mbarrier.arrive.shared::cta.b64 _, [%1]; }" ::"r"(
+          wanted),
+      "r"(barrier)
+      : "memory");
+}
+
+DEVICE_FUNCTION void ArriveInClusterIf(u32 wanted, u32 barrier) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%1]; }" ::
+          "r"(wanted),
+      "r"(barrier)
+      : "memory");
 }
 
 DEVICE_FUNCTION void ArriveExpecting(u32 barrier, int bytes) {
@@ -208,6 +216,19 @@ DEVICE_FUNCTION void StoreGlobalElement(u8* address, u32 bits) {
   } else {
     asm volatile("st.global.u32 [%0], %1;" ::"l"(address), "r"(bits) : "memory");
   }
+}
+
+DEVICE_FUNCTION void StoreGlobalIf(u32 wanted, u8* address, u32 first, u32 second) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.u32 [%1], {%2, %3}; }" ::"r"(wanted),
+      "l"(address), "r"(first), "r"(second)
+      : "memory");
+}
+
+DEVICE_FUNCTION void StoreGlobal(u8* address, const u32 (&words)[4]) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
 }
 
 // Ordinary accesses to shared memory.

@@ -15,8 +15,10 @@ DEVICE_FUNCTION u64 MatrixAt(u32 address, int panel_bytes = 0) {
   return (address & 0x3FFFF) / 16 | (panel_bytes / 16) << 16 | kEightLinesApart | kSwizzle;
 }
 
-// The matrix that starts `bytes` further on.
-DEVICE_FUNCTION u64 Advanced(u64 matrix, int bytes) { return matrix + bytes / 16; }
+// The matrix that starts `times` · `bytes` further on. Only the descriptor's low word changes.
+DEVICE_FUNCTION u64 Advanced(u64 matrix, u32 bytes, u32 times = 1) {
+  return (matrix >> 32 << 32) | (static_cast<u32>(matrix) + times * (bytes / 16));
+}
 
 // An operand that is stored along K is one panel, with a line for each of its kRows. Any other has
 // a line for each element of K, and is cut into panels whose lines a swizzle can span. Either way,
@@ -32,11 +34,12 @@ struct Panels {
   static constexpr int kLineBytes = kAlongK ? kStepBytes : kPanelRows * kElementBytes;
   static_assert(kCount * kPanelRows == kRows && (kAlongK || kElementBytes == 2));
 
-  // Returns the descriptor for wgmma number `mma` of the step, of the rows that start at `address`.
-  static DEVICE_FUNCTION u64 Matrix(u32 address, int mma) {
-    if (kAlongK) return Advanced(MatrixAt(address), mma * kMmaStepBytes);
-    return Advanced(MatrixAt<kLineBytes>(address, kPanelBytes),
-                    mma * kMmaStepBytes / kElementBytes * kLineBytes);
+  // Each wgmma of a step finds its part of K this much further on.
+  static constexpr int kMmaBytes = kMmaStepBytes * (kAlongK ? 1 : kLineBytes / kElementBytes);
+
+  // Returns the descriptor of the rows that start at `address`.
+  static DEVICE_FUNCTION u64 Matrix(u32 address) {
+    return MatrixAt<kLineBytes>(address, kAlongK ? 0 : kPanelBytes);
   }
 };
 

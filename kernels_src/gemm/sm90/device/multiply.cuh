@@ -16,20 +16,41 @@ DEVICE_FUNCTION int RowOfWarp(u32 warp) {
 // The first of the tile's rows that this thread's warpgroup multiplies.
 DEVICE_FUNCTION int WarpgroupRow() { return RowOfWarp(Warp() & ~3); }
 
-// Starts one stage's wgmmas for the 64 rows from `row`.
-DEVICE_FUNCTION void StartSlab(Slab& sums, Stage stage, int row, bool add) {
-  const u32 offset = row * kStepBytes;
+// The descriptors of a warpgroup's operands in the first stage. Those of the others follow by one
+// instruction each.
+class StageReader {
+ public:
+  DEVICE_FUNCTION explicit StageReader(Stage first)
+      : tokens_(TokenPanels::Matrix(first.tokens() + (kSwapped ? 0 : WarpgroupRow() * kStepBytes))),
+        weights_(
+            WeightPanels::Matrix(first.weights() + (kSwapped ? WarpgroupRow() * kStepBytes : 0))) {}
+
+  // Starts one stage's wgmmas for one slab.
+  template <int kColumns>
+  DEVICE_FUNCTION void Start(Fragment* sums, Stage stage, int slab, bool add) const {
+    const u32 offset = slab * kMmaRows * kStepBytes;
+    const u64 first_tokens = Advanced(tokens_, stage.bytes, stage.index);
+    const u64 first_weights = Advanced(weights_, stage.bytes, stage.index);
 #pragma unroll
-  for (int mma = 0; mma < kStepBytes / kMmaStepBytes; ++mma) {
-    const u64 tokens = TokenPanels::Matrix(stage.tokens() + (kSwapped ? 0 : offset), mma);
-    const u64 weights = WeightPanels::Matrix(stage.weights() + (kSwapped ? offset : 0), mma);
-    if constexpr (kSwapped) {
-      Wgmma<TYPE, !kWeightsAlongK, !kTokensAlongK>(sums, weights, tokens, add || mma > 0);
-    } else {
-      Wgmma<TYPE, !kTokensAlongK, !kWeightsAlongK>(sums, tokens, weights, add || mma > 0);
+    for (int mma = 0; mma < kStepBytes / kMmaStepBytes; ++mma) {
+      const u64 tokens =
+          Advanced(first_tokens, (kSwapped ? 0 : offset) + mma * TokenPanels::kMmaBytes);
+      const u64 weights =
+          Advanced(first_weights, (kSwapped ? offset : 0) + mma * WeightPanels::kMmaBytes);
+      if constexpr (kSwapped) {
+        Wgmma<kColumns, TYPE, !kWeightsAlongK, !kTokensAlongK>(sums, weights, tokens,
+                                                               add || mma > 0);
+      } else {
+        Wgmma<kColumns, TYPE, !kTokensAlongK, !kWeightsAlongK>(sums, tokens, weights,
+                                                               add || mma > 0);
+      }
     }
   }
-}
+
+ private:
+  u64 tokens_;
+  u64 weights_;
+};
 
 DEVICE_FUNCTION void Clear(Accumulators& sums) {
 #pragma unroll
@@ -40,45 +61,36 @@ DEVICE_FUNCTION void Clear(Accumulators& sums) {
   }
 }
 
-// The tensor cores keep the accumulators. `on_started` is called once the last wgmma is under way.
-template <typename Callback>
-DEVICE_FUNCTION void MultiplyFast(Accumulators& sums, Pipeline& pipeline, int steps,
-                                  Callback on_started) {
-  // Wide wgmmas overlap, each holding its stage until the next has begun. Narrow ones wait on
-  // memory, and it is better to hand the stage back at once.
-  constexpr bool kOverlap = kMmaColumns > 32;
-  const int row = WarpgroupRow();
-  // The first wgmma needs no zeros, but with undefined registers the assembler may put a wait into
-  // this loop.
-  if (kSwapped) Clear(sums);
+// The tensor cores keep the accumulators. A stage is held until the next one's wgmmas have been
+// started, so that they never idle. `on_started` is called once the last wgmma is under way.
+template <int kColumns, typename Callback>
+DEVICE_FUNCTION void MultiplyFast(Accumulators& sums, const StageReader& reader, Pipeline& pipeline,
+                                  int steps, Callback on_started) {
   Stage previous{};
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     const Stage stage = pipeline.AwaitFull();
     BeginMmas();
 #pragma unroll
-    for (int slab = 0; slab < kSlabs; ++slab) {
-      StartSlab(sums[slab], stage, row + slab * kMmaRows, step > 0);
-    }
+    for (int slab = 0; slab < kSlabs; ++slab)
+      reader.Start<kColumns>(sums[slab], stage, slab, step > 0);
     CommitMmas();
-    AwaitMmas<kOverlap ? 1 : 0>();
-    if (!kOverlap || step > 0) pipeline.Release(kOverlap ? previous : stage);
+    AwaitMmas<1>();
+    pipeline.Release(previous, step > 0);
     previous = stage;
   }
   on_started();
   AwaitMmas<0>();
-  if (kOverlap) pipeline.Release(previous);
+  pipeline.Release(previous);
 #pragma unroll
   for (Slab& slab : sums) Pin(slab);
 }
 
 // Each stage's accumulators, of 128 FP8 products, are added in fp32.
-template <typename Callback>
-DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, Pipeline& pipeline, int steps,
-                                       Callback on_started) {
-  const int row = WarpgroupRow();
-  Clear(sums);
-  Slab part;
+template <int kColumns>
+DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, const StageReader& reader,
+                                       Pipeline& pipeline, int steps) {
+  Fragment part[kColumns / 8];
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     const Stage stage = pipeline.AwaitFull();
@@ -86,16 +98,33 @@ DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, Pipeline& pipeline, i
     for (int slab = 0; slab < kSlabs; ++slab) {
       Pin(part);
       BeginMmas();
-      StartSlab(part, stage, row + slab * kMmaRows, false);
+      reader.Start<kColumns>(part, stage, slab, false);
       CommitMmas();
       AwaitMmas<0>();
       Pin(part);
       if (slab == kSlabs - 1) pipeline.Release(stage);
 #pragma unroll
-      for (int i = 0; i < kFragments * 4; ++i) sums[slab][i / 4][i % 4] += part[i / 4][i % 4];
+      for (int i = 0; i < kColumns / 2; ++i) sums[slab][i / 4][i % 4] += part[i / 4][i % 4];
     }
   }
-  on_started();
+}
+
+// A binary has the main loop once for each of its widths, and a launch picks one.
+template <typename Callback>
+DEVICE_FUNCTION void Multiply(const Params& params, Accumulators& sums, Pipeline& pipeline,
+                              int steps, Callback on_started) {
+  const StageReader reader(pipeline.At(0));
+  // The first wgmma needs no zeros, but with undefined registers the assembler may put a wait into
+  // the loop.
+  if (kSwapped || kPrecise || kSeveralWidths) Clear(sums);
+  WithWidth(MmaColumns(params), [&]<int kColumns>() {
+    if constexpr (kPrecise) {
+      MultiplyPrecisely<kColumns>(sums, reader, pipeline, steps);
+      on_started();
+    } else {
+      MultiplyFast<kColumns>(sums, reader, pipeline, steps, on_started);
+    }
+  });
 }
 
 // A consumer whose rows are all past the end calls this, and leaves the tensor cores to the other.

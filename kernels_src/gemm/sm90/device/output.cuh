@@ -14,8 +14,9 @@ __device__ __noinline__ void StoreElements(u8* target, int count, u64 elements) 
 DEVICE_FUNCTION void ZeroUnusedRows(const Params& params) {
   constexpr int kWarps = kConsumerThreads / kWarpThreads;
   const i64 rows = params.groups * params.m;
-  for (i64 index = i64{Warp()} * gridDim.x + blockIdx.x; index < rows;
-       index += i64{gridDim.x} * kWarps) {
+  const i64 blocks = i64{gridDim.x} * gridDim.y * gridDim.z;
+  const i64 block = (i64{blockIdx.x} * gridDim.y + blockIdx.y) * gridDim.z + blockIdx.z;
+  for (i64 index = Warp() * blocks + block; index < rows; index += blocks * kWarps) {
     const int group = index / params.m;
     const int row = index % params.m;
     if (row < ClampedCount(params.row_counts[group], params.m)) continue;

@@ -21,9 +21,11 @@ class PieceWriter {
     const int row = tile.m + (kWide ? Lane() % 4 * 2 : Lane() / 4);
     const int column = kWide ? Lane() / 4 : Lane() % 2 * 8 + (Lane() & 2) * 2;
     first_ = params.out.Row(tile.result, row) + (i64{tile.n} + column) * kOutBytes;
-    rows_ = tile.m_end - row;
-    columns_ = min(TileWidth(params), static_cast<int>(params.n) - tile.n) - column;
-    runs_end_ = static_cast<int>(params.out_alignment) >= 8 ? columns_ - 3 : 0;
+    rows_ = min(tile.m_end, tile.m + TileHeight(params)) - row;
+    const int width = min(TileWidth(params), static_cast<int>(params.n) - tile.n);
+    columns_ = width - column;
+    aligned_ = static_cast<int>(params.out_alignment) >= 8;
+    ragged_ = !kWide && (!aligned_ || width % 4 != 0);
   }
 
   // A lane's four results.
@@ -50,6 +52,11 @@ class PieceWriter {
     return results;
   }
 
+  // Whether some of the tile's results must be stored one by one.
+  DEVICE_FUNCTION bool IsRagged() const { return ragged_; }
+
+  // Without kRagged it has no branch, and is a quarter of the code.
+  template <bool kRagged>
   DEVICE_FUNCTION void Write(const Results& results, PiecePlace at) const {
     u8* const target = first_ + at.row * pitch_ + at.column * kOutBytes;
     if constexpr (kWide) {
@@ -59,9 +66,12 @@ class PieceWriter {
           reinterpret_cast<u32*>(target + i % 2 * pitch_)[i / 2 * 8] = results.words[i];
         }
       }
+    } else if constexpr (!kRagged) {
+      StoreGlobalIf(at.row < rows_ && at.column < columns_, target, results.words[0],
+                    results.words[1]);
     } else if (at.row < rows_) {
       const uint2 run = {results.words[0], results.words[1]};
-      if (at.column < runs_end_) {
+      if (aligned_ && at.column + 4 <= columns_) {
         *reinterpret_cast<uint2*>(target) = run;
       } else if (at.column < columns_) {
         StoreElements(target, min(columns_ - at.column, 4), u64{run.y} << 32 | run.x);
@@ -77,5 +87,6 @@ class PieceWriter {
   i64 pitch_;
   int rows_;
   int columns_;
-  int runs_end_;  // Up to this column, four elements go in one store.
+  bool ragged_;
+  bool aligned_;  // Four elements can go in one store.
 };

@@ -6,49 +6,79 @@
 
 struct Stage {
   int index;
+  u32 first;  // The first stage's address.
+  int token_bytes;
   int bytes;
 
   DEVICE_FUNCTION u32 full() const { return SharedBase() + index * 16; }
   DEVICE_FUNCTION u32 empty() const { return full() + 8; }
-  DEVICE_FUNCTION u32 tokens() const { return SharedBase() + kFirstStage + index * bytes; }
-  DEVICE_FUNCTION u32 weights() const { return tokens() + kTokenBytes; }
+  DEVICE_FUNCTION u32 tokens() const { return first + index * bytes; }
+  DEVICE_FUNCTION u32 weights() const { return tokens() + token_bytes; }
 };
 
-// A tile's split-K partials are sent to where the stages were, and this barrier counts their bytes.
-DEVICE_FUNCTION u32 PartialsBase() { return SharedBase() + kFirstStage; }
-DEVICE_FUNCTION u32 PartialsBarrier() { return SharedBase() + kBarrierBytes - 8; }
+// A tile's split-K partials are sent to just behind the room for the epilogue, and this barrier
+// counts their bytes. Large ones overwrite the stages.
+constexpr int kPartialsOffset = kBarrierBytes + kConsumerThreads / kWarpThreads * kWarpStagingBytes;
+DEVICE_FUNCTION u32 PartialsBase() { return SharedBase() + kPartialsOffset; }
+DEVICE_FUNCTION u32 PartialsBarrier() { return SharedBase() + kMostStages * 16; }
+
+// Waits until the cluster's CTAs can take split-K partials. All consumers call it.
+DEVICE_FUNCTION void AwaitRoomForPartials(const Params& params) {
+  if (static_cast<int>(params.first_stage) == kPartialsOffset) MeetCluster();
+}
+
+// This word is set once the producer's PDL wait is over.
+DEVICE_FUNCTION u32 StartedFlag() { return PartialsBarrier() + 8; }
 
 // One thread's position in the ring.
 class Pipeline {
  public:
   DEVICE_FUNCTION Pipeline(const Params& params, const ClusterCoord& coord)
       : stages_(params.stages),
-        stage_bytes_(StageBytes(params)),
+        first_(SharedBase() + static_cast<u32>(params.first_stage)),
+        token_bytes_(TileHeight(params) * kTokenStepBytes),
+        stage_bytes_(token_bytes_ + TileWidth(params) * kWeightStepBytes),
         peers_(coord.peers),
-        first_peer_(coord.RankOf(coord.part, 0)) {}
+        clustered_(coord.peers * coord.parts > 1) {}
 
-  // The consumers' warps share this out, as the lanes of one would take turns at it.
-  DEVICE_FUNCTION void InitBarriers() const {
-    const int warp = Warp();
-    if (!Elected()) return;
-#pragma unroll 1
-    for (int index = warp; index < stages_; index += kConsumerThreads / kWarpThreads) {
-      InitBarrier(At(index).full(), TMA ? 1 : kProducerThreads);
-      // A producer writes into its peers' stages too, so it waits for their consumers' warps.
-      InitBarrier(At(index).empty(), kConsumersOfTile * 4 * peers_);
+  // A producer writes into its peers' stages too, so their consumers all signal it. In a large
+  // cluster that is too much traffic, and each warp of a warpgroup signals only every fourth peer.
+  // Its wgmmas have then been done by all four, which share the instruction.
+  DEVICE_FUNCTION bool SignalsByWarpgroup() const { return peers_ >= 4; }
+
+  // Four warps share this out, as the lanes of one would take turns at it. With no loop, one fence
+  // serves all.
+  DEVICE_FUNCTION void InitBarriers(int warp) const {
+    if (warp >= 4 || !Elected()) return;
+    const int signals = kConsumersOfTile * peers_ * (SignalsByWarpgroup() ? 1 : 4);
+#pragma unroll
+    for (int first = 0; first < kMostStages; first += 4) {
+      InitBarrier(At(first + warp).full(), TMA ? kTmaWarps : kProducerThreads);
+      InitBarrier(At(first + warp).empty(), signals);
     }
     if (warp == 0) InitBarrier(PartialsBarrier(), 1);
+    if (warp == 1) StoreShared(StartedFlag(), 0.0F);
     PublishBarriers();
   }
 
-  // Every thread of the cluster calls it, before it uses a stage.
-  DEVICE_FUNCTION void AwaitBarriers() const {
+  // Every thread of the cluster calls it, before it uses a stage. A producer without peers writes
+  // to no other CTA, so it need not wait for them yet.
+  DEVICE_FUNCTION void AwaitBarriers(bool loads) const {
     __syncwarp();
     SyncOn(0, kThreads);
-    if (peers_ > 1) MeetCluster();
+    if (!clustered_) return;
+    ArriveAtCluster();
+    if (!loads || peers_ > 1) AwaitCluster();
   }
 
-  DEVICE_FUNCTION Stage At(int index) const { return {index, stage_bytes_}; }
+  // A consumer calls it before its first Release.
+  DEVICE_FUNCTION void PrepareSignals(const ClusterCoord& coord, u32 warp) {
+    const int peer = SignalsByWarpgroup() ? Lane() * 4 + warp % 4 : Lane();
+    signals_ = peer < peers_;
+    peers_barriers_ = InBlock(At(0).empty(), coord.RankOf(coord.part, peer & (peers_ - 1)));
+  }
+
+  DEVICE_FUNCTION Stage At(int index) const { return {index, first_, token_bytes_, stage_bytes_}; }
 
   DEVICE_FUNCTION Stage AwaitEmpty() {
     Await(At(index_).empty(), lap_ ^ 1);
@@ -61,24 +91,26 @@ class Pipeline {
     return Take();
   }
 
-  // A whole warp calls this when it has finished reading the stage.
-  DEVICE_FUNCTION void Release(Stage stage) const {
-    if (peers_ == 1) {
-      if (Lane() == 0) Arrive(stage.empty());
-    } else if (Lane() < peers_) {
-      ArriveInCluster(InBlock(stage.empty(), first_peer_ + Lane()));
-    }
+  // A whole warp calls this when it has finished reading the stage. It has no branch, which would
+  // take a good part of a small tile's step.
+  DEVICE_FUNCTION void Release(Stage stage, bool wanted = true) const {
+    wanted &= signals_;
+    ArriveIf(wanted && peers_ == 1, stage.empty());
+    ArriveInClusterIf(wanted && peers_ > 1, peers_barriers_ + (stage.empty() - At(0).empty()));
   }
 
   // The producer's last act. A signal to a CTA that has exited is a fault, and MeetCluster would
   // not prevent it, as it can overtake a peer's release.
   DEVICE_FUNCTION void AwaitPeers() {
-    if (peers_ == 1) return;
+    if (peers_ == 1) {
+      if (clustered_) AwaitCluster();  // AwaitBarriers put this off.
+      return;
+    }
 #pragma unroll 1
     for (int i = 0; i < stages_; ++i) AwaitEmpty();
   }
 
-  // Passes over stages that another consumer takes.
+  // Passes over stages that another thread takes.
   DEVICE_FUNCTION void Skip(int count) {
     const u32 index = index_ + count;
     lap_ ^= index / stages_ & 1;
@@ -96,9 +128,13 @@ class Pipeline {
   }
 
   int stages_;
+  u32 first_;
+  int token_bytes_;
   int stage_bytes_;
   int peers_;
-  int first_peer_;
+  bool clustered_;
+  bool signals_ = false;    // This lane signals a peer,
+  u32 peers_barriers_ = 0;  // whose first empty barrier this is.
   int index_ = 0;
   u32 lap_ = 0;
 };

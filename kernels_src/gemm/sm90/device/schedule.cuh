@@ -3,25 +3,31 @@
 #pragma once
 
 #include "kernels_src/device/group_window.cuh"
-#include "kernels_src/device/tile_order.cuh"
 #include "kernels_src/device/warp_lanes.cuh"
 #include "kernels_src/gemm/sm90/device/settings.cuh"
 
-// A CTA's place in its cluster. The CTAs of a cluster compute `peers` neighbouring tiles, which
-// share an operand, and each tile's K is split `parts` ways.
+// A CTA's place in its cluster, which spans the grid's y and z. The CTAs of a cluster compute
+// `peers` neighbouring tiles, which share operands, and each tile's K is split `parts` ways.
 struct ClusterCoord {
-  int peers;  // A power of two.
+  int peers;
   int parts;
-  int peer;
+  int peer;  // Peers are numbered along M first.
+  int peer_m;
+  int peer_n;
   int part;
   u32 over_parts;
 
   DEVICE_FUNCTION explicit ClusterCoord(const Params& params)
       : peers(params.cluster_m * params.cluster_n),
         parts(params.split_k),
-        peer(RankInCluster() & (peers - 1)),
-        part(RankInCluster() >> __popc(peers - 1)),
+        peer(blockIdx.y),
+        peer_m(peer & (static_cast<int>(params.cluster_m) - 1)),
+        peer_n(peer >> Log2(params.cluster_m)),
+        part(blockIdx.z),
         over_parts(params.over_split_k) {}
+
+  // `sharers` is 1, 2 or 4.
+  static DEVICE_FUNCTION int Log2(u32 sharers) { return sharers / 2; }
 
   DEVICE_FUNCTION int RankOf(int a_part, int a_peer) const { return a_part * peers + a_peer; }
 
@@ -45,7 +51,7 @@ struct Steps {
 };
 
 // The unit of work that this cluster takes in its turn of that number.
-DEVICE_FUNCTION u32 UnitOf(u32 turn) { return ClusterIndex() + turn * ClusterCount(); }
+DEVICE_FUNCTION u32 UnitOf(u32 turn) { return blockIdx.x + turn * gridDim.x; }
 
 // A tile may reach past its operands, or lie wholly outside them to keep its peers company.
 struct Tile {
@@ -60,8 +66,8 @@ struct Tile {
   DEVICE_FUNCTION int batch() const { return kGrouping == Grouping::kContiguous ? 0 : group; }
 };
 
-// Each GEMM has all M rows. The tensor cores would idle while a tile's place is worked out, so a
-// warp does that for 32 of its tiles at once, one in each lane.
+// Each GEMM has all M rows. Its units are walked in bands of rows, so that those in flight share
+// their operands in L2.
 class DenseTiles {
  public:
   static constexpr bool kKnownAtLaunch = true;
@@ -69,47 +75,35 @@ class DenseTiles {
   DEVICE_FUNCTION DenseTiles(const Params& params, const ClusterCoord& coord)
       : params_(params), coord_(coord) {}
 
-  DEVICE_FUNCTION bool Find(u32 turn, Tile& tile) {
-    if (UnitOf(turn) >= static_cast<u32>(params_.units)) return false;
-    const u32 lane = turn % kWarpThreads;
-    if (lane == 0) Place(UnitOf(turn + Lane()));
-    tile.m = WarpLanes::In(m_, lane);
+  DEVICE_FUNCTION bool Find(u32 turn, Tile& tile) const {
+    u32 unit = UnitOf(turn);
+    if (unit >= static_cast<u32>(params_.units)) return false;
+    const u32 down = params_.units_m;
+    const u32 across = params_.units_n;
+    int slice = 0;
+    tile.result = tile.group = 0;
+    if (unit >= down * across) [[unlikely]] {
+      tile.result = unit / (down * across);
+      unit -= tile.result * down * across;
+      tile.group = tile.result / static_cast<u32>(params_.slices);
+      slice = tile.result - tile.group * static_cast<u32>(params_.slices);
+    }
+    const u32 band = params_.band;
+    const u32 top = SmallQuotient(unit, band * across) * band;
+    const u32 height = min(down - top, band);
+    const u32 column = SmallQuotient(unit - top * across, height);
+    const u32 row = top + unit - top * across - column * height;
+
+    tile.m = (row * static_cast<u32>(params_.cluster_m) + coord_.peer_m) * TileHeight(params_);
     tile.m_end = params_.m;
-    tile.n = WarpLanes::In(n_, lane);
-    tile.result = WarpLanes::In(result_, lane);
-    const u32 slices = params_.slices;
-    tile.group = slices == 1 ? tile.result : tile.result / slices;
-    const int slice = tile.result - tile.group * slices;
+    tile.n = (column * static_cast<u32>(params_.cluster_n) + coord_.peer_n) * TileWidth(params_);
     tile.steps = Steps::OfPart(params_, slice * coord_.parts + coord_.part);
     return true;
   }
 
  private:
-  // The commonest problems take one division at most.
-  DEVICE_FUNCTION void Place(u32 unit) {
-    const u32 down = params_.units_m;
-    const u32 across = params_.units_n;
-    if (static_cast<u32>(params_.units) > down * across) {
-      result_ = unit / (down * across);
-      unit -= result_ * down * across;
-    }
-    const u32 band = params_.band;
-    // Lanes past the last unit take its place.
-    unit = min(unit, down * across - 1);
-    const TilePlace place = down == 1      ? TilePlace{0, unit}
-                            : down <= band ? TilePlace{unit % down, unit / down}
-                                           : PlaceInBands(unit, down, across, band);
-    const int cluster_m = params_.cluster_m;
-    const int cluster_n = params_.cluster_n;
-    m_ = (place.row * cluster_m + (coord_.peer & (cluster_m - 1))) * BLOCK_M;
-    n_ = (place.column * cluster_n + (coord_.peer & (cluster_n - 1))) * TileWidth(params_);
-  }
-
   const Params& params_;
   ClusterCoord coord_;
-  u32 m_ = 0;
-  u32 n_ = 0;
-  u32 result_ = 0;
 };
 
 // Visits only the tiles that hold rows, by the counts on the device.
@@ -119,7 +113,7 @@ class GroupedTiles {
 
   DEVICE_FUNCTION GroupedTiles(const Params& params, const ClusterCoord& coord)
       : params_(params),
-        peer_(coord.peer),
+        peer_(coord.peer_n),
         steps_(Steps::OfPart(params, coord.part)),
         window_(params.row_counts, params.groups, params.m, params.units_n) {}
 

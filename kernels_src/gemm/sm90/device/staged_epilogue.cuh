@@ -14,17 +14,19 @@ class StagedEpilogue {
         staging_(SharedBase() + kBarrierBytes + Warp() * kWarpStagingBytes) {}
 
   DEVICE_FUNCTION void Store(Accumulators& sums, const Factors& factors, const Tile& tile) {
-    if (!kPingPong && coord_.parts > 1 && !GatherPartials(sums, coord_)) return;
+    if (!kPingPong && coord_.parts > 1 && !GatherPartials(params_, coord_, sums)) return;
     const int row = tile.m + RowOfWarp(Warp());
 #pragma unroll
     for (int first = 0; first < kFragments; first += kBoxFragments) {
+      const int width = TileWidth(params_) - first * 8;
+      if (width <= 0) break;
 #pragma unroll
       for (int i = 0; i < kBoxFragments; ++i) factors.Apply(sums, first + i);
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) {
         const u32 box = NextBox();
         FillBox(box, sums[slab], first);
-        SendBox(box, {tile.n + first * 8, row + slab * kMmaRows, tile.result}, tile.m_end);
+        SendBox(box, {tile.n + first * 8, row + slab * kMmaRows, tile.result}, tile.m_end, width);
       }
     }
   }
@@ -35,7 +37,7 @@ class StagedEpilogue {
   }
 
  private:
-  static constexpr int kBoxRows = 16;
+  static constexpr int kBoxRows = kStoreRows;
   static constexpr int kBoxFragments = STORE_COLUMNS / 8;
   static constexpr int kRowBytes = STORE_COLUMNS * kOutBytes;
   static constexpr int kBoxBytes = kBoxRows * kRowBytes;
@@ -73,15 +75,17 @@ class StagedEpilogue {
     __syncwarp();
   }
 
-  DEVICE_FUNCTION void SendBox(u32 box, Coordinates at, int m_end) const {
-    // TMA clips a box at the tensor's edges, but knows nothing of a group's.
-    const bool by_tma = TMA_STORE && (kGrouping == Grouping::kNone || at.row + kBoxRows <= m_end);
+  // The tile has `width` columns from the box's first on.
+  DEVICE_FUNCTION void SendBox(u32 box, Coordinates at, int m_end, int width) const {
+    // TMA clips a box at the tensor's edges, but knows nothing of a group's or a tile's.
+    const bool by_tma = TMA_STORE && width >= STORE_COLUMNS &&
+                        (kGrouping == Grouping::kNone || at.row + kBoxRows <= m_end);
     if (!by_tma) {
       const int rows = min(m_end - at.row, kBoxRows);
-      const int columns = static_cast<int>(params_.n) - at.column;
+      const int columns = min(min(static_cast<int>(params_.n) - at.column, width), STORE_COLUMNS);
       u8* const target = params_.out.Row(at.batch, at.row) + i64{at.column} * kOutBytes;
-      if (params_.out_alignment == 16 && columns >= STORE_COLUMNS) {
-        CopyVectors(box, target, params_.out.pitch, rows);
+      if (params_.out_alignment == 16 && columns * kOutBytes % 16 == 0) {
+        CopyVectors(box, target, params_.out.pitch, rows, columns);
       } else {
         CopyElements(box, target, params_.out.pitch, rows, columns);
       }
@@ -94,13 +98,21 @@ class StagedEpilogue {
 #endif
   }
 
-  static DEVICE_FUNCTION void CopyVectors(u32 box, u8* target, i64 pitch, int rows) {
-#pragma unroll 1
-    for (int offset = Lane() * 16; offset < rows * kRowBytes; offset += kWarpThreads * 16) {
-      u32 words[4];
-      LoadShared(box + Swizzled<kRowBytes>(offset), words);
-      *reinterpret_cast<uint4*>(target + offset / kRowBytes * pitch + offset % kRowBytes) = {
-          words[0], words[1], words[2], words[3]};
+  static __device__ __noinline__ void CopyVectors(u32 box, u8* target, i64 pitch, int rows,
+                                                  int columns) {
+    constexpr int kRowLanes = kRowBytes / 16;
+    constexpr int kRowsAtOnce = kWarpThreads / kRowLanes;
+    const int row = Lane() / kRowLanes;
+    const int byte = Lane() % kRowLanes * 16;
+    u32 vectors[kBoxRows / kRowsAtOnce][4];
+#pragma unroll
+    for (int i = 0; i < kBoxRows; i += kRowsAtOnce) {
+      LoadShared(box + Swizzled<kRowBytes>((row + i) * kRowBytes + byte), vectors[i / kRowsAtOnce]);
+    }
+    if (byte >= columns * kOutBytes) return;
+#pragma unroll
+    for (int i = 0; i < kBoxRows; i += kRowsAtOnce) {
+      if (row + i < rows) StoreGlobal(target + (row + i) * pitch + byte, vectors[i / kRowsAtOnce]);
     }
   }
 

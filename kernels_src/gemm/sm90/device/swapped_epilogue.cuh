@@ -35,23 +35,18 @@ class SwappedEpilogue {
       : params_(params), coord_(coord) {}
 
   DEVICE_FUNCTION void Store(Accumulators& sums, const Factors& factors, const Tile& tile) const {
+    const PieceWriter writer(params_, tile);
     if (coord_.parts > 1) {
       SendPartials(sums);
-      ReducePartials(tile);
+      ReducePartials(writer, tile);
       return;
     }
 #pragma unroll
     for (int fragment = 0; fragment < kFragments; ++fragment) factors.Apply(sums, fragment);
-    const PieceWriter writer(params_, tile);
-    const int warp = Warp();
-#pragma unroll
-    for (int first = 0; first < kWarpPieces; first += kTogether) {
-      PieceWriter::Results results[kTogether];
-#pragma unroll
-      for (int i = 0; i < kTogether; ++i)
-        results[i] = PieceWriter::Arrange(PieceOf(sums, first + i));
-#pragma unroll
-      for (int i = 0; i < kTogether; ++i) writer.Write(results[i], {warp, first + i});
+    if (writer.IsRagged()) [[unlikely]] {
+      StorePieces<true>(writer, sums);
+    } else {
+      StorePieces<false>(writer, sums);
     }
   }
 
@@ -59,13 +54,31 @@ class SwappedEpilogue {
 
  private:
   static constexpr int kWarps = kConsumerThreads / kWarpThreads;
-  static constexpr int kPieces = kWarps * kWarpPieces;
   static constexpr int kPieceBytes = kWarpThreads * 4 * sizeof(float);
   // Several pieces at a time, so that their waits overlap.
   static constexpr int kTogether = kWarpPieces % 4 == 0 ? 4 : 1;
 
+  // These count the pieces that the launch uses. A tile's are numbered across its warps first.
+  DEVICE_FUNCTION int WarpPieces() const { return kSlabs * TileHeight(params_) / 8; }
+  DEVICE_FUNCTION int Pieces() const { return kWarps * WarpPieces(); }
+
   static DEVICE_FUNCTION const Fragment& PieceOf(const Accumulators& sums, int index) {
     return sums[index % kSlabs][index / kSlabs];
+  }
+
+  template <bool kRagged>
+  DEVICE_FUNCTION void StorePieces(const PieceWriter& writer, const Accumulators& sums) const {
+    const int warp = Warp();
+#pragma unroll
+    for (int first = 0; first < kWarpPieces; first += kTogether) {
+      if (first >= WarpPieces()) break;
+      PieceWriter::Results results[kTogether];
+#pragma unroll
+      for (int i = 0; i < kTogether; ++i)
+        results[i] = PieceWriter::Arrange(PieceOf(sums, first + i));
+#pragma unroll
+      for (int i = 0; i < kTogether; ++i) writer.Write<kRagged>(results[i], {warp, first + i});
+    }
   }
 
   // `round` counts the pieces that the owner has before this.
@@ -74,14 +87,16 @@ class SwappedEpilogue {
   }
 
   DEVICE_FUNCTION void SendPartials(const Accumulators& sums) const {
-    const int owned = coord_.Dealt(kPieces);
+    const int owned = coord_.Dealt(Pieces());
     if (threadIdx.x == 0)
       ArriveExpecting(PartialsBarrier(), owned * (coord_.parts - 1) * kPieceBytes);
-    int round = coord_.PerPart(Warp() * kWarpPieces);
-    int owner = Warp() * kWarpPieces - round * coord_.parts;
-    MeetCluster();  // Until then, some are still reading their stages.
+    const int warp = Warp();
+    AwaitRoomForPartials(params_);
 #pragma unroll
     for (int i = 0; i < kWarpPieces; ++i) {
+      if (i >= WarpPieces()) break;
+      const int round = coord_.PerPart(i * kWarps + warp);
+      const int owner = i * kWarps + warp - round * coord_.parts;
       const u32 place = PartialAt(round, coord_.part);
       const int rank = coord_.RankOf(owner, coord_.peer);
       if (owner == coord_.part) {
@@ -89,26 +104,21 @@ class SwappedEpilogue {
       } else {
         SendToCluster(InBlock(place, rank), PieceOf(sums, i), InBlock(PartialsBarrier(), rank));
       }
-      if (++owner == coord_.parts) {
-        owner = 0;
-        ++round;
-      }
     }
   }
 
-  // The piece that this CTA owns in that round. It is kPieces or more if there is none.
+  // The piece that this CTA owns in that round. It is Pieces() or more if there is none.
   DEVICE_FUNCTION u32 OwnPiece(int round) const { return round * coord_.parts + coord_.part; }
 
   static DEVICE_FUNCTION PiecePlace PlaceOf(u32 piece) {
-    return PiecePlace(piece / kWarpPieces, piece % kWarpPieces);
+    return PiecePlace(piece % kWarps, piece / kWarps);
   }
 
-  DEVICE_FUNCTION void ReducePartials(const Tile& tile) const {
-    const PieceWriter writer(params_, tile);
+  DEVICE_FUNCTION void ReducePartials(const PieceWriter& writer, const Tile& tile) const {
     constexpr int kOwnPartialsStored = 1;
     SyncOn(kOwnPartialsStored, kConsumerThreads);
     Await(PartialsBarrier(), 0);
-    const int owned = coord_.Dealt(kPieces);
+    const int owned = coord_.Dealt(Pieces());
 #pragma unroll 1
     for (int first = Warp(); first < owned; first += kTogether * kWarps) {
       PieceFactors factors[kTogether];
@@ -130,11 +140,14 @@ class SwappedEpilogue {
         factors[i].Apply(totals[i]);
         results[i] = PieceWriter::Arrange(totals[i]);
       }
+      // The writer leaves out a piece past the last, whose tokens are past the tile's end.
+      const auto write = [&]<bool kRagged>() {
 #pragma unroll
-      for (int i = 0; i < kTogether; ++i) {
-        const u32 piece = OwnPiece(first + i * kWarps);
-        if (piece < kPieces) writer.Write(results[i], PlaceOf(piece));
-      }
+        for (int i = 0; i < kTogether; ++i) {
+          writer.Write<kRagged>(results[i], PlaceOf(OwnPiece(first + i * kWarps)));
+        }
+      };
+      writer.IsRagged() ? write.template operator()<true>() : write.template operator()<false>();
     }
   }
 

@@ -7,27 +7,29 @@
 
 // Returns whether this warp now has the complete accumulators. All of the cluster's consumers call
 // it, once.
-DEVICE_FUNCTION bool GatherPartials(Accumulators& sums, const ClusterCoord& coord) {
+DEVICE_FUNCTION bool GatherPartials(const Params& params, const ClusterCoord& coord,
+                                    Accumulators& sums) {
   constexpr int kWarps = kConsumerThreads / kWarpThreads;
   constexpr int kPieces = kSlabs * kFragments;
   constexpr int kPieceBytes = kWarpThreads * sizeof(sums[0][0]);
-  constexpr int kWarpBytes = kPieces * kPieceBytes;
+  const int pieces = kSlabs * TileWidth(params) / 8;
+  const int warp_bytes = pieces * kPieceBytes;
   const int others = coord.parts - 1;
   const int round = coord.PerPart(Warp());
   const int owner = Warp() - round * coord.parts;
-  const u32 room = PartialsBase() + round * others * kWarpBytes + Lane() * 16;
+  const u32 room = PartialsBase() + round * others * warp_bytes + Lane() * 16;
 
   if (threadIdx.x == 0) {
-    ArriveExpecting(PartialsBarrier(), coord.Dealt(kWarps) * others * kWarpBytes);
+    ArriveExpecting(PartialsBarrier(), coord.Dealt(kWarps) * others * warp_bytes);
   }
-  MeetCluster();  // Until then, some are still reading their stages.
+  AwaitRoomForPartials(params);
   if (owner != coord.part) {
     const int rank = coord.RankOf(owner, coord.peer);
-    const u32 place = InBlock(room + (coord.part - (coord.part > owner)) * kWarpBytes, rank);
+    const u32 place = InBlock(room + (coord.part - (coord.part > owner)) * warp_bytes, rank);
     const u32 barrier = InBlock(PartialsBarrier(), rank);
 #pragma unroll
     for (int i = 0; i < kPieces; ++i) {
-      SendToCluster(place + i * kPieceBytes, sums[i / kFragments][i % kFragments], barrier);
+      if (i < pieces) SendToCluster(place + i * kPieceBytes, sums[i % kSlabs][i / kSlabs], barrier);
     }
     return false;
   }
@@ -37,7 +39,8 @@ DEVICE_FUNCTION bool GatherPartials(Accumulators& sums, const ClusterCoord& coor
   for (int other = 0; other < others; ++other) {
 #pragma unroll
     for (int i = 0; i < kPieces; ++i) {
-      AddShared(sums[i / kFragments][i % kFragments], room + other * kWarpBytes + i * kPieceBytes);
+      if (i < pieces)
+        AddShared(sums[i % kSlabs][i / kSlabs], room + other * warp_bytes + i * kPieceBytes);
     }
   }
   return true;

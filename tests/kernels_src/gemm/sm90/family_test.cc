@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kernels_src/families.h"
+#include "kernels_src/gemm/sm90/params.cuh"
 #include "runtime/formula.h"
 #include "tests/kernels_src/gemm/sm90/fixture.h"
 
@@ -20,6 +21,13 @@ Target OnAnH100(const std::string& problem) {
   return {TypicalDevice("sm_90").value(), ProblemOf(problem)};
 }
 
+int64_t BlocksOf(const v1::Launch& launch, int64_t rows) {
+  int64_t blocks = 1;
+  for (const v1::Integer& extent : launch.grid())
+    blocks *= Formula::From(extent)->For({.rows = rows});
+  return blocks;
+}
+
 struct Sample {
   const char* name;
   const char* problem;
@@ -30,6 +38,7 @@ struct Sample {
 const std::vector<Sample> kSamples = {
     {"Bf16", "shape=256x512x512", "block_m=128 block_n=256 tma=1"},
     {"F16WithBias", "shape=256x512x512 dtype=f16 bias=1", "block_m=128 block_n=128 tma=1"},
+    {"TallTiles", "shape=1344x3072x512", "block_m=168,256 block_n=256,192 split_k=1 tma=1"},
     {"OneRow", "shape=1x512x512", "block_n=64 tma=1"},
     {"OddWidth", "shape=256x511x512", "block_m=128 block_n=144,192 ping_pong=0 tma=1"},
     {"Unaligned", "shape=256x512x511", "block_m=128 block_n=128 ping_pong=0"},
@@ -120,7 +129,7 @@ TEST(HopperFamilies, LoadPanelsThatFillAStageExactly) {
           const int lines = map.box(1) * config.at(sharers);
           ASSERT_EQ(along_k ? map.box(0) : lines, config.at("block_k"));
           ASSERT_EQ(along_k ? config.at(rows) - lines : config.at(rows) % map.box(0), 0);
-          ASSERT_EQ(map.box(1) % 8, 0);  // A swizzle repeats after eight lines.
+          ASSERT_EQ(lines % 8, 0);  // A swizzle repeats after eight lines.
           ASSERT_THAT(map.swizzle_bytes(), testing::AnyOf(32, 64, 128));
         }
       }
@@ -132,10 +141,38 @@ TEST(HopperFamilies, SliceAVeryLongKOverTheWholeDevice) {
   const Target target = OnAnH100("shape=16x64x1000000");
   const Config best = HopperFewRowsFamily().Candidates(target).front();
   const v1::Plan plan = HopperFewRowsFamily().MakePlan(target, best);
-  EXPECT_GE(Formula::From(plan.steps(0).launch().grid(0))->For({.rows = 16}),
-            target.device.multiprocessors());
+  EXPECT_GE(BlocksOf(plan.steps(0).launch(), 16), target.device.multiprocessors());
   EXPECT_EQ(plan.steps(1).launch().binary(), 1);
   EXPECT_EQ(HopperFewRowsFamily().Sources(target, best).size(), 2);
+}
+
+TEST(HopperFamilies, FillASingleWaveAtAnyRowCount) {
+  for (int rows = 300; rows <= 1000; rows += 37) {
+    const Target target = OnAnH100(fmt::format("shape={}x3584x3584", rows));
+    const Config best = HopperFewRowsFamily().Candidates(target).front();
+    const int64_t blocks =
+        BlocksOf(HopperFewRowsFamily().MakePlan(target, best).steps(0).launch(), rows);
+    const int64_t computed =
+        int64_t{best.at("block_m")} * best.at("block_n") / best.at("split_k") * blocks;
+    EXPECT_GE(blocks, 112) << rows;
+    EXPECT_LE(computed, 1.15 * rows * 3584) << rows;
+  }
+}
+
+// Otherwise each of a winner's alternates would have to wait for a compiler.
+TEST(HopperFamilies, ShareABinaryAmongTileHeights) {
+  const Target target = OnAnH100("shape=700x3584x3584");
+  std::set<std::pair<int, int>> tiles;
+  std::set<std::map<std::string, std::string>> binaries;
+  for (const Family* family : kHopper) {
+    for (const Config& config : family->Candidates(target)) {
+      if (config.at("tma") == 0 || config.at("slices") > 1) continue;
+      tiles.emplace(config.at("block_m"), config.at("block_n"));
+      binaries.insert(family->Sources(target, config).front().definitions);
+    }
+  }
+  EXPECT_GT(tiles.size(), 60);
+  EXPECT_LT(binaries.size(), 40);
 }
 
 TEST(HopperFamilies, ExpandInTheWorkspaceWhatTmaCannotLoadPacked) {
@@ -234,11 +271,16 @@ RC_GTEST_PROP(HopperFamilies, GiveAnyProblemALaunchThatTheDeviceTakes, ()) {
       if (runnable++ % 16 != 0) continue;
       const v1::Launch launch =
           family->MakePlan(target, config).steps(config.at("realign")).launch();
-      const int cluster = launch.cluster().empty() ? 1 : launch.cluster(0);
-      const int64_t blocks = Formula::From(launch.grid(0))->For({.rows = rows});
-      RC_ASSERT(cluster <= 8 && blocks >= 1 && blocks % cluster == 0);
+      int cluster = 1;
+      for (int axis = 0; axis < launch.grid_size(); ++axis) {
+        const int along = launch.cluster().empty() ? 1 : launch.cluster(axis);
+        const int64_t blocks = Formula::From(launch.grid(axis))->For({.rows = rows});
+        RC_ASSERT(blocks >= 1 && blocks % along == 0);
+        cluster *= along;
+      }
+      RC_ASSERT(cluster <= 8);
       RC_ASSERT(launch.shared_bytes() <= target.device.shared_bytes());
-      RC_ASSERT(config.at("stages") >= 2);
+      RC_ASSERT(config.at("stages") >= 2 && config.at("stages") <= hopper::kMostStages);
       RC_ASSERT(family->Estimate(target, config) > 0);
     }
   }

@@ -30,6 +30,7 @@ inline const std::vector<std::string> kAwkwardProblems = {
     "shape=67x129x255 bias=1",
     "shape=300x1001x1032 dtype=f16 bias=1",
     "shape=700x3400x200 batch=3",
+    "shape=1340x3070x520 bias=1 align=16,16,4",
     "shape=200x1000x1096 layout=nn",
     "shape=13x520x9001 layout=tn out_dtype=f32 bias=1",
     "shape=133x301x2200 layout=tt batch=2 dtype=f16",

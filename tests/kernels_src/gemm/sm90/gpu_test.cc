@@ -46,6 +46,15 @@ TEST_F(OnHopper, EachKindOfKernelHoldsAcrossItsRange) {
   }
 }
 
+TEST_F(OnHopper, AlternatesTakeOverBeforeTheRangeEnds) {
+  const v1::TuneRequest request = Request("shape=520x3584x2048 bias=1", "cuda:0");
+  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner_, request));
+  // A tile that fills one wave with 520 rows needs two with 768.
+  ASSERT_GT(result.winner().alternates_size(), 0);
+  EXPECT_EQ(result.winner().alternates().rbegin()->rows().most(), 768);
+  EXPECT_EQ(result.winner().timing_method(), v1::TIMING_METHOD_BEHIND_ANOTHER_KERNEL);
+}
+
 // Tiles of one row have nothing to store, so their blocks end at once, while the stores of others
 // hold up what their peers last signalled.
 TEST_F(OnHopper, ABlockOutlastsItsPeersSignals) {

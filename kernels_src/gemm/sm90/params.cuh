@@ -1,0 +1,74 @@
+// What the Hopper kernels and the host share.
+#pragma once
+
+#include "kernels_src/steps/params.cuh"
+
+namespace gemmtune::hopper {
+
+constexpr int kWarpgroupThreads = 128;
+constexpr int kMmaRows = 64;
+// A stage holds one step along K: this many bytes for each token and weight row.
+constexpr int kStepBytes = 128;
+constexpr int kMostStages = 16;
+// With TMA, one of the producer's warps loads the weights and the next the tokens.
+constexpr int kTmaWarps = 2;
+// The staged epilogue stores boxes of this many rows.
+constexpr int kStoreRows = 16;
+// Shared memory holds the barriers, then any room for the epilogue, then the stages.
+constexpr int kBarrierBytes = 1024;
+// The scheduler divides in floating point, which is exact for this many units in a matrix.
+constexpr int kMostUnits = 1 << 21;
+
+// Nothing hides the start of a kernel, so the host works out what it can. The fields that the first
+// load needs lie together, in few lines of the constant cache.
+struct Params {
+#if defined(GEMMTUNE_HOST) || TMA
+  arg::TensorMap a_map;
+  arg::TensorMap b_map;
+#endif
+#if defined(GEMMTUNE_HOST) || TMA_STORE
+  arg::TensorMap out_map;
+#endif
+  arg::Int stages;
+  arg::Int first_stage;  // The stages start at this offset in shared memory.
+  arg::Int block_m;
+  arg::Int block_n;
+  arg::Int cluster_m;  // These CTAs share a tile of weights. Their number is a power of two.
+  arg::Int cluster_n;  // These share a tile of tokens.
+  arg::Int units_m;    // The tiles of a cluster are one unit of work.
+  arg::Int units_n;
+  arg::Int units;          // This is the total, unless the GEMM is grouped.
+  arg::Int band;           // Clusters walk down this many units before they move along N.
+  arg::Int split_k;        // These CTAs of a cluster share a tile's K.
+  arg::Int steps;          // Each of them takes this many steps,
+  arg::Int longer_splits;  // but for this many, which take one more.
+  arg::Int evict_first;    // The weights are the first to leave L2.
+  arg::Int preload;        // The weights are constant, and are loaded before the PDL wait.
+  arg::Int prefetch;       // Otherwise this many steps of them go to L2 meanwhile.
+
+  arg::Int slices;        // These clusters share a tile's K. Each has its own matrix of the result.
+  arg::Int over_split_k;  // It is 2¹⁶ / split_k, rounded up.
+  arg::Int m;
+  arg::Int n;
+  arg::Int out_alignment;
+  arg::Operand out;
+  arg::Operand a;
+  arg::Operand b;
+  arg::Operand a_scale;
+  arg::Operand b_scale;
+  arg::Ptr<const void> bias;
+  arg::Ptr<const i64> row_counts;
+  arg::Int k_bytes;  // A token has this many bytes.
+  arg::Int groups;   // A batched GEMM has its batch size here.
+  arg::Int zero_unused_rows;
+};
+
+// This is for token_boxes.cu.
+struct TokenBoxes {
+  steps::Quantized tokens;
+  arg::Int groups;         // A row has this many.
+  arg::Int padded_groups;  // These fill whole steps. Those past the end are zeros.
+  arg::Int box_rows;       // Each box has room for this many rows.
+};
+
+}  // namespace gemmtune::hopper
