@@ -2,9 +2,10 @@
 
     python bench/search.py bench/shapes/mid.csv --every 5
 
-The problems are tuned five times over, each time from an empty store, and then exhaustively. Only
-JIT kernels count. The six winners of a problem are timed as timing.py describes, apart from the
-sweeps that chose them, so a winner gains nothing by a lucky time there.
+The problems are tuned several times over, each time from an empty store, and then exhaustively. Only
+JIT kernels count. A problem's winners are timed as timing.py describes, apart from the sweeps that
+chose them, so a winner gains nothing by a lucky time there. A second copy of the first winner is
+timed with them, and how far it is from the first is the noise.
 """
 
 import argparse
@@ -17,6 +18,8 @@ import suites
 import timing
 from kernel_cases import Contest, copies_of, tune
 
+AGREEMENT = 0.02
+
 
 @dataclass
 class Entry:
@@ -27,7 +30,8 @@ class Entry:
     def add_winner(self, exhaustive: bool) -> float:
         """Returns the seconds that finding it took."""
         seconds = timing.seconds(lambda: tune(self.problem, exhaustive))
-        self.winners.append(timing.Side([copy.ours for copy in self.copies]))
+        for _ in range(1 if self.winners else 2):
+            self.winners.append(timing.Side([copy.ours for copy in self.copies]))
         return seconds
 
 
@@ -39,26 +43,36 @@ def tune_all(entries: list[Entry], db: str, exhaustive: bool) -> None:
     )
 
 
-def report(entries: list[Entry]) -> None:
-    print(f"{'':44}exhaustive   searches: mean speed   least   spread")
-    means, spreads = [], []
+def report(entries: list[Entry], exhaustive: bool) -> None:
+    print(f"{'':44}the best   spread   noise   mean speed of the searches")
+    means, excesses = [], []
     for entry in entries:
-        *searched, best = timing.race(entry.winners)
+        copy, *times = timing.race(entry.winners)
+        searched = times[:-1] if exhaustive else times
+        best = times[-1] if exhaustive else min(times)
+        spread, noise = max(searched) / min(searched) - 1, abs(copy / times[0] - 1)
         means.append(best / statistics.geometric_mean(searched))
-        spreads.append(max(searched) / min(searched) - 1)
+        excesses.append(spread - noise)
         print(
-            f"{suites.describe(entry.problem):44}{best:7.1f} us{means[-1]:23.1%}"
-            f"{best / max(searched):8.1%}{spreads[-1]:9.1%}"
+            f"{suites.describe(entry.problem):42}{best:7.1f} us{spread:9.1%}{noise:8.1%}{means[-1]:13.1%}"
         )
-    print(f"speed against exhaustive: {statistics.geometric_mean(means):.1%} in the geometric mean")
-    print(f"spread of the winners: a median of {statistics.median(spreads):.1%}", end="")
-    print(f", and at most {max(spreads):.1%}")
+    if exhaustive:
+        print(
+            f"speed against exhaustive: {statistics.geometric_mean(means):.1%} in the geometric mean"
+        )
+    agreeing = sum(excess <= AGREEMENT for excess in excesses)
+    print(
+        f"the searches are within {AGREEMENT:.0%} beyond the noise in {agreeing} of {len(entries)}",
+        end="",
+    )
+    print(f" problems, and at most {max(excesses):.1%} apart")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     suites.add_arguments(parser)
     parser.add_argument("--repeats", type=int, default=5, help="how many searches (default: 5)")
+    parser.add_argument("--no-exhaustive", action="store_true", help="only compare the searches")
     arguments = parser.parse_args()
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -69,8 +83,9 @@ def main() -> None:
         stores = [f"{scratch}/{number}.db" for number in range(arguments.repeats)]
         for db in stores:
             tune_all(entries, db, exhaustive=False)
-        tune_all(entries, stores[-1], exhaustive=True)
-        report(entries)
+        if not arguments.no_exhaustive:
+            tune_all(entries, stores[-1], exhaustive=True)
+        report(entries, exhaustive=not arguments.no_exhaustive)
 
 
 if __name__ == "__main__":

@@ -75,6 +75,7 @@ StatusOr<int64_t> PutWinner(SqlSession& session, v1::Winner winner,
 // Times compare only if they were measured alike. Other software makes it a matter of age.
 bool Supersedes(const v1::Winner& incoming, const v1::Winner& stored) {
   if (incoming.sources() != stored.sources() || incoming.compiler() != stored.compiler() ||
+      incoming.timing_method() != stored.timing_method() ||
       incoming.device().library_version() != stored.device().library_version()) {
     return incoming.tuned_at_ms() > stored.tuned_at_ms();
   }

@@ -81,7 +81,21 @@ StatusOr<std::unique_ptr<Executable>> Executable::Load(Driver& driver, const v1:
     GT_ASSIGN_OR_RETURN(executable->steps_.emplace_back(), LoadStep(driver, step, plan, binaries));
     executable->uses_library_ |= step.has_library();
   }
+  for (const v1::Plan& alternate : plan.alternates()) {
+    if (!alternate.alternates().empty()) return BadInput("an alternate plan has alternates");
+    StatusOr<std::unique_ptr<Executable>> loaded = Load(driver, alternate, binaries);
+    // The plan's own steps are right wherever an alternate cannot run.
+    if (absl::IsFailedPrecondition(loaded.status())) continue;
+    GT_ASSIGN_OR_RETURN(executable->alternates_.emplace_back(), std::move(loaded));
+  }
   return executable;
+}
+
+const Executable& Executable::For(int64_t rows) const {
+  for (const std::unique_ptr<Executable>& alternate : alternates_) {
+    if (Holds(alternate->needs_.rows(), rows)) return *alternate;
+  }
+  return *this;
 }
 
 Status Executable::Assume(const v1::Spacing& spacing) {
@@ -100,6 +114,7 @@ Status Executable::Assume(const v1::Spacing& spacing) {
 
 Status Executable::Run(const Call& call) const {
   if (call.rows == 0) return OkStatus();
+  if (const Executable& alternate = For(call.rows); &alternate != this) return alternate.Run(call);
   GT_RETURN_IF_ERROR(Check(call));
   for (const std::unique_ptr<LoadedStep>& step : steps_) GT_RETURN_IF_ERROR(step->Run(call));
   return OkStatus();

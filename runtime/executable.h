@@ -25,7 +25,11 @@ class Executable {
                                                     std::span<const v1::Binary> binaries);
 
   const v1::Needs& needs() const { return needs_; }
+  // This does not cover its alternates.
   bool uses_library() const { return uses_library_; }
+
+  // The alternate that runs a call with this many rows, or else this one.
+  const Executable& For(int64_t rows) const;
 
   int64_t WorkspaceBytes(const Call& call) const { return workspace_bytes_.For(call); }
 
@@ -51,6 +55,7 @@ class Executable {
   Formula workspace_bytes_;
   bool uses_library_ = false;
   std::vector<std::unique_ptr<LoadedStep>> steps_;
+  std::vector<std::unique_ptr<Executable>> alternates_;
 };
 
 }  // namespace gemmtune

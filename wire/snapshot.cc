@@ -65,13 +65,7 @@ StatusOr<std::string_view> BodyOf(std::string_view bytes) {
   return bytes.substr(kHeaderBytes, length);
 }
 
-Status CheckWinner(const v1::Winner& winner, const absl::flat_hash_set<std::string>& hashes) {
-  const v1::Plan& plan = winner.plan();
-  if (winner.problem().shape().empty()) return BadInput("it has no shape");
-  if (winner.device().arch().empty()) return BadInput("it has no device");
-  if (!std::isfinite(winner.time_us()) || winner.time_us() < 0) {
-    return BadInput("its time is {}", winner.time_us());
-  }
+Status CheckPlan(const v1::Plan& plan, const absl::flat_hash_set<std::string>& hashes) {
   if (plan.steps().empty()) return BadInput("it has no plan");
   for (const std::string& hash : plan.binaries()) {
     if (!hashes.contains(hash)) return BadInput("its binary {} is missing", Quoted(hash));
@@ -81,6 +75,23 @@ Status CheckWinner(const v1::Winner& winner, const absl::flat_hash_set<std::stri
     if (step.has_launch() && (binary < 0 || binary >= plan.binaries_size())) {
       return BadInput("it launches binary {}, but its plan has {}", binary, plan.binaries_size());
     }
+  }
+  return OkStatus();
+}
+
+Status CheckWinner(const v1::Winner& winner, const absl::flat_hash_set<std::string>& hashes) {
+  if (winner.problem().shape().empty()) return BadInput("it has no shape");
+  if (winner.device().arch().empty()) return BadInput("it has no device");
+  if (!std::isfinite(winner.time_us()) || winner.time_us() < 0) {
+    return BadInput("its time is {}", winner.time_us());
+  }
+  const v1::Plan& plan = winner.plan();
+  GT_RETURN_IF_ERROR(CheckPlan(plan, hashes));
+  // Only the binaries that the plan itself lists are stored and fetched with it.
+  const absl::flat_hash_set<std::string> listed(plan.binaries().begin(), plan.binaries().end());
+  for (const v1::Plan& alternate : plan.alternates()) {
+    if (!alternate.alternates().empty()) return BadInput("an alternate plan has alternates");
+    GT_RETURN_IF_ERROR(Annotate(CheckPlan(alternate, listed), "an alternate plan"));
   }
   return OkStatus();
 }

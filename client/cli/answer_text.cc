@@ -42,13 +42,19 @@ struct Mark {
 };
 
 constexpr Mark kMarks[] = {
-    {&v1::Winner::stale, "stale", "the kernels or the compiler have changed; `tune` replaces it"},
+    {&v1::Winner::stale, "stale",
+     "the kernels, the compiler or the timing have changed; `tune` replaces it"},
     {&v1::Winner::noisy, "noisy", "its times varied, or the device was busy; --force replaces it"},
     {&v1::Winner::partial, "partial", "the budget ran out before the search was done"},
 };
 
 std::string NotesOn(const v1::Winner& winner) {
   std::string text;
+  for (const v1::Alternate& alternate : winner.alternates()) {
+    text += OneLine(fmt::format("{} to {} rows run {}", alternate.rows().least(),
+                                alternate.rows().most(), KernelOf(alternate.trial()))) +
+            "\n";
+  }
   for (const Mark& mark : kMarks) {
     if ((winner.*mark.applies)()) text += fmt::format("{}: {}\n", mark.name, mark.meaning);
   }

@@ -78,7 +78,7 @@ StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Create(Settings settings) {
     fetcher_->CountMiss(*found.series, call.rows);
   }
   GT_RETURN_IF_ERROR(status);
-  const Executable& executable = *found.choice->executable;
+  const Executable& executable = found.choice->executable->For(call.rows);
   if (Status ran = executable.Run(call); !ran.ok()) [[unlikely]] {
     // The library may refuse a call within its plan's needs, and then has queued nothing.
     const bool refused = executable.uses_library() && absl::IsFailedPrecondition(ran);

@@ -18,6 +18,12 @@
 
 namespace gemmtune {
 
+// The method by which a runner times launches on this device.
+inline v1::TimingMethod TimingMethodOf(const v1::Device& device) {
+  return device.backend() == v1::BACKEND_CPU ? v1::TIMING_METHOD_UNSPECIFIED
+                                             : v1::TIMING_METHOD_BEHIND_ANOTHER_KERNEL;
+}
+
 // A limit for one launch that no working kernel comes near.
 double DefaultLaunchTimeout(const v1::Device& device, const v1::Problem& problem);
 

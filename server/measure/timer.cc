@@ -1,6 +1,7 @@
 #include "server/measure/timer.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace gemmtune {
@@ -18,8 +19,10 @@ constexpr double kCpuSample = 5000;
 // A run is stretched to go through every set, unless that would take longer than this.
 constexpr double kLongestRotation = 4000;
 
-// The unrelated kernel is like a small elementwise one of a framework, and does not use PDL.
-constexpr int64_t kUnrelatedElements = 4096;
+// The unrelated kernel is like a small elementwise one of a framework, and does not use PDL. Its
+// size changes from launch to launch, so that no candidate wins by where one size leaves its blocks
+// placed.
+constexpr std::array<int64_t, 4> kUnrelatedElements = {1024, 256, 1024, 4096};
 // Its time is taken off, and what is left is never under this share, whatever the noise.
 constexpr double kLeastOwnShare = 0.1;
 
@@ -80,11 +83,12 @@ StatusOr<Elapsed> Timer::Sample(const Executable& executable, double known_micro
 Status Timer::Calibrate() {
   constexpr int kMany = 65;
   constexpr int kRepeats = 4;
-  GT_ASSIGN_OR_RETURN(unrelated_, measure_.Allocate(kUnrelatedElements * sizeof(float), "timing"));
+  GT_ASSIGN_OR_RETURN(unrelated_,
+                      measure_.Allocate(kUnrelatedElements.back() * sizeof(float), "timing"));
   const auto least_micros = [&](int kernels) -> StatusOr<double> {
     GT_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> graph, measure_.context().Record([&] {
       Status status;
-      for (int i = 0; i < kernels; ++i) status.Update(RunUnrelatedKernel());
+      for (int i = 0; i < kernels; ++i) status.Update(RunUnrelatedKernel(i));
       return status;
     }));
     double least = HUGE_VAL;
@@ -101,10 +105,11 @@ Status Timer::Calibrate() {
   return OkStatus();
 }
 
-Status Timer::RunUnrelatedKernel() const {
+Status Timer::RunUnrelatedKernel(int launch) const {
   if (on_cpu()) return OkStatus();
   return measure_.kernels().Run(reference::IncrementParameters{
-      .numbers = reinterpret_cast<float*>(unrelated_.get()), .count = kUnrelatedElements});
+      .numbers = reinterpret_cast<float*>(unrelated_.get()),
+      .count = kUnrelatedElements.at(launch % kUnrelatedElements.size())});
 }
 
 int Timer::LaunchesFor(double run_micros, double known_micros) const {
@@ -126,7 +131,7 @@ StatusOr<Timer::Run> Timer::Record(const Executable& executable, int launches,
     Call call = equipped;
     for (int i = 0; i < launches; ++i) {
       call.operands = sets_[next_set_++ % sets_.size()].operands;
-      GT_RETURN_IF_ERROR(RunUnrelatedKernel());
+      GT_RETURN_IF_ERROR(RunUnrelatedKernel(i));
       GT_RETURN_IF_ERROR(executable.Run(call));
     }
     return OkStatus();

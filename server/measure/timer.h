@@ -45,7 +45,7 @@ class Timer {
 
   // It finds what a graph takes that has the unrelated kernels alone.
   Status Calibrate();
-  Status RunUnrelatedKernel() const;
+  Status RunUnrelatedKernel(int launch) const;
 
   bool on_cpu() const { return measure_.device().backend() == v1::BACKEND_CPU; }
   int LaunchesFor(double run_micros, double known_micros) const;

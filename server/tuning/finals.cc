@@ -8,6 +8,7 @@ namespace {
 
 // The finalists are this many at most, and within this factor of the best in the first round.
 constexpr size_t kMostFinalists = 5;
+constexpr size_t kBriefFinalists = 3;
 constexpr double kWithinReach = 1.15;
 
 // A difference is not believed before kClearRounds. Time runs out at kSeconds, but not before
@@ -29,14 +30,14 @@ bool IsBaseline(const Candidate& candidate) { return candidate.is_baseline || ca
 
 }  // namespace
 
-Finals::Finals(std::span<Candidate> candidates) {
+Finals::Finals(std::span<Candidate> candidates, bool brief) : brief_(brief) {
   for (Candidate& candidate : candidates) {
     if (!candidate.safe_to_time) continue;
     entrants_.push_back({.candidate = &candidate});
     if (IsBaseline(candidate)) finalists_.push_back(&candidate);
   }
   std::vector<const Entrant*> best = Standings(0);
-  best.resize(std::min(best.size(), kMostFinalists));
+  best.resize(std::min(best.size(), brief ? kBriefFinalists : kMostFinalists));
   for (const Entrant* entrant : best) {
     if (!IsBaseline(*entrant->candidate) && entrant->Median() <= kWithinReach * best[0]->Median()) {
       finalists_.push_back(entrant->candidate);
@@ -47,7 +48,7 @@ Finals::Finals(std::span<Candidate> candidates) {
 std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
   std::erase_if(finalists_, [](const Candidate* candidate) { return !candidate->safe_to_time; });
   if (IsOver(seconds_spent)) finalists_.clear();
-  if (finalists_.empty()) return Challengers();
+  if (finalists_.empty()) return Challenge();
   std::rotate(finalists_.begin(), finalists_.begin() + 1, finalists_.end());
   ++rounds_;
   return finalists_;
@@ -55,7 +56,11 @@ std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
 
 void Finals::Add(const Candidate& candidate, double micros, double waited_micros) {
   Entrant& entrant = *std::ranges::find(entrants_, &candidate, &Entrant::candidate);
-  entrant.micros.insert(std::ranges::upper_bound(entrant.micros, micros), micros);
+  if (&candidate == challenged_) {
+    drift_ = micros / entrant.Median();
+    return;
+  }
+  entrant.micros.insert(std::ranges::upper_bound(entrant.micros, micros / drift_), micros / drift_);
   if (waited_micros > kNoise * micros) ++entrant.disturbed;
 }
 
@@ -102,6 +107,7 @@ std::vector<const Finals::Entrant*> Finals::Standings(int samples) const {
 }
 
 bool Finals::IsOver(double seconds_spent) const {
+  if (brief_ && rounds_ >= kLeastRounds) return true;
   if (seconds_spent > (rounds_ >= kLeastRounds ? kSeconds : kMostSeconds)) return true;
   if (rounds_ < kClearRounds) return false;
   const std::vector<const Entrant*> standings = Standings(rounds_);
@@ -110,15 +116,18 @@ bool Finals::IsOver(double seconds_spent) const {
 }
 
 // A challenger drops out as soon as it falls behind, so most cost one sample.
-std::vector<Candidate*> Finals::Challengers() const {
-  std::vector<Candidate*> challengers;
+std::vector<Candidate*> Finals::Challenge() {
   const int enough = std::min(rounds_, kLeastRounds);
-  if (Standings(enough).empty()) return challengers;
+  const std::vector<const Entrant*> proven = Standings(enough);
+  if (proven.empty()) return {};
+  challenged_ = proven.front()->candidate;
+  std::vector<Candidate*> round = {proven.front()->candidate};
   for (const Entrant* entrant : Standings(0)) {
-    if (std::ssize(entrant->micros) >= enough) break;
-    challengers.push_back(entrant->candidate);
+    if (std::ssize(entrant->micros) >= enough || round.size() == kMostFinalists) break;
+    round.push_back(entrant->candidate);
   }
-  return challengers;
+  if (round.size() == 1) round.clear();
+  return round;
 }
 
 }  // namespace gemmtune

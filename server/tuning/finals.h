@@ -9,11 +9,12 @@
 namespace gemmtune {
 
 // The fastest few and the baselines take turns, so that a device that warms up, or is disturbed,
-// treats them alike. Then any other whose first time still beats the leader is timed again.
+// treats them alike. Then any other whose first time still beats the leader is timed again, just
+// after the leader, whose time then shows how far the device's speed has drifted.
 class Finals {
  public:
-  // At least one candidate must be in the race.
-  explicit Finals(std::span<Candidate> candidates);
+  // At least one candidate must be in the race. Brief finals have fewer finalists and rounds.
+  explicit Finals(std::span<Candidate> candidates, bool brief = false);
 
   // Those to time next, in order, or none at the end.
   std::vector<Candidate*> NextRound(double seconds_spent);
@@ -43,11 +44,14 @@ class Finals {
   // Those in the race with this many samples or more, by their medians.
   std::vector<const Entrant*> Standings(int samples) const;
   bool IsOver(double seconds_spent) const;
-  std::vector<Candidate*> Challengers() const;
+  std::vector<Candidate*> Challenge();
 
   std::vector<Entrant> entrants_;
   std::vector<Candidate*> finalists_;
+  bool brief_;
   int rounds_ = 0;
+  const Candidate* challenged_ = nullptr;
+  double drift_ = 1;  // The challenged leader now takes this many times as long as its median.
 };
 
 }  // namespace gemmtune

@@ -71,6 +71,8 @@ Status CheckFamily(const v1::Scope& scope, const Families& families,
                fmt::join(serving, ", "));
 }
 
+}  // namespace
+
 Candidate MakeCandidate(const Family& family, Config config, const Target& target) {
   Candidate candidate{.family = &family, .config = std::move(config)};
   // The library promises nothing for other row counts.
@@ -85,7 +87,25 @@ Candidate MakeCandidate(const Family& family, Config config, const Target& targe
   return candidate;
 }
 
-}  // namespace
+std::vector<Candidate> Shortlist(const Families& families, const Target& target,
+                                 const v1::Scope& scope, size_t most) {
+  std::multimap<double, std::pair<const Family*, Config>> best;
+  for (const Family* family : families) {
+    for (Config& config : family->Candidates(target)) {
+      if (!IsInScope(*family, config, scope) || family->Check(target, config).has_value()) continue;
+      // The library's choices are always tried, whatever their estimates.
+      const double estimate = family->is_library() ? 0 : family->Estimate(target, config);
+      best.emplace(estimate, std::pair(family, std::move(config)));
+      if (best.size() > most) best.erase(std::prev(best.end()));
+    }
+  }
+  std::vector<Candidate> candidates;
+  candidates.reserve(best.size());
+  for (auto& [estimate, entry] : best) {
+    candidates.push_back(MakeCandidate(*entry.first, std::move(entry.second), target));
+  }
+  return candidates;
+}
 
 StatusOr<std::vector<Candidate>> ListCandidates(const Families& families, const Target& target,
                                                 const v1::Scope& scope) {

@@ -29,17 +29,25 @@ double EstimateOf(const Candidate* candidate) { return candidate->trial.estimate
 
 // A GPU's trials are cheap, so they go on to candidates that only a very wrong estimate would hide.
 // Compilers would disturb a CPU's times.
-SearchLimits SearchLimits::For(const v1::Device& device, int compilers) {
+SearchLimits SearchLimits::For(const v1::Device& device, int compilers, bool brief) {
   const bool cpu = device.backend() == v1::BACKEND_CPU;
-  return {.batch_binaries = std::clamp(cpu ? compilers : compilers - 1, 4, 32),
-          .batches = 2,
-          .compiles_while_timing = !cpu,
-          .trial_seconds = cpu ? 1.0 : 0.1,
-          .least_trials = cpu ? 4 : 12,
-          .most_trials = cpu ? 20 : 80,
-          .worth_trying = cpu ? 1e-4 : 1e-9,
-          .worth_ordering = cpu ? 0.01 : 0.001,
-          .worth_waiting = cpu ? 0.02 : 0.01};
+  SearchLimits limits = {.batch_binaries = std::clamp(cpu ? compilers : compilers - 1, 4, 32),
+                         .batches = 2,
+                         .compiles_while_timing = !cpu,
+                         .trial_seconds = cpu ? 1.0 : 0.1,
+                         .least_trials = cpu ? 4 : 12,
+                         .most_trials = cpu ? 20 : 80,
+                         .worth_trying = cpu ? 1e-4 : 1e-9,
+                         .worth_ordering = cpu ? 0.01 : 0.001,
+                         .worth_waiting = cpu ? 0.02 : 0.01};
+  if (brief) {
+    limits.batches = 1;
+    limits.trial_seconds /= 4;
+    limits.least_trials /= 2;
+    limits.most_trials /= 5;
+    limits.worth_waiting *= 3;
+  }
+  return limits;
 }
 
 Search::Search(std::span<Candidate> candidates, const SearchLimits& limits, bool exhaustive,

@@ -43,7 +43,7 @@ struct SearchLimits {
   double worth_ordering = 0;
   double worth_waiting = 0;
 
-  static SearchLimits For(const v1::Device& device, int compilers);
+  static SearchLimits For(const v1::Device& device, int compilers, bool brief = false);
 };
 
 // It hands out candidates one by one, and learns from each one's trial.

@@ -72,10 +72,11 @@ StatusOr<std::optional<v1::TuneResult>> FindStored(
   return result;
 }
 
-StatusOr<v1::TuneResult> StoreWinner(v1::Winner winner, std::span<Candidate> candidates,
+StatusOr<v1::TuneResult> StoreWinner(v1::Winner winner, std::span<const SharedBuild> builds,
+                                     std::span<const Candidate> candidates,
                                      const TaskTerms& terms) {
   std::vector<v1::Binary> binaries;
-  for (const SharedBuild& build : CandidateOf(winner, candidates)->builds) {
+  for (const SharedBuild& build : builds) {
     binaries.push_back(build->result()->binary);
   }
   std::vector<v1::Trial> trials;

@@ -21,7 +21,7 @@ StatusOr<std::optional<v1::TuneResult>> FindStored(
     const std::function<bool(const v1::Winner&)>& is_outdated);
 
 // Has `terms` save a sweep's winner with its binaries and trials, and returns them as the answer.
-StatusOr<v1::TuneResult> StoreWinner(v1::Winner winner, std::span<Candidate> candidates,
-                                     const TaskTerms& terms);
+StatusOr<v1::TuneResult> StoreWinner(v1::Winner winner, std::span<const SharedBuild> builds,
+                                     std::span<const Candidate> candidates, const TaskTerms& terms);
 
 }  // namespace gemmtune

@@ -26,7 +26,7 @@ Sweep::Sweep(Setting setting, std::span<Candidate> candidates)
       deadline_(setting_.effort.budget_seconds() > 0 ? DeadlineIn(setting_.effort.budget_seconds())
                                                      : Clock::time_point::max()),
       provider_(setting_.pool, setting_.target, setting_.toolchain, setting_.urgency),
-      limits_(SearchLimits::For(setting_.target.device, setting_.pool.size())),
+      limits_(SearchLimits::For(setting_.target.device, setting_.pool.size(), setting_.brief)),
       search_(candidates, limits_, setting_.effort.exhaustive(), provider_),
       validator_(setting_.runner, candidates, RowsOf(setting_.target.problem),
                  setting_.across_range, setting_.stop) {}
@@ -36,7 +36,7 @@ StatusOr<v1::Winner> Sweep::Run() {
   while (true) {
     GT_RETURN_IF_ERROR(Explore());
     if (BestMicros(candidates_) == 0) return NothingRuns(candidates_, setting_.target);
-    Finals finals(candidates_);
+    Finals finals(candidates_, setting_.brief);
     GT_RETURN_IF_ERROR(RunFinals(finals));
     Candidate* const best = finals.Conclude();
     if (best == nullptr) continue;
@@ -142,6 +142,7 @@ v1::Winner Sweep::MakeWinner(const Candidate& candidate, const Finals& finals) {
     winner.add_own_sources(SourceDigest(source.text));
   }
   winner.set_time_us(candidate.trial.time_us());
+  winner.set_timing_method(TimingMethodOf(setting_.target.device));
   winner.set_spread(candidate.trial.spread());
   winner.set_noisy(finals.IsNoisy(candidate));
   const bool had_accident = std::ranges::any_of(candidates_, &Candidate::had_accident);

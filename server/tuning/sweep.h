@@ -33,6 +33,7 @@ class Sweep {
     std::function<void(const v1::Progress&)> report;
     Urgency urgency = Urgency::kRequest;
     std::function<bool()> is_awaited;  // See RunnerProcess::Prepare.
+    bool brief = false;                // It tries and times only a few, to find an alternate.
     Clock::duration linger{};          // See RunnerProcess::Release.
   };
 

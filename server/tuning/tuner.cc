@@ -14,6 +14,7 @@
 #include "ops/problem_text.h"
 #include "server/measure/memory_share.h"
 #include "server/telemetry/metrics.h"
+#include "server/tuning/alternates.h"
 #include "server/tuning/candidate.h"
 #include "server/tuning/compile_all.h"
 #include "server/tuning/device_state.h"
@@ -70,7 +71,7 @@ class LocalTuner final : public Tuner {
 
   bool IsStale(const v1::Winner& winner) const override {
     const auto compiler = host_.CompilerFor(winner.device(), winner.problem());
-    return HasChangedSource(winner) ||
+    return HasChangedSource(winner) || winner.timing_method() != TimingMethodOf(winner.device()) ||
            (compiler.ok() && winner.compiler() != (*compiler)->version());
   }
 
@@ -197,9 +198,8 @@ class LocalTuner final : public Tuner {
     if (winner.sources() == SourcesOf(winner.scope())) return false;
     const auto family = std::ranges::find(families_, winner.family(), &Family::name);
     if (family == families_.end()) return true;
-    return !(*family)->is_library() &&
-           (winner.own_sources().empty() ||
-            !std::ranges::all_of(winner.own_sources(), IsEmbeddedSource));
+    if (winner.own_sources().empty()) return !(*family)->is_library();
+    return !std::ranges::all_of(winner.own_sources(), IsEmbeddedSource);
   }
 
   const std::string& SourcesOf(const v1::Scope& scope) const {
@@ -257,30 +257,35 @@ class LocalTuner final : public Tuner {
     MarkSimilarWinners(store_, prepared.target(), request.scope(), candidates);
     const std::string subject = fmt::format("{} on {}", Describe(request.problem()), device.id());
     spdlog::info("tuning {}: {} candidates", subject, candidates.size());
-    StatusOr<v1::Winner> winner = Sweep({.target = prepared.target(),
-                                         .effort = EffortFor(request, device),
-                                         .across_range = request.across_range(),
-                                         .toolchain = toolchain,
-                                         .pool = pool_,
-                                         .backlog = backlog_,
-                                         .runner = devices_.at(device.id()).runner,
-                                         .stop = stop,
-                                         .report = report,
-                                         .urgency = std::min(terms.urgency, Urgency::kJob),
-                                         .is_awaited = [&] { return DeviceLock::IsAwaited(turn); },
-                                         .linger = LingerAfter(prepared)},
-                                        candidates)
-                                      .Run();
+    const Sweep::Setting setting{.target = prepared.target(),
+                                 .effort = EffortFor(request, device),
+                                 .across_range = request.across_range(),
+                                 .toolchain = toolchain,
+                                 .pool = pool_,
+                                 .backlog = backlog_,
+                                 .runner = devices_.at(device.id()).runner,
+                                 .stop = stop,
+                                 .report = report,
+                                 .urgency = std::min(terms.urgency, Urgency::kJob),
+                                 .is_awaited = [&] { return DeviceLock::IsAwaited(turn); },
+                                 .linger = LingerAfter(prepared)};
+    StatusOr<v1::Winner> winner = Sweep(setting, candidates).Run();
     if (!winner.ok()) {
       spdlog::info("no winner for {}: {}", subject, MessageOf(winner.status()));
       return winner.status();
     }
+    *winner->mutable_scope() = request.scope();
+    const Candidate& best = *CandidateOf(*winner, candidates);
+    std::vector<SharedBuild> builds;
+    if (!prepared.tuning_target.is_user_kernel()) {
+      GT_ASSIGN_OR_RETURN(builds, AddAlternates(families_, setting, best, *winner));
+    }
+    builds.insert(builds.end(), best.builds.begin(), best.builds.end());
     spdlog::info("tuned {} in {:.2f} s: {} takes {}", subject, winner->tuning_seconds(),
                  winner->family(), FormatMicros(winner->time_us()));
-    *winner->mutable_scope() = request.scope();
     winner->set_sources(SourcesOf(request.scope()));
     winner->set_compiler(toolchain.compiler.version());
-    StatusOr<v1::TuneResult> result = StoreWinner(*std::move(winner), candidates, terms);
+    StatusOr<v1::TuneResult> result = StoreWinner(*std::move(winner), builds, candidates, terms);
     if (!result.ok()) spdlog::warn("cannot store {}: {}", subject, MessageOf(result.status()));
     return result;
   }

@@ -30,3 +30,24 @@ def test_the_chart_has_a_dot_for_each_shape_that_was_timed(bench, server, tmp_pa
 @pytest.mark.gpu
 def test_the_search_is_compared_with_an_exhaustive_one(bench, cuda):
     assert "speed against exhaustive" in bench("search.py", "8x256x256", "--repeats", "2")
+
+
+@pytest.mark.gpu
+def test_a_winner_is_timed_at_both_ends_of_its_range(bench, cuda):
+    printed = bench("ranges.py", "40x256x256")
+    assert "33x256x256" in printed
+    assert "48x256x256" in printed
+
+
+def test_a_seed_draws_the_same_readable_problems(bench, tmp_path):
+    drawn = bench("random_problems.py", "--seed", "3", "--count", "200")
+    assert drawn == bench("random_problems.py", "--seed", "3", "--count", "200")
+    assert drawn != bench("random_problems.py", "--seed", "4", "--count", "200")
+    rows = sorted(int(row["shape"].split("x")[0]) for row in csv.DictReader(drawn.splitlines()))
+    assert rows[0] == 1
+    assert 45 < rows[100] < 180
+    assert 4096 < rows[-1] <= 8192
+
+    suite = tmp_path / "drawn.csv"
+    suite.write_text(drawn)
+    run(PREFIX / "bin" / "gemmtune", "shapes", suite)

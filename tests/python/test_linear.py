@@ -39,6 +39,19 @@ def test_padded_rows_and_single_rows_share_the_winner(device, configure):
     assert gemmtune.stats() == routes(jit=len(inputs))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("first_rows", [513, 768])
+def test_one_sweep_serves_every_row_count_of_its_range(cuda, configure, tmp_path, first_rows):
+    x, w, bias = (normal(*shape, device=cuda) for shape in [(768, 1024), (3584, 1024), (3584,)])
+    want = exact_linear(x, w, bias)
+    configure(server=None, db=tmp_path / "empty.db")
+    gemmtune.linear(x[:first_rows], w, bias)
+    configure(server=None, db=tmp_path / "empty.db", on_miss="error")
+    for rows in range(513, 769):
+        assert_rounded(gemmtune.linear(x[:rows], w, bias), want[:rows])
+    assert gemmtune.stats() == routes(jit=256)
+
+
 def test_a_misaligned_pointer_does_not_get_the_aligned_plan(device, configure):
     w, storage = normal(N, K, device=device), normal(M * K + 1, device=device)
     gemmtune.linear(storage[:-1].view(M, K), w)

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "kernels_src/framework/embedded.h"
 #include "kernels_src/framework/plan_builder.h"
+#include "runtime/adapt.h"
 #include "runtime/devices.h"
 #include "runtime/executable.h"
 #include "runtime/formula.h"
@@ -116,6 +117,43 @@ TEST_F(Plans, StepsRunInOrderAndReachTheWorkspace) {
   call_ = {.rows = 2, .workspace = workspace.data(), .workspace_bytes = sizeof(workspace)};
   ASSERT_OK(LoadAndRun());
   EXPECT_THAT(workspace, ElementsAre(0, -1, 0, 1, 0));
+}
+
+TEST_F(Plans, AnAlternateRunsItsOwnRowsIfItsNeedsAreMet) {
+  AddCount();
+  v1::Plan twice = plan_;
+  *twice.add_steps() = plan_.steps(0);
+  twice.mutable_needs()->mutable_rows()->set_least(4);
+  twice.mutable_needs()->mutable_rows()->set_most(5);
+  *plan_.add_alternates() = twice;
+  const auto launches_for = [&](int64_t rows) {
+    call_.rows = rows;
+    out_[0] = 0;
+    return LoadAndRun().ok() ? out_[0] : -1;
+  };
+  EXPECT_THAT((std::array{launches_for(3), launches_for(4), launches_for(5), launches_for(6)}),
+              ElementsAre(1, 2, 2, 1));
+
+  plan_.mutable_alternates(0)->mutable_needs()->add_cpu_features("from the future");
+  EXPECT_EQ(launches_for(4), 1);
+  *plan_.mutable_alternates(0)->add_alternates() = twice;
+  EXPECT_EQ(Load().status().code(), kMalformed);
+}
+
+TEST_F(Plans, AdaptingAPlanReachesItsAlternates) {
+  AddCount().set_dependent(true);
+  plan_.add_steps()->mutable_library()->set_choice(2);
+  plan_.mutable_needs()->set_library_version(1);
+  const v1::Plan copy = plan_;
+  const v1::Plan& alternate = *plan_.add_alternates() = copy;
+  v1::Device device;
+  device.set_library_version(2);
+
+  DropDependentLaunches(plan_);
+  UseOwnLibrary(device, plan_);
+  EXPECT_FALSE(alternate.steps(0).launch().dependent());
+  EXPECT_EQ(alternate.steps(1).library().choice(), 0);
+  EXPECT_EQ(alternate.needs().library_version(), 2);
 }
 
 TEST_F(Plans, NoRowsIsNoWork) {

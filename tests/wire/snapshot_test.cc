@@ -76,6 +76,8 @@ TEST(Snapshot, RefusesContentsThatDoNotHoldTogether) {
   EXPECT_THAT(check_after([](auto&, auto& one) { one.set_time_us(NAN); }), IsRefused("time"));
   EXPECT_THAT(check_after([](auto&, auto& one) { one.mutable_plan()->clear_binaries(); }),
               IsRefused("launches binary 0"));
+  EXPECT_THAT(check_after([](auto&, auto& one) { one.mutable_plan()->add_alternates(); }),
+              IsRefused("an alternate plan"));
 }
 
 }  // namespace

@@ -4,6 +4,9 @@
 #error "variant 13 is unlucky"
 #endif
 
+// This makes each variant's binary differ.
+extern "C" const int variant = VARIANT;
+
 extern "C" int usleep(unsigned);
 extern "C" int mkdir(const char*, unsigned);
 extern "C" int rmdir(const char*);

@@ -1,5 +1,6 @@
 #include "tests/server/tuning/flawed_family.h"
 
+#include <climits>
 #include <map>
 
 #include "base/numbers.h"
@@ -32,8 +33,9 @@ std::optional<Skip> FlawedFamily::Check(const Target& target, const Config& conf
   return CheckDivides("N", target.problem.shape(1), config, "block_n");
 }
 
-double FlawedFamily::Estimate(const Target& /*target*/, const Config& config) const {
-  return ValueOr(config, "estimate", 10);
+double FlawedFamily::Estimate(const Target& target, const Config& config) const {
+  const int64_t tiles = CeilDiv(target.problem.shape(0), ValueOr(config, "block_m", INT_MAX));
+  return static_cast<double>(tiles * ValueOr(config, "estimate", 10));
 }
 
 std::vector<Source> FlawedFamily::Sources(const Target& /*target*/, const Config& config) const {
@@ -45,6 +47,7 @@ std::vector<Source> FlawedFamily::Sources(const Target& /*target*/, const Config
 v1::Plan FlawedFamily::MakePlan(const Target& target, const Config& config) const {
   ++plans_made_;
   const GemmSpec spec = *GemmSpec::Of(target.problem);
+  const int sleep_ms = ValueOr(config, "sleep_ms", 0);
   v1::Plan plan;
   *plan.mutable_workspace_bytes() = Constant(16 + ValueOr(config, "workspace_mb", 0) * kMiB);
   v1::Launch& launch = AddLaunch(plan, "flawed");
@@ -53,10 +56,11 @@ v1::Plan FlawedFamily::MakePlan(const Target& target, const Config& config) cons
        {v1::SLOT_A, v1::SLOT_B, v1::SLOT_OUT, v1::SLOT_BIAS, v1::SLOT_A_SCALE, v1::SLOT_B_SCALE}) {
     AddArgument(launch, View::Of(slot));
   }
-  AddArguments(launch, PointerTo(v1::SLOT_ROW_COUNTS), InWorkspace(0), FromRows(), spec.n, spec.k,
-               spec.batches, spec.b.element, spec.out_type, spec.grouping == Grouping::kContiguous,
-               spec.zero_unused_rows, ValueOr(config, "flaw", kFlawless),
-               ValueOr(config, "sleep_ms", 0));
+  AddArguments(
+      launch, PointerTo(v1::SLOT_ROW_COUNTS), InWorkspace(0), FromRows(), spec.n, spec.k,
+      spec.batches, spec.b.element, spec.out_type, spec.grouping == Grouping::kContiguous,
+      spec.zero_unused_rows, ValueOr(config, "flaw", kFlawless),
+      sleep_ms == 0 ? Constant(0) : FromRows(ValueOr(config, "block_m", INT_MAX), sleep_ms));
   return plan;
 }
 

@@ -19,6 +19,7 @@ namespace gemmtune {
 //   scratch_mb the scratch memory that it asks for
 //   workspace_mb the workspace that it asks for
 //   estimate   what Estimate returns
+//   block_m    it sleeps, and is estimated, once for each tile of this many rows
 class FlawedFamily final : public Family {
  public:
   explicit FlawedFamily(std::vector<Config> candidates, std::string name = "flawed")

@@ -63,6 +63,20 @@ TEST(Finals, GiveAnotherChanceToWhateverStillLooksFaster) {
   EXPECT_EQ(candidates[8].trial.time_us(), 200);
 }
 
+TEST(Finals, DoNotCrownAChallengerForTheDevicesHavingCooled) {
+  std::vector<Candidate> candidates(7);
+  for (int i = 0; i < 7; ++i) SetTime(candidates[i], 100 + i);
+  Finals finals(candidates);
+  double slowdown = 1.2;
+  for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
+    if (round.back() == &candidates[6]) slowdown = 1;
+    for (Candidate* candidate : round)
+      finals.Add(*candidate, slowdown * candidate->first_micros, 0);
+  }
+  EXPECT_EQ(finals.Conclude(), candidates.data());
+  EXPECT_DOUBLE_EQ(candidates[6].trial.time_us(), 1.2 * 106);
+}
+
 TEST(Timing, RotatesInputsPastTheCache) {
   v1::Device device = TypicalDevice("sm_90").value();
   const v1::Problem decode = ProblemOf("shape=16x4096x4096");

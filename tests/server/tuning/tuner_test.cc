@@ -113,7 +113,7 @@ TEST_F(Tuning, RetunesAfterAnUpgrade) {
   EXPECT_TRUE(Tune(*upgraded, Request(kSmall)).value().cached());
 }
 
-TEST_F(Tuning, AWinnerIsStaleOnlyIfItsOwnSourcesChanged) {
+TEST_F(Tuning, AWinnerIsStaleOnlyIfItsOwnSourcesOrItsTimingChanged) {
   const std::unique_ptr<Tuner> tuner = Start(BuiltInFamilies());
   v1::Winner winner = Tune(*tuner, Request("op=sum shape=64")).value().winner();
   winner.set_sources("of a release in which some kernel differed");
@@ -125,6 +125,9 @@ TEST_F(Tuning, AWinnerIsStaleOnlyIfItsOwnSourcesChanged) {
   v1::Winner unlisted = winner;
   unlisted.clear_own_sources();
   EXPECT_TRUE(tuner->IsStale(unlisted));
+  v1::Winner timed_otherwise = winner;
+  timed_otherwise.set_timing_method(v1::TIMING_METHOD_BEHIND_ANOTHER_KERNEL);
+  EXPECT_TRUE(tuner->IsStale(timed_otherwise));
   winner.set_family("removed");
   EXPECT_TRUE(tuner->IsStale(winner));
 }

@@ -1,0 +1,242 @@
+#include "server/tuning/alternates.h"
+
+#include <absl/algorithm/container.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <deque>
+#include <functional>
+#include <set>
+
+#include "kernels_src/framework/embedded.h"
+#include "kernels_src/framework/plan_builder.h"
+#include "ops/problem.h"
+#include "ops/row_range.h"
+#include "runtime/formula.h"
+#include "server/tuning/listing.h"
+
+namespace gemmtune {
+namespace {
+
+// A range is cut into this many cells, unless they would have fewer rows than this.
+constexpr int64_t kCells = 16;
+constexpr int64_t kLeastCellRows = 4;
+
+// A kernel falls behind when its estimate has grown this much more than the best one. A CPU's
+// estimates and times are both too rough for a small difference to be believed.
+constexpr double kGpuRegret = 1.03;
+constexpr double kCpuRegret = 1.3;
+
+// A brief sweep has this many candidates, and a new kernel must win it by this factor.
+constexpr size_t kShortlist = 48;
+constexpr double kClearWin = 1.015;
+
+// The last row of each cell, where a kernel is slowest. The tuned row count ends a cell too.
+std::set<int64_t> CellEnds(int64_t tuned_rows) {
+  const RowRange range = RowRange::Of(tuned_rows);
+  const int64_t step = std::max((range.most - range.least + 1) / kCells, kLeastCellRows);
+  std::set<int64_t> ends = {tuned_rows};
+  for (int64_t end = range.most; end >= range.least; end -= step) ends.insert(end);
+  return ends;
+}
+
+// A candidate that has won at some row count.
+struct Incumbent {
+  Candidate candidate;
+  int64_t tuned_rows = 0;  // Its plan was made for these rows.
+  double regret = 1;       // Its estimate was this factor above the best one where it last won.
+
+  bool Is(const Candidate& other) const {
+    return other.family == candidate.family && other.config == candidate.config;
+  }
+};
+
+struct Part {
+  RowRange rows;
+  Incumbent* incumbent;
+};
+
+class RangeWalk {
+ public:
+  RangeWalk(Families families, const Sweep::Setting& setting, const Candidate& best,
+            const v1::Winner& winner)
+      : families_(std::move(families)),
+        setting_(setting),
+        scope_(winner.scope()),
+        spent_seconds_(winner.tuning_seconds()),
+        incumbents_({{best, RowsOf(setting.target.problem)}}) {
+    // The library takes long to load each kernel, and brings its needs to the whole winner.
+    if (!best.family->is_library()) std::erase_if(families_, std::mem_fn(&Family::is_library));
+  }
+
+  // Returns the parts of the range in order. They stop short of its end if a sweep cannot run.
+  std::vector<Part> Walk() {
+    Incumbent& winner = incumbents_.front();
+    ListAt(winner.tuned_rows);
+    winner.regret = EstimateOf(winner, winner.tuned_rows) / least_estimate_;
+    least_estimate_ = 0;
+
+    std::vector<Part> parts;
+    int64_t first = RowRange::Of(winner.tuned_rows).least;
+    for (const int64_t last : CellEnds(winner.tuned_rows)) {
+      Incumbent* const previous = parts.empty() ? &winner : parts.back().incumbent;
+      Incumbent* const next = last == winner.tuned_rows ? &winner : ChooseFor(last, *previous);
+      if (next == nullptr) break;
+      if (parts.empty() || next != previous) parts.push_back({{first, last}, next});
+      parts.back().rows.most = last;
+      first = last + 1;
+    }
+    return parts;
+  }
+
+  const Incumbent& winner() const { return incumbents_.front(); }
+  bool cut_short() const { return cut_short_; }
+
+ private:
+  Target TargetAt(int64_t rows) const {
+    return {setting_.target.device, WithRows(setting_.target.problem, rows)};
+  }
+
+  // The library picks its kernel for one row count, so it gets no faster with fewer, and may be
+  // much slower with more.
+  double EstimateOf(const Incumbent& incumbent, int64_t rows) const {
+    const Family* const family = incumbent.candidate.family;
+    const Config& config = incumbent.candidate.config;
+    if (!family->is_library()) return family->Estimate(TargetAt(rows), config);
+    return rows > incumbent.tuned_rows ? HUGE_VAL
+                                       : family->Estimate(TargetAt(incumbent.tuned_rows), config);
+  }
+
+  // Returns the shortlist for these rows, and notes its least estimate.
+  std::vector<Candidate> ListAt(int64_t rows) {
+    std::vector<Candidate> shortlist = Shortlist(families_, TargetAt(rows), scope_, kShortlist);
+    const auto compiled =
+        absl::c_find_if(shortlist, [](const Candidate& c) { return !c.family->is_library(); });
+    least_estimate_ = compiled == shortlist.end() ? HUGE_VAL : compiled->trial.estimate_us();
+    return shortlist;
+  }
+
+  Incumbent* ChooseFor(int64_t rows, Incumbent& previous) {
+    const bool cpu = setting_.target.device.backend() == v1::BACKEND_CPU;
+    const std::array known = {&incumbents_.front(), &previous};
+    const auto keeps_up = [&](const Incumbent* one) {
+      return EstimateOf(*one, rows) <
+             (cpu ? kCpuRegret : kGpuRegret) * one->regret * least_estimate_;
+    };
+    // More rows never take less time, so the least estimate of an earlier cell often settles it.
+    if (const auto* const good = absl::c_find_if(known, keeps_up); good != known.end())
+      return *good;
+    std::vector<Candidate> shortlist = ListAt(rows);
+    if (std::isinf(least_estimate_)) return &previous;
+    if (const auto* const good = absl::c_find_if(known, keeps_up); good != known.end())
+      return *good;
+    return Race(rows, std::move(shortlist), known);
+  }
+
+  // Runs a brief sweep in which the known kernels are the baselines. Returns null if it fails.
+  Incumbent* Race(int64_t rows, std::vector<Candidate> candidates,
+                  std::array<Incumbent*, 2> known) {
+    Sweep::Setting setting = setting_;
+    setting.target = TargetAt(rows);
+    setting.brief = true;
+    setting.across_range = true;
+    setting.report = [](const v1::Progress& /*progress*/) {};
+    setting.effort.clear_exhaustive();
+    if (const double budget = setting.effort.budget_seconds(); budget > 0) {
+      setting.effort.set_budget_seconds(budget - spent_seconds_ - SecondsSince(start_));
+      cut_short_ = setting.effort.budget_seconds() <= 0;
+      if (cut_short_) return nullptr;
+    }
+    for (const Incumbent* const one : known) {
+      if (one->candidate.family->is_library()) continue;
+      std::erase_if(candidates, std::bind_front(&Incumbent::Is, one));
+      candidates.push_back(
+          MakeCandidate(*one->candidate.family, one->candidate.config, setting.target));
+      candidates.back().is_baseline = true;
+    }
+
+    const StatusOr<v1::Winner> result = Sweep(std::move(setting), candidates).Run();
+    if (!result.ok()) {
+      spdlog::debug("no alternate for {} rows: {}", rows, MessageOf(result.status()));
+      // Too little memory for more rows is no reason to tune again.
+      cut_short_ = !absl::IsResourceExhausted(result.status());
+      return nullptr;
+    }
+    cut_short_ |= result->partial();
+    const auto kept = absl::c_find_if(known, [&](const Incumbent* one) {
+      const auto same = absl::c_find_if(candidates, std::bind_front(&Incumbent::Is, one));
+      return same != candidates.end() && same->is_baseline && same->in_the_race() &&
+             same->trial.time_us() <= kClearWin * result->time_us();
+    });
+    Incumbent& chosen = kept != known.end()
+                            ? **kept
+                            : incumbents_.emplace_back(*CandidateOf(*result, candidates), rows);
+    chosen.regret = EstimateOf(chosen, rows) / least_estimate_;
+    return &chosen;
+  }
+
+  Families families_;
+  const Sweep::Setting& setting_;
+  const v1::Scope& scope_;
+  const double spent_seconds_;
+  const Clock::time_point start_ = Clock::now();
+  std::deque<Incumbent> incumbents_;  // The winner comes first.
+  double least_estimate_ = 0;         // It is that of the rows that were listed last.
+  bool cut_short_ = false;
+};
+
+void AddAlternate(const Part& part, const Target& target, v1::Winner& winner) {
+  const Candidate& candidate = part.incumbent->candidate;
+  v1::Plan& whole = *winner.mutable_plan();
+  v1::Plan& plan = *whole.add_alternates() = candidate.plan;
+  v1::Rows& rows = *plan.mutable_needs()->mutable_rows();
+  rows.set_least(part.rows.least);
+  rows.set_most(part.rows.most);
+
+  for (const std::string& hash : plan.binaries()) {
+    if (!absl::c_linear_search(whole.binaries(), hash)) whole.add_binaries(hash);
+  }
+  const auto workspace_of = [](const v1::Plan& one) {
+    return Formula::From(one.workspace_bytes())->For({.rows = one.needs().rows().most()});
+  };
+  *whole.mutable_workspace_bytes() = Constant(std::max(workspace_of(whole), workspace_of(plan)));
+  if (plan.needs().same_device()) whole.mutable_needs()->set_same_device(true);
+
+  v1::Alternate& described = *winner.add_alternates();
+  *described.mutable_rows() = rows;
+  described.set_tuned_rows(part.incumbent->tuned_rows);
+  *described.mutable_trial() = candidate.trial;
+  for (const Source& source : candidate.family->Sources(target, candidate.config)) {
+    const std::string digest = SourceDigest(source.text);
+    if (!absl::c_linear_search(winner.own_sources(), digest)) winner.add_own_sources(digest);
+  }
+}
+
+}  // namespace
+
+StatusOr<std::vector<SharedBuild>> AddAlternates(const Families& families,
+                                                 const Sweep::Setting& setting,
+                                                 const Candidate& best, v1::Winner& winner) {
+  std::vector<SharedBuild> builds;
+  const v1::Rows& holds = winner.plan().needs().rows();
+  // A noisy winner of the background is tuned again once the device is idle.
+  const bool provisional = winner.partial() || (winner.noisy() && setting.effort.background());
+  if (provisional || holds.least() == holds.most()) return builds;
+
+  const Clock::time_point start = Clock::now();
+  RangeWalk walk(families, setting, best, winner);
+  for (const Part& part : walk.Walk()) {
+    if (part.incumbent == &walk.winner()) continue;
+    AddAlternate(part, setting.target, winner);
+    absl::c_copy(part.incumbent->candidate.builds, std::back_inserter(builds));
+  }
+  if (setting.stop.stop_requested()) return absl::CancelledError("the sweep was cancelled");
+  winner.set_partial(walk.cut_short());
+  winner.set_tuning_seconds(winner.tuning_seconds() + SecondsSince(start));
+  spdlog::debug("found {} alternates in {:.3f} s", winner.alternates_size(), SecondsSince(start));
+  return builds;
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,22 @@
+// A winner serves a whole range of row counts, but is the fastest at one of them. A tile that fills
+// the device there may need a second wave a few rows further on, or be half empty at the range's
+// start. So a winner's plan gets alternates for the parts of its range where another kernel is
+// faster.
+#pragma once
+
+#include <vector>
+
+#include "base/status.h"
+#include "server/tuning/sweep.h"
+
+namespace gemmtune {
+
+// `best` has just won the sweep of `setting` among `families`, within `winner`'s scope. This walks
+// up its range, and runs a brief sweep wherever the estimates say that every kernel found so far
+// falls behind. It adds the alternates to `winner`, and returns their builds. It fails only if it
+// is cancelled.
+StatusOr<std::vector<SharedBuild>> AddAlternates(const Families& families,
+                                                 const Sweep::Setting& setting,
+                                                 const Candidate& best, v1::Winner& winner);
+
+}  // namespace gemmtune

@@ -1,0 +1,78 @@
+// A winner's kernels for the parts of its row range. These problems' range is from 33 to 48 rows.
+#include "tests/server/tuning/fixture.h"
+#include "tests/server/tuning/flawed_family.h"
+
+namespace gemmtune {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+class Alternates : public TunerTest {
+ protected:
+  v1::Winner WinnerAt(int rows, double budget_seconds = 0) {
+    const FlawedFamily family({low_, tall_});
+    v1::TuneRequest request = Request(fmt::format("shape={}x16x32", rows));
+    request.mutable_effort()->set_budget_seconds(budget_seconds);
+    return Tune(*Start({&family}), request).value().winner();
+  }
+
+  // Each is like "41-48: 48", which gives its rows and its block_m.
+  static std::vector<std::string> PartsOf(const v1::Winner& winner) {
+    std::vector<std::string> parts;
+    for (const v1::Alternate& one : winner.alternates()) {
+      parts.push_back(fmt::format("{}-{}: {}", one.rows().least(), one.rows().most(),
+                                  one.trial().config().at("block_m")));
+    }
+    return parts;
+  }
+
+  // The low tile takes 14 ms for up to 40 rows, and 28 ms for more. The tall one takes 20 ms.
+  Config low_ = {{"block_m", 40}, {"sleep_ms", 14}, {"estimate", 14}};
+  Config tall_ = {
+      {"block_m", 48}, {"sleep_ms", 20}, {"estimate", 20}, {"variant", 1}, {"workspace_mb", 1}};
+};
+
+TEST_F(Alternates, TakeOverWhereTheWinnerNeedsAnotherTile) {
+  const v1::Winner winner = WinnerAt(34);
+  EXPECT_EQ(winner.config().at("block_m"), 40);
+  EXPECT_THAT(PartsOf(winner), ElementsAre("41-48: 48"));
+  EXPECT_FALSE(winner.partial());
+
+  const v1::Plan& plan = winner.plan();
+  ASSERT_EQ(plan.alternates_size(), 1);
+  EXPECT_EQ(plan.alternates(0).needs().rows().least(), 41);
+  EXPECT_EQ(plan.needs().rows().most(), 48);
+  EXPECT_GT(plan.workspace_bytes().addend(), kMiB);
+  EXPECT_THAT(plan.binaries(), ElementsAre(testing::_, plan.alternates(0).binaries(0)));
+}
+
+TEST_F(Alternates, TakeOverWhereTheWinnersTileIsTooTall) {
+  const v1::Winner winner = WinnerAt(47);
+  EXPECT_EQ(winner.config().at("block_m"), 48);
+  EXPECT_THAT(PartsOf(winner), ElementsAre("33-40: 40"));
+}
+
+TEST_F(Alternates, MustWinOnTheDeviceAndNotOnlyByTheirEstimates) {
+  tall_["sleep_ms"] = 60;
+  EXPECT_THAT(PartsOf(WinnerAt(34)), IsEmpty());
+}
+
+// The first flaw shows in a trial, and the second only in a winner's checks.
+TEST_F(Alternates, AreCheckedAsWinnersAre) {
+  for (const auto& [rows, flaw] : {std::pair(34, kSkipsLastElement), {50, kIgnoresPitch}}) {
+    low_["block_m"] = rows + 6;
+    tall_["block_m"] = 64;
+    tall_["flaw"] = flaw;
+    EXPECT_THAT(PartsOf(WinnerAt(rows)), IsEmpty()) << flaw;
+  }
+}
+
+TEST_F(Alternates, AreNotSoughtOnceTheBudgetIsSpent) {
+  const v1::Winner winner = WinnerAt(34, /*budget_seconds=*/0.001);
+  EXPECT_THAT(PartsOf(winner), IsEmpty());
+  EXPECT_TRUE(winner.partial());
+}
+
+}  // namespace
+}  // namespace gemmtune
