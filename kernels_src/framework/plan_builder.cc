@@ -76,22 +76,4 @@ v1::Launch& AddLaunch(v1::Plan& plan, const std::string& entry, int binary) {
   return launch;
 }
 
-void AddArgument(v1::Launch& launch, const v1::Pointer& pointer) {
-  *launch.add_arguments()->mutable_pointer() = pointer;
-}
-
-void AddArgument(v1::Launch& launch, const v1::Integer& integer) {
-  *launch.add_arguments()->mutable_integer() = integer;
-}
-
-void AddArgument(v1::Launch& launch, const v1::TensorMap& map) {
-  *launch.add_arguments()->mutable_tensor_map() = map;
-}
-
-void AddArgument(v1::Launch& launch, int64_t constant) { AddArgument(launch, Constant(constant)); }
-
-void AddArgument(v1::Launch& launch, const View& view) {
-  AddArguments(launch, view.data, view.pitch, view.batch_stride);
-}
-
 }  // namespace gemmtune

@@ -44,15 +44,4 @@ struct View {
 // Appends a launch of `entry`, whose one parameter is the struct that AddParams then fills.
 v1::Launch& AddLaunch(v1::Plan& plan, const std::string& entry, int binary = 0);
 
-void AddArgument(v1::Launch& launch, const v1::Pointer& pointer);
-void AddArgument(v1::Launch& launch, const v1::Integer& integer);
-void AddArgument(v1::Launch& launch, const v1::TensorMap& map);
-void AddArgument(v1::Launch& launch, int64_t constant);
-void AddArgument(v1::Launch& launch, const View& view);
-
-template <typename... Arguments>
-void AddArguments(v1::Launch& launch, const Arguments&... arguments) {
-  (AddArgument(launch, arguments), ...);
-}
-
 }  // namespace gemmtune

@@ -2,8 +2,8 @@
 #include <set>
 
 #include "kernels_src/families.h"
-#include "kernels_src/framework/plan_builder.h"
 #include "server/measure/timer.h"
+#include "tests/support/arguments.h"
 #include "tests/support/device_test.h"
 
 namespace gemmtune {

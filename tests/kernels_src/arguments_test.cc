@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "kernels_src/device/arguments.cuh"
+#include "tests/support/arguments.h"
 
 namespace gemmtune {
 namespace {

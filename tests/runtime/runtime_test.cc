@@ -6,13 +6,13 @@
 
 #include "base/hash.h"
 #include "kernels_src/framework/embedded.h"
-#include "kernels_src/framework/plan_builder.h"
 #include "runtime/adapt.h"
 #include "runtime/devices.h"
 #include "runtime/executable.h"
 #include "runtime/formula.h"
 #include "runtime/needs.h"
 #include "tests/runtime/host_kernel.h"
+#include "tests/support/arguments.h"
 #include "tests/support/matchers.h"
 #include "tests/support/problems.h"
 

@@ -1,11 +1,11 @@
 // The steps around the plainest of products, on emulated waves of 64 and of 32.
 #include "kernels_src/framework/embedded.h"
 #include "kernels_src/framework/gpu.h"
-#include "kernels_src/framework/plan_builder.h"
 #include "kernels_src/steps/dequantize.h"
 #include "kernels_src/steps/realign.h"
 #include "kernels_src/steps/reduce.h"
 #include "tests/emulator/fixture.h"
+#include "tests/support/arguments.h"
 #include "tests/support/draws.h"
 #include "tests/support/problems.h"
 

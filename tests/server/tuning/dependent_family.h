@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels_src/framework/family.h"
-#include "kernels_src/framework/plan_builder.h"
+#include "tests/support/arguments.h"
 
 namespace gemmtune {
 

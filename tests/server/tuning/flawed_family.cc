@@ -6,8 +6,8 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "kernels_src/framework/embedded.h"
-#include "kernels_src/framework/plan_builder.h"
 #include "ops/gemm_spec.h"
+#include "tests/support/arguments.h"
 
 namespace gemmtune {
 namespace {
