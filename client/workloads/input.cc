@@ -1,7 +1,8 @@
 #include "client/workloads/input.h"
 
 #include <fcntl.h>
-#include <iconv.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/stringbuffer.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -33,93 +34,85 @@ constexpr Signature kForeignFiles[] = {
     {"SQLite format 3"sv, "a database, and not a workload file"},
 };
 
-// UTF-32LE's mark begins with that of UTF-16LE.
-constexpr Signature kByteOrderMarks[] = {
-    {"\xFF\xFE\0\0"sv, "UTF-32LE"}, {"\0\0\xFE\xFF"sv, "UTF-32BE"}, {"\xFF\xFE"sv, "UTF-16LE"},
-    {"\xFE\xFF"sv, "UTF-16BE"},     {"\xEF\xBB\xBF"sv, nullptr},
-};
-
-// Every format is mostly ASCII, so UTF-16 shows in which bytes are zero. Null for anything else.
-const char* UnmarkedEncoding(std::string_view start) {
-  size_t zeros[2] = {0, 0};
-  for (size_t i = 0; i < start.size(); ++i) zeros[i % 2] += start[i] == '\0' ? 1 : 0;
-  if (zeros[1] > start.size() / 4 && zeros[0] < zeros[1] / 4) return "UTF-16LE";
-  if (zeros[0] > start.size() / 4 && zeros[1] < zeros[0] / 4) return "UTF-16BE";
-  return nullptr;
-}
-
-}  // namespace
-
-class Input::Source {
+// A file's bytes, less its gzip, as RapidJSON's concept of an input stream. Zeros follow the last.
+class ByteStream {
  public:
-  explicit Source(gzFile file) : file_(file, gzclose) {}
+  using Ch = char;
 
-  // Finds the encoding.
-  Status Start() {
-    GT_RETURN_IF_ERROR(ReadBlock());
-    for (const Signature& foreign : kForeignFiles) {
-      if (raw_.starts_with(foreign.bytes)) return BadInput("the file is {}", foreign.meaning);
-    }
-    encoding_ = UnmarkedEncoding(raw_);
-    for (const Signature& mark : kByteOrderMarks) {
-      if (!raw_.starts_with(mark.bytes)) continue;
-      raw_.erase(0, mark.bytes.size());
-      encoding_ = mark.meaning;
-      break;
-    }
-    if (encoding_ == nullptr) return OkStatus();
-    iconv_t converter = iconv_open("UTF-8", encoding_);
-    if (reinterpret_cast<intptr_t>(converter) == -1) {
-      return Unmet("this system cannot decode {}; save the file as UTF-8", encoding_);
-    }
-    converter_.reset(converter);
-    return OkStatus();
+  explicit ByteStream(gzFile file) : file_(file, gzclose) { ReadBlock(); }
+
+  const char* Peek4() const { return block_.size() < 4 ? nullptr : block_.data(); }
+
+  char Take() {
+    if (position_ < block_.size() || ReadBlock()) return block_[position_++];
+    ++taken_past_end_;
+    return '\0';
   }
 
-  // Appends nothing only at the end.
-  Status AppendTo(std::string& text) {
-    GT_RETURN_IF_ERROR(ReadBlock());
-    if (converter_ != nullptr) return Convert(text);
-    text += raw_;
-    raw_.clear();
-    return OkStatus();
+  std::string_view TakeRestOfBlock() {
+    return std::string_view(block_).substr(std::exchange(position_, block_.size()));
   }
+
+  int taken_past_end() const { return taken_past_end_; }
+  const Status& status() const { return status_; }
 
  private:
-  Status ReadBlock() {
-    const size_t kept = raw_.size();
-    raw_.resize(kept + kBlockBytes);
-    const int bytes = gzread(file_.get(), raw_.data() + kept, kBlockBytes);
+  bool ReadBlock() {
+    block_.resize(kBlockBytes);
+    const int bytes = gzread(file_.get(), block_.data(), kBlockBytes);
     const int error_number = errno;
-    raw_.resize(kept + std::max(bytes, 0));
     int code = Z_OK;
     gzerror(file_.get(), &code);
-    if (code == Z_OK) return OkStatus();
-    if (code == Z_ERRNO) return BadInput("cannot read it: {}", ErrnoText(error_number));
-    return BadInput("the gzip data is {}", code == Z_BUF_ERROR ? "cut short" : "damaged");
-  }
-
-  // A character that a block ends within stays in `raw_`.
-  Status Convert(std::string& text) {
-    std::string converted(2 * raw_.size(), '\0');
-    char* from = raw_.data();
-    char* to = converted.data();
-    size_t left = raw_.size();
-    size_t room = converted.size();
-    const bool stopped = iconv(converter_.get(), &from, &left, &to, &room) == SIZE_MAX;
-    if (stopped && (errno != EINVAL || left == raw_.size())) {
-      return BadInput("the file begins as {}, but is damaged or goes on in another encoding",
-                      encoding_);
-    }
-    text.append(converted.data(), to);
-    raw_.erase(0, raw_.size() - left);
-    return OkStatus();
+    if (code == Z_ERRNO) status_.Update(BadInput("cannot read it: {}", ErrnoText(error_number)));
+    if (code == Z_BUF_ERROR) status_.Update(BadInput("the gzip data is cut short"));
+    if (code != Z_OK) status_.Update(BadInput("the gzip data is damaged"));
+    block_.resize(status_.ok() ? bytes : 0);
+    position_ = 0;
+    return !block_.empty();
   }
 
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-  std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, iconv_close};
-  const char* encoding_ = nullptr;
-  std::string raw_;
+  std::string block_;
+  size_t position_ = 0;
+  int taken_past_end_ = 0;
+  Status status_;
+};
+
+}  // namespace
+
+// RapidJSON finds the encoding and decodes it. It reads one code unit ahead.
+class Input::Source {
+ public:
+  explicit Source(gzFile file) : bytes_(file), units_(bytes_) {}
+
+  // Appends nothing only at the end.
+  Status AppendTo(std::string& text) {
+    if (units_.GetType() == rapidjson::kUTF8) {
+      // The bytes are not checked, so that a label in Latin-1 does no harm.
+      if (bytes_.taken_past_end() > 0) return bytes_.status();
+      const std::string_view rest = bytes_.TakeRestOfBlock();
+      (text += units_.Peek()) += rest;
+      units_.Take();
+      return bytes_.status();
+    }
+    if (!units_.HasBOM()) {
+      return BadInput("the file is UTF-16 or UTF-32 with no byte-order mark; save it as UTF-8");
+    }
+    rapidjson::StringBuffer utf8;
+    bool sound = true;
+    while (sound && bytes_.taken_past_end() == 0 && utf8.GetSize() < kBlockBytes) {
+      sound = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(
+          units_, utf8);
+    }
+    text.append(utf8.GetString(), utf8.GetSize());
+    if (!bytes_.status().ok() || (sound && bytes_.taken_past_end() % 2 == 0))
+      return bytes_.status();
+    return BadInput("the file begins as UTF-16 or UTF-32, but is damaged or changes its encoding");
+  }
+
+ private:
+  ByteStream bytes_;
+  rapidjson::AutoUTFInputStream<unsigned, ByteStream> units_;
 };
 
 StatusOr<Input> Input::Open(const Path& path) {
@@ -129,9 +122,13 @@ StatusOr<Input> Input::Open(const Path& path) {
   gzFile file = gzdopen(descriptor.get(), "rb");
   if (file == nullptr) return Failure("zlib is out of memory");
   descriptor.Release();
-  auto source = std::make_unique<Source>(file);
-  GT_RETURN_IF_ERROR(source->Start());
-  return Input(std::move(source));
+  Input input(std::make_unique<Source>(file));
+  for (const Signature& foreign : kForeignFiles) {
+    if (input.Ahead(foreign.bytes.size()).starts_with(foreign.bytes)) {
+      return BadInput("the file is {}", foreign.meaning);
+    }
+  }
+  return input;
 }
 
 Input::Input(std::unique_ptr<Source> source) : source_(std::move(source)) {}
@@ -142,12 +139,12 @@ bool Input::Refill() {
   if (source_ == nullptr) return false;
   text_.erase(0, std::exchange(position_, 0));
   const size_t before = text_.size();
-  held_bytes_ += kBlockBytes;
-  status_ = held_bytes_ <= kMostHeldBytes ? source_->AppendTo(text_)
-                                          : BadInput("line {} has a row or a value of over {}",
-                                                     line_, FormatBytes(kMostHeldBytes));
-  if (text_.size() == before) source_.reset();
-  return source_ != nullptr;
+  status_ = held_bytes_ < kMostHeldBytes ? source_->AppendTo(text_)
+                                         : BadInput("line {} has a row or a value of over {}",
+                                                    line_, FormatBytes(kMostHeldBytes));
+  held_bytes_ += text_.size() - before;
+  if (text_.size() == before || !status_.ok()) source_.reset();
+  return text_.size() > before;
 }
 
 bool Input::ReadLine(std::string& line) {

@@ -11,9 +11,9 @@
 
 namespace gemmtune {
 
-// Undoes gzip, UTF-16 and UTF-32, and drops a byte-order mark. Other bytes pass as they are. A
-// fault ends the text early and is kept in status(), which explains whatever a parser then
-// complains of.
+// Undoes gzip, and UTF-16 or UTF-32 that has a byte-order mark, and drops the mark. Other bytes
+// pass as they are. A fault ends the text early and is kept in status(), which explains whatever a
+// parser then complains of.
 class Input {
  public:
   // "-" is standard input.

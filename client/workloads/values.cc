@@ -2,6 +2,8 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
+#include <rapidjson/stringbuffer.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -46,18 +48,16 @@ std::map<std::string, std::string> TypesBySpelling() {
   return types;
 }
 
-// U+FF01 to U+FF5E are the printable ASCII characters, in order.
-void NarrowFullWidthForms(std::string& line) {
-  std::string narrow;
-  for (size_t i = 0; i < line.size(); ++i) {
-    const auto byte = [&](size_t offset) { return static_cast<uint8_t>(line[i + offset]); };
-    const bool three_bytes = byte(0) == 0xEF && i + 2 < line.size();
-    const int code = three_bytes ? 0xF000 | (byte(1) & 0x3F) << 6 | (byte(2) & 0x3F) : 0;
-    const bool wide = code >= 0xFF01 && code <= 0xFF5E;
-    narrow += wide ? static_cast<char>(code - 0xFF01 + '!') : line[i];
-    if (wide) i += 2;
+// Characters that only look like ASCII, each with what it stands for.
+std::vector<std::pair<std::string, std::string>> Lookalikes() {
+  std::vector<std::pair<std::string, std::string>> pairs = {
+      {"\u00A0", " "}, {"\u2009", " "}, {"\u202F", " "}, {"\u3000", " "}, {"\u00D7", "x"}};
+  for (char c = '!'; c <= '~'; ++c) {
+    rapidjson::StringBuffer full_width;
+    rapidjson::UTF8<>::Encode(full_width, U'\uFF01' + (c - '!'));
+    pairs.emplace_back(full_width.GetString(), std::string(1, c));
   }
-  line = std::move(narrow);
+  return pairs;
 }
 
 // Moves the point, so that no rounding can make a fraction whole. Nothing if it is not whole.
@@ -79,12 +79,9 @@ void MakePlain(std::string& line) {
   const auto odd = [](unsigned char c) { return c >= 0x80 || (c < ' ' && c != '\t'); };
   if (std::ranges::none_of(line, odd)) return;
   static const RE2 kUnseen(R"(\x1B\[[0-9;]*[A-Za-z]|[\x00\x1A\x{200B}\x{FEFF}])");
-  static const RE2 kSpace(R"([\x{A0}\x{2009}\x{202F}\x{3000}])");
-  static const RE2 kTimes(R"(\x{D7})");
+  static const auto kLookalikes = Lookalikes();
   RE2::GlobalReplace(&line, kUnseen, "");
-  RE2::GlobalReplace(&line, kSpace, " ");
-  RE2::GlobalReplace(&line, kTimes, "x");
-  NarrowFullWidthForms(line);
+  absl::StrReplaceAll(kLookalikes, &line);
 }
 
 bool IsComment(std::string_view text) {

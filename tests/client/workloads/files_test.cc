@@ -45,14 +45,29 @@ TEST(Files, ReadTheSameInEveryEncoding) {
     ASSERT_OK(ReadText(text, kOptions));
     const std::string utf16 = "\xFF\xFE" + Widened(WithCrLf(text), 2, false);
     for (const std::string& saved :
-         {"\xEF\xBB\xBF" + std::string(text), WithCrLf(text), utf16, Widened(text, 2, false),
-          "\xFE\xFF" + Widened(text, 2, true), Widened(text, 2, true),
+         {"\xEF\xBB\xBF" + std::string(text), WithCrLf(text), utf16,
+          "\xFE\xFF" + Widened(text, 2, true),
+          std::string("\0\0\xFE\xFF", 4) + Widened(text, 4, true),
           std::string("\xFF\xFE\0\0", 4) + Widened(text, 4, false), Gzipped(text), Gzipped(utf16),
           Gzipped(text.substr(0, 9)) + Gzipped(text.substr(9)),
           fmt::format("\n```\n{}\n```\n", text)}) {
       EXPECT_EQ(RowsIn(saved, kOptions), RowsIn(text, kOptions)) << Quoted(saved);
     }
   }
+}
+
+TEST(Files, NeedAByteOrderMarkUnlessTheyAreUtf8) {
+  for (const std::string_view text : kEveryFormat) {
+    for (const std::string& saved :
+         {Widened(text, 2, false), Widened(text, 2, true), Widened(text, 4, false)}) {
+      EXPECT_THAT(ReadText(saved, kOptions),
+                  IsRefused("input: the file is UTF-16 or UTF-32 with no byte-order mark"));
+    }
+  }
+}
+
+TEST(Files, MayHaveLabelsInLatin1) {
+  EXPECT_EQ(RowsIn("name,M,N,K\ncaf\xE9,8,16,32\n"), Rows{"1 gemm 8x16x32 bf16"});
 }
 
 TEST(Files, KeepACharacterOrALineEndThatSpansTwoBlocks) {
@@ -76,7 +91,9 @@ TEST(Files, AreRefusedWithTheirCause) {
   EXPECT_THAT(ReadText("PK\3\4...."), IsRefused("save the sheet as CSV"));
   EXPECT_THAT(ReadText(packed.substr(0, packed.size() - 4)), IsRefused("gzip data is cut short"));
   EXPECT_THAT(ReadText(damaged), IsRefused("gzip data is damaged"));
-  EXPECT_THAT(ReadText("\xFF\xFE" + Widened(kTable, 2, false) + "8"), IsRefused("UTF-16LE"));
+  EXPECT_THAT(ReadText("\xFF\xFE" + Widened(kTable, 2, false) + "8"), IsRefused("as UTF-16"));
+  EXPECT_THAT(ReadText("\xFF\xFE" + Widened("M,N,K\n", 2, false) + "\x01\xDC"),
+              IsRefused("as UTF-16"));
   const std::string endless(17 << 20, 'a');
   EXPECT_THAT(ReadText("M,N,K\n" + endless), IsRefused("line 2 has a row or a value of over"));
   EXPECT_THAT(ReadText("{\"a\": \"" + endless + "\"}"), IsRefused("a value of over 16 MiB"));
