@@ -57,14 +57,27 @@ StatusOr<Factor> FactorOf(std::string_view line, std::string_view name,
   return factor.ok() ? factor : Annotate(factor.status(), name);
 }
 
-bool HasBlockScales(const Record& compute) {
-  const auto in_blocks = [](std::string_view mode) {
-    return mode.starts_with("VEC") || mode.starts_with("BLK");
-  };
-  return in_blocks(compute.Text("aScaleMode")) || in_blocks(compute.Text("bScaleMode"));
+Scales ScalesOfMode(std::string_view mode) {
+  if (mode == "VEC32_UE8M0") return Scales::kMx;
+  if (mode == "VEC16_UE4M3") return Scales::kNv;
+  const bool in_blocks = mode.starts_with("VEC") || mode.starts_with("BLK");
+  return in_blocks ? Scales::kOtherBlocks : Scales::kNotInBlocks;
+}
+
+// "EPILOGUE_GELU_BIAS" fuses "GELU".
+std::string FusedIn(const Record& compute) {
+  static const RE2 kPlainParts("^EPILOGUE|_DEFAULT$|_BIAS|_EXT$");
+  std::string epilogue(compute.Text("epilogue"));
+  RE2::GlobalReplace(&epilogue, kPlainParts, "");
+  if (!epilogue.empty()) return FusedName(epilogue.substr(1));
+  return compute.Has("amaxDPointer") ? "amax" : "";
 }
 
 Status AddCall(std::string_view line, Tally& tally) {
+  if (line.find("rowsArray=") != std::string_view::npos) {
+    tally.LeaveOut("grouped products whose extents are not logged");
+    return OkStatus();
+  }
   GT_ASSIGN_OR_RETURN(const Record compute, DescriptorOf(line, "computeDesc"));
   GT_ASSIGN_OR_RETURN(const Factor a, FactorOf(line, "Adesc", compute.Text("transa", "OP_N")));
   GT_ASSIGN_OR_RETURN(const Factor b, FactorOf(line, "Bdesc", compute.Text("transb", "OP_N")));
@@ -73,16 +86,15 @@ Status AddCall(std::string_view line, Tally& tally) {
     return BadInput("a {}x{} matrix times a {}x{} one does not give {}x{}", a.rows, a.cols, b.rows,
                     b.cols, d.rows, d.cols);
   }
-  if (HasBlockScales(compute) || a.tiled || b.tiled || d.tiled) {
-    tally.LeaveOut(
-        fmt::format("{} {} products", HasBlockScales(compute) ? "block-scaled" : "tiled", a.type));
+  if (a.tiled || b.tiled || d.tiled) {
+    tally.LeaveOut(fmt::format("tiled {} products", a.type));
     return OkStatus();
   }
-  const std::string_view epilogue = compute.Text("epilogue", "EPILOGUE_DEFAULT");
-  if (epilogue != "EPILOGUE_DEFAULT" && epilogue != "EPILOGUE_BIAS") tally.Note(kFusedNote);
-  if (a.type == "f32" && compute.Text("computeType").find("FAST") != std::string_view::npos) {
-    tally.Note(kTf32Note);
-  }
+  const bool fast = compute.Text("computeType").find("FAST") != std::string_view::npos;
+  const auto format = [&](const Factor& factor, std::string_view mode) {
+    return WithScales(fast && factor.type == "f32" ? "tf32" : factor.type,
+                      ScalesOfMode(compute.Text(mode)));
+  };
   LoggedProduct call = {.m = d.rows,
                         .n = d.cols,
                         .k = a.cols,
@@ -90,8 +102,11 @@ Status AddCall(std::string_view line, Tally& tally) {
                         .a = a.storage,
                         .b = b.storage,
                         .out = {.pitch = d.storage.pitch},
-                        .types = {a.type, b.type, d.type},
-                        .bias = epilogue.ends_with("_BIAS")};
+                        .kind = {.a = format(a, "aScaleMode"),
+                                 .b = format(b, "bScaleMode"),
+                                 .out = d.type,
+                                 .fused = FusedIn(compute)},
+                        .bias = compute.Text("epilogue").ends_with("_BIAS")};
   if (!d.storage.transposed) return tally.AddProduct(FromColumnMajor(call));
   // A row-major result makes it our GEMM as it stands, whose "n" is row-major storage.
   call.a.transposed = !call.a.transposed;

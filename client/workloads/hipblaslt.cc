@@ -3,6 +3,9 @@
 #include <absl/strings/ascii.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <map>
+
 #include "base/text.h"
 #include "client/workloads/logs.h"
 
@@ -17,15 +20,53 @@ StatusOr<bool> IsTransposed(const Record& call, std::string_view name) {
   return BadInput("{} is {}, but must be N or T", name, Quoted(call.Text(name)));
 }
 
-// 0 is no scale, 1 one for the tensor, and 2 a vector. Older releases wrote a letter.
-bool IsBlockScale(std::string_view mode) {
-  return ParseNumber("", mode).value_or(0) > 2 || KeyOf(mode).starts_with("b");
+// 0 is no scale, 1 one for the tensor, 2 a vector, and the rest are blocks, of which 1001 is a
+// swizzled 3. Older releases wrote a letter.
+Scales ScalesOfOption(std::string_view mode) {
+  const int64_t number = ParseNumber("", mode).value_or(KeyOf(mode).starts_with("b") ? 3 : 0);
+  if (number <= 2) return Scales::kNotInBlocks;
+  if (number == 3 || number == 1001) return Scales::kMx;
+  return number == 6 ? Scales::kNv : Scales::kOtherBlocks;
 }
 
-ProductTypes TypesOf(const Record& call) {
+std::string FusedByOptions(const Record& call) {
+  constexpr std::pair<const char*, const char*> kSwitches[] = {
+      {"gradient", "gradient"}, {"amaxD", "amax"}, {"scaleAlpha_vector", "vector of alphas"}};
+  for (const auto& [name, meaning] : kSwitches) {
+    if (!IsOff(call.Text(name))) return meaning;
+  }
+  return FusedName(call.Text("activation_type", call.Text("activation")));
+}
+
+ProductKind KindOf(const Record& call) {
   const std::string_view out = call.Text("d_type", call.Text("c_type", call.Text("precision")));
   const std::string_view a = call.Text("a_type", call.Text("precision", out));
-  return {LoggedType(a), LoggedType(call.Text("b_type", a)), LoggedType(out)};
+  const std::string compute = KeyOf(call.Text("compute_type"));
+  const auto format = [&](std::string_view spelling, std::string_view mode) {
+    const std::string type = LoggedType(spelling);
+    const bool fast = type == "f32" && (compute == "x" || compute.ends_with("xf32r"));
+    return WithScales(fast ? "tf32" : type, ScalesOfOption(call.Text(mode)));
+  };
+  return {.a = format(a, "scaleA"),
+          .b = format(call.Text("b_type", call.Text("precision", a)), "scaleB"),
+          .out = LoggedType(out),
+          .fused = FusedByOptions(call)};
+}
+
+// The result is still column-major.
+StatusOr<LoggedProduct> ProductOf(const Record& call) {
+  LoggedProduct product{.kind = KindOf(call)};
+  GT_ASSIGN_OR_RETURN(product.m, call.Number("m"));
+  GT_ASSIGN_OR_RETURN(product.n, call.Number("n"));
+  GT_ASSIGN_OR_RETURN(product.k, call.Number("k"));
+  GT_ASSIGN_OR_RETURN(product.batch, call.Number("batch_count", 1));
+  GT_ASSIGN_OR_RETURN(product.a.transposed, IsTransposed(call, "transA"));
+  GT_ASSIGN_OR_RETURN(product.b.transposed, IsTransposed(call, "transB"));
+  GT_ASSIGN_OR_RETURN(product.a.pitch, call.Number("lda", 0));
+  GT_ASSIGN_OR_RETURN(product.b.pitch, call.Number("ldb", 0));
+  GT_ASSIGN_OR_RETURN(product.out.pitch, call.Number(call.Has("ldd") ? "ldd" : "ldc", 0));
+  GT_ASSIGN_OR_RETURN(product.bias, call.Flag("bias_vector"));
+  return product;
 }
 
 bool IsOption(std::string_view word) {
@@ -37,27 +78,68 @@ std::string_view LongName(std::string_view option) {
   return option.starts_with("--size") && option.size() == 7 ? option.substr(6) : option;
 }
 
-// The log names every argument. A command that someone typed has the program's defaults.
-Record ParseCommand(std::string_view arguments) {
-  std::vector<std::string> words = Split(arguments, " \t=\"'");
+struct Command {
+  Record options;
+  // A grouped GEMM gives each of m, n and k once for each group.
+  std::map<std::string, std::vector<std::string>> extents;
+};
+
+Command ParseCommand(std::string_view arguments) {
+  // What follows a comment, a pipe or a redirection is the shell's.
+  static const RE2 kOwnPart(R"(^(.*?)(?:\s#|[;|&>`]))");
+  re2::StringPiece own(arguments);
+  RE2::PartialMatch(arguments, kOwnPart, &own);
+  std::vector<std::string> words = Split({own.data(), own.size()}, " \t=\"'");
   std::erase(words, "");
-  Record call;
+  Command command;
   for (size_t i = 0; i < words.size(); ++i) {
     if (!IsOption(words[i])) continue;
+    const std::string name = KeyOf(LongName(words[i]));
     const bool has_value = i + 1 < words.size() && !IsOption(words[i + 1]);
-    call.Set(LongName(words[i]), has_value ? words[i + 1] : "true");
+    command.options.Set(name, has_value ? words[i + 1] : "true");
+    while (name.size() == 1 && i + 1 < words.size() && !IsOption(words[i + 1])) {
+      command.extents[name].push_back(words[++i]);
+    }
   }
-  return call;
+  return command;
 }
 
-Status AddCommand(Record call, Tally& tally) {
+// Groups that differ only in BLAS's n, which is our M, are a stacked GEMM.
+Status AddGroups(Command command, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(LoggedProduct call, ProductOf(command.options));
+  const auto varies = [&](const char* name) {
+    const std::vector<std::string>& texts = command.extents[name];
+    return std::ranges::adjacent_find(texts, std::not_equal_to()) != texts.end();
+  };
+  if (varies("m") || varies("k")) {
+    tally.LeaveOut("grouped products whose groups differ in N or K");
+    return OkStatus();
+  }
+  const std::vector<std::string>& rows = command.extents["n"];
+  if (rows.size() < std::max(command.extents["m"].size(), command.extents["k"].size())) {
+    return BadInput("-n has {} values, which is fewer than there are groups", rows.size());
+  }
+  call.kind.grouping = Grouping::kContiguous;
+  call.groups = std::ssize(rows);
+  call.n = 0;
+  for (const std::string& text : rows) {
+    GT_ASSIGN_OR_RETURN(const int64_t n, ParseNumber("n", text));
+    call.n += std::min(n, kLargestExtent + 1);
+  }
+  return tally.AddProduct(FromColumnMajor(call));
+}
+
+// The log names every argument. A command that someone typed has the program's defaults.
+Status AddCommand(Command command, Tally& tally) {
+  Record& call = command.options;
   const bool logged = call.Has("api_method") && call.Has("lda");
   if (logged && !call.Has("compute_type") && !call.Has("d_type")) {
     return BadInput("the command is cut short: d_type is missing");
   }
   call.Set("transA", std::string(call.Text("transA", "N")));
   call.Set("transB", std::string(call.Text("transB", "N")));
-  if (!call.Has("a_type") && !call.Has("precision")) call.Set("precision", "f16_r");
+  call.Set("precision", std::string(call.Text("precision", "f16_r")));
+  if (call.Text("grouped_gemm") == "true") return AddGroups(std::move(command), tally);
   return AddHipblasLtCall(call, tally);
 }
 
@@ -65,31 +147,10 @@ Status AddCommand(Record call, Tally& tally) {
 
 Status AddHipblasLtCall(const Record& call, Tally& tally) {
   GT_ASSIGN_OR_RETURN(const int64_t count, call.Number("call_count", 1));
-  LoggedProduct product{.types = TypesOf(call)};
-  GT_ASSIGN_OR_RETURN(product.m, call.Number("m"));
-  GT_ASSIGN_OR_RETURN(product.n, call.Number("n"));
-  GT_ASSIGN_OR_RETURN(product.k, call.Number("k"));
-  GT_ASSIGN_OR_RETURN(product.batch, call.Number("batch_count", 1));
-  GT_ASSIGN_OR_RETURN(product.a.transposed, IsTransposed(call, "transA"));
-  GT_ASSIGN_OR_RETURN(product.b.transposed, IsTransposed(call, "transB"));
-  GT_ASSIGN_OR_RETURN(product.a.pitch, call.Number("lda", 0));
-  GT_ASSIGN_OR_RETURN(product.b.pitch, call.Number("ldb", 0));
-  GT_ASSIGN_OR_RETURN(product.out.pitch, call.Number("ldd", 0));
-  GT_ASSIGN_OR_RETURN(const bool bias, call.Flag("bias_vector"));
-  GT_ASSIGN_OR_RETURN(const bool gradient, call.Flag("gradient"));
-  product.bias = bias && !gradient;  // A gradient's bias vector is an output.
-  // Its value is a flag in some releases, and the number of groups in others.
-  if (call.Has("grouped_gemm") && call.Flag("grouped_gemm").value_or(true)) {
-    tally.LeaveOut("hipBLASLt's grouped products", count);
-    return OkStatus();
-  }
-  if (IsBlockScale(call.Text("scaleA")) || IsBlockScale(call.Text("scaleB"))) {
-    tally.LeaveOut(fmt::format("block-scaled {} products", product.types.a), count);
-    return OkStatus();
-  }
-  if (gradient || KeyOf(call.Text("activation_type", "none")) != "none") tally.Note(kFusedNote);
-  if (KeyOf(call.Text("compute_type")).ends_with("xf32r")) tally.Note(kTf32Note);
-  return tally.AddProduct(FromColumnMajor(product), count);
+  GT_ASSIGN_OR_RETURN(const LoggedProduct product, ProductOf(call));
+  if (IsOff(call.Text("grouped_gemm"))) return tally.AddProduct(FromColumnMajor(product), count);
+  tally.LeaveOut("grouped products whose extents are not logged", count);
+  return OkStatus();
 }
 
 std::optional<Status> ReadHipblasLtBenchLine(std::string_view line, Tally& tally) {
@@ -127,7 +188,7 @@ std::optional<Status> ReadHipblasLtProfileLine(std::string_view line, Tally& tal
   for (std::string name, text; RE2::FindAndConsume(&pairs, kPair, &name, &text);) {
     call.Set(name, text);
   }
-  if (TypesOf(call).a.empty()) tally.Note("rows that name no type are read as bf16");
+  if (KindOf(call).a.empty()) tally.Note("rows that name no type are read as bf16");
   return AddHipblasLtCall(call, tally);
 }
 

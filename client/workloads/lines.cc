@@ -18,11 +18,13 @@ struct LogFormat {
   std::optional<Status> (*read)(std::string_view line, Tally& tally);
 };
 
+constexpr const char* kBenchLog = "hipBLASLt bench log";
+
 // A row of TunableOp's may quote a row of hipBLASLt's, so it comes first.
 constexpr LogFormat kLogFormats[] = {
     {"TunableOp file", ReadTunableOpLine},
     {"cuBLASLt log", ReadCublasLtLine},
-    {"hipBLASLt bench log", ReadHipblasLtBenchLine},
+    {kBenchLog, ReadHipblasLtBenchLine},
     {"hipBLASLt profile log", ReadHipblasLtProfileLine},
 };
 
@@ -58,10 +60,11 @@ class LineReader {
   }
 
  private:
-  void ReadLine(const std::string& line) {
+  void ReadLine(std::string& line) {
     if (IsFiller(line)) return;
     const std::string_view text = Unindented(line);
     if (IsComment(text.substr(text.starts_with('"') ? 1 : 0))) return ReadComment(text);
+    if (!strict_ && !ContinueCommand(line)) return;
     if (!strict_ && ReadLogLine(line)) return;
     if (header_.has_value() ? !ReadRow(line) : !ReadHeader(line)) PassOver(number_);
   }
@@ -74,6 +77,33 @@ class LineReader {
     if (!header.has_value() || header->IsDoubtful()) return;
     header_ = std::move(header);
     commented_ = true;
+  }
+
+  // A command goes on after a backslash, and where it was only wrapped before an option. The result
+  // is false if the command has no end.
+  bool ContinueCommand(std::string& line) {
+    static const RE2 kOption(R"(^[ \t]*--?[a-z]\w*[\s=])");
+    constexpr size_t kLookAhead = 200;
+    if (line.find("hipblaslt-bench") == std::string::npos) return true;
+    for (std::string next;; line += next) {
+      absl::StripTrailingAsciiWhitespace(&line);
+      const bool escaped = line.ends_with('\\');
+      if (!escaped && !RE2::PartialMatch(input_.Ahead(kLookAhead).substr(0, kLookAhead), kOption)) {
+        return true;
+      }
+      if (line.size() > kMiB || !input_.ReadLine(next)) break;
+      MakePlain(next);
+      if (IsFiller(next)) {
+        next.clear();
+        continue;
+      }
+      if (escaped) line.pop_back();
+      line += ' ';
+    }
+    Recognize(kBenchLog);
+    tally_.Check(number_, line.size() > kMiB ? BadInput("the command goes on for over 1 MiB")
+                                             : BadInput("the command is cut short after a \\"));
+    return false;
   }
 
   bool ReadLogLine(std::string_view line) {

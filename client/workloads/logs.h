@@ -20,9 +20,4 @@ std::optional<Status> ReadHipblasLtProfileLine(std::string_view line, Tally& tal
 // A call by the names of hipblaslt-bench's arguments, which all of hipBLASLt's formats share.
 Status AddHipblasLtCall(const Record& call, Tally& tally);
 
-// Said once of a log that has any.
-constexpr std::string_view kFusedNote =
-    "products with a fused activation or gradient are tuned without it";
-constexpr std::string_view kTf32Note = "products that ran in TF32 are tuned in full f32";
-
 }  // namespace gemmtune

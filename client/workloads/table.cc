@@ -57,8 +57,8 @@ StatusOr<std::string> TypeIn(const Record& row, std::string_view name) {
                   Quoted(row.Text(name)));
 }
 
-StatusOr<ProductTypes> TypesIn(const Record& row) {
-  ProductTypes types;
+StatusOr<ProductKind> TypesIn(const Record& row) {
+  ProductKind types;
   GT_ASSIGN_OR_RETURN(const std::string both, TypeIn(row, "dtype"));
   GT_ASSIGN_OR_RETURN(types.a, TypeIn(row, "a_type"));
   GT_ASSIGN_OR_RETURN(types.b, TypeIn(row, "b_type"));
@@ -116,7 +116,7 @@ StatusOr<v1::Problem> ProblemIn(const Record& row) {
 
 Status AddRowMajor(const Record& row, Tally& tally) {
   GT_ASSIGN_OR_RETURN(v1::Problem problem, ProblemIn(row));
-  GT_ASSIGN_OR_RETURN(const ProductTypes types, TypesIn(row));
+  GT_ASSIGN_OR_RETURN(const ProductKind types, TypesIn(row));
   GT_ASSIGN_OR_RETURN(const int64_t count, row.Number("count", 1));
   if (count == 0) return BadInput("count is 0, but must be at least 1");
   if (problem.op() == v1::OPERATION_UNSPECIFIED || problem.op() == v1::OPERATION_GEMM) {

@@ -8,46 +8,18 @@
 #include <vector>
 
 #include "base/status.h"
+#include "client/workloads/product.h"
 #include "client/workloads/workload.h"
 
 namespace gemmtune {
-
-// Named as FindType names them. An empty one takes the operation's default.
-struct ProductTypes {
-  std::string a;
-  std::string b;
-  std::string out;
-};
-
-// A GEMM that a program ran, in row-major terms.
-struct LoggedProduct {
-  struct Matrix {
-    bool transposed = false;
-    // The pitch is in elements, or 0 if it is not known.
-    int64_t pitch = 0;
-  };
-
-  int64_t m = 0;
-  int64_t n = 0;
-  int64_t k = 0;
-  int64_t batch = 1;
-  Matrix a;
-  Matrix b;
-  Matrix out;
-  ProductTypes types;
-  bool bias = false;
-};
-
-// The row-major GEMM of a column-major call, whose fields were filled in as BLAS names them.
-LoggedProduct FromColumnMajor(LoggedProduct call);
 
 class Tally {
  public:
   // Fails if Normalize does.
   Status Add(const v1::Problem& problem, int64_t count);
 
-  // Picks the operation by the types, and leaves the GEMM out if there is none.
-  Status AddProduct(v1::Problem problem, const ProductTypes& types, int64_t count);
+  // Picks the operation by the kind, and leaves the GEMM out if there is none.
+  Status AddProduct(v1::Problem problem, ProductKind kind, int64_t count);
   Status AddProduct(const LoggedProduct& product, int64_t count = 1);
 
   void LeaveOut(std::string_view kind, int64_t count = 1);

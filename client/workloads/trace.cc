@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "client/workloads/logs.h"
 #include "client/workloads/values.h"
 
 namespace gemmtune {
@@ -122,12 +121,12 @@ Status AddScaled(const TraceEvent& event, LoggedProduct product, Tally& tally) {
   const std::string& scale_type = At(event.types, scales_first ? 2 : 4);
   if ((scales.size() == 2 && scales[0] != "1" && scales[1] != "1") ||
       scale_type.find("Float8") != std::string::npos) {
-    tally.LeaveOut(fmt::format("block-scaled {} products", product.types.a));
+    tally.LeaveOut(fmt::format("block-scaled {} products", product.kind.a));
     return OkStatus();
   }
   product.bias = !At(event.dims, scales_first ? 4 : 2).empty();
-  product.types.out = ScalarTypeAt(event, scales_first ? 6 : 3);
-  if (product.types.out.empty()) tally.Note("FP8 products with no recorded out_dtype give bf16");
+  product.kind.out = ScalarTypeAt(event, scales_first ? 6 : 3);
+  if (product.kind.out.empty()) tally.Note("FP8 products with no recorded out_dtype give bf16");
   return tally.AddProduct(product);
 }
 
@@ -148,14 +147,14 @@ Status AddEvent(const TraceEvent& event, const Operator& op, Tally& tally) {
                            .batch = a.batch,
                            .a = a.storage,
                            .b = b.storage,
-                           .types = {a.type, b.type}};
+                           .kind = {a.type, b.type}};
   if (op.kind == Kind::kScaled) return AddScaled(event, product, tally);
 
   // The overloads with an out_dtype have one scalar more, right after the factors.
   const bool activates = op.name == "_addmm_activation";
   const bool typed = !activates && At(event.types, op.kind == Kind::kAdding ? 5 : 2) == "Scalar";
-  if (typed) product.types.out = ScalarTypeAt(event, first + 2);
-  if (activates) tally.Note(kFusedNote);
+  if (typed) product.kind.out = ScalarTypeAt(event, first + 2);
+  if (activates) product.kind.fused = At(event.values, 5) == "True" ? "GELU" : "RELU";
   product.bias =
       op.kind == Kind::kAdding && op.rank == 2 && AddsBias(event, product, typed ? 4 : 3);
   return tally.AddProduct(product);

@@ -8,50 +8,108 @@
 namespace gemmtune {
 namespace {
 
-// A type's own name may have underscores in it.
+// Underscores part the words of a row, but a type's own name may have them too.
+constexpr std::string_view kWord = "(?:c10::)?Float[48]_e[a-z0-9]+(?:_x2)?|[^_]+";
+
 std::vector<std::string> TypeNamesIn(re2::StringPiece names) {
-  static const RE2 kType(R"((?i)((?:c10::)?Float[48]_e\w+?(?:_x2)?|[^_]+)(?:_|$))");
+  static const RE2 kType(fmt::format("(?i)({})(?:_|$)", kWord));
   std::vector<std::string> types;
   for (std::string name; RE2::Consume(&names, kType, &name);) types.push_back(LoggedType(name));
   return types;
 }
 
-StatusOr<LoggedProduct> ParseSignature(const std::string& signature) {
+// The extents, and the labelled fields that follow them: "_act_GELU_bias_None".
+StatusOr<Record> ParseSignature(const std::string& signature) {
   if (signature.empty()) return BadInput("no cell is a signature like tn_64_32_16_ld_16_16_64");
-  static const RE2 kSignature(
+  static const RE2 kExtents(
       "(?i)([ntc])([ntc])_([^_]+)_([^_]+)_([^_]+)(?:_B_([^_]+))?"
-      "(?:_ld_([^_]+)_([^_]+)_([^_]+))?(?:_rw_[01])?(?:_bias_(\\w+))?");
-  std::string a, b, m, n, k, batch, lda, ldb, ldc, bias;
-  if (!RE2::FullMatch(signature, kSignature, &a, &b, &m, &n, &k, &batch, &lda, &ldb, &ldc, &bias)) {
+      "(?:_ld_([^_]+)_([^_]+)_([^_]+))?");
+  static const RE2 kField(
+      fmt::format("(?i)_(compute|act|rw|ast|bst|as|bs|a|b|c|dscale|fast|bias|swz)_({})", kWord));
+  constexpr const char* kNames[] = {"transA", "transB", "m",   "n",  "k",
+                                    "batch",  "lda",    "ldb", "ldc"};
+  std::string texts[std::size(kNames)];
+  re2::StringPiece rest(signature);
+  if (!RE2::Consume(&rest, kExtents, &texts[0], &texts[1], &texts[2], &texts[3], &texts[4],
+                    &texts[5], &texts[6], &texts[7], &texts[8])) {
     return BadInput("the signature is {}, but must be like tn_64_32_16_ld_16_16_64",
                     Quoted(signature));
   }
-  const auto number = [](const char* name, const std::string& text, int64_t otherwise) {
-    return text.empty() ? otherwise : ParseNumber(name, text);
-  };
+  Record fields;
+  for (size_t i = 0; i < std::size(kNames); ++i) fields.Set(kNames[i], texts[i]);
+  for (std::string label, text; RE2::Consume(&rest, kField, &label, &text);) {
+    fields.Set(label, text);
+    // These two go on past an underscore: "_compute_bf16x9_r" and "_swz_1_1".
+    if (KeyOf(label) == "compute" && rest.starts_with("_r")) rest.remove_prefix(2);
+    if (KeyOf(label) == "swz") return fields;
+  }
+  if (rest.empty()) return fields;
+  return BadInput("the signature ends in {}, which is damaged or of a newer PyTorch",
+                  Quoted({rest.data(), rest.size()}));
+}
+
+StatusOr<Scales> ScalesIn(const Record& fields, std::string_view label) {
+  GT_ASSIGN_OR_RETURN(const int64_t recipe, fields.Number(label));
+  return ScalesOfRecipe(recipe);
+}
+
+// CUDA's signature names the formats, in BLAS's order. ROCm's says only whether the scales are
+// those of rows, and whether they are swizzled, which only those of blocks are.
+Status SetScaledFormats(const Record& fields, ProductKind& kind, Tally& tally) {
+  const bool is_cuda = fields.Has("a") || fields.Has("ast");
+  if (is_cuda && !fields.Has("bias")) {
+    return BadInput("the signature is cut short: it has no _bias_");
+  }
+  if (fields.Has("a")) kind.a = LoggedType(fields.Text("a"));
+  if (fields.Has("b")) kind.b = LoggedType(fields.Text("b"));
+  if (fields.Has("c")) kind.out = LoggedType(fields.Text("c"));
+  Scales a = Scales::kNotInBlocks, b = a;
+  if (is_cuda) {
+    GT_ASSIGN_OR_RETURN(a, ScalesIn(fields, "ast"));
+    GT_ASSIGN_OR_RETURN(b, ScalesIn(fields, "bst"));
+  } else if (fields.Text("swz").starts_with('4')) {
+    a = b = Scales::kOtherBlocks;  // Both MX and NVFP4 scales may have this swizzle.
+  } else if (fields.Has("swz") || kind.a == "e2m1") {
+    a = b = Scales::kMx;
+  } else if (fields.Text("rw") == "0") {
+    tally.Note(
+        "ROCm's rows with _rw_0 are read as scaled by tensor, though MXFP8 has the same key");
+  }
+  kind.a = WithScales(kind.a, a);
+  kind.b = WithScales(kind.b, b);
+  if (fields.Text("dscale", "0") != "0") kind.fused = "output scale";
+  return OkStatus();
+}
+
+StatusOr<LoggedProduct> CallOf(const Record& fields) {
   LoggedProduct call;
-  call.a.transposed = KeyOf(a) != "n";
-  call.b.transposed = KeyOf(b) != "n";
-  GT_ASSIGN_OR_RETURN(call.m, ParseNumber("m", m));
-  GT_ASSIGN_OR_RETURN(call.n, ParseNumber("n", n));
-  GT_ASSIGN_OR_RETURN(call.k, ParseNumber("k", k));
-  GT_ASSIGN_OR_RETURN(call.batch, number("the batch", batch, 1));
-  GT_ASSIGN_OR_RETURN(call.a.pitch, number("lda", lda, 0));
-  GT_ASSIGN_OR_RETURN(call.b.pitch, number("ldb", ldb, 0));
-  GT_ASSIGN_OR_RETURN(call.out.pitch, number("ldc", ldc, 0));
-  call.bias = !bias.empty() && KeyOf(bias) != "none";
+  call.a.transposed = KeyOf(fields.Text("transA")) != "n";
+  call.b.transposed = KeyOf(fields.Text("transB")) != "n";
+  GT_ASSIGN_OR_RETURN(call.m, fields.Number("m"));
+  GT_ASSIGN_OR_RETURN(call.n, fields.Number("n"));
+  GT_ASSIGN_OR_RETURN(call.k, fields.Number("k"));
+  GT_ASSIGN_OR_RETURN(call.batch, fields.Number("batch", 1));
+  GT_ASSIGN_OR_RETURN(call.a.pitch, fields.Number("lda", 0));
+  GT_ASSIGN_OR_RETURN(call.b.pitch, fields.Number("ldb", 0));
+  GT_ASSIGN_OR_RETURN(call.out.pitch, fields.Number("ldc", 0));
   return call;
 }
 
-Status AddRow(const std::string& kind, const std::string& suffix, const std::string& signature,
+Status AddRow(const std::string& name, const std::string& suffix, const std::string& signature,
               Tally& tally) {
-  const std::string key = KeyOf(kind);
+  const std::string key = KeyOf(name);
   const bool scaled = key == "scaledgemm";
   if (!scaled && key != "gemm" && key != "gemmandbias" && key != "gemmstridedbatched") {
-    tally.LeaveOut(kind + "TunableOp");
+    tally.LeaveOut(name + "TunableOp");
     return OkStatus();
   }
-  GT_ASSIGN_OR_RETURN(LoggedProduct call, ParseSignature(signature));
+  GT_ASSIGN_OR_RETURN(const Record fields, ParseSignature(signature));
+  // PyTorch writes such a row beside that of the shape which it tuned.
+  if (signature.find("_*") != std::string::npos) {
+    tally.LeaveOut("TunableOp rows with * for an extent");
+    return OkStatus();
+  }
+  GT_ASSIGN_OR_RETURN(LoggedProduct call, CallOf(fields));
   const size_t last = suffix.rfind('_');
   if (last == std::string::npos || KeyOf(suffix.substr(last)) != KeyOf(signature.substr(0, 2))) {
     return BadInput(
@@ -60,13 +118,19 @@ Status AddRow(const std::string& kind, const std::string& suffix, const std::str
   }
   const std::vector<std::string> types = TypeNamesIn(suffix.substr(0, last));
   if (types.size() == 1) {
-    call.types.a = types[0];
+    call.kind = {types[0], types[0]};
   } else if (types.size() == 3) {
-    call.types = {types[0], types[1], types[2]};
+    call.kind = {types[1], types[0], types[2]};  // The operator's name has PyTorch's order.
   } else {
     return BadInput("the operator ends in {}, but must name one type or three", Quoted(suffix));
   }
-  call.bias = call.bias || key == "gemmandbias";
+  if (scaled) GT_RETURN_IF_ERROR(SetScaledFormats(fields, call.kind, tally));
+  if (fields.Has("act")) call.kind.fused = FusedName(fields.Text("act"));
+  const std::string_view bias = fields.Text("bias");
+  if (!bias.empty() && KeyOf(bias) != "none" && !FindType(bias).has_value()) {
+    return BadInput("the bias is {}, but must be a type or None", Quoted(bias));
+  }
+  call.bias = bias.empty() ? key == "gemmandbias" : KeyOf(bias) != "none";
   return tally.AddProduct(FromColumnMajor(call));
 }
 

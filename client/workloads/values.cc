@@ -17,7 +17,7 @@ namespace {
 constexpr std::string_view kTypes[] = {
     "bf16 bfloat16 bf16r r16bf",
     "f16 fp16 float16 half f16r r16f",
-    "f32 fp32 float32 float single f32r r32f",
+    "f32 fp32 float32 float single f32r r32f bfx9",
     "e4m3 fp8 f8 float8 f8r f8fnuzr e4m3fn e4m3fnuz fp8e4m3 f8e4m3 fp8e4m3fn fp8e4m3fnuz",
     "e4m3 float8e4m3 float8e4m3fn float8e4m3fnuz r8fe4m3 r8fe4m3fnuz",
     "mxfp4",
@@ -27,6 +27,9 @@ constexpr std::string_view kTypes[] = {
     "nvfp4",
     "e5m2 bf8 bf8r bf8fnuzr fp8e5m2 f8e5m2 float8e5m2 float8e5m2fnuz r8fe5m2 r8fe5m2fnuz",
     "e2m1 fp4 f4 f4r fp4x2 float4e2m1fnx2 r4fe2m1",
+    "e2m3 f6r r6fe2m3",
+    "e3m2 bf6r r6fe3m2",
+    "e8m0 float8e8m0fnu",
     "tf32 tfloat32 xf32 xf32r",
     "f64 fp64 float64 double f64r r64f",
     "int4 i4 uint4 i4x2",
@@ -134,6 +137,16 @@ std::optional<std::string> FindType(std::string_view spelling) {
 
 std::string LoggedType(std::string_view spelling) {
   return FindType(spelling).value_or(Printable(spelling, 40));
+}
+
+bool IsOff(std::string_view text) {
+  static const RE2 kOff(
+      R"((?i)(?:\w+\.)?(?:none|no|off|false|null|nan|n/a|identity|default|0|0\.0|-)?)");
+  return RE2::FullMatch(text, kOff);
+}
+
+std::string FusedName(std::string_view spelling) {
+  return IsOff(spelling) ? "" : absl::AsciiStrToUpper(Printable(spelling, 40));
 }
 
 void Record::Set(std::string_view name, std::string_view text) { values_[KeyOf(name)] = text; }

@@ -36,6 +36,12 @@ std::optional<std::string> FindType(std::string_view spelling);
 // The same for a program's output, where an unknown name is a newer type, and stands for itself.
 std::string LoggedType(std::string_view spelling);
 
+// Whether a value says that there is nothing: "", "none", "False", "0", "QuantType.No".
+bool IsOff(std::string_view text);
+
+// One name for an activation, in capitals. It is empty if the spelling says that there is none.
+std::string FusedName(std::string_view spelling);
+
 // The named values of one row. Names are compared by KeyOf, and an empty value is a missing one.
 class Record {
  public:

@@ -1,0 +1,142 @@
+#include "client/workloads/product.h"
+
+#include <algorithm>
+#include <map>
+
+#include "ops/gemm_spellings.h"
+#include "ops/names.h"
+#include "ops/problem.h"
+
+namespace gemmtune {
+namespace {
+
+struct ScaledFormat {
+  std::string_view element;
+  Scales scales;
+  const char* name;
+};
+
+constexpr ScaledFormat kScaledFormats[] = {
+    {"e2m1", Scales::kMx, "mxfp4"},      {"e2m3", Scales::kMx, "mxfp6_e2m3"},
+    {"e3m2", Scales::kMx, "mxfp6_e3m2"}, {"e4m3", Scales::kMx, "mxfp8"},
+    {"e2m1", Scales::kNv, "nvfp4"},
+};
+
+// The result is unspecified for a type or a format that no problem has.
+v1::DataType TypeNamed(const std::string& name) {
+  static const auto kTypes = [] {
+    std::map<std::string, v1::DataType> types;
+    for (int number = 1; number <= v1::DataType_MAX; ++number) {
+      types[NameOf(static_cast<v1::DataType>(number))] = static_cast<v1::DataType>(number);
+    }
+    return types;
+  }();
+  const auto found = kTypes.find(name);
+  return found == kTypes.end() ? v1::DATA_TYPE_UNSPECIFIED : found->second;
+}
+
+// The result is null if no operation takes this type.
+const GemmSpelling* SpellingFor(v1::DataType input, Grouping grouping) {
+  const auto* const found = std::ranges::find_if(spellings::kAll, [&](const GemmSpelling& each) {
+    return each.grouping == grouping &&
+           std::ranges::count(each.inputs, input, &Format::element) > 0;
+  });
+  return found == spellings::kAll.end() ? nullptr : found;
+}
+
+bool HasField(const GemmSpelling& spelling, std::string_view field) {
+  return spelling.fields.find(field) != std::string_view::npos;
+}
+
+bool Gives(const GemmSpelling& spelling, v1::DataType input, v1::DataType out) {
+  return std::ranges::any_of(spelling.results, [&](v1::DataType result) {
+    return out == (result == GemmSpelling::kOwnType ? input : result);
+  });
+}
+
+std::string InputType(const std::string& own, const std::string& other) {
+  return !own.empty() ? own : !other.empty() ? other : "bf16";
+}
+
+// Zero, which is the default, unless the rows are padded.
+int AlignmentOf(const LoggedProduct::Matrix& matrix, int64_t rows, int64_t cols,
+                v1::DataType type) {
+  if (matrix.transposed) std::swap(rows, cols);
+  if (rows == 1 || matrix.pitch <= cols || type == v1::DATA_TYPE_UNSPECIFIED) return 0;
+  return CommonAlignment(static_cast<uint64_t>(matrix.pitch) * BitsOf(type) / 8);
+}
+
+}  // namespace
+
+Scales ScalesOfRecipe(int64_t recipe) {
+  if (recipe <= 1) return Scales::kNotInBlocks;
+  return recipe == 2 ? Scales::kNv : recipe == 3 ? Scales::kMx : Scales::kOtherBlocks;
+}
+
+std::string WithScales(const std::string& element, Scales scales) {
+  if (scales == Scales::kNotInBlocks) return element;
+  for (const ScaledFormat& format : kScaledFormats) {
+    if (format.element == element && format.scales == scales) return format.name;
+  }
+  return "block-scaled " + element;
+}
+
+std::optional<std::string> ChooseOperation(const ProductKind& kind, v1::Problem& problem) {
+  const std::string a = InputType(kind.a, kind.b);
+  const std::string b = InputType(kind.b, kind.a);
+  const auto products = [&] {
+    return fmt::format("{}{} products", kind.grouping == Grouping::kNone ? "" : "grouped ",
+                       a == b ? a : a + " by " + b);
+  };
+  const v1::DataType input = TypeNamed(b);
+  const v1::DataType out = TypeNamed(kind.out);
+  const GemmSpelling* const spelling = SpellingFor(input, kind.grouping);
+  if (spelling == nullptr) return products();
+  if (a != b && (a != "bf16" || !HasField(*spelling, "weight_only"))) return products();
+  if (!kind.fused.empty()) return fmt::format("{} with a fused {}", products(), kind.fused);
+  if (!kind.out.empty() && !Gives(*spelling, input, out)) {
+    return fmt::format("{} with {} output", products(), kind.out);
+  }
+  if (problem.bias() && !HasField(*spelling, "bias")) return products() + " with a bias";
+  if (problem.batch() == 1) problem.clear_batch();
+  if (problem.batch() > 1 && !HasField(*spelling, "batch")) return "batched " + products();
+  if (problem.layout() == v1::LAYOUT_NT) problem.clear_layout();
+  if (problem.layout() != v1::LAYOUT_UNSPECIFIED && !HasField(*spelling, "layout")) {
+    return fmt::format("{} in layout {}", products(), NameOf(problem.layout()));
+  }
+  problem.set_op(spelling->op);
+  problem.set_dtype(input);
+  problem.set_out_dtype(out);
+  if (a != b) problem.set_weight_only(true);
+  return std::nullopt;
+}
+
+LoggedProduct FromColumnMajor(LoggedProduct call) {
+  std::swap(call.m, call.n);
+  std::swap(call.a, call.b);
+  std::swap(call.kind.a, call.kind.b);
+  return call;
+}
+
+v1::Problem ToProblem(const LoggedProduct& product) {
+  constexpr v1::Layout kLayouts[2][2] = {{v1::LAYOUT_NN, v1::LAYOUT_NT},
+                                         {v1::LAYOUT_TN, v1::LAYOUT_TT}};
+  const ProductKind& kind = product.kind;
+  v1::Problem problem;
+  for (const int64_t extent : {product.m, product.n, product.k}) problem.add_shape(extent);
+  problem.set_layout(kLayouts[product.a.transposed][product.b.transposed]);
+  problem.set_batch(product.batch);
+  if (kind.grouping != Grouping::kNone) problem.set_groups(product.groups);
+  problem.set_bias(product.bias);
+  const v1::DataType a = TypeNamed(InputType(kind.a, kind.b));
+  const v1::DataType b = TypeNamed(InputType(kind.b, kind.a));
+  const GemmSpelling* const spelling = SpellingFor(b, kind.grouping);
+  const v1::DataType out =
+      kind.out.empty() && spelling != nullptr ? spelling->DefaultResult(b) : TypeNamed(kind.out);
+  problem.mutable_align()->set_a(AlignmentOf(product.a, product.m, product.k, a));
+  problem.mutable_align()->set_b(AlignmentOf(product.b, product.k, product.n, b));
+  problem.mutable_align()->set_out(AlignmentOf(product.out, product.m, product.n, out));
+  return problem;
+}
+
+}  // namespace gemmtune

@@ -1,0 +1,68 @@
+// A GEMM as some file describes it, and the operation that computes it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "gemmtune/v1/problem.pb.h"
+#include "ops/gemm_spec.h"
+
+namespace gemmtune {
+
+// How an input's elements are scaled.
+enum class Scales {
+  kNotInBlocks,  // It has no scale, one for the tensor, or one for each row.
+  kMx,           // Each 32 elements along K share an E8M0 scale.
+  kNv,           // Each 16 share an E4M3 scale.
+  kOtherBlocks,
+};
+
+// `recipe` is the number of one of PyTorch's ScalingTypes.
+Scales ScalesOfRecipe(int64_t recipe);
+
+// The name of the format: "e2m1" with kMx is "mxfp4".
+std::string WithScales(const std::string& element, Scales scales);
+
+// What decides a GEMM's operation. Types are named as FindType and WithScales name them. An input
+// that has none takes the other's or bf16, and a result takes the operation's default.
+struct ProductKind {
+  std::string a;
+  std::string b;
+  std::string out;
+  Grouping grouping = Grouping::kNone;
+  // It names what the kernel does besides the GEMM and its bias: "GELU".
+  std::string fused;
+};
+
+// Sets the operation and the types of `problem`. If no operation computes exactly this GEMM, it
+// returns the reason instead, as a name for all such GEMMs: "e4m3 products in layout nn".
+std::optional<std::string> ChooseOperation(const ProductKind& kind, v1::Problem& problem);
+
+// A GEMM that a program ran, in row-major terms.
+struct LoggedProduct {
+  struct Matrix {
+    bool transposed = false;
+    // The pitch is in elements, or 0 if it is not known.
+    int64_t pitch = 0;
+  };
+
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int64_t batch = 1;
+  int64_t groups = 1;  // It counts only if the kind has a grouping.
+  Matrix a;
+  Matrix b;
+  Matrix out;
+  ProductKind kind;
+  bool bias = false;
+};
+
+// The row-major GEMM of a column-major call, whose fields were filled in as BLAS names them.
+LoggedProduct FromColumnMajor(LoggedProduct call);
+
+// Fills in all of a problem but what ChooseOperation sets.
+v1::Problem ToProblem(const LoggedProduct& product);
+
+}  // namespace gemmtune
