@@ -188,7 +188,7 @@ std::optional<Status> ReadHipblasLtProfileLine(std::string_view line, Tally& tal
   for (std::string name, text; RE2::FindAndConsume(&pairs, kPair, &name, &text);) {
     call.Set(name, text);
   }
-  if (KindOf(call).a.empty()) tally.Note("rows that name no type are read as bf16");
+  if (KindOf(call).a.empty()) tally.Note(kUntypedNote);
   return AddHipblasLtCall(call, tally);
 }
 

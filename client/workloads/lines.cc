@@ -44,7 +44,8 @@ bool IsFiller(std::string_view line) {
 // of the two a file is, its first good row decides: a line that looks like a header may be prose.
 class LineReader {
  public:
-  LineReader(Input& input, Tally& tally) : input_(input), tally_(tally) {}
+  LineReader(Input& input, std::string_view file_name, Tally& tally)
+      : input_(input), file_name_(file_name), tally_(tally) {}
 
   std::string Read() {
     std::string line;
@@ -72,8 +73,9 @@ class LineReader {
   // NumPy writes its header as a comment, and "#" may be the title of a first column.
   void ReadComment(std::string_view text) {
     if (!formats_.empty() || !text.starts_with('#') || (header_.has_value() && !commented_)) return;
-    std::optional<Header> header = Header::Parse(text);
-    if (!header.has_value() || header->separator() == ' ') header = Header::Parse(text.substr(1));
+    std::optional<Header> header = Header::Parse(text, file_name_);
+    if (!header.has_value() || header->separator() == ' ')
+      header = Header::Parse(text.substr(1), file_name_);
     if (!header.has_value() || header->IsDoubtful()) return;
     header_ = std::move(header);
     commented_ = true;
@@ -121,7 +123,7 @@ class LineReader {
   }
 
   bool ReadHeader(std::string_view line) {
-    std::optional<Header> header = Header::Parse(line);
+    std::optional<Header> header = Header::Parse(line, file_name_);
     if (!header.has_value() || (is_log_ && !header->IsBlas())) return false;
     if (strict_ && header->IsDoubtful() && header_->separator() != ' ') return false;
     if (header_.has_value() && !confirmed_ && (header_->IsDoubtful() || commented_)) DropHeader();
@@ -232,6 +234,7 @@ class LineReader {
   }
 
   Input& input_;
+  std::string_view file_name_;
   Tally& tally_;
   int64_t number_ = 0;
   std::vector<std::string_view> formats_;
@@ -253,6 +256,8 @@ class LineReader {
 
 }  // namespace
 
-std::string ReadLines(Input& input, Tally& tally) { return LineReader(input, tally).Read(); }
+std::string ReadLines(Input& input, std::string_view file_name, Tally& tally) {
+  return LineReader(input, file_name, tally).Read();
+}
 
 }  // namespace gemmtune

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "client/workloads/input.h"
 #include "client/workloads/tally.h"
@@ -9,6 +10,6 @@
 namespace gemmtune {
 
 // Reads the rest of `input`. Returns the name of its format, or "" if no line was of any.
-std::string ReadLines(Input& input, Tally& tally);
+std::string ReadLines(Input& input, std::string_view file_name, Tally& tally);
 
 }  // namespace gemmtune

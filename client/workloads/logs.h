@@ -20,4 +20,6 @@ std::optional<Status> ReadHipblasLtProfileLine(std::string_view line, Tally& tal
 // A call by the names of hipblaslt-bench's arguments, which all of hipBLASLt's formats share.
 Status AddHipblasLtCall(const Record& call, Tally& tally);
 
+constexpr std::string_view kUntypedNote = "rows that name no type are read as bf16";
+
 }  // namespace gemmtune

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "client/workloads/logs.h"
 #include "client/workloads/values.h"
+#include "ops/names.h"
 #include "ops/problem_text.h"
 
 namespace gemmtune {
@@ -21,13 +22,25 @@ constexpr size_t kMostColumns = 1000;
 
 // Other tools' names for our columns.
 std::string ColumnKey(std::string_view title) {
-  static const std::map<std::string, std::string> kAliases = {
-      {"b", "batch"},         {"batchcount", "batch"}, {"calls", "count"},
-      {"callcount", "count"}, {"datatype", "dtype"},   {"precision", "dtype"},
-      {"indtype", "dtype"},   {"inputdtype", "dtype"}, {"outputdtype", "outdtype"},
-      {"operation", "op"},    {"qdtypew", "btype"},    {"qdtypea", "atype"},
-      {"biasvector", "bias"}, {"hasbias", "bias"},     {"mxnxk", "shape"},
-      {"reducedim", "dims"}};
+  static const std::map<std::string, std::string> kAliases = {{"b", "batch"},
+                                                              {"batchcount", "batch"},
+                                                              {"calls", "count"},
+                                                              {"callcount", "count"},
+                                                              {"datatype", "dtype"},
+                                                              {"precision", "dtype"},
+                                                              {"indtype", "dtype"},
+                                                              {"inputdtype", "dtype"},
+                                                              {"outputdtype", "outdtype"},
+                                                              {"operation", "op"},
+                                                              {"qdtypew", "btype"},
+                                                              {"qdtypea", "atype"},
+                                                              {"biasvector", "bias"},
+                                                              {"hasbias", "bias"},
+                                                              {"mxnxk", "shape"},
+                                                              {"reducedim", "dims"},
+                                                              {"inputtype", "dtype"},
+                                                              {"outputtype", "outdtype"},
+                                                              {"activationtype", "activation"}};
   // This matches the decoration in "[0]:transA", "M (tokens)" and "K # the depth".
   static const RE2 kDecoration(R"(^\[\d+\]:|\s\(.*\)$|\s#.*)");
   std::string bare(title);
@@ -38,7 +51,7 @@ std::string ColumnKey(std::string_view title) {
 }
 
 std::set<std::string> KeysThatAreRead() {
-  std::set<std::string> keys = {"m", "n", "k", "count", "atype", "btype"};
+  std::set<std::string> keys = {"m", "n", "k", "count", "atype", "btype", "activation"};
   const google::protobuf::Descriptor& problem = *v1::Problem::descriptor();
   for (int i = 0; i < problem.field_count(); ++i) keys.insert(KeyOf(problem.field(i)->name()));
   return keys;
@@ -47,26 +60,6 @@ std::set<std::string> KeysThatAreRead() {
 bool IsRead(const std::string& key) {
   static const std::set<std::string> kKeys = KeysThatAreRead();
   return kKeys.contains(key);
-}
-
-// Empty if the cell is.
-StatusOr<std::string> TypeIn(const Record& row, std::string_view name) {
-  if (!row.Has(name)) return "";
-  if (std::optional<std::string> type = FindType(row.Text(name))) return *std::move(type);
-  return BadInput("{} is {}, which is not a type such as bf16, f16, f32 or e4m3", name,
-                  Quoted(row.Text(name)));
-}
-
-StatusOr<ProductKind> TypesIn(const Record& row) {
-  ProductKind types;
-  GT_ASSIGN_OR_RETURN(const std::string both, TypeIn(row, "dtype"));
-  GT_ASSIGN_OR_RETURN(types.a, TypeIn(row, "a_type"));
-  GT_ASSIGN_OR_RETURN(types.b, TypeIn(row, "b_type"));
-  GT_ASSIGN_OR_RETURN(types.out, TypeIn(row, "out_dtype"));
-  // Beside the types of quantized inputs, AITER's `dtype` is the result's.
-  std::string& rest = types.a.empty() && types.b.empty() ? types.a : types.out;
-  if (rest.empty()) rest = both;
-  return types;
 }
 
 Status SetShape(const Record& row, v1::Problem& problem) {
@@ -100,38 +93,65 @@ StatusOr<std::string> PlainText(const Record& row, const FieldDescriptor& field)
   return text;
 }
 
-// All of it but the types.
-StatusOr<v1::Problem> ProblemIn(const Record& row) {
-  v1::Problem problem;
-  GT_RETURN_IF_ERROR(SetShape(row, problem));
-  const google::protobuf::Descriptor& fields = *v1::Problem::descriptor();
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const std::string& name = fields.field(i)->name();
-    if (name == "shape" || name.ends_with("dtype") || !row.Has(name)) continue;
-    GT_ASSIGN_OR_RETURN(const std::string text, PlainText(row, *fields.field(i)));
-    GT_RETURN_IF_ERROR(SetField(problem, name, text));
+// The row names its operation, so one that cannot compute the row makes it a bad one.
+Status AddOperation(v1::Problem problem, const ProductKind& kind, int64_t count, Tally& tally) {
+  if (!kind.fused.empty()) {
+    tally.LeaveOut(fmt::format("{} with a fused {}", NameOf(problem.op()), kind.fused), count);
+    return OkStatus();
   }
-  return problem;
-}
-
-Status AddRowMajor(const Record& row, Tally& tally) {
-  GT_ASSIGN_OR_RETURN(v1::Problem problem, ProblemIn(row));
-  GT_ASSIGN_OR_RETURN(const ProductKind types, TypesIn(row));
-  GT_ASSIGN_OR_RETURN(const int64_t count, row.Number("count", 1));
-  if (count == 0) return BadInput("count is 0, but must be at least 1");
-  if (problem.op() == v1::OPERATION_UNSPECIFIED || problem.op() == v1::OPERATION_GEMM) {
-    return tally.AddProduct(std::move(problem), types, count);
+  if (kind.a != kind.b && (kind.a != "bf16" || !problem.weight_only())) {
+    return BadInput("a_type is {} and b_type is {}, but {} takes one type", kind.a, kind.b,
+                    NameOf(problem.op()));
   }
-  const std::string& input = types.a.empty() ? types.b : types.a;
-  if (!input.empty()) GT_RETURN_IF_ERROR(SetField(problem, "dtype", input));
-  if (!types.out.empty()) GT_RETURN_IF_ERROR(SetField(problem, "out_dtype", types.out));
+  if (!kind.b.empty()) GT_RETURN_IF_ERROR(SetField(problem, "dtype", kind.b));
+  if (!kind.out.empty()) GT_RETURN_IF_ERROR(SetField(problem, "out_dtype", kind.out));
   // A sheet of several operations fills these in for all of them.
   if (problem.batch() == 1) problem.clear_batch();
   if (problem.layout() == v1::LAYOUT_NT) problem.clear_layout();
   return tally.Add(problem, count);
 }
 
-Status AddColumnMajor(Record row, Tally& tally) {
+}  // namespace
+
+Header::Header(const Cells& titles, char separator, std::string_view file_name)
+    : separator_(separator), types_(file_name) {
+  for (const std::string& title : titles) {
+    const Column& column = columns_.emplace_back(Column{title, ColumnKey(title)});
+    if (!IsRead(column.key)) types_.AddUnread(title, column.key);
+  }
+  is_blas_ = Has("transa") && Has("transb");
+  const google::protobuf::Descriptor& problem = *v1::Problem::descriptor();
+  for (int i = 0; i < problem.field_count(); ++i) {
+    const std::string& name = problem.field(i)->name();
+    if (name != "shape" && !name.ends_with("dtype") && Has(KeyOf(name)))
+      fields_.push_back(problem.field(i));
+  }
+}
+
+Status Header::AddRowMajor(const Record& row, Tally& tally) const {
+  v1::Problem problem;
+  GT_RETURN_IF_ERROR(SetShape(row, problem));
+  for (const FieldDescriptor* field : fields_) {
+    if (!row.Has(field->name())) continue;
+    GT_ASSIGN_OR_RETURN(const std::string text, PlainText(row, *field));
+    GT_RETURN_IF_ERROR(SetField(problem, field->name(), text));
+  }
+  GT_ASSIGN_OR_RETURN(ProductKind kind, TypeColumns::Stated(row));
+  GT_ASSIGN_OR_RETURN(const int64_t count, row.Number("count", 1));
+  if (count == 0) return BadInput("count is 0, but must be at least 1");
+  if (problem.op() != v1::OPERATION_UNSPECIFIED && problem.op() != v1::OPERATION_GEMM) {
+    return AddOperation(std::move(problem), kind, count, tally);
+  }
+  GT_RETURN_IF_ERROR(types_.Complete(row, kind, tally));
+  if (kind.a.empty() && !Has("dtype") && !Has("op")) tally.Note(kUntypedNote);
+  return tally.AddProduct(std::move(problem), std::move(kind), count);
+}
+
+Status Header::AddColumnMajor(Record row, Tally& tally) const {
+  if (!row.Has("a_type") && !row.Has("b_type") && !row.Has("c_type") && !row.Has("dtype")) {
+    GT_RETURN_IF_ERROR(types_.CheckHints(row, {}));
+    tally.Note(kUntypedNote);
+  }
   row.Set("batch_count", std::string(row.Text("batch")));
   row.Set("bias_vector", std::string(row.Text("bias")));
   row.Set("call_count", std::string(row.Text("count")));
@@ -145,13 +165,7 @@ Status AddColumnMajor(Record row, Tally& tally) {
   return AddHipblasLtCall(row, tally);
 }
 
-}  // namespace
-
-Header::Header(const Cells& titles, char separator) : separator_(separator) {
-  for (const std::string& title : titles) columns_.push_back({title, ColumnKey(title)});
-}
-
-std::optional<Header> Header::Parse(std::string_view line) {
+std::optional<Header> Header::Parse(std::string_view line, std::string_view file_name) {
   static const RE2 kMayBeOne(R"((?i)shape|\bk\b|mxnxk)");
   if (!RE2::PartialMatch(line, kMayBeOne)) return std::nullopt;
   for (const char separator : kSeparators) {
@@ -161,7 +175,7 @@ std::optional<Header> Header::Parse(std::string_view line) {
     if (separator == ' ' && line.find_first_of(",;|") != std::string_view::npos) continue;
     if (titles->size() == 1 && !absl::ascii_isalpha(titles->front().c_str()[0])) continue;
     if (titles->size() == 1 && line.find_first_of(";\t|") != std::string_view::npos) continue;
-    Header header(*titles, separator);
+    Header header(*titles, separator, file_name);
     if (header.Has("shape") || (header.Has("m") && header.Has("n") && header.Has("k")))
       return header;
   }

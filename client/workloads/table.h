@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "client/workloads/cells.h"
 #include "client/workloads/tally.h"
+#include "client/workloads/type_columns.h"
 
 namespace gemmtune {
 
@@ -16,12 +17,12 @@ namespace gemmtune {
 class Header {
  public:
   // Nothing unless the line names `shape`, or M, N and K.
-  static std::optional<Header> Parse(std::string_view line);
+  static std::optional<Header> Parse(std::string_view line, std::string_view file_name);
 
   char separator() const { return separator_; }
 
   // Whether it has transA and transB, and so is column-major.
-  bool IsBlas() const { return Has("transa") && Has("transb"); }
+  bool IsBlas() const { return is_blas_; }
 
   // Whether the header could as well be a sentence.
   bool IsDoubtful() const { return separator_ == ' ' && !UnreadColumns().empty(); }
@@ -40,12 +41,18 @@ class Header {
     std::string key;
   };
 
-  Header(const Cells& titles, char separator);
+  Header(const Cells& titles, char separator, std::string_view file_name);
   bool Has(std::string_view key) const;
   Status CheckWidth(const Cells& cells, Tally& tally) const;
+  Status AddRowMajor(const Record& row, Tally& tally) const;
+  Status AddColumnMajor(Record row, Tally& tally) const;
 
   std::vector<Column> columns_;
   char separator_;
+  bool is_blas_;
+  // These are the fields of Problem that have a column, but for the shape and the types.
+  std::vector<const google::protobuf::FieldDescriptor*> fields_;
+  TypeColumns types_;
 };
 
 }  // namespace gemmtune

@@ -146,7 +146,7 @@ bool IsOff(std::string_view text) {
 }
 
 std::string FusedName(std::string_view spelling) {
-  return IsOff(spelling) ? "" : absl::AsciiStrToUpper(Printable(spelling, 40));
+  return spelling.empty() || IsOff(spelling) ? "" : absl::AsciiStrToUpper(Printable(spelling, 40));
 }
 
 void Record::Set(std::string_view name, std::string_view text) { values_[KeyOf(name)] = text; }

@@ -61,7 +61,7 @@ StatusOr<std::string> ReadInto(const Path& path, const ModelOptions& options, Ta
     return BadInput("the file is empty");
   }
   // A log may well begin with a line of JSON.
-  if (format.empty()) format = ReadLines(input, tally);
+  if (format.empty()) format = ReadLines(input, path.filename().string(), tally);
   GT_RETURN_IF_ERROR(input.status());
   if (format.empty()) {
     return BadInput(

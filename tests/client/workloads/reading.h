@@ -12,9 +12,10 @@
 
 namespace gemmtune {
 
-inline StatusOr<Workload> ReadText(std::string_view text, const ModelOptions& options = {}) {
+inline StatusOr<Workload> ReadText(std::string_view text, const ModelOptions& options = {},
+                                   const char* name = "input") {
   static const TemporaryDirectory kDirectory = TemporaryDirectory::Create().value();
-  const Path path = kDirectory.path() / "input";
+  const Path path = kDirectory.path() / name;
   std::filesystem::remove(path);
   std::ofstream(path, std::ios::binary) << text;
   return ReadWorkload(path, options);
@@ -23,8 +24,9 @@ inline StatusOr<Workload> ReadText(std::string_view text, const ModelOptions& op
 using Rows = std::vector<std::string>;
 
 // "2 gemm 8x16x32 bf16" for each problem, then "3 left out: int8 products". Or the error alone.
-inline Rows RowsIn(std::string_view text, const ModelOptions& options = {}) {
-  const StatusOr<Workload> workload = ReadText(text, options);
+inline Rows RowsIn(std::string_view text, const ModelOptions& options = {},
+                   const char* name = "input") {
+  const StatusOr<Workload> workload = ReadText(text, options, name);
   if (!workload.ok()) return {MessageOf(workload.status())};
   Rows rows;
   for (const CountedProblem& row : workload->problems) {

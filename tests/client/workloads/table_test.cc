@@ -51,6 +51,95 @@ TEST(Table, ReadsAitersColumns) {
             (Rows{"1 fp8_rowwise 8x16x32 e4m3", "2 left out: int8 products"}));
 }
 
+TEST(Table, TakesAitersFormatFromTheFilesName) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"a4w4_blockscale_untuned_gemm.csv", "1 mx_gemm 8x16x128 mxfp4 out_dtype=bf16"},
+      {"a6w6_blockscale_untuned_gemm.csv", "1 mx_gemm 8x16x128 mxfp6_e2m3 out_dtype=bf16"},
+      {"a8w8_blockscale_bpreshuffle_untuned_gemm.csv", "1 left out: block-scaled e4m3 products"},
+      {"a8w8_bpreshuffle_mxfp8_untuned_gemm.csv", "1 left out: mxfp8 products"},
+      {"asm_a8w8_gemm.csv", "1 left out: int8 products"},
+      {"a8w8_untuned_batched_gemm.csv", "1 left out: a8w8 products"},
+      {"Llama-W4A16.csv", "1 left out: w4a16 products"},
+      {"bf16_untuned_batched_gemm.csv", "1 gemm 8x16x128 bf16"},
+      {"data8w8.csv", "1 gemm 8x16x128 bf16"},
+  };
+  for (const auto& [name, expected] : cases) {
+    EXPECT_EQ(RowsIn("M,N,K\n8, 16, 128\n", {}, name), Rows{expected}) << name;
+  }
+  EXPECT_THAT(ReadText("M,N,K\n8,8,32\n", {}, "a4w4_gemm.csv").value().notes,
+              testing::ElementsAre(HasSubstr("read as mxfp4, as the name of their file")));
+}
+
+TEST(Table, PutsItsOwnColumnsBeforeTheFilesName) {
+  const char* const name = "a8w8_blockscale_tuned_gemm.csv";
+  EXPECT_EQ(
+      RowsIn("op,M,N,K,dtype\n,8,8,8,f16\ngemm,4,4,4,\nfp8_rowwise,8,8,8,\n,8,8,8,fp8\n", {}, name),
+      (Rows{"1 gemm 8x8x8 f16", "1 gemm 4x4x4 bf16", "1 fp8_rowwise 8x8x8 e4m3",
+            "1 left out: block-scaled e4m3 products"}));
+  EXPECT_EQ(RowsIn("M,N,K,q_dtype_w\n8,8,8,torch.float8_e4m3fn\n", {}, "a8w8_tuned_gemm.csv"),
+            Rows{"1 fp8_rowwise 8x8x8 e4m3"});
+}
+
+TEST(Table, TakesAitersFormatFromAKernelsName) {
+  EXPECT_EQ(RowsIn("cu_num,M,N,K,libtype,kernelId,splitK,us,kernelName\n"
+                   "256,1,8,64,asm,2,0,5.4,_ZN5aiter9f4gemm_bf16_per1x32Fp4_8x8E\n"
+                   "256,2,8,64,ck,2,0,5.4,a8w8_blockscale_1x128x128_v1\n"
+                   "256,3,8,64,asm,2,0,5.4,_ZN5aiter9I8gemm_bf16_perTokenI8_8x8E\n"
+                   "256,4,8,64,ck,2,0,5.4,a8w8_rowwise_64x16_v2\n"
+                   "256,5,8,64,ck,2,0,5.4,bf16_batched_64x16_v2\n"),
+            (Rows{"1 mx_gemm 1x8x64 mxfp4 out_dtype=bf16", "1 gemm 5x8x64 bf16",
+                  "1 left out: block-scaled e4m3 products", "1 left out: int8 products",
+                  "1 left out: a8w8 products"}));
+}
+
+TEST(Table, ReadsRocblasTypes) {
+  const std::string text =
+      "transA,transB,M,N,batch_count,K,alpha,beta,lda,ldb,ldc,input_type,output_type,compute_type,"
+      "solution_index\nT,N,384,24,1,256,1,0,256,256,384,f16_r,f16_r,f32_r,11\n";
+  EXPECT_EQ(RowsIn(text), Rows{"1 gemm 24x384x256 f16"});
+  EXPECT_EQ(RowsIn(With(text, "384,f16_r,f16_r", "385,f16_r,f32_r")),
+            Rows{"1 gemm 24x384x256 f16 out_dtype=f32 align=16,16,4"});
+  EXPECT_EQ(RowsIn(With(text, "f16_r,f16_r", "i8_r,i32_r")), Rows{"1 left out: int8 products"});
+}
+
+TEST(Table, IsNotBf16WhereAColumnHintsAtAnotherType) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"M,N,K,dtpye\n8,8,8,f16\n",
+       "input:2: dtpye is \"f16\", which suggests that the inputs are not bf16"},
+      {"M,N,K,type\n8,8,8,half\n", "add a dtype column"},
+      {"M,N,K,my_dtype\n8,8,8,q4_k\n", "my_dtype is \"q4_k\""},
+      {"M,N,K,use_fp8\n8,8,8,True\n", "use_fp8 is"},
+      {"M,N,K,dtype,weight_dtype\n8,8,8,bf16,int4\n", "remove this column"},
+      {"M,N,K,dtype,quantization\n8,8,8,f16,awq\n", "the inputs are not f16"},
+      {"M,N,K,dtype,scale_block\n8,8,8,fp8,128\n", "scale_block is"},
+      {"M,N,K,bias,outdtype,splitK,us\n8,8,8,True,torch.bfloat16,0,1.5\n", "splitK is"},
+      {"M,N,K,activation\n8,8,8,fp8\n", "name that column a_type"},
+      {"cu_num,M,N,K\n80,8,8,8\n", "cu_num is"},
+      {"transA,transB,M,N,K,lda,rocblas-Gflops\nN,T,8,8,8,8,1.5\n", "rocblas-Gflops is"},
+  };
+  for (const auto& [text, words] : cases) EXPECT_THAT(ReadText(text), IsRefused(words)) << text;
+}
+
+TEST(Table, IsBf16WhereNoColumnSaysOtherwise) {
+  for (const char* text : {
+           "M,N,K,type,context,quantity,splitK\n8,8,8,qkv,long,3,2\n",
+           "M,N,K,quant,weight_dtype,acc_type,fp8_tflops\n8,8,8,none,bfloat16,f32,1.5\n",
+           "M,N,K,dtype,kv_dtype,cu_num,activation\n8,8,8,bf16,fp8,80,none\n",
+       }) {
+    EXPECT_EQ(RowsIn(text), Rows{"1 gemm 8x8x8 bf16"}) << text;
+  }
+}
+
+TEST(Table, ChoosesTheOperationByTheTypes) {
+  EXPECT_EQ(RowsIn("op,shape,a_type,b_type,activation\n,8x8x32,mxfp4,,\n,8x8x32,bf16,mxfp4,\n"
+                   ",8x8x8,tf32,,\n,8x8x8,,,gelu\nfp8_rowwise,8x8x8,,,SiLU\n"),
+            (Rows{"1 mx_gemm 8x8x32 mxfp4", "1 mx_gemm 8x8x32 mxfp4 weight_only",
+                  "1 gemm 8x8x8 f32", "1 left out: bf16 products with a fused GELU",
+                  "1 left out: fp8_rowwise with a fused SILU"}));
+  EXPECT_THAT(ReadText("op,shape,a_type,b_type\nfp8_rowwise,8x8x8,e4m3,e5m2\n"),
+              IsRefused("takes one type"));
+}
+
 TEST(Table, ReadsMxProductsShufflesAndSums) {
   EXPECT_EQ(RowsIn("op,shape,dtype,weight_only,top_k,dims\n"
                    "mx_gemm,8x8x32,mxfp6_e3m2,1,,\nindex_shuffle,8x16,f32,,4,\n"
@@ -69,8 +158,9 @@ TEST(Table, NamesWhatNoOperationComputes) {
 }
 
 TEST(Table, SaysWhatItDidNotRead) {
-  EXPECT_THAT(NotesOn("A title\nM,N,K,dtpye\n8,8,8,f16\n"),
-              AllOf(HasSubstr("not read: \"dtpye\""), HasSubstr("line 1 is not a row")));
+  EXPECT_THAT(NotesOn("A title\nM,N,K,layuot\n8,8,8,nn\n"),
+              AllOf(HasSubstr("not read: \"layuot\""), HasSubstr("are read as bf16"),
+                    HasSubstr("line 1 is not a row")));
   EXPECT_THAT(NotesOn("M,N,K\n"), HasSubstr("no rows"));
   EXPECT_THAT(NotesOn(kTable, {.tokens = {1}}), HasSubstr("have no effect"));
   EXPECT_EQ(NotesOn(kTable), "");
