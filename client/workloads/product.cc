@@ -128,6 +128,9 @@ v1::Problem ToProblem(const LoggedProduct& product) {
   problem.set_batch(product.batch);
   if (kind.grouping != Grouping::kNone) problem.set_groups(product.groups);
   problem.set_bias(product.bias);
+  problem.set_precise(product.precise);
+  problem.set_no_zero_output(product.no_zero_output);
+  problem.set_constant_weights(product.constant_weights);
   const v1::DataType a = TypeNamed(InputType(kind.a, kind.b));
   const v1::DataType b = TypeNamed(InputType(kind.b, kind.a));
   const GemmSpelling* const spelling = SpellingFor(b, kind.grouping);

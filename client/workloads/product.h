@@ -56,7 +56,11 @@ struct LoggedProduct {
   Matrix b;
   Matrix out;
   ProductKind kind;
+  // These are as Problem's.
   bool bias = false;
+  bool precise = false;
+  bool no_zero_output = false;
+  bool constant_weights = false;
 };
 
 // The row-major GEMM of a column-major call, whose fields were filled in as BLAS names them.

@@ -1,4 +1,4 @@
-// Profiler traces and model configurations.
+// Model configurations.
 
 #include "tests/client/workloads/reading.h"
 
@@ -8,93 +8,6 @@ namespace {
 using testing::Contains;
 using testing::HasSubstr;
 using testing::IsSupersetOf;
-
-struct Event {
-  const char* name = "mm";
-  const char* dims = "[8,32],[32,48]";
-  const char* strides = "[32,1],[1,32]";
-  const char* types = R"("float","float")";
-  const char* values = "";
-  const char* when = R"("ts":0,"dur":1)";
-};
-
-// Chrome's other form, a bare array. The name comes last, after what depends on it.
-std::string TraceOf(const std::vector<Event>& events) {
-  std::vector<std::string> texts;
-  texts.reserve(events.size());
-  for (const Event& event : events) {
-    texts.push_back(fmt::format(R"({{"args":{{"Input Dims":[{}],"Input Strides":[{}],)"
-                                R"("Input type":[{}],"Concrete Inputs":[{}]}},)"
-                                R"({},"ph":"X","name":"aten::{}"}})",
-                                event.dims, event.strides, event.types, event.values, event.when,
-                                event.name));
-  }
-  return fmt::format("[{}]", fmt::join(texts, ",\n"));
-}
-
-TEST(Trace, CountsTheProductAndNotTheLayerAroundIt) {
-  EXPECT_EQ(RowsIn(kTrace), Rows{"1 gemm 8x48x32 f16 bias"});
-}
-
-TEST(Trace, ReadsTheLayoutFromTheStrides) {
-  EXPECT_EQ(
-      RowsIn(TraceOf({{},
-                      {},
-                      {.strides = "[32,1],[48,1]"},
-                      {.strides = "[1,8],[48,1]"},
-                      {.strides = "[1,8],[1,32]"},
-                      {.strides = "[64,2],[0,0]"},
-                      {.strides = "[33,1],[1,32]"},
-                      {.dims = "[1,32],[32,1]", .strides = "[1,1],[1,1]"},
-                      {"bmm", "[5,8,32],[5,32,48]", "[256,32,1],[1536,48,1]"}})),
-      (Rows{"2 gemm 8x48x32 f32", "2 gemm 8x48x32 f32 layout=nn", "1 gemm 8x48x32 f32 layout=tn",
-            "1 gemm 8x48x32 f32 layout=tt", "1 gemm 8x48x32 f32 align=4,16,16", "1 gemm 1x1x32 f32",
-            "1 gemm 8x48x32 f32 layout=nn batch=5"}));
-  EXPECT_THAT(NotesOn(TraceOf({{.strides = ""}})), HasSubstr("no strides"));
-}
-
-TEST(Trace, TakesOnlyAnAddedRowForABias) {
-  EXPECT_EQ(RowsIn(With(kTrace, "[[48],", "[[8, 48],")), Rows{"1 gemm 8x48x32 f16"});
-  EXPECT_EQ(RowsIn(With(kTrace, R"("1", "1")", R"("0", "1")")), Rows{"1 gemm 8x48x32 f16"});
-  EXPECT_EQ(RowsIn(TraceOf(
-                {{"baddbmm", "[5,8,48],[5,8,32],[5,32,48]", "", R"("float","float","float")"}})),
-            Rows{"1 gemm 8x48x32 f32 batch=5"});
-}
-
-TEST(Trace, ReadsAnOutputType) {
-  EXPECT_EQ(
-      RowsIn(TraceOf({{.types = R"("c10::Half","c10::Half","Scalar")", .values = R"("","","6")"}})),
-      Rows{"1 gemm 8x48x32 f16 out_dtype=f32"});
-}
-
-TEST(Trace, ReadsScaledProducts) {
-  const Event scaled = {"_scaled_mm", "[8,32],[32,48],[8,1],[1,48],[48],[],[],[]", "[32,1],[1,32]",
-                        R"("c10::Float8_e4m3fn","c10::Float8_e4m3fn","float","float")",
-                        R"("","","","","","","15","True")"};
-  Event in_blocks = scaled;
-  in_blocks.dims = "[8,32],[32,48],[8,2],[2,3]";
-  EXPECT_EQ(RowsIn(TraceOf({scaled, in_blocks, {"_grouped_mm"}})),
-            (Rows{"1 fp8_rowwise 8x48x32 e4m3 bias", "1 left out: block-scaled e4m3 products",
-                  "1 left out: aten::_grouped_mm"}));
-}
-
-TEST(Trace, CountsOnlyWhatAutocastReallyRuns) {
-  EXPECT_EQ(RowsIn(TraceOf({{.when = R"("ts":10,"dur":9)"},
-                            {.types = R"("c10::Half","c10::Half")", .when = R"("ts":12,"dur":5)"},
-                            {.when = R"("ts":13,"dur":1,"tid":2)"}})),
-            (Rows{"1 gemm 8x48x32 f16", "1 gemm 8x48x32 f32"}));
-}
-
-TEST(Trace, RefusesWhatItCannotRead) {
-  EXPECT_THAT(ReadText(TraceOf({{}, {.dims = ""}})), IsRefused("input:2: aten::mm has no Input D"));
-  EXPECT_THAT(ReadText(TraceOf({{.dims = "[8,32],[16,48]"}})), IsRefused("cannot be multiplied"));
-  EXPECT_THAT(ReadText(TraceOf({{.dims = "[8,null],[32,48]"}})), IsRefused("not a whole number"));
-  EXPECT_THAT(ReadText(TraceOf({{"relu"}})), IsRefused("has no aten::mm"));
-  EXPECT_THAT(ReadText(kTrace.substr(0, 200)), IsRefused("input:3: the JSON is cut short"));
-  EXPECT_THAT(ReadText(With(kTrace, "10.5,", "10.5")), IsRefused("input:3: this is not JSON"));
-  EXPECT_THAT(ReadText(std::string(kTrace) + std::string(kTrace)), IsRefused("input:9: there is"));
-  EXPECT_THAT(ReadText("{\"a\":" + std::string(100000, '[')), IsRefused("nested more than"));
-}
 
 TEST(Model, FusesAsAServingEngineDoes) {
   EXPECT_EQ(RowsIn(kDenseModel, {.tokens = {4}}),

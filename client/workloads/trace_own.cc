@@ -1,0 +1,164 @@
+// The Python package's calls. Each becomes the problem that the package asks the launcher for.
+
+#include <algorithm>
+
+#include "client/workloads/trace_inputs.h"
+#include "client/workloads/trace_operators.h"
+#include "ops/format.h"
+#include "ops/problem.h"
+#include "ops/problem_text.h"
+
+namespace gemmtune {
+namespace {
+
+// These are the C API's gemmtune_problem_flags that are part of a problem.
+constexpr int64_t kPreciseFlag = 1 << 1;
+constexpr int64_t kNoZeroOutputFlag = 1 << 2;
+constexpr int64_t kConstantWeightsFlag = 1 << 3;
+
+Status AddWithFlags(const TraceEvent& event, size_t flags_index, LoggedProduct& product,
+                    Tally& tally) {
+  GT_ASSIGN_OR_RETURN(const std::vector<int64_t> values, NumbersAt(event, flags_index));
+  const int64_t flags = values.empty() ? 0 : values.front();
+  product.precise = (flags & kPreciseFlag) != 0;
+  product.no_zero_output = (flags & kNoZeroOutputFlag) != 0;
+  product.constant_weights = (flags & kConstantWeightsFlag) != 0;
+  return tally.AddProduct(product);
+}
+
+// The first two inputs are x [..., K] and w [N, K].
+StatusOr<LoggedProduct> LayerOf(const TraceEvent& event) {
+  GT_ASSIGN_OR_RETURN(const TracedTensor x, TracedTensor::Of(event, 0, 1, TracedTensor::kAnyRank));
+  GT_ASSIGN_OR_RETURN(TracedTensor w, TracedTensor::Of(event, 1, 2, 2));
+  w.Transpose();
+  return ProductOfTensors(x, w);
+}
+
+// The inputs are x, w, bias, flags and out_dtype.
+Status AddLinear(const TraceEvent& event, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(LoggedProduct product, LayerOf(event));
+  product.bias = !At(event.dims, 2).empty();
+  product.kind.out = ScalarTypeAt(event, 4);
+  return AddWithFlags(event, 3, product, tally);
+}
+
+// The inputs are x, w, their scales, bias and flags.
+Status AddRowwise(const TraceEvent& event, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(LoggedProduct product, LayerOf(event));
+  product.bias = !At(event.dims, 4).empty();
+  return AddWithFlags(event, 5, product, tally);
+}
+
+// Gives `tensor` the batch that it has in common with `other`.
+void Broadcast(TracedTensor& tensor, const TracedTensor& other) {
+  const size_t added = std::max(tensor.rank(), other.rank()) - tensor.rank();
+  tensor.dims.insert(tensor.dims.begin(), added, 1);
+  tensor.strides.insert(tensor.strides.begin(), added, 0);
+  for (size_t back = 3; back <= tensor.rank(); ++back) {
+    const size_t dim = tensor.rank() - back;
+    if (tensor.dims[dim] != 1) continue;
+    tensor.strides[dim] = 0;
+    if (back <= other.rank()) tensor.dims[dim] = other.dims[other.rank() - back];
+  }
+}
+
+// The inputs are a, b and out_dtype. Matrices of `a` that share one of `b` are one tall matrix.
+Status AddMatmul(const TraceEvent& event, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(TracedTensor a, TracedTensor::Of(event, 0, 2, TracedTensor::kAnyRank));
+  GT_ASSIGN_OR_RETURN(TracedTensor b, TracedTensor::Of(event, 1, 2, TracedTensor::kAnyRank));
+  Broadcast(a, b);
+  Broadcast(b, a);
+  size_t batch_dims = b.rank() - 2;
+  while (batch_dims > 0 && b.strides[batch_dims - 1] == 0 && a.IsRowMajor(batch_dims - 1))
+    --batch_dims;
+  b.DropDims(batch_dims, b.rank() - 2);
+  GT_ASSIGN_OR_RETURN(LoggedProduct product, ProductOfTensors(a, b));
+  product.kind.out = ScalarTypeAt(event, 2);
+  return tally.AddProduct(product);
+}
+
+// The inputs are x, w, their scales, the counts, `out` if `kInto`, the operation and flags.
+template <bool kInto>
+Status AddGrouped(const TraceEvent& event, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(TracedTensor x, TracedTensor::Of(event, 0, 2, 3));
+  GT_ASSIGN_OR_RETURN(TracedTensor w, TracedTensor::Of(event, 1, 3, 3));
+  const bool masked = x.rank() == 3;
+  const int64_t groups = w.dims.front();
+  x.DropDims(0, masked ? 1 : 0);
+  w.DropDims(0, 1);
+  w.Transpose();
+  GT_ASSIGN_OR_RETURN(LoggedProduct product, ProductOfTensors(x, w));
+  product.groups = groups;
+  product.kind.grouping = masked ? Grouping::kMasked : Grouping::kContiguous;
+  if (kInto) {
+    GT_ASSIGN_OR_RETURN(const TracedTensor out, TracedTensor::Of(event, 5, 2, 3));
+    product.out.pitch = out.strides[out.rank() - 2];
+  }
+  return AddWithFlags(event, kInto ? 7 : 6, product, tally);
+}
+
+// The inputs are a, b, their scales, the format, out_dtype and flags. A trace keeps no text, so
+// only the bytes of a block tell the format.
+Status AddMx(const TraceEvent& event, Tally& tally) {
+  constexpr int64_t kFp4BlockBytes = formats::kMxScale.k / 2;
+  GT_ASSIGN_OR_RETURN(TracedTensor a, TracedTensor::Of(event, 0, 2, TracedTensor::kAnyRank));
+  GT_ASSIGN_OR_RETURN(TracedTensor b, TracedTensor::Of(event, 1, 2, 2));
+  GT_ASSIGN_OR_RETURN(const TracedTensor b_scale, TracedTensor::Of(event, 3, 2, 2));
+  if (b.dims.back() / kFp4BlockBytes != b_scale.dims.back() ||
+      b.dims.back() % kFp4BlockBytes != 0) {
+    tally.LeaveOut("mxfp6 products, as a trace does not say whether they are E2M3 or E3M2");
+    return OkStatus();
+  }
+  const bool weight_only = At(event.dims, 2).empty();
+  if (!weight_only) a.Unpack(a.rank() - 1);
+  b.Unpack(1);
+  b.Transpose();
+  GT_ASSIGN_OR_RETURN(LoggedProduct product, ProductOfTensors(a, b));
+  product.kind = {weight_only ? a.type : "mxfp4", "mxfp4", ScalarTypeAt(event, 5)};
+  return AddWithFlags(event, 6, product, tally);
+}
+
+// The package leaves to PyTorch what is beyond the operation, such as an empty tensor.
+Status AddIfPossible(const TraceEvent& event, v1::Problem problem, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(const TracedTensor x, TracedTensor::Of(event, 0, 0, TracedTensor::kAnyRank));
+  problem.mutable_shape()->Assign(x.dims.begin(), x.dims.end());
+  GT_RETURN_IF_ERROR(SetField(problem, "dtype", x.type));
+  if (Normalize(problem).ok()) return tally.Add(problem, 1);
+  tally.LeaveOut(event.name + " beyond the operation's limits");
+  return OkStatus();
+}
+
+// The inputs are x and dims.
+Status AddSum(const TraceEvent& event, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(const std::vector<int64_t> dims, NumbersAt(event, 1));
+  v1::Problem problem;
+  problem.set_op(v1::OPERATION_SUM);
+  problem.mutable_dims()->Assign(dims.begin(), dims.end());
+  return AddIfPossible(event, std::move(problem), tally);
+}
+
+// The inputs are scores, valid_tokens and top_k.
+Status AddShuffle(const TraceEvent& event, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(const std::vector<int64_t> top_k, NumbersAt(event, 2));
+  v1::Problem problem;
+  problem.set_op(v1::OPERATION_INDEX_SHUFFLE);
+  if (!top_k.empty()) problem.set_top_k(top_k.front());
+  return AddIfPossible(event, std::move(problem), tally);
+}
+
+constexpr TracedOperator kOwnOperators[] = {
+    {"gemmtune::linear", AddLinear},
+    {"gemmtune::matmul", AddMatmul},
+    {"gemmtune::fp8_rowwise", AddRowwise},
+    {"gemmtune::grouped", AddGrouped<false>},
+    {"gemmtune::grouped_into", AddGrouped<true>},
+    {"gemmtune::mx_gemm", AddMx},
+    {"gemmtune::sum", AddSum},
+    {"gemmtune::index_shuffle", AddShuffle},
+};
+
+}  // namespace
+
+std::span<const TracedOperator> OwnOperators() { return kOwnOperators; }
+
+}  // namespace gemmtune
