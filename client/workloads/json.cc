@@ -33,10 +33,11 @@ struct Stream {
 class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
  public:
   Handler(Input& input, bool (*wanted)(std::string_view),
-          const std::function<void(const TraceEvent&)>& visit)
+          const std::function<bool(const TraceEvent&)>& visit)
       : input_(input), wanted_(wanted), visit_(visit) {}
 
   JsonDocument& document() { return document_; }
+  bool stopped() const { return stopped_; }
 
   bool Null() { return Scalar(""); }
   bool Bool(bool value) { return Scalar(value ? "true" : "false"); }
@@ -57,8 +58,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   }
 
   bool EndObject(size_t /*members*/) {
-    if (--depth_ == events_depth_ && !skipping_ && !event_.name.empty()) visit_(event_);
-    return true;
+    if (--depth_ == events_depth_ && !skipping_ && !event_.name.empty()) stopped_ = !visit_(event_);
+    return !stopped_;
   }
 
   bool StartArray() {
@@ -152,7 +153,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 
   Input& input_;
   bool (*wanted_)(std::string_view);
-  const std::function<void(const TraceEvent&)>& visit_;
+  const std::function<bool(const TraceEvent&)>& visit_;
   JsonDocument document_;
   size_t items_ = 0;
 
@@ -163,6 +164,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   size_t events_depth_ = kNowhere;
   TraceEvent event_;
   bool skipping_ = false;
+  bool stopped_ = false;
 };
 
 }  // namespace
@@ -176,14 +178,14 @@ bool AtJson(Input& input) {
 }
 
 StatusOr<JsonDocument> ReadJson(Input& input, bool (*wanted)(std::string_view name),
-                                const std::function<void(const TraceEvent&)>& visit) {
+                                const std::function<bool(const TraceEvent&)>& visit) {
   constexpr unsigned kFlags = rapidjson::kParseStopWhenDoneFlag | rapidjson::kParseCommentsFlag |
                               rapidjson::kParseNumbersAsStringsFlag |
                               rapidjson::kParseTrailingCommasFlag | rapidjson::kParseNanAndInfFlag;
   Stream stream{input};
   Handler handler(input, wanted, visit);
   const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, handler);
-  if (!result.IsError()) return std::move(handler.document());
+  if (!result.IsError() || handler.stopped()) return std::move(handler.document());
   if (input.Ahead(1).empty()) return BadInput("the JSON is cut short");
   if (result.Code() == rapidjson::kParseErrorTermination) {
     return BadInput("the JSON is nested more than {} deep", kMostDepth);

@@ -46,9 +46,9 @@ struct JsonDocument {
 // Skips blank lines and comments, and says whether a JSON document follows.
 bool AtJson(Input& input);
 
-// Reads one document. Events go to `visit`, if `wanted` takes their name, and are not kept. After
-// an error, `input` is at the line of the fault.
+// Reads one document. Events go to `visit`, if `wanted` takes their name, and are not kept. If
+// it returns false, the rest is not read. After an error, `input` is at the line of the fault.
 StatusOr<JsonDocument> ReadJson(Input& input, bool (*wanted)(std::string_view name),
-                                const std::function<void(const TraceEvent&)>& visit);
+                                const std::function<bool(const TraceEvent&)>& visit);
 
 }  // namespace gemmtune

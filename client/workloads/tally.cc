@@ -25,6 +25,10 @@ Status Tally::Add(const v1::Problem& problem, int64_t count) {
   std::vector<CountedProblem>& problems = workload_.problems;
   const auto [entry, is_new] =
       problem_indices_.emplace(normalized.SerializeAsString(), problems.size());
+  if (entry->second >= most_problems_) {
+    is_full_ = true;
+    return BadInput("the file has more than {} distinct problems; split it", most_problems_);
+  }
   if (is_new) problems.push_back({.problem = std::move(normalized)});
   problems[entry->second].count = Sum(problems[entry->second].count, count);
   return OkStatus();
@@ -65,10 +69,10 @@ void Tally::Note(std::string_view sentence) {
 }
 
 void Tally::Check(int64_t line, const Status& status) {
-  if (!status.ok() && !HasEnoughErrors()) errors_.emplace_back(line, MessageOf(status));
+  if (status.ok() || stopped_) return;
+  errors_.emplace_back(line, MessageOf(status));
+  stopped_ = is_full_ || errors_.size() == kMostErrors;
 }
-
-bool Tally::HasEnoughErrors() const { return errors_.size() >= kMostErrors; }
 
 StatusOr<Workload> Tally::Finish(std::string_view file, std::string format) && {
   workload_.format = std::move(format);
@@ -79,7 +83,8 @@ StatusOr<Workload> Tally::Finish(std::string_view file, std::string format) && {
   for (const auto& [line, cause] : errors_) {
     lines.push_back(fmt::format("{}:{}: {}", file, line, cause));
   }
-  if (HasEnoughErrors()) lines.push_back(fmt::format("stopped after {} bad rows", kMostErrors));
+  if (errors_.size() == kMostErrors)
+    lines.push_back(fmt::format("stopped after {} bad rows", kMostErrors));
   return BadInput("{}", fmt::join(lines, "\n"));
 }
 

@@ -1,10 +1,11 @@
 // What the readers of every format add their rows to.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "base/status.h"
@@ -15,7 +16,9 @@ namespace gemmtune {
 
 class Tally {
  public:
-  // Fails if Normalize does.
+  explicit Tally(size_t most_problems) : most_problems_(most_problems) {}
+
+  // Fails if Normalize does, or if the problem is one too many.
   Status Add(const v1::Problem& problem, int64_t count);
 
   // Picks the operation by the kind, and leaves the GEMM out if there is none.
@@ -29,7 +32,9 @@ class Tally {
 
   // Records a bad row, if `status` is an error, so that one run reports several.
   void Check(int64_t line, const Status& status);
-  bool HasEnoughErrors() const;
+
+  // Whether reading should stop.
+  bool HasEnoughErrors() const { return stopped_; }
 
   bool empty() const { return workload_.problems.empty() && workload_.left_out.empty(); }
 
@@ -37,11 +42,14 @@ class Tally {
   StatusOr<Workload> Finish(std::string_view file, std::string format) &&;
 
  private:
+  size_t most_problems_;
   Workload workload_;
   // These index `workload_`, by the serialized problem and by the kind.
-  std::unordered_map<std::string, size_t> problem_indices_;
-  std::unordered_map<std::string, size_t> kind_indices_;
+  absl::flat_hash_map<std::string, size_t> problem_indices_;
+  absl::flat_hash_map<std::string, size_t> kind_indices_;
   std::vector<std::pair<int64_t, std::string>> errors_;
+  bool is_full_ = false;
+  bool stopped_ = false;
 };
 
 }  // namespace gemmtune

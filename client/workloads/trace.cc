@@ -37,20 +37,18 @@ bool StandsFor(const TraceEvent& inner, const TraceEvent& outer) {
 
 bool TraceReader::IsProduct(std::string_view name) { return FindOperator(name) != nullptr; }
 
-void TraceReader::Add(const TraceEvent& event) {
+bool TraceReader::Add(const TraceEvent& event) {
   // Flows and the ends of spans repeat their operator's name.
-  if (!event.phase.empty() && event.phase != "X" && event.phase != "B") return;
+  if (!event.phase.empty() && event.phase != "X" && event.phase != "B") return true;
   constexpr size_t kMostThreads = 1024;
   if (last_.size() == kMostThreads) Finish();
   const auto [entry, is_first] = last_.try_emplace({event.process, event.thread}, event);
-  if (is_first) return;
+  if (is_first) return true;
   TraceEvent& last = entry->second;
-  if (!Encloses(last, event)) {
-    Count(last);
-  } else if (!StandsFor(event, last)) {
-    return;
-  }
-  last = event;
+  const bool nested = Encloses(last, event);
+  if (!nested) Count(last);
+  if (!nested || StandsFor(event, last)) last = event;
+  return !tally_.HasEnoughErrors();
 }
 
 void TraceReader::Finish() {

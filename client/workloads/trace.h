@@ -17,7 +17,8 @@ class TraceReader {
   // Whether an event of this name is a GEMM itself, and not an operator around one.
   static bool IsProduct(std::string_view name);
 
-  void Add(const TraceEvent& event);
+  // The result is false once there is no use in going on.
+  bool Add(const TraceEvent& event);
 
   // Call it after the last event.
   void Finish();

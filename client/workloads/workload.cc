@@ -36,6 +36,7 @@ StatusOr<std::string> ReadDocument(Input& input, const ModelOptions& options, Ta
     tally.Check(input.line(), document.status());
     return "JSON";
   }
+  if (tally.HasEnoughErrors()) return kTrace;
   trace.Finish();
   if (document->has_events) {
     CheckNothingFollows(input, tally);
@@ -79,9 +80,10 @@ StatusOr<std::string> ReadInto(const Path& path, const ModelOptions& options, Ta
 
 }  // namespace
 
-StatusOr<Workload> ReadWorkload(const Path& path, const ModelOptions& options) {
+StatusOr<Workload> ReadWorkload(const Path& path, const ModelOptions& options,
+                                size_t most_problems) {
   const std::string name = path == "-" ? "standard input" : path.string();
-  Tally tally;
+  Tally tally(most_problems);
   StatusOr<std::string> format = ReadInto(path, options, tally);
   if (!format.ok()) return Annotate(format.status(), name);
   const bool is_empty = tally.empty();

@@ -46,9 +46,14 @@ struct Workload {
   std::vector<std::string> notes;
 };
 
+// It is what a server takes in one job by default.
+constexpr size_t kMostWorkloadProblems = 1'000'000;
+
 // Finds the format from the content, and reads the file once, in memory that does not grow with its
 // size. "-" is standard input. A bad row fails the whole file, as INVALID_ARGUMENT with
 // "file:line: cause". `problems` is empty only if every row was left out or the table has none.
-StatusOr<Workload> ReadWorkload(const Path& path, const ModelOptions& options = {});
+// Reading stops, with an error, at the first problem past `most_problems`.
+StatusOr<Workload> ReadWorkload(const Path& path, const ModelOptions& options = {},
+                                size_t most_problems = kMostWorkloadProblems);
 
 }  // namespace gemmtune

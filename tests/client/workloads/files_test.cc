@@ -99,6 +99,29 @@ TEST(Files, AreRefusedWithTheirCause) {
   EXPECT_THAT(ReadText("{\"a\": \"" + endless + "\"}"), IsRefused("a value of over 16 MiB"));
 }
 
+// What follows the limit is damaged, so the error shows that it was not read.
+TEST(Files, AreRefusedAtTheFirstProblemPastTheLimit) {
+  const TemporaryDirectory directory = Scratch();
+  const auto read = [&](const std::string& text) {
+    std::ofstream(directory.path() / "input") << text;
+    return ReadWorkload(directory.path() / "input", {}, 2);
+  };
+  const std::string table = "M,N,K\n1,8,8\n2,8,8\n1,8,8\n";
+  EXPECT_EQ(read(table).value().problems.size(), 2U);
+  EXPECT_THAT(read(table + "3,8,8\n" + std::string(17 << 20, 'x')),
+              IsRefused("input:5: the file has more than 2 distinct problems; split it"));
+
+  std::string trace = "[";
+  for (int rows = 1; rows <= 4; ++rows) {
+    trace +=
+        fmt::format(R"({{"ph": "X", "name": "aten::mm", "args": {{"Input Dims": [[{}, 8], [8, 8]],)"
+                    R"( "Input type": ["float", "float"]}}}},{})",
+                    rows, "\n");
+  }
+  EXPECT_THAT(read(trace + "\"" + std::string(17 << 20, 'x')),
+              IsRefused("input:3: aten::mm: the file has more than 2"));
+}
+
 TEST(Files, ReadBackWhatIsWritten) {
   const std::vector<CountedProblem> problems = {
       {ProblemOf("shape=3x5x7 dtype=f16 out_dtype=f32 layout=tt batch=2 bias=1"), 7},
