@@ -91,7 +91,8 @@ class Input::Source {
       // The bytes are not checked, so that a label in Latin-1 does no harm.
       if (bytes_.taken_past_end() > 0) return bytes_.status();
       const std::string_view rest = bytes_.TakeRestOfBlock();
-      (text += units_.Peek()) += rest;
+      text += static_cast<char>(units_.Peek());
+      text += rest;
       units_.Take();
       return bytes_.status();
     }

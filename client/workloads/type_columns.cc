@@ -118,6 +118,12 @@ bool TypeColumns::Suggests(const Unread& column, const Record& row, const Produc
 Status TypeColumns::CheckHints(const Record& row, const ProductKind& kind) const {
   for (const Unread& column : unread_) {
     if (!Suggests(column, row, kind)) continue;
+    if (column.hint == Hint::kLibrary) {
+      return BadInput(
+          "the row has no type, and {} marks a table of AITER's or rocBLAS's, which need not be "
+          "bf16; add a dtype column",
+          Printable(column.title, 40));
+    }
     return BadInput("{} is {}, which suggests that the inputs are not {}, but is not read; {}",
                     Printable(column.title, 40), Quoted(row.Text(column.key)),
                     kind.a.empty() ? "bf16" : kind.a,

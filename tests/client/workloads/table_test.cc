@@ -112,10 +112,10 @@ TEST(Table, IsNotBf16WhereAColumnHintsAtAnotherType) {
       {"M,N,K,dtype,weight_dtype\n8,8,8,bf16,int4\n", "remove this column"},
       {"M,N,K,dtype,quantization\n8,8,8,f16,awq\n", "the inputs are not f16"},
       {"M,N,K,dtype,scale_block\n8,8,8,fp8,128\n", "scale_block is"},
-      {"M,N,K,bias,outdtype,splitK,us\n8,8,8,True,torch.bfloat16,0,1.5\n", "splitK is"},
+      {"M,N,K,bias,outdtype,splitK,us\n8,8,8,True,torch.bfloat16,0,1.5\n", "splitK marks"},
       {"M,N,K,activation\n8,8,8,fp8\n", "name that column a_type"},
-      {"cu_num,M,N,K\n80,8,8,8\n", "cu_num is"},
-      {"transA,transB,M,N,K,lda,rocblas-Gflops\nN,T,8,8,8,8,1.5\n", "rocblas-Gflops is"},
+      {"cu_num,M,N,K\n80,8,8,8\n", "cu_num marks"},
+      {"transA,transB,M,N,K,lda,rocblas-Gflops\nN,T,8,8,8,8,1.5\n", "rocblas-Gflops marks"},
   };
   for (const auto& [text, words] : cases) EXPECT_THAT(ReadText(text), IsRefused(words)) << text;
 }
