@@ -10,7 +10,7 @@ from typing import NamedTuple, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch.autograd import forward_ad, profiler
 from torch.compiler import is_dynamo_compiling
 
 from . import _native as native
@@ -53,9 +53,11 @@ def is_transformed() -> bool:
 
 
 def needs_operator(*tensors: Tensor | None) -> bool:
-    """Whether PyTorch must see the call: to trace it, for a gradient, or to apply a negation that
-    it has put off. That costs 20 us."""
+    """Whether PyTorch must see the call: to trace or profile it, for a gradient, or to apply a
+    negation that it has put off. That costs 20 us."""
     if is_dynamo_compiling() or _dispatch_modes() or _is_jit_tracing():
+        return True
+    if profiler._is_profiler_enabled:
         return True
     with_grad = _is_grad_enabled()
     for tensor in tensors:
