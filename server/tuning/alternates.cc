@@ -28,6 +28,10 @@ constexpr int64_t kLeastCellRows = 4;
 // estimates and times are both too rough for a small difference to be believed.
 constexpr double kGpuRegret = 1.03;
 constexpr double kCpuRegret = 1.3;
+// A launch this long is bound by power, which an idle SM leaves to the others. The estimates miss
+// that.
+constexpr double kLongLaunchMicros = 200;
+constexpr double kLongLaunchRegret = 1.05;
 
 // A brief sweep has this many candidates, and a new kernel must win it by this factor.
 constexpr size_t kShortlist = 48;
@@ -120,10 +124,11 @@ class RangeWalk {
 
   Incumbent* ChooseFor(int64_t rows, Incumbent& previous) {
     const bool cpu = setting_.target.device.backend() == v1::BACKEND_CPU;
+    const bool is_long = winner().candidate.first_micros > kLongLaunchMicros;
+    const double allowed = cpu ? kCpuRegret : is_long ? kLongLaunchRegret : kGpuRegret;
     const std::array known = {&incumbents_.front(), &previous};
     const auto keeps_up = [&](const Incumbent* one) {
-      return EstimateOf(*one, rows) <
-             (cpu ? kCpuRegret : kGpuRegret) * one->regret * least_estimate_;
+      return EstimateOf(*one, rows) < allowed * one->regret * least_estimate_;
     };
     // More rows never take less time, so the least estimate of an earlier cell often settles it.
     if (const auto* const good = absl::c_find_if(known, keeps_up); good != known.end())

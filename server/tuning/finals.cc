@@ -6,10 +6,8 @@
 namespace gemmtune {
 namespace {
 
-// The finalists are this many at most, and within this factor of the best in the first round.
-constexpr size_t kMostFinalists = 5;
+constexpr size_t kMostFinalists = 6;
 constexpr size_t kBriefFinalists = 3;
-constexpr double kWithinReach = 1.15;
 
 // A difference is not believed before kClearRounds. Time runs out at kSeconds, but not before
 // kLeastRounds unless those would pass kMostSeconds.
@@ -30,7 +28,7 @@ bool IsBaseline(const Candidate& candidate) { return candidate.is_baseline || ca
 
 }  // namespace
 
-Finals::Finals(std::span<Candidate> candidates, bool brief) : brief_(brief) {
+Finals::Finals(std::span<Candidate> candidates, double reach, bool brief) : brief_(brief) {
   for (Candidate& candidate : candidates) {
     if (!candidate.safe_to_time) continue;
     entrants_.push_back({.candidate = &candidate});
@@ -39,7 +37,7 @@ Finals::Finals(std::span<Candidate> candidates, bool brief) : brief_(brief) {
   std::vector<const Entrant*> best = Standings(0);
   best.resize(std::min(best.size(), brief ? kBriefFinalists : kMostFinalists));
   for (const Entrant* entrant : best) {
-    if (!IsBaseline(*entrant->candidate) && entrant->Median() <= kWithinReach * best[0]->Median()) {
+    if (!IsBaseline(*entrant->candidate) && entrant->Median() <= reach * best[0]->Median()) {
       finalists_.push_back(entrant->candidate);
     }
   }
@@ -48,7 +46,7 @@ Finals::Finals(std::span<Candidate> candidates, bool brief) : brief_(brief) {
 std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
   std::erase_if(finalists_, [](const Candidate* candidate) { return !candidate->safe_to_time; });
   if (IsOver(seconds_spent)) finalists_.clear();
-  if (finalists_.empty()) return Challenge();
+  if (finalists_.empty()) return {};
   std::rotate(finalists_.begin(), finalists_.begin() + 1, finalists_.end());
   ++rounds_;
   return finalists_;
@@ -56,24 +54,30 @@ std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
 
 void Finals::Add(const Candidate& candidate, double micros, double waited_micros) {
   Entrant& entrant = *std::ranges::find(entrants_, &candidate, &Entrant::candidate);
-  if (&candidate == challenged_) {
-    drift_ = micros / entrant.Median();
-    return;
-  }
-  entrant.micros.insert(std::ranges::upper_bound(entrant.micros, micros / drift_), micros / drift_);
+  entrant.micros.insert(std::ranges::upper_bound(entrant.micros, micros), micros);
   if (waited_micros > kNoise * micros) ++entrant.disturbed;
 }
 
 Candidate* Finals::Conclude() {
+  const std::vector<const Entrant*> standings = Standings(std::min(rounds_, 1));
+  if (standings.empty()) return nullptr;
+  double least_first = HUGE_VAL;
+  for (const Entrant* finalist : standings)
+    least_first = std::min(least_first, finalist->candidate->trial.time_us());
+  const double drift = std::max(standings.front()->Median() / least_first, 1.0);
+
   for (const Entrant& entrant : entrants_) {
     v1::Trial& trial = entrant.candidate->trial;
-    if (trial.status() != v1::TRIAL_STATUS_TIMED || entrant.micros.empty()) continue;
-    trial.set_time_us(entrant.Median());
+    if (trial.status() != v1::TRIAL_STATUS_TIMED) continue;
+    trial.set_time_us(entrant.Median() * (entrant.micros.empty() ? drift : 1));
+    if (entrant.micros.empty()) continue;
     trial.set_spread(entrant.Spread());
     trial.set_samples(static_cast<int>(entrant.micros.size()));
   }
-  const std::vector<const Entrant*> standings = Standings(0);
-  return standings.empty() ? nullptr : standings.front()->candidate;
+  // If the best finalists have failed, the next best needs finals of its own.
+  const Entrant* const best = Standings(0).front();
+  return best->Median() * kTie < standings.front()->Median() ? nullptr
+                                                             : standings.front()->candidate;
 }
 
 double Finals::TimeOf(const Candidate& candidate) const {
@@ -113,21 +117,6 @@ bool Finals::IsOver(double seconds_spent) const {
   const std::vector<const Entrant*> standings = Standings(rounds_);
   return rounds_ >= kMostRounds || standings.size() < 2 ||
          standings[0]->Quantile(0.75) < kTie * standings[1]->Quantile(0.25);
-}
-
-// A challenger drops out as soon as it falls behind, so most cost one sample.
-std::vector<Candidate*> Finals::Challenge() {
-  const int enough = std::min(rounds_, kLeastRounds);
-  const std::vector<const Entrant*> proven = Standings(enough);
-  if (proven.empty()) return {};
-  challenged_ = proven.front()->candidate;
-  std::vector<Candidate*> round = {proven.front()->candidate};
-  for (const Entrant* entrant : Standings(0)) {
-    if (std::ssize(entrant->micros) >= enough || round.size() == kMostFinalists) break;
-    round.push_back(entrant->candidate);
-  }
-  if (round.size() == 1) round.clear();
-  return round;
 }
 
 }  // namespace gemmtune

@@ -9,19 +9,22 @@
 namespace gemmtune {
 
 // The fastest few and the baselines take turns, so that a device that warms up, or is disturbed,
-// treats them alike. Then any other whose first time still beats the leader is timed again, just
-// after the leader, whose time then shows how far the device's speed has drifted.
+// treats them alike. A GPU at its power limit runs kernels equally fast that otherwise differ, so
+// one that was clearly behind in the first round does not get another chance.
 class Finals {
  public:
-  // At least one candidate must be in the race. Brief finals have fewer finalists and rounds.
-  explicit Finals(std::span<Candidate> candidates, bool brief = false);
+  // At least one candidate must be in the race. The finalists were within the factor `reach` of the
+  // best in the first round. Brief finals have fewer finalists and rounds.
+  Finals(std::span<Candidate> candidates, double reach, bool brief = false);
 
   // Those to time next, in order, or none at the end.
   std::vector<Candidate*> NextRound(double seconds_spent);
 
   void Add(const Candidate& candidate, double micros, double waited_micros);
 
-  // Writes the medians into the trials, and returns the fastest that is still in the race, or null.
+  // Writes the medians into the trials, and returns the winner, or null if there must be
+  // further finals. The others' times grow as the finalists' did since the first round, so that all
+  // compare.
   Candidate* Conclude();
 
   // Its median, or failing that its first time. Zero if it cannot be timed.
@@ -44,14 +47,11 @@ class Finals {
   // Those in the race with this many samples or more, by their medians.
   std::vector<const Entrant*> Standings(int samples) const;
   bool IsOver(double seconds_spent) const;
-  std::vector<Candidate*> Challenge();
 
   std::vector<Entrant> entrants_;
   std::vector<Candidate*> finalists_;
   bool brief_;
   int rounds_ = 0;
-  const Candidate* challenged_ = nullptr;
-  double drift_ = 1;  // The challenged leader now takes this many times as long as its median.
 };
 
 }  // namespace gemmtune

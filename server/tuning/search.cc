@@ -39,7 +39,8 @@ SearchLimits SearchLimits::For(const v1::Device& device, int compilers, bool bri
                          .most_trials = cpu ? 20 : 80,
                          .worth_trying = cpu ? 1e-4 : 1e-9,
                          .worth_ordering = cpu ? 0.01 : 0.001,
-                         .worth_waiting = cpu ? 0.02 : 0.01};
+                         .worth_waiting = cpu ? 0.02 : 0.01,
+                         .finalists_reach = cpu ? 1.15 : 1.05};
   if (brief) {
     limits.batches = 1;
     limits.trial_seconds /= 4;

@@ -43,6 +43,9 @@ struct SearchLimits {
   double worth_ordering = 0;
   double worth_waiting = 0;
 
+  // A finalist's first time is within this factor of the best. A CPU's first times vary more.
+  double finalists_reach = 0;
+
   static SearchLimits For(const v1::Device& device, int compilers, bool brief = false);
 };
 

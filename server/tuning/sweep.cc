@@ -36,7 +36,7 @@ StatusOr<v1::Winner> Sweep::Run() {
   while (true) {
     GT_RETURN_IF_ERROR(Explore());
     if (BestMicros(candidates_) == 0) return NothingRuns(candidates_, setting_.target);
-    Finals finals(candidates_, setting_.brief);
+    Finals finals(candidates_, limits_.finalists_reach, setting_.brief);
     GT_RETURN_IF_ERROR(RunFinals(finals));
     Candidate* const best = finals.Conclude();
     if (best == nullptr) continue;

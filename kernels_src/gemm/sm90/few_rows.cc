@@ -55,8 +55,9 @@ template <typename Add>
 void ForEachSplit(Variant variant, Add add) {
   const double tiles = variant.TypicalBlocks();
   for (; variant.ClusterSize() <= kMostCluster; ++variant.split_k) {
-    if (variant.split_k > 1 && (tiles * variant.split_k > 4 * variant.multiprocessors() ||
-                                variant.Steps() < int64_t{variant.split_k} * kLeastStepsOfSplit)) {
+    if (variant.split_k > 1 &&
+        (!variant.CanSplit() || tiles * variant.split_k > 4 * variant.multiprocessors() ||
+         variant.Steps() < int64_t{variant.split_k} * kLeastStepsOfSplit)) {
       break;
     }
     add(variant);

@@ -58,7 +58,7 @@ void ForEachGrid(const Variant& tile, Add add) {
   if (tile.tma == 0) return;
   if (const int slices = SlicesFor(tile, tile.multiprocessors()); slices > 2)
     add_with(&Choices::slices, slices);
-  for (int split = 2; split * tile.Peers() <= kLargestSplitCluster; ++split) {
+  for (int split = 2; tile.CanSplit() && split * tile.Peers() <= kLargestSplitCluster; ++split) {
     if (tile.TypicalBlocks() * split <= tile.multiprocessors() &&
         tile.Steps() >= int64_t{split} * kLeastSteps) {
       add_with(&Choices::split_k, split);

@@ -71,7 +71,7 @@ Config Variant::ToConfig() const {
 
 bool Variant::HasSeveralWidths() const {
   const bool columns_suit = swapped ? spec.a_k_major && !grouped() && !packed : spec.b_k_major;
-  return tma != 0 && columns_suit && MmaColumns() > kMostNarrowColumns;
+  return tma != 0 && columns_suit && MmaColumns() > kWidthSpan;
 }
 
 int Variant::AccumulatorRegisters() const {
@@ -89,7 +89,8 @@ bool Variant::StoresByTma() const {
 }
 
 int Variant::StoreColumns() const {
-  return std::gcd(CompiledColumns(), kStepBytes / BytesOf(StoredType()));
+  const int widest = kStepBytes / BytesOf(StoredType());
+  return HasSeveralWidths() ? widest : std::gcd(block_n, widest);
 }
 
 // Two boxes for each warp of three consumers would cost a stage.
@@ -211,6 +212,7 @@ Source Variant::MakeSource() const {
   }
   define("CONSUMERS", Consumers());
   define("PRODUCER_THREADS", ProducerThreads());
+  define("SPLITS", CanSplit());
   define("PING_PONG", ping_pong);
   define("TMA", tma);
   define("MOVES_REGISTERS", MovesRegisters());
@@ -218,6 +220,8 @@ Source Variant::MakeSource() const {
   define("WARP_STAGING_BYTES", WarpStagingBytes());
   if (tma == 0) define("COPY_BYTES", InputAlignment());
   if (swapped) {
+    define("RAGGED",
+           StoredType() != v1::DATA_TYPE_F32 && (StoredAlignment() < 8 || spec.n % 4 != 0));
     define("RESIDENT_BLOCKS", BlocksThatRegistersHold());
   } else {
     define("STORE_COLUMNS", StoreColumns());

@@ -14,10 +14,9 @@ namespace gemmtune::hopper {
 
 constexpr int kPackedStepBoxes = 4;
 
-// One binary serves the widths of wgmma from one multiple of this to the next. Narrow ones have a
-// binary each, which keeps their registers few and their code short.
-constexpr int kWidthSpan = 64;
-constexpr int kMostNarrowColumns = 32;
+// One binary serves the widths of wgmma from one multiple of this to the next. More would take too
+// long to compile. Those up to the first have a binary each, which keeps their registers few.
+constexpr int kWidthSpan = 32;
 
 constexpr int kMostCluster = 8;
 constexpr int kRegisterFile = 65536;
@@ -80,6 +79,8 @@ struct Variant : FamilyContext, Choices {
   int Consumers() const { return warps / 4; }
   // Whether the consumers need the registers of a producer, which must then be a whole warpgroup.
   bool MovesRegisters() const { return !swapped || AccumulatorRegisters() > 128; }
+  // The largest tiles would take longer to add up than a split saves, and longer to compile.
+  bool CanSplit() const { return ping_pong == 0 && AccumulatorRegisters() <= 128; }
   int ProducerThreads() const {
     return tma != 0 && !MovesRegisters() ? kTmaWarps * 32 : kWarpgroupThreads;
   }

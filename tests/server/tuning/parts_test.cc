@@ -25,7 +25,7 @@ TEST(Finals, OverturnALuckyFirstRoundAndMarkNoise) {
   const std::array first = {50.0, 10.0, 11.0, 30.0};
   for (int i = 0; i < 4; ++i) SetTime(candidates[i], first[i]);
   candidates[0].is_baseline = true;
-  Finals finals(candidates);
+  Finals finals(candidates, 1.15);
   std::set<const Candidate*> openers;
   int rounds = 0;
   for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0), ++rounds) {
@@ -46,35 +46,18 @@ TEST(Finals, OverturnALuckyFirstRoundAndMarkNoise) {
   EXPECT_FALSE(finals.IsNoisy(candidates[2]));
 }
 
-TEST(Finals, GiveAnotherChanceToWhateverStillLooksFaster) {
-  // The device has slowed by a fifth since the first round, and candidate 6 had bad luck in it.
-  std::vector<Candidate> candidates(9);
-  for (int i = 0; i < 9; ++i) SetTime(candidates[i], i == 8 ? 200 : 100 + i);
-  Finals finals(candidates);
+TEST(Finals, LeaveOutWhatWasBehindBeforeTheDeviceSlowed) {
+  // At its power limit, the device takes about 120 us for any of them.
+  std::vector<Candidate> candidates(3);
+  const std::array first = {100.0, 103.0, 110.0};
+  for (int i = 0; i < 3; ++i) SetTime(candidates[i], first[i]);
+  Finals finals(candidates, 1.05);
   for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
-    for (Candidate* candidate : round) {
-      finals.Add(*candidate, candidate == &candidates[6] ? 110 : 1.2 * candidate->first_micros, 0);
-    }
+    for (Candidate* candidate : round) finals.Add(*candidate, 223 - candidate->first_micros, 0);
   }
-  EXPECT_EQ(finals.Conclude(), &candidates[6]);
-  EXPECT_EQ(candidates[6].trial.samples(), 3);
-  EXPECT_EQ(candidates[7].trial.samples(), 1);
-  EXPECT_DOUBLE_EQ(candidates[7].trial.time_us(), 1.2 * 107);
-  EXPECT_EQ(candidates[8].trial.time_us(), 200);
-}
-
-TEST(Finals, DoNotCrownAChallengerForTheDevicesHavingCooled) {
-  std::vector<Candidate> candidates(7);
-  for (int i = 0; i < 7; ++i) SetTime(candidates[i], 100 + i);
-  Finals finals(candidates);
-  double slowdown = 1.2;
-  for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
-    if (round.back() == &candidates[6]) slowdown = 1;
-    for (Candidate* candidate : round)
-      finals.Add(*candidate, slowdown * candidate->first_micros, 0);
-  }
-  EXPECT_EQ(finals.Conclude(), candidates.data());
-  EXPECT_DOUBLE_EQ(candidates[6].trial.time_us(), 1.2 * 106);
+  EXPECT_EQ(finals.Conclude(), &candidates[1]);
+  EXPECT_EQ(candidates[2].trial.samples(), 1);
+  EXPECT_DOUBLE_EQ(candidates[2].trial.time_us(), 1.2 * 110);
 }
 
 TEST(Timing, RotatesInputsPastTheCache) {

@@ -82,8 +82,6 @@ DEVICE_FUNCTION void MultiplyFast(Accumulators& sums, const StageReader& reader,
   on_started();
   AwaitMmas<0>();
   pipeline.Release(previous);
-#pragma unroll
-  for (Slab& slab : sums) Pin(slab);
 }
 
 // Each stage's accumulators, of 128 FP8 products, are added in fp32.
@@ -125,6 +123,8 @@ DEVICE_FUNCTION void Multiply(const Params& params, Accumulators& sums, Pipeline
       MultiplyFast<kColumns>(sums, reader, pipeline, steps, on_started);
     }
   });
+#pragma unroll
+  for (Slab& slab : sums) Pin(slab);
 }
 
 // A consumer whose rows are all past the end calls this, and leaves the tensor cores to the other.

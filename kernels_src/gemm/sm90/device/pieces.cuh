@@ -15,6 +15,7 @@ struct PiecePlace {
       : row(index / kSlabs * 8), column(RowOfWarp(warp) + index % kSlabs * kMmaRows) {}
 };
 
+// Unless the binary is RAGGED, the rows of the result are whole, aligned runs of four elements.
 class PieceWriter {
  public:
   DEVICE_FUNCTION PieceWriter(const Params& params, const Tile& tile) : pitch_(params.out.pitch) {
@@ -22,10 +23,8 @@ class PieceWriter {
     const int column = kWide ? Lane() / 4 : Lane() % 2 * 8 + (Lane() & 2) * 2;
     first_ = params.out.Row(tile.result, row) + (i64{tile.n} + column) * kOutBytes;
     rows_ = min(tile.m_end, tile.m + TileHeight(params)) - row;
-    const int width = min(TileWidth(params), static_cast<int>(params.n) - tile.n);
-    columns_ = width - column;
+    columns_ = min(TileWidth(params), static_cast<int>(params.n) - tile.n) - column;
     aligned_ = static_cast<int>(params.out_alignment) >= 8;
-    ragged_ = !kWide && (!aligned_ || width % 4 != 0);
   }
 
   // A lane's four results.
@@ -52,11 +51,6 @@ class PieceWriter {
     return results;
   }
 
-  // Whether some of the tile's results must be stored one by one.
-  DEVICE_FUNCTION bool IsRagged() const { return ragged_; }
-
-  // Without kRagged it has no branch, and is a quarter of the code.
-  template <bool kRagged>
   DEVICE_FUNCTION void Write(const Results& results, PiecePlace at) const {
     u8* const target = first_ + at.row * pitch_ + at.column * kOutBytes;
     if constexpr (kWide) {
@@ -66,7 +60,7 @@ class PieceWriter {
           reinterpret_cast<u32*>(target + i % 2 * pitch_)[i / 2 * 8] = results.words[i];
         }
       }
-    } else if constexpr (!kRagged) {
+    } else if constexpr (!RAGGED) {
       StoreGlobalIf(at.row < rows_ && at.column < columns_, target, results.words[0],
                     results.words[1]);
     } else if (at.row < rows_) {
@@ -87,6 +81,5 @@ class PieceWriter {
   i64 pitch_;
   int rows_;
   int columns_;
-  bool ragged_;
   bool aligned_;  // Four elements can go in one store.
 };

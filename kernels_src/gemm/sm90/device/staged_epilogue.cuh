@@ -14,14 +14,14 @@ class StagedEpilogue {
         staging_(SharedBase() + kBarrierBytes + Warp() * kWarpStagingBytes) {}
 
   DEVICE_FUNCTION void Store(Accumulators& sums, const Factors& factors, const Tile& tile) {
-    if (!kPingPong && coord_.parts > 1 && !GatherPartials(params_, coord_, sums)) return;
+    if (SPLITS && coord_.parts > 1 && !GatherPartials(params_, coord_, sums)) return;
     const int row = tile.m + RowOfWarp(Warp());
 #pragma unroll
     for (int first = 0; first < kFragments; first += kBoxFragments) {
       const int width = TileWidth(params_) - first * 8;
       if (width <= 0) break;
 #pragma unroll
-      for (int i = 0; i < kBoxFragments; ++i) factors.Apply(sums, first + i);
+      for (int i = 0; i < FragmentsFrom(first); ++i) factors.Apply(sums, first + i);
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) {
         const u32 box = NextBox();
@@ -42,7 +42,12 @@ class StagedEpilogue {
   static constexpr int kRowBytes = STORE_COLUMNS * kOutBytes;
   static constexpr int kBoxBytes = kBoxRows * kRowBytes;
   static constexpr int kBoxes = kWarpStagingBytes / kBoxBytes;
-  static_assert(kFragments % kBoxFragments == 0 && kBoxFragments % 2 == 0);
+  static_assert(kFragments % 2 == 0 && kBoxFragments % 2 == 0);
+
+  // The accumulators may end within the last box.
+  static constexpr int FragmentsFrom(int first) {
+    return kFragments - first < kBoxFragments ? kFragments - first : kBoxFragments;
+  }
 
   DEVICE_FUNCTION u32 NextBox() {
     if (TMA_STORE && Elected()) AwaitStoreReads<kBoxes - 1>();
@@ -53,14 +58,14 @@ class StagedEpilogue {
   static DEVICE_FUNCTION void FillBox(u32 box, const Slab& sums, int first) {
     if constexpr (kOutType == kF32) {
 #pragma unroll
-      for (int i = 0; i < kBoxFragments * 2; ++i) {
+      for (int i = 0; i < FragmentsFrom(first) * 2; ++i) {
         const float* const pair = sums[first + i / 2] + i % 2 * 2;
         const u32 offset = (Lane() / 4 + i % 2 * 8) * kRowBytes + i / 2 * 32 + Lane() % 4 * 8;
         StoreShared(box + Swizzled<kRowBytes>(offset), pair[0], pair[1]);
       }
     } else {
 #pragma unroll
-      for (int i = 0; i < kBoxFragments; i += 2) {
+      for (int i = 0; i < FragmentsFrom(first); i += 2) {
         u32 pairs[4];
 #pragma unroll
         for (int j = 0; j < 4; ++j) {

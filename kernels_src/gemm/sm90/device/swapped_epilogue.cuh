@@ -36,18 +36,14 @@ class SwappedEpilogue {
 
   DEVICE_FUNCTION void Store(Accumulators& sums, const Factors& factors, const Tile& tile) const {
     const PieceWriter writer(params_, tile);
-    if (coord_.parts > 1) {
+    if (SPLITS && coord_.parts > 1) {
       SendPartials(sums);
       ReducePartials(writer, tile);
       return;
     }
 #pragma unroll
     for (int fragment = 0; fragment < kFragments; ++fragment) factors.Apply(sums, fragment);
-    if (writer.IsRagged()) [[unlikely]] {
-      StorePieces<true>(writer, sums);
-    } else {
-      StorePieces<false>(writer, sums);
-    }
+    StorePieces(writer, sums);
   }
 
   DEVICE_FUNCTION void Finish() const {}
@@ -66,7 +62,6 @@ class SwappedEpilogue {
     return sums[index % kSlabs][index / kSlabs];
   }
 
-  template <bool kRagged>
   DEVICE_FUNCTION void StorePieces(const PieceWriter& writer, const Accumulators& sums) const {
     const int warp = Warp();
 #pragma unroll
@@ -77,7 +72,7 @@ class SwappedEpilogue {
       for (int i = 0; i < kTogether; ++i)
         results[i] = PieceWriter::Arrange(PieceOf(sums, first + i));
 #pragma unroll
-      for (int i = 0; i < kTogether; ++i) writer.Write<kRagged>(results[i], {warp, first + i});
+      for (int i = 0; i < kTogether; ++i) writer.Write(results[i], {warp, first + i});
     }
   }
 
@@ -141,13 +136,9 @@ class SwappedEpilogue {
         results[i] = PieceWriter::Arrange(totals[i]);
       }
       // The writer leaves out a piece past the last, whose tokens are past the tile's end.
-      const auto write = [&]<bool kRagged>() {
 #pragma unroll
-        for (int i = 0; i < kTogether; ++i) {
-          writer.Write<kRagged>(results[i], PlaceOf(OwnPiece(first + i * kWarps)));
-        }
-      };
-      writer.IsRagged() ? write.template operator()<true>() : write.template operator()<false>();
+      for (int i = 0; i < kTogether; ++i)
+        writer.Write(results[i], PlaceOf(OwnPiece(first + i * kWarps)));
     }
   }
 

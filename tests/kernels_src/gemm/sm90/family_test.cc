@@ -171,8 +171,7 @@ TEST(HopperFamilies, ShareABinaryAmongTileHeights) {
       binaries.insert(family->Sources(target, config).front().definitions);
     }
   }
-  EXPECT_GT(tiles.size(), 60);
-  EXPECT_LT(binaries.size(), 40);
+  EXPECT_GT(tiles.size(), binaries.size() * 3 / 2);
 }
 
 TEST(HopperFamilies, ExpandInTheWorkspaceWhatTmaCannotLoadPacked) {
