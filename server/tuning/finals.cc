@@ -59,7 +59,8 @@ void Finals::Add(const Candidate& candidate, double micros, double waited_micros
 }
 
 Candidate* Finals::Conclude() {
-  const std::vector<const Entrant*> standings = Standings(std::min(rounds_, 1));
+  std::vector<const Entrant*> standings = Standings(1);
+  if (standings.empty()) standings = Standings(0);  // The budget has run out.
   if (standings.empty()) return nullptr;
   double least_first = HUGE_VAL;
   for (const Entrant* finalist : standings)

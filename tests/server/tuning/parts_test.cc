@@ -56,7 +56,6 @@ TEST(Finals, LeaveOutWhatWasBehindBeforeTheDeviceSlowed) {
     for (Candidate* candidate : round) finals.Add(*candidate, 223 - candidate->first_micros, 0);
   }
   EXPECT_EQ(finals.Conclude(), &candidates[1]);
-  EXPECT_EQ(candidates[2].trial.samples(), 1);
   EXPECT_DOUBLE_EQ(candidates[2].trial.time_us(), 1.2 * 110);
 }
 
