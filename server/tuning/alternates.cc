@@ -151,7 +151,7 @@ class RangeWalk {
     setting.effort.clear_exhaustive();
     if (const double budget = setting.effort.budget_seconds(); budget > 0) {
       setting.effort.set_budget_seconds(budget - spent_seconds_ - SecondsSince(start_));
-      cut_short_ = setting.effort.budget_seconds() <= 0;
+      cut_short_ |= setting.effort.budget_seconds() <= 0;
       if (cut_short_) return nullptr;
     }
     for (const Incumbent* const one : known) {
@@ -165,8 +165,8 @@ class RangeWalk {
     const StatusOr<v1::Winner> result = Sweep(std::move(setting), candidates).Run();
     if (!result.ok()) {
       spdlog::debug("no alternate for {} rows: {}", rows, MessageOf(result.status()));
-      // Too little memory for more rows is no reason to tune again.
-      cut_short_ = !absl::IsResourceExhausted(result.status());
+      // Only an accident is a reason to tune again. Too little memory for more rows is not.
+      cut_short_ |= absl::IsInternal(result.status());
       return nullptr;
     }
     cut_short_ |= result->partial();

@@ -72,10 +72,7 @@ void ForEachRing(Variant variant, std::initializer_list<int> block_counts, Add a
     const int most = variant.StagesFor(blocks);
     if (most < 3 || std::clamp(steps, 2, most) == variant.stages) continue;
     variant.stages = std::clamp(steps, 2, most);
-    variant.preload = 0;
     add(variant);
-    variant.preload = 1;
-    if (variant.spec.constant_weights && variant.tma != 0 && !variant.grouped()) add(variant);
   }
 }
 

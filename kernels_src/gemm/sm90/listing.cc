@@ -27,7 +27,11 @@ void Listing::Add(Variant variant, bool round) {
   if (variant.tma == 0 && !(variant.spec.a_k_major && variant.spec.b_k_major)) return;
   for (variant.realign = 0; variant.realign <= 1; ++variant.realign) {
     const bool needs_realignment = realigns_ && variant.tma != 0;
-    if (variant.realign != 0 && (!needs_realignment || variant.preload != 0)) continue;
+    if (variant.realign != 0 && !needs_realignment) continue;
+    // It never costs time. It saves some only behind a kernel that uses PDL, which a sweep does not
+    // see.
+    variant.preload = variant.spec.constant_weights && variant.swapped && variant.tma != 0 &&
+                      !variant.grouped() && variant.realign == 0;
     const bool runs = !needs_realignment || variant.realign != 0;
     const double estimate = EstimateOf(variant);
     if (runs && variant.SharedBytes() <= variant.target.device.shared_bytes()) {

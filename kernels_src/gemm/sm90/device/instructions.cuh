@@ -42,6 +42,18 @@ DEVICE_FUNCTION void ArriveOn(int barrier, int threads) {
 
 // Clusters. Without them, each CTA is one.
 
+DEVICE_FUNCTION u32 RankInCluster() {
+  u32 rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+DEVICE_FUNCTION u32 ClusterIndex() {
+  u32 index;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+  return index;
+}
+
 // A thread that has exited counts as having arrived. Neither call orders memory, which is slow.
 DEVICE_FUNCTION void ArriveAtCluster() {
   asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
