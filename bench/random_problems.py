@@ -19,7 +19,7 @@ class Model(NamedTuple):
     head_size: int
 
     def layers(self, shares: int) -> list[tuple[int, int]]:
-        """N and K of each GEMM on one of `shares` GPUs, both joined and as transformers has them."""
+        """N and K of each GEMM on one of `shares` GPUs, with Q, K and V joined or apart."""
         queries = self.heads // shares * self.head_size
         keys = max(self.kv_heads // shares, 1) * self.head_size
         inner = self.intermediate // shares

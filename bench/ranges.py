@@ -49,9 +49,8 @@ def main() -> None:
                 times = timing.race(timed[end])
                 own, other = times[end], times[1 - end]
                 losses.append(other / own - 1)
-                print(
-                    f"{suites.describe(ends[end]):44}{own:11.1f} us{other:15.1f} us{losses[-1]:7.1%}"
-                )
+                name = suites.describe(ends[end])
+                print(f"{name:44}{own:11.1f} us{other:15.1f} us{losses[-1]:7.1%}")
     print(
         f"loss at the other end: a mean of {statistics.mean(losses):.1%}, at most {max(losses):.1%}"
     )

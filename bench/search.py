@@ -2,10 +2,10 @@
 
     python bench/search.py bench/shapes/mid.csv --every 5
 
-The problems are tuned several times over, each time from an empty store, and then exhaustively. Only
-JIT kernels count. A problem's winners are timed as timing.py describes, apart from the sweeps that
-chose them, so a winner gains nothing by a lucky time there. A second copy of the first winner is
-timed with them, and how far it is from the first is the noise.
+The problems are tuned several times over, each time from an empty store, and then exhaustively.
+Only JIT kernels count. A problem's winners are timed as timing.py describes, apart from the sweeps
+that chose them, so a winner gains nothing by a lucky time there. A second copy of the first winner
+is timed with them, and how far it is from the first is the noise.
 """
 
 import argparse
@@ -53,13 +53,11 @@ def report(entries: list[Entry], exhaustive: bool) -> None:
         spread, noise = max(searched) / min(searched) - 1, abs(copy / times[0] - 1)
         means.append(best / statistics.geometric_mean(searched))
         excesses.append(spread - noise)
-        print(
-            f"{suites.describe(entry.problem):42}{best:7.1f} us{spread:9.1%}{noise:8.1%}{means[-1]:13.1%}"
-        )
+        name = suites.describe(entry.problem)
+        print(f"{name:42}{best:7.1f} us{spread:9.1%}{noise:8.1%}{means[-1]:13.1%}")
     if exhaustive:
-        print(
-            f"speed against exhaustive: {statistics.geometric_mean(means):.1%} in the geometric mean"
-        )
+        mean = statistics.geometric_mean(means)
+        print(f"speed against exhaustive: {mean:.1%} in the geometric mean")
     agreeing = sum(excess <= AGREEMENT for excess in excesses)
     print(
         f"the searches are within {AGREEMENT:.0%} beyond the noise in {agreeing} of {len(entries)}",

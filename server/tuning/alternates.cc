@@ -46,11 +46,21 @@ std::set<int64_t> CellEnds(int64_t tuned_rows) {
   return ends;
 }
 
+bool IsFaulty(const Candidate& candidate) {
+  const v1::TrialStatus status = candidate.trial.status();
+  return !candidate.had_accident &&
+         (status == v1::TRIAL_STATUS_WRONG_RESULT || status == v1::TRIAL_STATUS_CRASHED ||
+          status == v1::TRIAL_STATUS_TIMED_OUT);
+}
+
 // A candidate that has won at some row count.
 struct Incumbent {
   Candidate candidate;
   int64_t tuned_rows = 0;  // Its plan was made for these rows.
   double regret = 1;       // Its estimate was this factor above the best one where it last won.
+
+  // It is closed if it has since failed at another row count.
+  bool Holds() const { return candidate.in_the_race(); }
 
   bool Is(const Candidate& other) const {
     return other.family == candidate.family && other.config == candidate.config;
@@ -87,7 +97,7 @@ class RangeWalk {
     for (const int64_t last : CellEnds(winner.tuned_rows)) {
       Incumbent* const previous = parts.empty() ? &winner : parts.back().incumbent;
       Incumbent* const next = last == winner.tuned_rows ? &winner : ChooseFor(last, *previous);
-      if (next == nullptr) break;
+      if (next == nullptr || !winner.Holds()) break;
       if (parts.empty() || next != previous) parts.push_back({{first, last}, next});
       parts.back().rows.most = last;
       first = last + 1;
@@ -163,6 +173,12 @@ class RangeWalk {
     }
 
     const StatusOr<v1::Winner> result = Sweep(std::move(setting), candidates).Run();
+    for (Incumbent* const one : known) {
+      const auto same = absl::c_find_if(candidates, std::bind_front(&Incumbent::Is, one));
+      if (same == candidates.end() || !same->is_baseline || !IsFaulty(*same)) continue;
+      one->candidate.Close(same->trial.status(),
+                           fmt::format("with {} rows: {}", rows, same->trial.reason()));
+    }
     if (!result.ok()) {
       spdlog::debug("no alternate for {} rows: {}", rows, MessageOf(result.status()));
       // Only an accident is a reason to tune again. Too little memory for more rows is not.
@@ -222,8 +238,8 @@ void AddAlternate(const Part& part, const Target& target, v1::Winner& winner) {
 }  // namespace
 
 StatusOr<std::vector<SharedBuild>> AddAlternates(const Families& families,
-                                                 const Sweep::Setting& setting,
-                                                 const Candidate& best, v1::Winner& winner) {
+                                                 const Sweep::Setting& setting, Candidate& best,
+                                                 v1::Winner& winner) {
   std::vector<SharedBuild> builds;
   const v1::Rows& holds = winner.plan().needs().rows();
   // A noisy winner of the background is tuned again once the device is idle.
@@ -232,8 +248,14 @@ StatusOr<std::vector<SharedBuild>> AddAlternates(const Families& families,
 
   const Clock::time_point start = Clock::now();
   RangeWalk walk(families, setting, best, winner);
-  for (const Part& part : walk.Walk()) {
-    if (part.incumbent == &walk.winner()) continue;
+  const std::vector<Part> parts = walk.Walk();
+  if (!walk.winner().Holds()) {
+    best.safe_to_time = false;
+    best.Close(walk.winner().candidate.trial.status(), walk.winner().candidate.trial.reason());
+    return builds;
+  }
+  for (const Part& part : parts) {
+    if (part.incumbent == &walk.winner() || !part.incumbent->Holds()) continue;
     AddAlternate(part, setting.target, winner);
     absl::c_copy(part.incumbent->candidate.builds, std::back_inserter(builds));
   }

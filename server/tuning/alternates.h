@@ -13,10 +13,10 @@ namespace gemmtune {
 
 // `best` has just won the sweep of `setting` among `families`, within `winner`'s scope. This walks
 // up its range, and runs a brief sweep wherever the estimates say that every kernel found so far
-// falls behind. It adds the alternates to `winner`, and returns their builds. It fails only if it
-// is cancelled.
+// falls behind. It adds the alternates to `winner`, and returns their builds. It closes `best` if
+// that turns out wrong at another row count. It fails only if it is cancelled.
 StatusOr<std::vector<SharedBuild>> AddAlternates(const Families& families,
-                                                 const Sweep::Setting& setting,
-                                                 const Candidate& best, v1::Winner& winner);
+                                                 const Sweep::Setting& setting, Candidate& best,
+                                                 v1::Winner& winner);
 
 }  // namespace gemmtune

@@ -37,7 +37,10 @@ Finals::Finals(std::span<Candidate> candidates, double reach, bool brief) : brie
   std::vector<const Entrant*> best = Standings(0);
   best.resize(std::min(best.size(), brief ? kBriefFinalists : kMostFinalists));
   for (const Entrant* entrant : best) {
-    if (!IsBaseline(*entrant->candidate) && entrant->Median() <= reach * best[0]->Median()) {
+    // The runner-up is always one, as the best may have had a lucky time.
+    const double bar =
+        std::max(reach * best[0]->Median(), best[std::min<size_t>(1, best.size() - 1)]->Median());
+    if (!IsBaseline(*entrant->candidate) && entrant->Median() <= bar) {
       finalists_.push_back(entrant->candidate);
     }
   }

@@ -269,18 +269,12 @@ class LocalTuner final : public Tuner {
                                  .urgency = std::min(terms.urgency, Urgency::kJob),
                                  .is_awaited = [&] { return DeviceLock::IsAwaited(turn); },
                                  .linger = LingerAfter(prepared)};
-    StatusOr<v1::Winner> winner = Sweep(setting, candidates).Run();
+    std::vector<SharedBuild> builds;
+    StatusOr<v1::Winner> winner = FindWinner(prepared, setting, builds);
     if (!winner.ok()) {
       spdlog::info("no winner for {}: {}", subject, MessageOf(winner.status()));
       return winner.status();
     }
-    *winner->mutable_scope() = request.scope();
-    const Candidate& best = *CandidateOf(*winner, candidates);
-    std::vector<SharedBuild> builds;
-    if (!prepared.tuning_target.is_user_kernel()) {
-      GT_ASSIGN_OR_RETURN(builds, AddAlternates(families_, setting, best, *winner));
-    }
-    builds.insert(builds.end(), best.builds.begin(), best.builds.end());
     spdlog::info("tuned {} in {:.2f} s: {} takes {}", subject, winner->tuning_seconds(),
                  winner->family(), FormatMicros(winner->time_us()));
     winner->set_sources(SourcesOf(request.scope()));
@@ -288,6 +282,25 @@ class LocalTuner final : public Tuner {
     StatusOr<v1::TuneResult> result = StoreWinner(*std::move(winner), builds, candidates, terms);
     if (!result.ok()) spdlog::warn("cannot store {}: {}", subject, MessageOf(result.status()));
     return result;
+  }
+
+  // Fills `builds` with those of the winner and of its alternates.
+  StatusOr<v1::Winner> FindWinner(PreparedRequest& prepared, const Sweep::Setting& setting,
+                                  std::vector<SharedBuild>& builds) const {
+    // A further sweep finds no candidate open, and so cannot tell what the first one left out.
+    for (bool exhaustive = true;;) {
+      GT_ASSIGN_OR_RETURN(v1::Winner winner, Sweep(setting, prepared.candidates).Run());
+      exhaustive &= winner.exhaustive();
+      winner.set_exhaustive(exhaustive);
+      *winner.mutable_scope() = prepared.request.scope();
+      Candidate& best = *CandidateOf(winner, prepared.candidates);
+      if (!prepared.tuning_target.is_user_kernel()) {
+        GT_ASSIGN_OR_RETURN(builds, AddAlternates(families_, setting, best, winner));
+      }
+      if (!best.in_the_race()) continue;  // The next best takes over.
+      builds.insert(builds.end(), best.builds.begin(), best.builds.end());
+      return winner;
+    }
   }
 
   v1::Effort EffortFor(const v1::TuneRequest& request, const v1::Device& device) const {

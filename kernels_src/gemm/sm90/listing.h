@@ -8,9 +8,9 @@
 
 namespace gemmtune::hopper {
 
-// Round tiles are always listed, so that `--set` can name them for any problem. Tiles, clusters and
-// tile orders that are fitted to the problem are too many for that, so only those with a good
-// estimate are.
+// Round candidates have the usual tiles, whatever the problem. They are always listed, so that
+// `--set` can name them. Fitted ones have tiles, clusters and tile orders that suit the problem's
+// extents. Those are too many to list, so only the ones with a good estimate are.
 class Listing {
  public:
   explicit Listing(const FamilyContext& context);

@@ -14,7 +14,8 @@ constexpr int kMostStages = 16;
 constexpr int kTmaWarps = 2;
 // The staged epilogue stores boxes of this many rows.
 constexpr int kStoreRows = 16;
-// Shared memory holds the barriers, then any room for the epilogue, then the stages.
+// Shared memory holds the barriers, any room for the epilogue and for split-K partials, and then
+// the stages.
 constexpr int kBarrierBytes = 1024;
 // The scheduler divides in floating point, which is exact for this many units in a matrix.
 constexpr int kMostUnits = 1 << 21;

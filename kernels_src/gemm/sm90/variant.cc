@@ -184,7 +184,8 @@ std::optional<Skip> Variant::Check() const {
   const double blocks = (most_rows / block_m + 2) * spec.batches * BlocksAcross();
   const double units = grouped() ? 0 : std::ceil(most_rows / UnitRows()) * UnitsAlongN();
   if (blocks > std::numeric_limits<int32_t>::max() || units > kMostUnits) {
-    return Skip{v1::TRIAL_STATUS_OVER_LIMIT, "it has more tiles than a grid has blocks"};
+    return Skip{v1::TRIAL_STATUS_OVER_LIMIT,
+                "it has more tiles than a grid or its scheduler can count"};
   }
   return std::nullopt;
 }

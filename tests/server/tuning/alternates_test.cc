@@ -68,6 +68,13 @@ TEST_F(Alternates, AreCheckedAsWinnersAre) {
   }
 }
 
+TEST_F(Alternates, AWinnerThatIsWrongWithinItsRangeGivesWayToTheNextBest) {
+  low_["flaw"] = kFailsAtFortyFourRows;
+  const v1::Winner winner = WinnerAt(34);
+  EXPECT_EQ(winner.config().at("block_m"), 48);
+  EXPECT_THAT(PartsOf(winner), IsEmpty());
+}
+
 TEST_F(Alternates, AreNotSoughtOnceTheBudgetIsSpent) {
   const v1::Winner winner = WinnerAt(34, /*budget_seconds=*/0.001);
   EXPECT_THAT(PartsOf(winner), IsEmpty());

@@ -102,6 +102,7 @@ extern "C" void flawed(const Params* arguments, const Block*) {
   if (p.flaw == kIsAlwaysKilled) raise(kSigKill);
   while (p.flaw == kHangs) usleep(1000);
   if (p.flaw == kNeedsFourRows && p.m < 4) return;
+  if (p.flaw == kFailsAtFortyFourRows && p.m == 44) return;
   if (p.flaw == kIgnoresPitch) p.a.pitch = p.k * sizeof(u16);
 
   if (CLAIM[0] != 0 && mkdir(CLAIM, 0700) != 0) __builtin_abort();

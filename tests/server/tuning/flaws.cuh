@@ -21,6 +21,7 @@ enum Flaw {
   kBuildsUp,
   kVariesItsBits,
   kNeedsFourRows,
+  kFailsAtFortyFourRows,
   kStopsAtTwentyRows,
   kIgnoresPitch,
   kNeedsFullAlignment,

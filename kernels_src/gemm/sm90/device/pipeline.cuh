@@ -42,8 +42,9 @@ class Pipeline {
         clustered_(coord.peers * coord.parts > 1) {}
 
   // A producer writes into its peers' stages too, so their consumers all signal it. In a large
-  // cluster that is too much traffic, and each warp of a warpgroup signals only every fourth peer.
-  // Its wgmmas have then been done by all four, which share the instruction.
+  // cluster that is too much traffic, and each warp signals only every fourth peer. That is enough,
+  // as a wgmma belongs to the whole warpgroup: once one warp's wait returns, no warp still reads
+  // the stage.
   DEVICE_FUNCTION bool SignalsByWarpgroup() const { return peers_ >= 4; }
 
   // Four warps share this out, as the lanes of one would take turns at it. With no loop, one fence
