@@ -13,15 +13,19 @@ __all__ = ["Error", "MissError", "configure", "freeze", "lookup", "stats", "tune
 
 _NEED_TORCH = (
     "Kernel",
+    "Weight",
     "dequantize_mx",
+    "experts",
     "fp8_dtype",
     "fp8_grouped_dynamic",
     "fp8_grouped_stacked",
     "fp8_rowwise",
+    "gated",
     "grouped_dynamic",
     "grouped_stacked",
     "index_shuffle",
     "linear",
+    "linears",
     "matmul",
     "mx_gemm",
     "patch",
@@ -32,12 +36,15 @@ _NEED_TORCH = (
 )
 
 if TYPE_CHECKING or _find_spec("torch") is not None:
+    from ._experts import experts as experts
     from ._formats import dequantize_mx as dequantize_mx
     from ._formats import fp8_dtype as fp8_dtype
     from ._formats import quantize_fp8_rowwise as quantize_fp8_rowwise
     from ._formats import quantize_mx as quantize_mx
     from ._fp8 import fp8_rowwise as fp8_rowwise
-    from ._gemm import linear as linear
+    from ._fused import gated as gated
+    from ._fused import linear as linear
+    from ._fused import linears as linears
     from ._gemm import matmul as matmul
     from ._grouped import fp8_grouped_dynamic as fp8_grouped_dynamic
     from ._grouped import fp8_grouped_stacked as fp8_grouped_stacked
@@ -49,6 +56,7 @@ if TYPE_CHECKING or _find_spec("torch") is not None:
     from ._mx import mx_gemm as mx_gemm
     from ._shuffle import index_shuffle as index_shuffle
     from ._sum import sum as sum
+    from ._weight import Weight as Weight
 
     __all__.extend(_NEED_TORCH)
 else:

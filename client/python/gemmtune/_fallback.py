@@ -1,9 +1,11 @@
-"""FP8 and grouped GEMMs in plain PyTorch. None reads a count on the host, so each is capturable."""
+"""GEMMs in plain PyTorch. None reads a number on the host, so each is capturable."""
 
 import math
 
 import torch
 from torch import Tensor
+
+from ._packing import CHUNK_ELEMENTS, Layout, dequantized_chunks
 
 Scales = tuple[Tensor, Tensor]  # They belong to the rows of x, and of w.
 
@@ -56,11 +58,16 @@ def grouped_dynamic(
         out[group] = torch.where(valid[group], result.to(out.dtype), out[group])
 
 
+def _owners(rows: int, m_sizes: Tensor) -> Tensor:
+    """The group of each stacked row, as a column. Past the total it is the count of groups."""
+    ends = m_sizes.clamp(0, rows).cumsum(0)
+    return (torch.arange(rows, device=ends.device)[:, None] >= ends).sum(1, keepdim=True)
+
+
 def grouped_stacked(
     x: Tensor, w: Tensor, scales: Scales | None, m_sizes: Tensor, out: Tensor
 ) -> None:
-    ends = m_sizes.clamp(0, len(x)).cumsum(0)
-    owners = (torch.arange(len(x), device=x.device)[:, None] >= ends).sum(1, keepdim=True)
+    owners = _owners(len(x), m_sizes)
     x = x.float()
     for group in range(len(w)):
         if scales:
@@ -68,3 +75,39 @@ def grouped_stacked(
         else:
             result = x @ w[group].float().mT
         out.copy_(torch.where(owners == group, result.to(out.dtype), out))
+
+
+def _token_chunks(count: int, w: Tensor) -> list[slice]:
+    """Ranges of tokens whose f32 copies and products are no larger than a chunk of weights."""
+    step = max(CHUNK_ELEMENTS // max(w.shape), 1)
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def weight_linear(x: Tensor, layout: Layout, blob: Tensor, bias: Tensor | None) -> Tensor:
+    """It works in f32, as a weight's values need not fit the tokens' type."""
+    n, k = layout.shape
+    tokens, out = x.reshape(-1, k), x.new_empty(*x.shape[:-1], n)
+    for _, rows, (w,) in dequantized_chunks(layout, blob):
+        for some in _token_chunks(len(tokens), w):
+            product = tokens[some].float() @ w.mT
+            out.view(-1, n)[some, rows] = product if bias is None else product + bias[rows]
+    return out
+
+
+def weight_linear_backward(grad: Tensor, layout: Layout, blob: Tensor) -> Tensor:
+    n, k = layout.shape
+    grads = grad.reshape(-1, n)
+    total = grads.new_zeros(len(grads), k, dtype=torch.float32)
+    for _, rows, (w,) in dequantized_chunks(layout, blob):
+        for some in _token_chunks(len(grads), w):
+            total[some].addmm_(grads[some, rows].float(), w)
+    return total.to(grad.dtype).view(*grad.shape[:-1], k)
+
+
+def weight_stacked(x: Tensor, layout: Layout, blob: Tensor, m_sizes: Tensor, out: Tensor) -> None:
+    owners = _owners(len(x), m_sizes)
+    for groups, rows, stack in dequantized_chunks(layout, blob):
+        for group, w in enumerate(stack, groups.start):
+            for some in _token_chunks(len(x), w):
+                product = (x[some].float() @ w.mT).to(out.dtype)
+                out[some, rows] = torch.where(owners[some] == group, product, out[some, rows])

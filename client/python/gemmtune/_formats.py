@@ -12,7 +12,7 @@ MX_BLOCK = 32
 
 _NAN_SCALE = 0xFF
 _FLOAT_BIAS, _FLOAT_MANTISSA_BITS = 127, 23
-_WIDE = (torch.bfloat16, torch.float16, torch.float32)
+WIDE_DTYPES = (torch.bfloat16, torch.float16, torch.float32)
 _LEAST_ROW_MAXIMUM = 1e-12
 
 
@@ -48,7 +48,7 @@ def mx_format(dtype: str) -> MxFormat:
     return _MX_FORMATS[dtype]
 
 
-def _bytes_or(name: str) -> tuple[torch.dtype, ...]:
+def bytes_or(name: str) -> tuple[torch.dtype, ...]:
     """Newer releases of PyTorch have types of their own for some of these bytes."""
     return (torch.uint8, getattr(torch, name)) if hasattr(torch, name) else (torch.uint8,)
 
@@ -64,8 +64,8 @@ def check_whole_blocks(name: str, k: float) -> None:
 def check_mx(name: str, packed: View, scales: View, dtype: str) -> int:
     """Returns K."""
     bits = mx_format(dtype).bits
-    check_dtype(name, packed, *(_bytes_or("float4_e2m1fn_x2") if bits == 4 else [torch.uint8]))
-    check_dtype(f"{name}_scale", scales, *_bytes_or("float8_e8m0fnu"))
+    check_dtype(name, packed, *(bytes_or("float4_e2m1fn_x2") if bits == 4 else [torch.uint8]))
+    check_dtype(f"{name}_scale", scales, *bytes_or("float8_e8m0fnu"))
     block_bytes = MX_BLOCK * bits // 8
     blocks = packed.shape[-1] // block_bytes
     if packed.shape[-1] % block_bytes != 0:
@@ -100,6 +100,27 @@ def _in_blocks(x: Tensor) -> Tensor:
     return torch.unflatten(x, -1, (x.shape[-1] // MX_BLOCK, MX_BLOCK))
 
 
+def nearest_codes(values: Tensor, form: MxFormat) -> Tensor:
+    """Rounds finite f32 values to the nearest, a tie to the even, and clamps the large ones."""
+    magnitudes = values.abs()
+    exponents = _exponent_of(magnitudes).clamp(min=form.least_exponent)
+    steps = (magnitudes * _power_of_two(form.mantissa_bits - exponents)).round().int()
+    sign = 1 << form.bits - 1
+    codes = ((exponents - form.least_exponent << form.mantissa_bits) + steps).clamp(max=sign - 1)
+    return torch.where(values.signbit(), codes + sign, codes)
+
+
+def e2m1_values(codes: Tensor) -> Tensor:
+    """With its fields moved to their places in E4M3, a code is worth 2^-6 of its value."""
+    return ((codes & 7) << 2 | (codes & 8) << 4).view(torch.float8_e4m3fn).float().mul_(64)
+
+
+def e8m0_values(scales: Tensor) -> Tensor:
+    scales = scales.view(torch.uint8).int()
+    factors = torch.where(scales == 0, 2.0**-_FLOAT_BIAS, _power_of_two(scales - _FLOAT_BIAS))
+    return torch.where(scales == _NAN_SCALE, torch.nan, factors)
+
+
 def quantize_mx(x: Tensor, dtype: str = "mxfp4") -> tuple[Tensor, Tensor]:
     """Packs x [..., K] for `mx_gemm`, and returns it with its scales [..., K/32], both as uint8.
 
@@ -108,7 +129,7 @@ def quantize_mx(x: Tensor, dtype: str = "mxfp4") -> tuple[Tensor, Tensor]:
     even, and those that are too large are clamped. A block with a NaN or an infinity becomes NaN.
     """
     form, (view,) = mx_format(dtype), views_of([x])
-    check_dtype("x", view, *_WIDE)
+    check_dtype("x", view, *WIDE_DTYPES)
     check_rank("x", view, "..., K")
     check_whole_blocks("x", x.shape[-1])
     blocks = _in_blocks(x.detach().float())
@@ -117,11 +138,7 @@ def quantize_mx(x: Tensor, dtype: str = "mxfp4") -> tuple[Tensor, Tensor]:
     shared = (largest - form.largest_exponent).clamp(min=-_FLOAT_BIAS)
 
     magnitudes = torch.where(finite, blocks.abs() * _power_of_two(-shared), 0)
-    exponents = _exponent_of(magnitudes).clamp(min=form.least_exponent)
-    steps = (magnitudes * _power_of_two(form.mantissa_bits - exponents)).round().int()
-    sign = 1 << form.bits - 1
-    codes = ((exponents - form.least_exponent << form.mantissa_bits) + steps).clamp(max=sign - 1)
-    codes = torch.where(blocks.signbit(), codes + sign, codes)
+    codes = nearest_codes(magnitudes.copysign(blocks), form)
 
     scales = torch.where(finite, shared + _FLOAT_BIAS, _NAN_SCALE).squeeze(-1)
     packed = _regroup(codes.flatten(-2), form.bits, 8)
@@ -140,10 +157,7 @@ def dequantize_mx(x: Tensor, x_scale: Tensor, dtype: str = "mxfp4") -> Tensor:
     steps = magnitudes - doublings * one << doublings
     values = steps.float() * 2.0 ** (form.least_exponent - form.mantissa_bits)
     values = torch.where(codes >= sign, -values, values)
-
-    scales = x_scale.view(torch.uint8).int().unsqueeze(-1)
-    factors = torch.where(scales == 0, 2.0**-_FLOAT_BIAS, _power_of_two(scales - _FLOAT_BIAS))
-    return (_in_blocks(values) * torch.where(scales == _NAN_SCALE, torch.nan, factors)).flatten(-2)
+    return (_in_blocks(values) * e8m0_values(x_scale).unsqueeze(-1)).flatten(-2)
 
 
 def fp8_dtype(device: torch.device | str) -> torch.dtype:
@@ -163,7 +177,7 @@ def quantize_fp8_rowwise(
     becomes the format's largest. `dtype` is by default the variant that the device of `x` reads.
     """
     (view,) = views_of([x])
-    check_dtype("x", view, *_WIDE)
+    check_dtype("x", view, *WIDE_DTYPES)
     check_rank("x", view, "..., K")
     dtype = dtype or fp8_dtype(x.device)
     if dtype not in (torch.float8_e4m3fn, torch.float8_e4m3fnuz):
@@ -172,7 +186,7 @@ def quantize_fp8_rowwise(
     rows = x.detach().float()
     maxima = rows.abs().amax(-1) if x.shape[-1] > 0 else rows.new_zeros(x.shape[:-1])
     if scale_ub is not None:
-        maxima = maxima.clamp(max=scale_ub)
+        maxima = maxima.clamp(max=scale_ub).reshape(maxima.shape)
     # A number over a tensor would be rounded twice, as a reciprocal and then a product.
     factors = torch.full_like(maxima, largest) / maxima.clamp(min=_LEAST_ROW_MAXIMUM)
     scaled = (rows * factors.unsqueeze(-1)).clamp(-largest, largest)

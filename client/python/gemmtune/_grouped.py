@@ -24,6 +24,8 @@ from ._views import (
     view_of,
     views_of,
 )
+from ._weight import Weight
+from ._weight_gemm import weight_stacked
 
 _MASKED = (native.GROUPED_DYNAMIC, native.FP8_GROUPED_DYNAMIC)
 _FP8 = (native.FP8_GROUPED_DYNAMIC, native.FP8_GROUPED_STACKED)
@@ -50,17 +52,21 @@ def grouped_dynamic(
 
 def grouped_stacked(
     x: Tensor,
-    w: Tensor,
+    w: Tensor | Weight,
     m_sizes: Tensor,
     out: Tensor | None = None,
     *,
     constant_weights: bool = False,
+    quantize: bool = False,
 ) -> Tensor:
     """`x @ w[g].T` on the next `m_sizes[g]` rows, for x [M, K] and w [G, N, K].
 
     The matrices are bf16 or f16. `m_sizes` is int64 or int32, on the device, and clamped to the
-    rows that are left. Rows of the result [M, N] past the total are left untouched.
+    rows that are left. Rows of the result [M, N] past the total are left untouched. `w` may also be
+    a stacked `Weight`. `linear` describes the keywords.
     """
+    if isinstance(w, Weight):
+        return weight_stacked(x, w, m_sizes, out, native.QUANTIZE if quantize else 0)
     flags = flags_of(False, constant_weights)
     return _grouped(native.GROUPED_STACKED, x, w, None, None, m_sizes, out, flags)
 

@@ -1,0 +1,331 @@
+"""Weight: a quantized matrix, or a stack of experts, packed for the kernels."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _native as native
+from ._formats import WIDE_DTYPES, bytes_or
+from ._packing import (
+    FORMATS,
+    FP8,
+    INT4_GROUPS,
+    PACKING,
+    WHOLE_ROW,
+    Layout,
+    Parts,
+    ceil_div,
+    chunks,
+    dequantized_chunks,
+    make_layout,
+    pack,
+    unpack,
+)
+from ._rounding import round_weight
+from ._views import Shape, check_devices, check_dtype, check_shape, views_of
+
+_LARGEST_E8M0 = 127 + 32
+
+
+class Weight:
+    """A matrix [N, K], or a stack of experts [E, N, K], in a format that models are served in.
+
+    The class methods make one. They copy and pack what they are given, on its device, and nothing
+    writes to the copy afterwards. In a stack every scale gains a first dimension E, and a scale
+    that is one number may also serve all experts. A row's last group may be short.
+    """
+
+    __module__ = "gemmtune"  # Pickles hold this name.
+
+    def __init__(self, layout: Layout, blob: Tensor) -> None:
+        self.layout, self.blob = layout, blob
+
+    @classmethod
+    def fp8(cls, values: Tensor, scale: Tensor) -> "Weight":
+        """E4M3 values, and f32 scales: one, [N], or [ceil(N/128), ceil(K/128)]."""
+        shape = _check_types(8, values=(values, FP8), scale=(scale, torch.float32))
+        layouts = [make_layout(name, shape) for name in ("fp8_block", "fp8_row")]
+        for layout in layouts:
+            if scale.shape == _scale_shape(layout):
+                return _packed(layout, values, scale)
+        others = [_scale_shape(layout) for layout in reversed(layouts)]
+        scale = _one_for_each_matrix("scale", scale, shape, *others)
+        return _packed(make_layout("fp8_tensor", shape), values, scale)
+
+    @classmethod
+    def int8(cls, values: Tensor, scale: Tensor) -> "Weight":
+        """int8 values, and f32 scales [N]."""
+        shape = _check_types(8, values=(values, torch.int8), scale=(scale, torch.float32))
+        return _packed(make_layout("int8", shape), values, scale)
+
+    @classmethod
+    def int4(
+        cls,
+        packed: Tensor,
+        scale: Tensor,
+        zero: Tensor | None = None,
+        group_index: Tensor | None = None,
+    ) -> "Weight":
+        """Each element is (code - zero) * scale.
+
+        Args:
+            packed: uint8 [N, K/2], with the even element in the low nibble.
+            scale: bf16 or f16 [N, K/group], for a group of 32, 64, 128 or K.
+            zero: uint8 of the scales' shape, or None for 8.
+            group_index: int32 or int64 [K], the group of each column: GPTQ's `g_idx`.
+        """
+        shape = _check_types(
+            4,
+            packed=(packed, torch.uint8),
+            scale=(scale, torch.bfloat16, torch.float16),
+            zero=(zero, torch.uint8),
+            group_index=(group_index, torch.int32, torch.int64),
+        )
+        k = shape[-1]
+        groups = {(*shape[:-1], ceil_div(k, group)): group for group in (*INT4_GROUPS, k)}
+        if (group := groups.get(tuple(scale.shape))) is None:
+            raise _wrong_shape("scale", scale, *groups)
+        order = None if group_index is None else _order_of(group_index, shape, group)
+        format = "int4" if zero is None else "int4_zero"
+        layout = make_layout(format, shape, group, scale.dtype, order is not None)
+        return _packed(layout, packed, scale, zero, order=order if layout.act_order else None)
+
+    @classmethod
+    def mxfp4(cls, packed: Tensor, scale: Tensor) -> "Weight":
+        """E2M1 codes, two to a byte with the even one low, and E8M0 scales [N, K/32] as uint8."""
+        codes, scales = bytes_or("float4_e2m1fn_x2"), bytes_or("float8_e8m0fnu")
+        shape = _check_types(4, packed=(packed, *codes), scale=(scale, *scales))
+        return _packed(make_layout("mxfp4", shape), packed, scale.view(torch.uint8))
+
+    @classmethod
+    def nvfp4(cls, packed: Tensor, scale: Tensor, global_scale: Tensor) -> "Weight":
+        """Codes as for `mxfp4`, E4M3 scales [N, K/16], and one f32 that multiplies them all."""
+        shape = _check_types(
+            4,
+            packed=(packed, *bytes_or("float4_e2m1fn_x2")),
+            scale=(scale, FP8),
+            global_scale=(global_scale, torch.float32),
+        )
+        global_scale = _one_for_each_matrix("global_scale", global_scale, shape)
+        return _packed(make_layout("nvfp4", shape), packed, scale, global_scale=global_scale)
+
+    @classmethod
+    def quantize(cls, w: Tensor, format: str, *, group_size: int = 128) -> "Weight":
+        """Rounds a bf16, f16 or f32 tensor to the nearest weight of a format.
+
+        `group_size` is for int4: 32, 64, 128, or -1 for the whole row. Its scales are f16 if `w`
+        is, and otherwise bf16.
+        """
+        check_format(format)
+        _check_types(8, w=(w, *WIDE_DTYPES))
+        if group_size not in (*INT4_GROUPS, WHOLE_ROW, w.shape[-1]):
+            raise ValueError(f"group_size is {group_size}, but must be 32, 64, 128, K or -1")
+        scale_dtype = torch.float16 if w.dtype == torch.float16 else torch.bfloat16
+        layout = make_layout(format, w.shape, group_size, scale_dtype)
+        if layout.bits == 4 and w.shape[-1] % 2:
+            raise ValueError(f"w has the shape {list(w.shape)}, but {format} needs an even K")
+        if w.is_meta:
+            return meta_weight(layout)
+        parts = round_weight(layout, w.detach() if w.ndim == 3 else w.detach()[None])
+        _check_scales(layout, parts)
+        return cls(layout, pack(layout, parts))
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> "Weight":
+        """The weight whose `tensors()` these are."""
+        make: Callable[..., Weight]
+        if "values" in tensors:
+            make = cls.int8 if tensors["values"].dtype == torch.int8 else cls.fp8
+        elif "global_scale" in tensors:
+            make = cls.nvfp4
+        else:
+            is_mx = "scale" in tensors and tensors["scale"].dtype == torch.uint8
+            make = cls.mxfp4 if is_mx else cls.int4
+        return make(**tensors)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """New copies of its constructor's arguments, by name. They do not depend on the packing."""
+        layout, stack = self.layout, self.layout.shape[:-2]
+        parts = unpack(layout, self.blob)
+        codes = parts.codes.view(*layout.shape[:-1], -1)
+        if layout.bits == 4:
+            tensors = {"packed": codes}
+        else:
+            tensors = {"values": codes.view(torch.int8 if layout.format == "int8" else FP8)}
+        tensors["scale"] = parts.scale.view(_scale_shape(layout))
+        if parts.zero is not None:
+            tensors["zero"] = parts.zero.view(_scale_shape(layout))
+        if parts.global_scale is not None:
+            tensors["global_scale"] = parts.global_scale.view(stack)
+        if parts.order is not None:
+            tensors["group_index"] = (parts.order.argsort() // layout.group).int().view(*stack, -1)
+        return tensors
+
+    def dequantize(self) -> Tensor:
+        """The f32 values that it stands for."""
+        layout = self.layout
+        out = self.blob.new_empty(layout.experts, *layout.shape[-2:], dtype=torch.float32)
+        for experts, rows, values in () if out.is_meta else dequantized_chunks(layout, self.blob):
+            out[experts, rows] = values
+        return out.view(layout.shape)
+
+    def to(self, device: torch.device | str | int) -> "Weight":
+        """The same weight on a device."""
+        if isinstance(device, torch.dtype):
+            raise TypeError(f"a Weight moves to a device, not to {device}; see dequantize()")
+        return Weight(self.layout, self.blob.to(device))
+
+    @property
+    def format(self) -> str:
+        return self.layout.format
+
+    @property
+    def shape(self) -> torch.Size:
+        return torch.Size(self.layout.shape)
+
+    @property
+    def device(self) -> torch.device:
+        return self.blob.device
+
+    @property
+    def nbytes(self) -> int:
+        return self.blob.numel()
+
+    @property
+    def packing(self) -> str:
+        return PACKING
+
+    def __repr__(self) -> str:
+        return f"Weight({self.format}, {list(self.shape)}, {self.device})"
+
+    def __copy__(self) -> "Weight":
+        return Weight(self.layout, self.blob)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Weight":
+        return Weight(self.layout, copy.deepcopy(self.blob, memo))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """FP8 goes as bytes, as `pickle.loads` cannot rebuild a tensor of that type."""
+        tensors = self.tensors()
+        fp8 = [name for name, tensor in tensors.items() if tensor.dtype == FP8]
+        as_bytes = {name: tensors[name].view(torch.uint8) for name in fp8}
+        return {"tensors": tensors | as_bytes, "fp8": fp8}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        tensors = state["tensors"]
+        made = self.from_tensors(tensors | {name: tensors[name].view(FP8) for name in state["fp8"]})
+        self.layout, self.blob = made.layout, made.blob
+
+
+torch.serialization.add_safe_globals([Weight])
+
+
+def check_format(format: str) -> None:
+    if format not in FORMATS:
+        raise ValueError(f"the format is {format!r}, but must be one of {list(FORMATS)}")
+
+
+def meta_weight(layout: Layout) -> Weight:
+    return Weight(layout, torch.empty(layout.nbytes, dtype=torch.uint8, device="meta"))
+
+
+def _check_types(bits: int, **given: tuple[Any, ...]) -> Shape:
+    """Takes each tensor with the types that it may have, and returns the weight's shape."""
+    views = dict(zip(given, views_of([each[0] for each in given.values()]), strict=True))
+    for name, (tensor, *dtypes) in given.items():
+        if tensor is None and name not in ("zero", "group_index"):
+            raise TypeError(f"{name} must be a tensor, not None")
+        check_dtype(name, views[name], *dtypes)
+    check_devices(**views)
+    name, codes = next(iter(views.items()))
+    if len(codes.shape) not in (2, 3) or not all(
+        0 < extent <= native.LARGEST_EXTENT for extent in codes.shape
+    ):
+        columns = "K" if bits == 8 else "K/2"
+        raise ValueError(
+            f"{name} has the shape {list(codes.shape)}, but must be [N, {columns}] or "
+            f"[E, N, {columns}], with each from 1 to {native.LARGEST_EXTENT}"
+        )
+    return (*codes.shape[:-1], codes.shape[-1] * 8 // bits)
+
+
+def _wrong_shape(name: str, tensor: Tensor, *shapes: Shape) -> ValueError:
+    allowed = " or ".join(str(list(shape)) for shape in dict.fromkeys(shapes))
+    return ValueError(f"{name} has the shape {list(tensor.shape)}, but must have {allowed}")
+
+
+def _scale_shape(layout: Layout) -> Shape:
+    """As a constructor takes the scales."""
+    rank = {"fp8_tensor": 0, "fp8_row": 1, "int8": 1}.get(layout.format, 2)
+    return (*layout.shape[:-2], *layout.scale_shape[:rank])
+
+
+def _one_for_each_matrix(name: str, scale: Tensor, shape: Shape, *others: Shape) -> Tensor:
+    if scale.shape in ((), (1,)):
+        return scale.reshape(()).expand(shape[:-2])
+    if scale.shape != shape[:-2]:
+        raise _wrong_shape(name, scale, (), shape[:-2], *others)
+    return scale
+
+
+def _order_of(group_index: Tensor, shape: Shape, group: int) -> Tensor | None:
+    """The columns sorted by group, or None if they already are."""
+    k = shape[-1]
+    if group_index.shape not in ((k,), (*shape[:-2], k)):
+        raise _wrong_shape("group_index", group_index, (k,), (*shape[:-2], k))
+    groups, order = group_index.reshape(-1, k).sort(stable=True)
+    if group_index.is_meta:
+        return order
+    columns = torch.arange(k, device=order.device)
+    if (groups != columns // group).any():
+        raise ValueError(
+            f"group_index must give {group} columns to each group from 0 to "
+            f"{ceil_div(k, group) - 1}, and the last group the rest"
+        )
+    return None if (order == columns).all() else order
+
+
+def _check_scales(layout: Layout, parts: Parts) -> None:
+    if layout.format == "mxfp4":
+        if (largest := int(parts.scale.max())) > _LARGEST_E8M0:
+            raise ValueError(f"scale holds {largest}, but must be at most {_LARGEST_E8M0} (2^32)")
+        return
+    for name, scale in (("scale", parts.scale), ("global_scale", parts.global_scale)):
+        if scale is not None and (
+            _has_nan_code(scale) if scale.dtype == FP8 else not scale.isfinite().all()
+        ):
+            raise ValueError(f"{name} holds a NaN or an infinity")
+    if parts.zero is not None and (largest := int(parts.zero.max())) > 15:
+        raise ValueError(f"zero holds {largest}, but must be at most 15")
+
+
+def _has_nan_code(e4m3: Tensor) -> bool:
+    return int((e4m3.view(torch.uint8) & 0x7F).max()) == 0x7F
+
+
+def _packed(
+    layout: Layout,
+    codes: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    global_scale: Tensor | None = None,
+    order: Tensor | None = None,
+) -> Weight:
+    for name, view in zip(("scale", "zero"), views_of([scale, zero]), strict=True):
+        check_shape(name, view, _scale_shape(layout))
+    table = (layout.experts, *layout.scale_shape)
+    parts = Parts(
+        codes.detach().view(torch.uint8).expand(layout.experts, -1, -1),
+        scale.detach().reshape(table),
+        None if zero is None else zero.reshape(table),
+        None if global_scale is None else global_scale.detach().reshape(-1, 1),
+        None if order is None else order.expand(layout.experts, -1),
+    )
+    if not codes.is_meta:
+        _check_scales(layout, parts)
+        if codes.dtype == FP8 and any(_has_nan_code(parts.codes[each]) for each in chunks(layout)):
+            raise ValueError("values holds a NaN")
+    return Weight(layout, pack(layout, parts))

@@ -1,0 +1,249 @@
+"""The GEMMs of a packed weight: a linear layer, and a stack of experts.
+
+The operators take a weight as its bytes and the text of its layout.
+"""
+
+import functools
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _fallback as fallback
+from . import _native as native
+from ._launch import (
+    DTYPES,
+    RECIPES_KEPT,
+    Recipe,
+    fall_back,
+    is_transformed,
+    launch,
+    needs_operator,
+    pack_recipe,
+    warm,
+)
+from ._packing import FORMATS, INT4_FORMATS, Layout, parse_layout
+from ._views import (
+    Shape,
+    Signature,
+    Strides,
+    View,
+    check_devices,
+    check_dtype,
+    check_rank,
+    check_same_k,
+    check_shape,
+    signature,
+    view_of,
+    views_of,
+)
+from ._weight import Weight
+
+TOKEN_DTYPES = (torch.bfloat16, torch.float16)
+
+# Until the launcher takes packed weights, every call goes to PyTorch.
+_HAS_PLANS = hasattr(native.library, "gemmtune_pack_weight")
+
+
+def weight_linear(x: Tensor, w: Weight, bias: Tensor | None, flags: int) -> Tensor:
+    """It also takes f32 tokens, which have no kernel and so always fall back."""
+    if is_transformed():
+        _check_linear(w.layout, *views_of([x, w.blob, bias]))
+        return fallback.weight_linear(x, w.layout, w.blob, bias)
+    run = _linear_operator if needs_operator(x, bias) else _run_linear
+    return run(x, w.blob, w.layout.text, bias, flags)
+
+
+def weight_stacked(x: Tensor, w: Weight, m_sizes: Tensor, out: Tensor | None, flags: int) -> Tensor:
+    if isinstance(m_sizes, Tensor) and m_sizes.dtype == torch.int32:
+        m_sizes = m_sizes.long()
+    operands = (x, w.blob, w.layout.text, m_sizes, flags)
+    if not needs_operator(x, out):
+        result = _run_stacked(*operands, out)
+        if out is not None and not out.is_inference():
+            torch.autograd.graph.increment_version(out)
+        return result
+    if out is None:
+        return _stacked_operator(*operands)  # type: ignore[no-any-return]
+    _stacked_into_operator(*operands, out)
+    return out
+
+
+def dense_recipe(w: Weight, rows: int, dtype: torch.dtype, has_bias: bool, flags: int) -> Recipe:
+    """The recipe of a matrix or a stack for fresh tokens."""
+    *stack, n, k = w.layout.shape
+    x, blob = ((rows, k), (k, 1), dtype, w.device, Tensor), signature(w.blob)
+    if stack:
+        m_sizes = (tuple(stack), (1,), torch.int64, w.device, Tensor)
+        return _stacked_recipe(w.layout.text, flags, x, blob, m_sizes, None)
+    bias = ((n,), (1,), dtype, w.device, Tensor) if has_bias else None
+    return _linear_recipe(w.layout.text, flags, x, blob, bias)
+
+
+def warm_weight(w: Weight, rows: int, dtype: torch.dtype, has_bias: bool, flags: int) -> None:
+    warm(dense_recipe(w, rows, dtype, has_bias, flags), w.blob)
+
+
+def _check_weight(layout: Layout, x: View, blob: View, form: str) -> None:
+    check_dtype("the packed weight", blob, torch.uint8)
+    check_shape("the packed weight", blob, (layout.nbytes,))
+    w = blob._replace(shape=layout.shape)
+    check_rank("w", w, form)
+    check_same_k(x, w)
+
+
+def _check_linear(layout: Layout, x: View, blob: View, bias: View | None) -> Shape:
+    check_devices(x=x, w=blob, bias=bias)
+    check_dtype("x", x, *TOKEN_DTYPES, torch.float32)
+    check_dtype("bias", bias, x.dtype)
+    check_rank("x", x, "..., K")
+    _check_weight(layout, x, blob, "N, K")
+    check_shape("bias", bias, layout.shape[:1])
+    return (*x.shape[:-1], layout.shape[0])
+
+
+def _check_stacked(layout: Layout, x: View, blob: View, m_sizes: View, out: View | None) -> Shape:
+    check_devices(x=x, w=blob, m_sizes=m_sizes, out=out)
+    check_dtype("x", x, *TOKEN_DTYPES)
+    check_rank("x", x, "M, K")
+    _check_weight(layout, x, blob, "G, N, K")
+    check_dtype("m_sizes", m_sizes, torch.int64)
+    check_shape("m_sizes", m_sizes, layout.shape[:1])
+    shape = (x.shape[0], layout.shape[1])
+    check_dtype("out", out, x.dtype)
+    check_shape("out", out, shape)
+    return shape
+
+
+def weight_fields(layout: Layout) -> tuple[int, int, int]:
+    """The `weights`, `group_size` and `scale_dtype` of a gemmtune_problem."""
+    number = FORMATS.index(layout.format) + 1
+    if layout.format not in INT4_FORMATS:
+        return number, 0, 0
+    return number, layout.group, DTYPES[layout.scale_dtype]
+
+
+def _recipe(op: int, layout: Layout, flags: int, x: View, out: View | None, shape: Shape) -> Recipe:
+    rows, (n, k) = math.prod(shape[:-1]), layout.shape[-2:]
+    extents = (rows, n, k, layout.experts)
+    strides = [x.as_matrices(), Strides(), Strides() if out is None else out.as_matrices()]
+    if rows == 0:
+        strides = []
+    if x.dtype not in TOKEN_DTYPES or not _HAS_PLANS:
+        strides = [None]
+    if layout.bits == 4:
+        flags &= ~native.QUANTIZE  # These formats have no 8-bit type.
+    if layout.act_order:
+        flags |= native.ACT_ORDER
+    return pack_recipe(op, x.device, (DTYPES[x.dtype], 0), shape, extents, strides, flags)
+
+
+@functools.lru_cache(RECIPES_KEPT)
+def _linear_recipe(
+    text: str, flags: int, x: Signature, blob: Signature, bias: Signature | None
+) -> Recipe:
+    layout = parse_layout(text)
+    shape = _check_linear(layout, View(*x), View(*blob), view_of(bias))
+    flags |= 0 if bias is None else native.BIAS
+    return _recipe(native.GEMM, layout, flags, View(*x), None, shape).if_dense(view_of(bias))
+
+
+@functools.lru_cache(RECIPES_KEPT)
+def _stacked_recipe(
+    text: str, flags: int, x: Signature, blob: Signature, m_sizes: Signature, out: Signature | None
+) -> Recipe:
+    layout = parse_layout(text)
+    shape = _check_stacked(layout, View(*x), View(*blob), View(*m_sizes), view_of(out))
+    recipe = _recipe(native.GROUPED_STACKED, layout, flags, View(*x), view_of(out), shape)
+    return recipe.if_dense(View(*m_sizes))
+
+
+def _run_linear(x: Tensor, blob: Tensor, layout: str, bias: Tensor | None, flags: int) -> Tensor:
+    recipe = _linear_recipe(
+        layout, flags, signature(x), signature(blob), None if bias is None else signature(bias)
+    )
+    if not recipe.problem and not x.is_contiguous():
+        # A copy of the tokens costs far less than the fallback.
+        return _run_linear(x.contiguous(), blob, layout, bias, flags)
+    out = x.new_empty(*recipe.shape)
+    if launch(recipe, x, blob, out, bias):
+        return out
+    del out
+    return fall_back(x, fallback.weight_linear, x, parse_layout(layout), blob, bias)
+
+
+def _run_stacked(
+    x: Tensor, blob: Tensor, layout: str, m_sizes: Tensor, flags: int, out: Tensor | None
+) -> Tensor:
+    given = None if out is None else signature(out)
+    recipe = _stacked_recipe(
+        layout, flags, signature(x), signature(blob), signature(m_sizes), given
+    )
+    if not recipe.problem and not (x.is_contiguous() and m_sizes.is_contiguous()):
+        return _run_stacked(x.contiguous(), blob, layout, m_sizes.contiguous(), flags, out)
+    if out is None:
+        out = x.new_empty(*recipe.shape)
+    if not launch(recipe, x, blob, out, None, counts=m_sizes.data_ptr()):
+        fall_back(x, fallback.weight_stacked, x, parse_layout(layout), blob, m_sizes, out)
+    return out
+
+
+_linear_operator = torch.library.custom_op("gemmtune::weight_linear", _run_linear, mutates_args=())
+
+
+@torch.library.custom_op("gemmtune::weight_linear_backward", mutates_args=())
+def _backward_operator(grad: Tensor, blob: Tensor, layout: str) -> Tensor:
+    return fall_back(grad, fallback.weight_linear_backward, grad, parse_layout(layout), blob)
+
+
+@torch.library.custom_op("gemmtune::weight_stacked", mutates_args=())
+def _stacked_operator(x: Tensor, blob: Tensor, layout: str, m_sizes: Tensor, flags: int) -> Tensor:
+    return _run_stacked(x, blob, layout, m_sizes, flags, None)
+
+
+@torch.library.custom_op("gemmtune::weight_stacked_into", mutates_args=["out"])
+def _stacked_into_operator(
+    x: Tensor, blob: Tensor, layout: str, m_sizes: Tensor, flags: int, out: Tensor
+) -> None:
+    _run_stacked(x, blob, layout, m_sizes, flags, out)
+
+
+@_linear_operator.register_fake
+def _(x: Tensor, blob: Tensor, layout: str, bias: Tensor | None, flags: int) -> Tensor:
+    return x.new_empty(_check_linear(parse_layout(layout), *views_of([x, blob, bias])))
+
+
+@_backward_operator.register_fake
+def _(grad: Tensor, blob: Tensor, layout: str) -> Tensor:
+    return grad.new_empty(*grad.shape[:-1], parse_layout(layout).shape[-1])
+
+
+@_stacked_operator.register_fake
+def _(x: Tensor, blob: Tensor, layout: str, m_sizes: Tensor, flags: int) -> Tensor:
+    return x.new_empty(_check_stacked(parse_layout(layout), *views_of([x, blob, m_sizes, None])))
+
+
+@_stacked_into_operator.register_fake
+def _(x: Tensor, blob: Tensor, layout: str, m_sizes: Tensor, flags: int, out: Tensor) -> None:
+    _check_stacked(parse_layout(layout), *views_of([x, blob, m_sizes, out]))
+
+
+def _save_weight(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[1])
+    ctx.layout = inputs[2]
+
+
+def _linear_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    wants_x, _, _, wants_bias, _ = ctx.needs_input_grad
+    grad_x = _backward_operator(grad, *ctx.saved_tensors, ctx.layout) if wants_x else None
+    grad_bias = grad.reshape(-1, grad.shape[-1]).sum(0) if wants_bias else None
+    return grad_x, None, None, grad_bias, None
+
+
+def _double_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return _linear_operator(grad, *ctx.saved_tensors, ctx.layout, None, 0), None, None
+
+
+_linear_operator.register_autograd(_linear_backward, setup_context=_save_weight)
+_backward_operator.register_autograd(_double_backward, setup_context=_save_weight)
