@@ -72,8 +72,8 @@ def exact_linear(x, w, bias=None):
     return x.double() @ w.double().mT + (0 if bias is None else bias.double())
 
 
-def routes(jit=0, library=0, fallback=0):
-    return {"jit": jit, "library": library, "fallback": fallback}
+def routes(jit=0, library=0, fallback=0, pytorch=0):
+    return {"jit": jit, "library": library, "fallback": fallback, "pytorch": pytorch}
 
 
 def capture(function):

@@ -5,7 +5,7 @@ import json
 import gemmtune
 import pytest
 import torch
-from support import ROOT, assert_rounded, cli, normal
+from support import ROOT, assert_rounded, cli, normal, routes
 
 EXAMPLE = ROOT / "examples" / "own_kernel"
 N, K = 200, 256
@@ -38,7 +38,7 @@ def test_runs_wherever_its_manifest_allows(server, device):
         x, w = operands(rows, device)
         assert_rounded(kernel.linear(x, w), x.double() @ w.double().T)
     assert torch.equal(kernel.matmul(x, w.T), kernel.linear(x, w))
-    assert gemmtune.stats() == {"jit": 4, "library": 0, "fallback": 0}
+    assert gemmtune.stats() == routes(jit=4)
     with pytest.raises(gemmtune.MissError, match="no winner of my_gemm for gemm 64x200x256"):
         kernel.linear(*operands(64, device))
 
@@ -55,7 +55,7 @@ def test_nothing_runs_in_its_place(kernel):
         gemmtune.Kernel("theirs").linear(x, w)
     with pytest.raises(ValueError, match="cannot name a kernel"):
         gemmtune.Kernel("my_gemm.toml").linear(x, w)
-    assert gemmtune.stats() == {"jit": 0, "library": 0, "fallback": 0}
+    assert gemmtune.stats() == routes()
 
 
 def test_has_gradients_and_can_be_traced(kernel, configure):

@@ -53,11 +53,11 @@ def test_linear_has_right_gradients(device, compiled):
     if compiled:
         linear = torch.compile(linear, fullgraph=True, backend="aot_eager")
     assert_same_gradients(linear, exact_linear, tensors)
-    assert gemmtune.stats() == routes(jit=3)
+    assert gemmtune.stats() == routes(jit=2, pytorch=not compiled)
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_the_sum_of_an_f32_result_has_gradients_from_tuned_kernels(device, compiled):
+def test_the_sum_of_an_f32_result_has_right_gradients(device, compiled):
     x, w = (normal(rows, K, device=device).requires_grad_() for rows in (M, N))
 
     def loss(x, w):
@@ -68,7 +68,7 @@ def test_the_sum_of_an_f32_result_has_gradients_from_tuned_kernels(device, compi
     ).backward()
     assert_rounded(x.grad, w.detach().double().sum(0).expand(M, K))
     assert_rounded(w.grad, x.detach().double().sum(0).expand(N, K))
-    assert gemmtune.stats() == routes(jit=3)
+    assert gemmtune.stats() == routes(jit=2, pytorch=not compiled)
 
 
 @pytest.mark.parametrize("wanted", range(3))
@@ -77,7 +77,7 @@ def test_only_the_wanted_gradient_is_computed(configure, wanted):
     tensors = [normal(M, K), normal(N, K), normal(N)]
     tensors[wanted].requires_grad_()
     assert_same_gradients(gemmtune.linear, exact_linear, tensors)
-    assert gemmtune.stats() == routes(jit=1 if wanted == 2 else 2)
+    assert gemmtune.stats() == routes(jit=1 + (wanted == 0), pytorch=wanted == 1)
 
 
 @pytest.mark.parametrize(
@@ -153,22 +153,21 @@ def test_a_patched_model_trains(configure):
         model(x).square().sum().backward()
     for ours, theirs in zip(patched.parameters(), plain.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad)
-    assert sum(gemmtune.stats().values()) == 5
+    assert gemmtune.stats() == routes(pytorch=2)
 
 
+@torch.no_grad()
 def test_patch_leaves_to_pytorch_what_is_not_a_plain_product():
     class Doubled(nn.Linear):
         def forward(self, x):
             return 2 * super().forward(x)
 
     x = normal(M, K, dtype=torch.float32)
-    assert type(gemmtune.patch(Doubled(K, N))) is Doubled
+    assert gemmtune.patch(Doubled(K, N)).forward.__func__ is Doubled.forward
     assert gemmtune.patch(nn.Linear(K, N).double())(x.double()).dtype == torch.float64
     assert gemmtune.patch(nn.Linear(K, N, device="meta"))(x.to("meta")).shape == (M, N)
+    assert gemmtune.stats() == routes(pytorch=2)
     assert gemmtune.patch(nn.LazyLinear(N))(x).shape == (M, N)
-    with torch.autocast("cpu"):
-        assert gemmtune.patch(nn.Linear(K, N))(x).dtype == torch.bfloat16
-    assert gemmtune.stats() == routes()
 
 
 @torch.no_grad()

@@ -16,6 +16,7 @@ _NEED_TORCH = (
     "Weight",
     "dequantize_mx",
     "experts",
+    "explain",
     "fp8_dtype",
     "fp8_grouped_dynamic",
     "fp8_grouped_stacked",
@@ -31,11 +32,14 @@ _NEED_TORCH = (
     "patch",
     "quantize_fp8_rowwise",
     "quantize_mx",
+    "shapes",
     "sum",
+    "unpatch",
     "warmup",
 )
 
 if TYPE_CHECKING or _find_spec("torch") is not None:
+    from . import _flops as _flops
     from ._experts import experts as experts
     from ._formats import dequantize_mx as dequantize_mx
     from ._formats import fp8_dtype as fp8_dtype
@@ -52,10 +56,13 @@ if TYPE_CHECKING or _find_spec("torch") is not None:
     from ._grouped import grouped_stacked as grouped_stacked
     from ._kernel import Kernel as Kernel
     from ._layers import patch as patch
-    from ._layers import warmup as warmup
+    from ._layers import unpatch as unpatch
     from ._mx import mx_gemm as mx_gemm
     from ._shuffle import index_shuffle as index_shuffle
     from ._sum import sum as sum
+    from ._survey import explain as explain
+    from ._survey import shapes as shapes
+    from ._survey import warmup as warmup
     from ._weight import Weight as Weight
 
     __all__.extend(_NEED_TORCH)

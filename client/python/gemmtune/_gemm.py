@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import _native as native
+from . import _session as session
 from ._launch import (
     RECIPES_KEPT,
     Recipe,
@@ -200,7 +201,7 @@ matmul_operator = torch.library.custom_op("gemmtune::matmul", run_matmul, mutate
 
 
 @linear_operator.register_fake
-def _(
+def _fake_linear(
     x: Tensor,
     w: Tensor,
     bias: Tensor | None,
@@ -209,6 +210,15 @@ def _(
     own_kernel: str | None = None,
 ) -> Tensor:
     return x.new_empty(_check_linear(out_dtype, *views_of([x, w, bias])), dtype=out_dtype)
+
+
+# A compiled model calls this overload once for each layer. It skips custom_op's wrappers, which
+# take longer than the launch.
+_library = torch.library.Library("gemmtune", "FRAGMENT")  # type: ignore[no-untyped-call]
+_library.define("linear.no_grad(Tensor x, Tensor w, Tensor? bias, int flags) -> Tensor")  # type: ignore[no-untyped-call]
+_library.impl("linear.no_grad", run_linear, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+torch.library.register_fake("gemmtune::linear.no_grad", _fake_linear, lib=_library)
+linear_without_gradient: Callable[..., Tensor] = torch.ops.gemmtune.linear.no_grad
 
 
 @matmul_operator.register_fake
@@ -232,14 +242,28 @@ def _as_operand(grad: Tensor, dtype: torch.dtype) -> Tensor:
     return (grad.contiguous() if 0 in grad.stride()[-2:] else grad).to(dtype)
 
 
+def _input_gradient(grad: Tensor, w: Tensor) -> Tensor:
+    """The gradients of `is_grads_batched` have no memory that a kernel could read."""
+    if not torch.compiler.is_compiling() and torch._C._functorch.is_legacy_batchedtensor(grad):
+        return _by_pytorch(grad, w)
+    return matmul(grad, w)
+
+
+def _by_pytorch(a: Tensor, b: Tensor) -> Tensor:
+    """A weight's gradient goes here: its K is the token count, so each count would cost a sweep."""
+    session.left_to_pytorch += not torch.compiler.is_compiling()
+    with torch.autocast(a.device.type, enabled=False):
+        return a @ b
+
+
 def _linear_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     x, w = ctx.saved_tensors
     x_shape, (n, k) = ctx.shapes
     rows = math.prod(x_shape[:-1])
     grad = grad.reshape(rows, n)
     operand = _as_operand(grad, ctx.dtype)
-    grad_x = None if w is None else matmul(operand, w).reshape(x_shape)
-    grad_w = None if x is None else matmul(operand.mT, x.reshape(rows, k))
+    grad_x = None if w is None else _input_gradient(operand, w).reshape(x_shape)
+    grad_w = None if x is None else _by_pytorch(operand.mT, x.reshape(rows, k))
     return grad_x, grad_w, grad.sum(0) if ctx.needs_input_grad[2] else None, None, None, None
 
 
@@ -247,10 +271,11 @@ def _matmul_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     a, b = ctx.saved_tensors
     a_shape, b_shape = ctx.shapes
     grad = _as_operand(grad, ctx.dtype)
-    grad_a = None if b is None else matmul(grad, b.mT).sum_to_size(a_shape)
+    grad_a = None if b is None else _input_gradient(grad, b.mT).sum_to_size(a_shape)
     if a is not None and len(b_shape) == 2:
-        a, grad = a.flatten(0, -2), grad.flatten(0, -2)
-    grad_b = None if a is None else matmul(a.mT, grad).sum_to_size(b_shape)
+        rows = math.prod(a_shape[:-1])
+        a, grad = a.reshape(rows, a_shape[-1]), grad.reshape(rows, b_shape[-1])
+    grad_b = None if a is None else _by_pytorch(a.mT, grad).sum_to_size(b_shape)
     return grad_a, grad_b, None, None
 
 

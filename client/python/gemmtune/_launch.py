@@ -204,7 +204,7 @@ def warm(recipe: Recipe, b: Tensor) -> None:
 
 def fall_back(like: Tensor, compute: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Has PyTorch compute a call, in the types that a plan would have used."""
-    session.count_pytorch_call()
+    session.count_fallback()
     device_type = "cuda" if like.is_cuda else "cpu"
     if not torch.is_autocast_enabled(device_type):
         return compute(*args, **kwargs)

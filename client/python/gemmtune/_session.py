@@ -27,7 +27,7 @@ class Launcher(ctypes.c_void_p):
         self.options = options
         self.kernels: dict[str, Launcher] = {}  # Like this one, but each for a user's kernel.
         self.frozen = False
-        self.pytorch_calls = 0
+        self.fallbacks = 0  # The calls that PyTorch computed for want of a plan.
         self.workspace_sizes: dict[bytes, int] = {}  # What each problem's plan last asked for.
         destroy = weakref.finalize(
             self, native.library.gemmtune_destroy, ctypes.c_void_p(self.value)
@@ -37,6 +37,7 @@ class Launcher(ctypes.c_void_p):
 
 
 current: Launcher | None = None
+left_to_pytorch = 0  # These calls were PyTorch's by choice. They need no launcher.
 _lock = threading.Lock()
 
 
@@ -71,10 +72,10 @@ def kernel_launcher(name: str) -> Launcher:
         return parent.kernels.setdefault(name, made)
 
 
-def count_pytorch_call() -> None:
+def count_fallback() -> None:
     counted = current or launcher()
     with _lock:
-        counted.pytorch_calls += 1
+        counted.fallbacks += 1
 
 
 def _encode(name: str, path: PathLike | None) -> bytes | None:
@@ -118,7 +119,7 @@ def configure(
         tls_cert: This client's certificate, for a server that asks for one.
         tls_key: That certificate's key.
     """
-    global current
+    global current, left_to_pytorch
     if on_miss not in native.ON_MISS:
         raise ValueError(f"on_miss is {on_miss!r}, but must be one of {list(native.ON_MISS)}")
     options = native.Options(
@@ -134,7 +135,7 @@ def configure(
         tls_cert=_encode("tls_cert", tls_cert),
         tls_key=_encode("tls_key", tls_key),
     )
-    current = Launcher(options)
+    current, left_to_pytorch = Launcher(options), 0
 
 
 def wait(timeout: float | None = None) -> bool:
@@ -163,12 +164,13 @@ def freeze() -> None:
 
 
 def stats() -> dict[str, int]:
-    """The calls launched each way since `configure`: "jit", "library" and "fallback"."""
+    """The calls made each way since `configure`: "jit", "library", "fallback" for want of a winner,
+    and "pytorch" by choice."""
     counted = launcher()
-    totals = {"jit": 0, "library": 0, "fallback": counted.pytorch_calls}
+    totals = {"jit": 0, "library": 0, "fallback": counted.fallbacks}
     counts = native.Stats(size=ctypes.sizeof(native.Stats))
     for each in (counted, *counted.kernels.values()):
         native.check(native.library.gemmtune_get_stats(each, ctypes.byref(counts)))
         for route in totals:
             totals[route] += getattr(counts, route)
-    return totals
+    return totals | {"pytorch": left_to_pytorch}

@@ -1,0 +1,33 @@
+"""Tells PyTorch's FLOP counter what the package's operators compute."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import register_flop_formula
+
+from . import _fp8, _gemm, _grouped, _mx  # noqa: F401 (They define the operators.)
+from ._formats import MX_BLOCK
+
+_OPERATORS = torch.ops.gemmtune
+Extents = Sequence[int]
+
+
+@register_flop_formula(
+    [_OPERATORS.linear, _OPERATORS.matmul, _OPERATORS.fp8_rowwise, _OPERATORS.grouped]
+)
+def _product(x: Extents, *_: Any, out_shape: Extents, **__: Any) -> int:
+    """Every row of a grouped GEMM counts, as only the device knows which are valid."""
+    return 2 * math.prod(out_shape) * x[-1]
+
+
+@register_flop_formula(_OPERATORS.grouped_into)
+def _grouped_into(x: Extents, w: Extents, *_: Any, **__: Any) -> int:
+    return 2 * math.prod(x) * w[1]
+
+
+@register_flop_formula(_OPERATORS.mx_gemm)
+def _mx_gemm(*inputs: Any, out_shape: Extents, **_: Any) -> int:
+    b_scale: Extents = inputs[3]
+    return 2 * math.prod(out_shape) * b_scale[-1] * MX_BLOCK
