@@ -13,6 +13,7 @@ __all__ = ["Error", "MissError", "configure", "freeze", "lookup", "stats", "tune
 
 _NEED_TORCH = (
     "Kernel",
+    "QuantizedLinear",
     "Weight",
     "dequantize_mx",
     "experts",
@@ -21,6 +22,7 @@ _NEED_TORCH = (
     "fp8_grouped_dynamic",
     "fp8_grouped_stacked",
     "fp8_rowwise",
+    "from_pretrained",
     "gated",
     "grouped_dynamic",
     "grouped_stacked",
@@ -58,6 +60,8 @@ if TYPE_CHECKING or _find_spec("torch") is not None:
     from ._layers import patch as patch
     from ._layers import unpatch as unpatch
     from ._mx import mx_gemm as mx_gemm
+    from ._pretrained import from_pretrained as from_pretrained
+    from ._quantized import QuantizedLinear as QuantizedLinear
     from ._shuffle import index_shuffle as index_shuffle
     from ._sum import sum as sum
     from ._survey import explain as explain

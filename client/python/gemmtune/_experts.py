@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from . import _native as native
 from ._activations import GATE_ACTIVATIONS, apply_gate, check_activation
 from ._fused import check_same_shape
-from ._grouped import grouped_stacked
+from ._grouped import run_stacked
 from ._views import check_devices, check_dtype, check_rank, check_shape, views_of
 from ._weight import Weight
 from ._weight_gemm import TOKEN_DTYPES
@@ -41,6 +42,21 @@ def experts(
         biases: Those of gate [E, I], up [E, I] and down [E, H]. Any may be None.
         activation, quantize: As for `gated`.
     """
+    flags = native.QUANTIZE if quantize else 0
+    return run_experts(x, gate, up, down, ids, shares, biases, activation, flags)
+
+
+def run_experts(
+    x: Tensor,
+    gate: Stack,
+    up: Stack,
+    down: Stack,
+    ids: Tensor,
+    shares: Tensor,
+    biases: Sequence[Tensor | None] | None,
+    activation: str,
+    flags: int,
+) -> Tensor:
     biases = (None, None, None) if biases is None else biases
     check_activation(activation, GATE_ACTIVATIONS)
     _check(x, gate, up, down, ids, shares, biases)
@@ -54,7 +70,7 @@ def experts(
     m_sizes = starts[1:] - starts[:-1]
 
     def product(rows: Tensor, w: Stack, bias: Tensor | None) -> Tensor:
-        y = grouped_stacked(rows, w, m_sizes, quantize=quantize)
+        y = run_stacked(rows, w, m_sizes, None, flags)
         return y if bias is None else y + bias[owners.clamp(max=count - 1)]
 
     rows = tokens[order // top_k]

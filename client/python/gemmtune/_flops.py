@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import register_flop_formula
 
-from . import _fp8, _gemm, _grouped, _mx  # noqa: F401 (They define the operators.)
+from . import _fp8, _gemm, _grouped, _mx, _weight_gemm  # noqa: F401 (They define the operators.)
 from ._formats import MX_BLOCK
 
 _OPERATORS = torch.ops.gemmtune
@@ -16,6 +16,7 @@ Extents = Sequence[int]
 
 @register_flop_formula(
     [_OPERATORS.linear, _OPERATORS.matmul, _OPERATORS.fp8_rowwise, _OPERATORS.grouped]
+    + [_OPERATORS.weight_linear, _OPERATORS.weight_linear_backward, _OPERATORS.weight_stacked]
 )
 def _product(x: Extents, *_: Any, out_shape: Extents, **__: Any) -> int:
     """Every row of a grouped GEMM counts, as only the device knows which are valid."""

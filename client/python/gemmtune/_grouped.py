@@ -65,9 +65,16 @@ def grouped_stacked(
     rows that are left. Rows of the result [M, N] past the total are left untouched. `w` may also be
     a stacked `Weight`. `linear` describes the keywords.
     """
+    flags = flags_of(False, constant_weights) | (native.QUANTIZE if quantize else 0)
+    return run_stacked(x, w, m_sizes, out, flags)
+
+
+def run_stacked(
+    x: Tensor, w: Tensor | Weight, m_sizes: Tensor, out: Tensor | None, flags: int
+) -> Tensor:
     if isinstance(w, Weight):
-        return weight_stacked(x, w, m_sizes, out, native.QUANTIZE if quantize else 0)
-    flags = flags_of(False, constant_weights)
+        return weight_stacked(x, w, m_sizes, out, flags & ~native.CONSTANT_WEIGHTS)
+    flags &= ~native.QUANTIZE
     return _grouped(native.GROUPED_STACKED, x, w, None, None, m_sizes, out, flags)
 
 

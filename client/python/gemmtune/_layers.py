@@ -5,6 +5,7 @@ from typing import TypeVar
 from torch import nn
 
 from . import _native as native
+from ._quantize import quantize_model
 from ._route import add_route, can_route, route_of
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -17,18 +18,33 @@ def check_model(model: object) -> None:
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
 
 
-def patch(model: Model, *, constant_weights: bool = False, require_baseline: bool = True) -> Model:
+def patch(
+    model: Model,
+    *,
+    quantize: str | None = None,
+    quantize_tokens: bool = False,
+    constant_weights: bool = False,
+    require_baseline: bool = True,
+) -> Model:
     """Routes the model's linear layers through gemmtune, in place, and returns the model.
 
-    It reaches no server and no GPU, so the process may still fork. `explain` lists what it did.
+    It reaches no server, and no GPU unless it quantizes, so the process may still fork. `explain`
+    lists what it did.
 
     Args:
+        quantize: A format to round plain weights to, as `Weight.quantize` does. Routers, and
+            weights that are tied to an embedding, stay as they are.
+        quantize_tokens: Allows the layers that it quantizes to round tokens to 8 bits.
         constant_weights: Has no effect. Weights can be written in ways that nothing here sees, so
             a patched layer never loads them early.
         require_baseline: Keep PyTorch's kernel where a GPU's winner was not timed against the
             vendor's library, and so may be slower.
     """
     check_model(model)
+    if quantize is not None:
+        quantize_model(model, quantize, quantize_tokens)
+    elif quantize_tokens:
+        raise ValueError("quantize_tokens needs a format in quantize")
     flags = native.AWAIT_LOOKUP | (native.COMPARED_ONLY if require_baseline else 0)
     for layer in model.modules():
         if can_route(layer):

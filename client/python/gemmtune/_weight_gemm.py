@@ -5,6 +5,7 @@ The operators take a weight as its bytes and the text of its layout.
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -51,8 +52,11 @@ def weight_linear(x: Tensor, w: Weight, bias: Tensor | None, flags: int) -> Tens
     if is_transformed():
         _check_linear(w.layout, *views_of([x, w.blob, bias]))
         return fallback.weight_linear(x, w.layout, w.blob, bias)
-    run = _linear_operator if needs_operator(x, bias) else _run_linear
-    return run(x, w.blob, w.layout.text, bias, flags)
+    operands = (x, w.blob, w.layout.text, bias, flags)
+    if not needs_operator(x, bias):
+        return _run_linear(*operands)
+    with_grad = torch.is_grad_enabled() or torch.compiler.is_exporting()
+    return (_linear_operator if with_grad else _linear_without_gradient)(*operands)
 
 
 def weight_stacked(x: Tensor, w: Weight, m_sizes: Tensor, out: Tensor | None, flags: int) -> Tensor:
@@ -210,8 +214,18 @@ def _stacked_into_operator(
 
 
 @_linear_operator.register_fake
-def _(x: Tensor, blob: Tensor, layout: str, bias: Tensor | None, flags: int) -> Tensor:
+def _fake_linear(x: Tensor, blob: Tensor, layout: str, bias: Tensor | None, flags: int) -> Tensor:
     return x.new_empty(_check_linear(parse_layout(layout), *views_of([x, blob, bias])))
+
+
+# This overload skips custom_op's wrappers, which take longer than the launch.
+_library: Any = torch.library.Library("gemmtune", "FRAGMENT")  # type: ignore[no-untyped-call]
+_library.define(
+    "weight_linear.no_grad(Tensor x, Tensor blob, str layout, Tensor? bias, int flags) -> Tensor"
+)
+_library.impl("weight_linear.no_grad", _run_linear, "CompositeExplicitAutograd")
+torch.library.register_fake("gemmtune::weight_linear.no_grad", _fake_linear, lib=_library)
+_linear_without_gradient: Callable[..., Tensor] = torch.ops.gemmtune.weight_linear.no_grad
 
 
 @_backward_operator.register_fake

@@ -1,0 +1,117 @@
+"""Rounding a model's plain weights to a format."""
+
+import sys
+from collections.abc import Iterator
+
+from torch import Tensor, nn
+
+from ._activations import SWIGLU_ALPHA, SWIGLU_LIMIT
+from ._formats import WIDE_DTYPES
+from ._packing import make_layout
+from ._quantized import QuantizedExperts, QuantizedLinear, split_gate_up
+from ._route import can_route, is_conv1d, route_of
+from ._weight import Weight, check_format
+
+# These are PyTorch's and transformers' classes, by name.
+_ACTIVATIONS = {
+    "ReLU": "relu",
+    "SiLU": "silu",
+    "SiLUActivation": "silu",
+    "GELUActivation": "gelu",
+    "GELUTanh": "gelu_tanh",
+    "NewGELUActivation": "gelu_tanh",
+}
+# These multiply by their layers' weights without calling the layers.
+_READ_THEIR_LAYERS = (nn.MultiheadAttention, nn.TransformerEncoderLayer)
+
+
+def experts_activation(module: nn.Module) -> str | None:
+    """The activation with which `experts` computes what a transformers module does, if any."""
+    moe, own = sys.modules.get("transformers.integrations.moe"), vars(module)
+    if moe is None or not own.get("has_gate") or own.get("has_post_expert_norm"):
+        return None
+    names = {"gate_up_proj", "down_proj"}
+    names |= {f"{name}_bias" for name in names if own.get("has_bias")}
+    if {name for name, _ in module.named_parameters()} != names:
+        return None
+    if type(module).__name__ == "GptOssExperts":
+        is_usual = (own["alpha"], own["limit"]) == (SWIGLU_ALPHA, SWIGLU_LIMIT)
+        return "swiglu_clamped" if is_usual else None
+    if getattr(type(module), "_apply_gate", None) is not moe._default_apply_gate:
+        return None
+    return _ACTIVATIONS.get(type(getattr(module, "act_fn", None)).__name__)
+
+
+def matrices_of(module: nn.Module) -> dict[str, Tensor]:
+    """Views [..., N, K] of the weights of a linear layer or of experts, under their names in a
+    quantized module. Any other module has none."""
+    if can_route(module) and type(weight := module._parameters.get("weight")) is nn.Parameter:
+        return {"weight": weight.T if is_conv1d(module) else weight}
+    if experts_activation(module) is None:
+        return {}
+    both, down = (module.get_parameter(name) for name in ("gate_up_proj", "down_proj"))
+    if type(both) is not nn.Parameter:
+        return {}
+    gate, up = split_gate_up(module, both.mT if module.is_transposed else both)
+    return {"gate": gate, "up": up, "down": down.mT if module.is_transposed else down}
+
+
+def replace_weights(module: nn.Module, weights: dict[str, Weight], quantize_tokens: bool) -> None:
+    """Makes a module quantized, in place. `weights` stand for its `matrices_of`."""
+    if activation := experts_activation(module):
+        QuantizedExperts.take_over(module, weights, activation, quantize_tokens)
+        return
+    if route := route_of(module):
+        route.remove(module)
+    QuantizedLinear.take_over(module, weights["weight"], quantize_tokens)
+
+
+def quantize_model(model: nn.Module, format: str, quantize_tokens: bool) -> None:
+    """One layer at a time, so that each plain weight is freed before the next is rounded."""
+    check_format(format)
+    layers = dict(_layers_to_round(model, make_layout(format, (1, 2)).bits))
+    for name, layer in layers.items():
+        if any(getattr(hook, "offload", False) for hook in _accelerate_hooks(layer)):
+            raise ValueError(f"{name} cannot be quantized, as its weight is offloaded")
+    owners = {name: id(next(layer.parameters())) for name, layer in layers.items()}
+    rounded: dict[int, dict[str, Weight]] = {}  # Layers that share a weight go on sharing it.
+    for name, layer in layers.items():
+        if owners[name] not in rounded:
+            try:
+                rounded[owners[name]] = {
+                    part: Weight.quantize(w, format) for part, w in matrices_of(layer).items()
+                }
+            except ValueError as error:
+                raise ValueError(f"{name} cannot be quantized: {error}") from None
+        replace_weights(layer, rounded[owners[name]], quantize_tokens)
+
+
+def _accelerate_hooks(layer: nn.Module) -> tuple[object, ...]:
+    hook = getattr(layer, "_hf_hook", None)
+    return getattr(hook, "hooks", (hook,))
+
+
+def _layers_to_round(model: nn.Module, bits: int) -> Iterator[tuple[str, nn.Module]]:
+    kept: set[nn.Module] = set()
+    for parent in model.modules():
+        kept.update(child for name, child in parent.named_children() if _keeps(parent, name))
+        if parent in kept:
+            kept.update(parent.modules())
+    others = [module for module in model.modules() if module in kept or not matrices_of(module)]
+    tied = {id(each) for module in others for each in module.parameters(recurse=False)}
+    for name, module in model.named_modules():
+        matrices = matrices_of(module).values()
+        if matrices and not any(id(each) in tied for each in module.parameters() if each.ndim > 1):
+            if all(
+                w.dtype in WIDE_DTYPES and w.numel() and w.shape[-1] * bits % 8 == 0
+                for w in matrices
+            ):
+                yield name, module
+
+
+def _keeps(parent: nn.Module, name: str) -> bool:
+    """Whether a child stays plain: a router, a LoRA adapter, or a layer that is not called."""
+    if name == "gate":
+        return any("expert" in sibling for sibling, _ in parent.named_children())
+    is_router = "router" in name or type(parent).__name__.endswith(("Router", "Gating"))
+    return is_router or name.startswith("lora_") or isinstance(parent, _READ_THEIR_LAYERS)

@@ -1,0 +1,197 @@
+"""from_pretrained, on checkpoints that need no other package. tests/checkpoints has the others."""
+
+import json
+import pickle
+
+import gemmtune
+import pytest
+import torch
+from gemmtune import Weight
+from gemmtune._schemes import Scheme, read_quantization
+from safetensors.torch import load_file, save_file
+from tiny_models import assert_same_logits, build, formats_of, logits
+from torch.utils._python_dispatch import TorchDispatchMode
+from transformers import AutoModelForCausalLM
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+BLOCK_FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+
+
+@pytest.fixture(autouse=True)
+def fallback(configure):
+    configure(on_miss="fallback")
+
+
+def rewrite(folder, change=lambda tensors: None, **fields):
+    tensors = load_file(folder / "model.safetensors")
+    change(tensors)
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | fields))
+
+
+def write_block_fp8(kind, folder):
+    """Returns the plain twin."""
+
+    def round_layers(tensors, dequantize):
+        for key in [key for key in tensors if key.endswith(".weight") and ".layers." in key]:
+            if tensors[key].ndim == 2 and ".gate." not in key:
+                uneven = tensors[key] * torch.linspace(0.3, 2, tensors[key].shape[1])
+                w = Weight.quantize(uneven, "fp8_block")
+                if dequantize:
+                    tensors[key] = w.dequantize()
+                else:
+                    tensors[key], tensors[f"{key}_scale_inv"] = w.tensors().values()
+
+    model = build(kind)
+    for each in (folder, folder / "twin"):
+        model.save_pretrained(each)
+    rewrite(folder, lambda tensors: round_layers(tensors, False), quantization_config=BLOCK_FP8)
+    rewrite(folder / "twin", lambda tensors: round_layers(tensors, True))
+    return AutoModelForCausalLM.from_pretrained(folder / "twin", dtype=torch.float32)
+
+
+class WideMatrices(TorchDispatchMode):
+    """Notes the shape of every real matrix of 16 or 32 bits that is made."""
+
+    def __init__(self):
+        super().__init__()
+        self.shapes = set()
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        out = func(*args, **kwargs or {})
+        if isinstance(out, torch.Tensor) and out.is_floating_point() and out.itemsize > 1:
+            if out.ndim > 1 and not out.is_meta:
+                self.shapes.add(tuple(out.shape))
+        return out
+
+
+@pytest.mark.parametrize(("kind", "layers"), [("llama", 7), ("qwen3_moe", 5), ("mixtral", 5)])
+def test_block_fp8_loads_with_no_weight_in_16_bits(kind, layers, device, tmp_path):
+    twin = write_block_fp8(kind, tmp_path)
+    with WideMatrices() as made:
+        model, report = gemmtune.from_pretrained(
+            tmp_path, device_map=device, output_loading_info=True
+        )
+    assert max(made.shapes, key=lambda shape: torch.Size(shape).numel()) == (96, 128)
+    assert not any(report.values())
+    assert list(formats_of(model).values()) == ["fp8_block"] * layers
+    assert {each.device.type for each in (*model.parameters(), *model.buffers())} == {device}
+    assert model.model.layers[0].self_attn.q_proj.quantize_tokens
+    assert_same_logits(gemmtune.from_pretrained(tmp_path, quantize_tokens=False), twin)
+
+
+def test_gpt_oss_loads_what_transformers_dequantizes(tmp_path):
+    twin = build("gpt_oss")
+    twin.save_pretrained(tmp_path)
+
+    def round_experts(tensors):
+        for key in [key for key in tensors if key.endswith(("gate_up_proj", "down_proj"))]:
+            packed, scales = gemmtune.quantize_mx(tensors.pop(key).mT * 3)
+            blocks = packed.unflatten(-1, (-1, 16))
+            tensors |= {f"{key}_blocks": blocks, f"{key}_scales": scales}
+            twin.get_parameter(key).copy_(convert_moe_packed_tensors(blocks, scales))
+
+    rewrite(tmp_path, round_experts, quantization_config={"quant_method": "mxfp4"})
+    model = gemmtune.from_pretrained(tmp_path)
+    assert formats_of(model) == {"model.layers.0.mlp.experts": "mxfp4"}
+    assert_same_logits(model, twin)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "mixtral", "gpt_oss"])
+def test_a_quantized_model_is_saved_and_loaded_again(kind, tmp_path):
+    model = gemmtune.patch(build(kind), quantize="int4_zero")
+    model.save_pretrained(tmp_path, max_shard_size="50KB")
+    loaded = gemmtune.from_pretrained(tmp_path)
+    assert formats_of(loaded) == formats_of(model)
+    for twin in (loaded, pickle.loads(pickle.dumps(loaded))):
+        assert torch.equal(logits(twin), logits(model))
+    assert loaded.generate(torch.tensor([[3]]), min_new_tokens=2, max_new_tokens=2).shape == (1, 3)
+
+
+def test_a_plain_checkpoint_loads_patched(tmp_path):
+    build("llama").save_pretrained(tmp_path)
+    model = gemmtune.from_pretrained(tmp_path, dtype=torch.float16, attn_implementation="eager")
+    assert (model.dtype, model.config._attn_implementation) == (torch.float16, "eager")
+    assert {row["runs"] for row in gemmtune.explain(model)} == {"gemmtune"}
+
+
+Q = "model.layers.0.self_attn.q_proj"
+
+
+@pytest.mark.parametrize(
+    ("change", "config", "message"),
+    [
+        (lambda t: None, None, "is quantized, but the checkpoint has no quantization_config"),
+        (lambda t: t.pop(f"{Q}.weight_scale_inv"), BLOCK_FP8, f"{Q}.weight is quantized in a way"),
+        (
+            lambda t: t.update({f"{Q}.pre_quant_scale": torch.ones(128)}),
+            BLOCK_FP8,
+            "pre_quant_scale",
+        ),
+        (
+            lambda t: t[f"{Q}.weight_scale_inv"].fill_(torch.nan),
+            BLOCK_FP8,
+            f"{Q}: scale holds a NaN",
+        ),
+        (
+            lambda t: t.update({f"{Q}.weight": t[f"{Q}.weight"][:64]}),
+            BLOCK_FP8,
+            r"\[64, 128\], not",
+        ),
+        (
+            lambda t: t.update({"model.embed_tokens.weight_scale": torch.ones(1)}),
+            BLOCK_FP8,
+            "Embed",
+        ),
+        (lambda t: None, {"quant_method": "gptq", "bits": 4}, "it has no scales"),
+    ],
+)
+def test_a_checkpoint_that_would_load_wrongly_is_refused(change, config, message, tmp_path):
+    write_block_fp8("llama", tmp_path)
+    rewrite(tmp_path, change, quantization_config=config)
+    with pytest.raises(ValueError, match=message):
+        gemmtune.from_pretrained(tmp_path)
+
+
+def compressed(**weights):
+    groups = {"group_0": {"targets": ["Linear"], "weights": weights}}
+    return {"quant_method": "compressed-tensors", "config_groups": groups}
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"quant_method": "bitsandbytes"}, "quant_method is 'bitsandbytes'"),
+        (BLOCK_FP8 | {"weight_block_size": [1, 32]}, r"weight_block_size is \[1, 32\]"),
+        ({"quant_method": "gptq", "bits": 3}, "bits is 3"),
+        ({"quant_method": "gptq", "bits": 4, "checkpoint_format": "marlin"}, "is 'marlin'"),
+        ({"quant_method": "awq", "bits": 4, "version": "GEMV"}, "version is 'GEMV'"),
+        ({"quantization": {"quant_algo": "W4A8_AWQ"}}, "quant_algo is 'W4A8_AWQ'"),
+        (compressed(num_bits=8, strategy="group", group_size=128), "strategy is 'group'"),
+        (compressed(num_bits=8, symmetric=False), "symmetric is False"),
+        (compressed(num_bits=4, group_size=16), "group_size is 16"),
+        (compressed(num_bits=8) | {"transform_config": {"a": 1}}, "transform_config"),
+        (compressed(num_bits=8) | {"sparsity_config": {"format": "sparse-24"}}, "'sparse-24'"),
+    ],
+)
+def test_an_unsupported_scheme_is_refused_by_name(config, message):
+    with pytest.raises(ValueError, match=message):
+        read_quantization(config)
+
+
+def test_a_layers_scheme_follows_the_lists_of_its_config():
+    fp8 = read_quantization(BLOCK_FP8 | {"modules_to_not_convert": ["mlp.gate", "layers.1.*.o"]})
+    plain = ["lm_head", "m.layers.0.mlp.gate", "m.layers.1.attn.o"]
+    assert not any(map(fp8.scheme_of, plain))
+    assert all(map(fp8.scheme_of, ["m.layers.0.mlp.gate_proj", "m.layers.11.attn.o"]))
+
+    mixed = compressed(num_bits=4, group_size=64) | {"ignore": ["lm_head", "re:.*gate$"]}
+    mixed["config_groups"]["group_1"] = {"targets": ["re:.*down"], "weights": {"num_bits": 8}}
+    schemes = map(read_quantization(mixed).scheme_of, ["a.gate", "a.gate_proj", "a.down_proj"])
+    assert list(schemes) == [None, Scheme("int4", group_size=64), Scheme("int8")]
+
+    dynamic = {"-:.*attn": {}, "+:.*down": {"group_size": 32}}
+    gptq = read_quantization({"quant_method": "gptq", "bits": 4, "dynamic": dynamic})
+    assert gptq.scheme_of("a.attn.q") is None
+    assert [gptq.scheme_of(name).group_size for name in ("a.down", "a.up")] == [32, 128]
