@@ -14,6 +14,8 @@ import gemmtune  # noqa: E402
 
 # A bundle has no build to install from.
 collect_ignore = ["test_install.py"] if IS_BUNDLE else []
+# These are collected only when their directory is named, as `scripts/test --full` does.
+collect_ignore.append("full")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -17,8 +17,8 @@ MODELS = {
 }
 
 
-def build(kind, dtype=torch.bfloat16):
-    config = AutoConfig.for_model(kind, **SIZES, **MODELS[kind], num_experts_per_tok=3)
+def build(kind, dtype=torch.bfloat16, **fields):
+    config = AutoConfig.for_model(kind, **(SIZES | MODELS[kind] | fields), num_experts_per_tok=3)
     model = AutoModelForCausalLM.from_config(config, dtype=dtype).eval().requires_grad_(False)
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):

@@ -230,9 +230,16 @@ def pack(layout: Layout, parts: Parts) -> Tensor:
         _store_by_steps(sections[name], getattr(parts, name))
     for name in sections.keys() & {"global_scale", "order"}:
         sections[name].copy_(getattr(parts, name))
+    return settled(blob)
+
+
+def settled(blob: Tensor) -> Tensor:
+    """Makes new bytes constant. A kernel may load them before the kernels ahead of it have finished
+    (PDL), and the CUDA graphs of torch.compile read them where they lie."""
     if blob.is_cuda:
-        # A kernel may load a packed weight before the kernels ahead of it have finished (PDL).
         torch.cuda.current_stream(blob.device).synchronize()
+    # This is all that torch._dynamo.mark_static_address does, but that imports Dynamo.
+    blob._dynamo_static_input_type = "unguarded"  # type: ignore[attr-defined]
     return blob
 
 

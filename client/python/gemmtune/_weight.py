@@ -22,6 +22,7 @@ from ._packing import (
     dequantized_chunks,
     make_layout,
     pack,
+    settled,
     unpack,
 )
 from ._rounding import round_weight
@@ -176,7 +177,8 @@ class Weight:
         """The same weight on a device."""
         if isinstance(device, torch.dtype):
             raise TypeError(f"a Weight moves to a device, not to {device}; see dequantize()")
-        return Weight(self.layout, self.blob.to(device))
+        moved = self.blob.to(device)
+        return self if moved is self.blob else Weight(self.layout, settled(moved))
 
     @property
     def format(self) -> str:
@@ -205,7 +207,7 @@ class Weight:
         return Weight(self.layout, self.blob)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Weight":
-        return Weight(self.layout, copy.deepcopy(self.blob, memo))
+        return Weight(self.layout, settled(copy.deepcopy(self.blob, memo)))
 
     def __getstate__(self) -> dict[str, Any]:
         """FP8 goes as bytes, as `pickle.loads` cannot rebuild a tensor of that type."""
