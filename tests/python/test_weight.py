@@ -89,6 +89,12 @@ def test_it_is_copied_pickled_and_saved_unpacked(format):
     assert copy.deepcopy(w).blob.data_ptr() != w.blob.data_ptr()
 
 
+def test_a_damaged_pickle_is_refused():
+    w = Weight.int8(torch.ones(1, 1, dtype=torch.int8), scale := torch.tensor([1.2345]))
+    with pytest.raises(ValueError, match="this Weight is damaged"):
+        pickle.loads(pickle.dumps(w).replace(scale.numpy().tobytes(), bytes(4)))
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_meta_weight_has_the_size_of_a_real_one(format):
     real = Weight.quantize(torch.randn(2, 130, 330), format)

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _native as native
 from ._formats import WIDE_DTYPES, bytes_or
 from ._packing import (
     FORMATS,
@@ -16,9 +15,7 @@ from ._packing import (
     PACKING,
     WHOLE_ROW,
     Layout,
-    Parts,
     ceil_div,
-    chunks,
     dequantized_chunks,
     make_layout,
     pack,
@@ -26,9 +23,15 @@ from ._packing import (
     unpack,
 )
 from ._rounding import round_weight
-from ._views import Shape, check_devices, check_dtype, check_shape, views_of
-
-_LARGEST_E8M0 = 127 + 32
+from ._weight_checks import (
+    check_scales,
+    check_types,
+    checked_parts,
+    given_scale_shape,
+    one_for_each_matrix,
+    order_of,
+    wrong_shape,
+)
 
 
 class Weight:
@@ -47,19 +50,19 @@ class Weight:
     @classmethod
     def fp8(cls, values: Tensor, scale: Tensor) -> "Weight":
         """E4M3 values, and f32 scales: one, [N], or [ceil(N/128), ceil(K/128)]."""
-        shape = _check_types(8, values=(values, FP8), scale=(scale, torch.float32))
+        shape = check_types(8, values=(values, FP8), scale=(scale, torch.float32))
         layouts = [make_layout(name, shape) for name in ("fp8_block", "fp8_row")]
         for layout in layouts:
-            if scale.shape == _scale_shape(layout):
+            if scale.shape == given_scale_shape(layout):
                 return _packed(layout, values, scale)
-        others = [_scale_shape(layout) for layout in reversed(layouts)]
-        scale = _one_for_each_matrix("scale", scale, shape, *others)
+        others = [given_scale_shape(layout) for layout in reversed(layouts)]
+        scale = one_for_each_matrix("scale", scale, shape, *others)
         return _packed(make_layout("fp8_tensor", shape), values, scale)
 
     @classmethod
     def int8(cls, values: Tensor, scale: Tensor) -> "Weight":
         """int8 values, and f32 scales [N]."""
-        shape = _check_types(8, values=(values, torch.int8), scale=(scale, torch.float32))
+        shape = check_types(8, values=(values, torch.int8), scale=(scale, torch.float32))
         return _packed(make_layout("int8", shape), values, scale)
 
     @classmethod
@@ -78,7 +81,7 @@ class Weight:
             zero: uint8 of the scales' shape, or None for 8.
             group_index: int32 or int64 [K], the group of each column: GPTQ's `g_idx`.
         """
-        shape = _check_types(
+        shape = check_types(
             4,
             packed=(packed, torch.uint8),
             scale=(scale, torch.bfloat16, torch.float16),
@@ -88,29 +91,29 @@ class Weight:
         k = shape[-1]
         groups = {(*shape[:-1], ceil_div(k, group)): group for group in (*INT4_GROUPS, k)}
         if (group := groups.get(tuple(scale.shape))) is None:
-            raise _wrong_shape("scale", scale, *groups)
-        order = None if group_index is None else _order_of(group_index, shape, group)
+            raise wrong_shape("scale", scale, *groups)
+        order = None if group_index is None else order_of(group_index, shape, group)
         format = "int4" if zero is None else "int4_zero"
         layout = make_layout(format, shape, group, scale.dtype, order is not None)
-        return _packed(layout, packed, scale, zero, order=order if layout.act_order else None)
+        return _packed(layout, packed, scale, zero=zero, order=order if layout.act_order else None)
 
     @classmethod
     def mxfp4(cls, packed: Tensor, scale: Tensor) -> "Weight":
         """E2M1 codes, two to a byte with the even one low, and E8M0 scales [N, K/32] as uint8."""
         codes, scales = bytes_or("float4_e2m1fn_x2"), bytes_or("float8_e8m0fnu")
-        shape = _check_types(4, packed=(packed, *codes), scale=(scale, *scales))
+        shape = check_types(4, packed=(packed, *codes), scale=(scale, *scales))
         return _packed(make_layout("mxfp4", shape), packed, scale.view(torch.uint8))
 
     @classmethod
     def nvfp4(cls, packed: Tensor, scale: Tensor, global_scale: Tensor) -> "Weight":
         """Codes as for `mxfp4`, E4M3 scales [N, K/16], and one f32 that multiplies them all."""
-        shape = _check_types(
+        shape = check_types(
             4,
             packed=(packed, *bytes_or("float4_e2m1fn_x2")),
             scale=(scale, FP8),
             global_scale=(global_scale, torch.float32),
         )
-        global_scale = _one_for_each_matrix("global_scale", global_scale, shape)
+        global_scale = one_for_each_matrix("global_scale", global_scale, shape)
         return _packed(make_layout("nvfp4", shape), packed, scale, global_scale=global_scale)
 
     @classmethod
@@ -121,7 +124,7 @@ class Weight:
         is, and otherwise bf16.
         """
         check_format(format)
-        _check_types(8, w=(w, *WIDE_DTYPES))
+        check_types(8, w=(w, *WIDE_DTYPES))
         if group_size not in (*INT4_GROUPS, WHOLE_ROW, w.shape[-1]):
             raise ValueError(f"group_size is {group_size}, but must be 32, 64, 128, K or -1")
         scale_dtype = torch.float16 if w.dtype == torch.float16 else torch.bfloat16
@@ -131,7 +134,7 @@ class Weight:
         if w.is_meta:
             return meta_weight(layout)
         parts = round_weight(layout, w.detach() if w.ndim == 3 else w.detach()[None])
-        _check_scales(layout, parts)
+        check_scales(layout, parts)
         return cls(layout, pack(layout, parts))
 
     @classmethod
@@ -156,9 +159,9 @@ class Weight:
             tensors = {"packed": codes}
         else:
             tensors = {"values": codes.view(torch.int8 if layout.format == "int8" else FP8)}
-        tensors["scale"] = parts.scale.view(_scale_shape(layout))
+        tensors["scale"] = parts.scale.view(given_scale_shape(layout))
         if parts.zero is not None:
-            tensors["zero"] = parts.zero.view(_scale_shape(layout))
+            tensors["zero"] = parts.zero.view(given_scale_shape(layout))
         if parts.global_scale is not None:
             tensors["global_scale"] = parts.global_scale.view(stack)
         if parts.order is not None:
@@ -214,15 +217,26 @@ class Weight:
         tensors = self.tensors()
         fp8 = [name for name, tensor in tensors.items() if tensor.dtype == FP8]
         as_bytes = {name: tensors[name].view(torch.uint8) for name in fp8}
-        return {"tensors": tensors | as_bytes, "fp8": fp8}
+        return {"tensors": tensors | as_bytes, "fp8": fp8, "checksum": _checksum(tensors)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        tensors = state["tensors"]
+        tensors, checksum = state["tensors"], _checksum(state["tensors"])
+        if None not in (checksum, state["checksum"]) and checksum != state["checksum"]:
+            raise ValueError(
+                "this Weight is damaged, or was saved with _use_new_zipfile_serialization=False"
+            )
         made = self.from_tensors(tensors | {name: tensors[name].view(FP8) for name in state["fp8"]})
         self.layout, self.blob = made.layout, made.blob
 
 
 torch.serialization.add_safe_globals([Weight])
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> int | None:
+    """The sum of the scales' bytes. The old format of torch.save fills its tensors only after all
+    objects are built, and a Weight must not pack them while they are empty."""
+    scale = tensors["scale"]
+    return None if scale.is_meta else int(scale.reshape(-1).view(torch.uint8).sum())
 
 
 def check_format(format: str) -> None:
@@ -234,100 +248,5 @@ def meta_weight(layout: Layout) -> Weight:
     return Weight(layout, torch.empty(layout.nbytes, dtype=torch.uint8, device="meta"))
 
 
-def _check_types(bits: int, **given: tuple[Any, ...]) -> Shape:
-    """Takes each tensor with the types that it may have, and returns the weight's shape."""
-    views = dict(zip(given, views_of([each[0] for each in given.values()]), strict=True))
-    for name, (tensor, *dtypes) in given.items():
-        if tensor is None and name not in ("zero", "group_index"):
-            raise TypeError(f"{name} must be a tensor, not None")
-        check_dtype(name, views[name], *dtypes)
-    check_devices(**views)
-    name, codes = next(iter(views.items()))
-    if len(codes.shape) not in (2, 3) or not all(
-        0 < extent <= native.LARGEST_EXTENT for extent in codes.shape
-    ):
-        columns = "K" if bits == 8 else "K/2"
-        raise ValueError(
-            f"{name} has the shape {list(codes.shape)}, but must be [N, {columns}] or "
-            f"[E, N, {columns}], with each from 1 to {native.LARGEST_EXTENT}"
-        )
-    return (*codes.shape[:-1], codes.shape[-1] * 8 // bits)
-
-
-def _wrong_shape(name: str, tensor: Tensor, *shapes: Shape) -> ValueError:
-    allowed = " or ".join(str(list(shape)) for shape in dict.fromkeys(shapes))
-    return ValueError(f"{name} has the shape {list(tensor.shape)}, but must have {allowed}")
-
-
-def _scale_shape(layout: Layout) -> Shape:
-    """As a constructor takes the scales."""
-    rank = {"fp8_tensor": 0, "fp8_row": 1, "int8": 1}.get(layout.format, 2)
-    return (*layout.shape[:-2], *layout.scale_shape[:rank])
-
-
-def _one_for_each_matrix(name: str, scale: Tensor, shape: Shape, *others: Shape) -> Tensor:
-    if scale.shape in ((), (1,)):
-        return scale.reshape(()).expand(shape[:-2])
-    if scale.shape != shape[:-2]:
-        raise _wrong_shape(name, scale, (), shape[:-2], *others)
-    return scale
-
-
-def _order_of(group_index: Tensor, shape: Shape, group: int) -> Tensor | None:
-    """The columns sorted by group, or None if they already are."""
-    k = shape[-1]
-    if group_index.shape not in ((k,), (*shape[:-2], k)):
-        raise _wrong_shape("group_index", group_index, (k,), (*shape[:-2], k))
-    groups, order = group_index.reshape(-1, k).sort(stable=True)
-    if group_index.is_meta:
-        return order
-    columns = torch.arange(k, device=order.device)
-    if (groups != columns // group).any():
-        raise ValueError(
-            f"group_index must give {group} columns to each group from 0 to "
-            f"{ceil_div(k, group) - 1}, and the last group the rest"
-        )
-    return None if (order == columns).all() else order
-
-
-def _check_scales(layout: Layout, parts: Parts) -> None:
-    if layout.format == "mxfp4":
-        if (largest := int(parts.scale.max())) > _LARGEST_E8M0:
-            raise ValueError(f"scale holds {largest}, but must be at most {_LARGEST_E8M0} (2^32)")
-        return
-    for name, scale in (("scale", parts.scale), ("global_scale", parts.global_scale)):
-        if scale is not None and (
-            _has_nan_code(scale) if scale.dtype == FP8 else not scale.isfinite().all()
-        ):
-            raise ValueError(f"{name} holds a NaN or an infinity")
-    if parts.zero is not None and (largest := int(parts.zero.max())) > 15:
-        raise ValueError(f"zero holds {largest}, but must be at most 15")
-
-
-def _has_nan_code(e4m3: Tensor) -> bool:
-    return int((e4m3.view(torch.uint8) & 0x7F).max()) == 0x7F
-
-
-def _packed(
-    layout: Layout,
-    codes: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
-    global_scale: Tensor | None = None,
-    order: Tensor | None = None,
-) -> Weight:
-    for name, view in zip(("scale", "zero"), views_of([scale, zero]), strict=True):
-        check_shape(name, view, _scale_shape(layout))
-    table = (layout.experts, *layout.scale_shape)
-    parts = Parts(
-        codes.detach().view(torch.uint8).expand(layout.experts, -1, -1),
-        scale.detach().reshape(table),
-        None if zero is None else zero.reshape(table),
-        None if global_scale is None else global_scale.detach().reshape(-1, 1),
-        None if order is None else order.expand(layout.experts, -1),
-    )
-    if not codes.is_meta:
-        _check_scales(layout, parts)
-        if codes.dtype == FP8 and any(_has_nan_code(parts.codes[each]) for each in chunks(layout)):
-            raise ValueError("values holds a NaN")
-    return Weight(layout, pack(layout, parts))
+def _packed(layout: Layout, codes: Tensor, scale: Tensor, **more: Tensor | None) -> Weight:
+    return Weight(layout, pack(layout, checked_parts(layout, codes, scale, **more)))
