@@ -4,12 +4,11 @@ namespace gemmtune {
 
 const Families& BuiltInFamilies() {
   static const Families families = {
-      &HopperManyRowsFamily(), &MxWgmmaFamily(),         &MxStreamFamily(),
-      &HopperPackedFamily(),   &HopperFewRowsFamily(),   &DirectFamily(),
-      &AmpereFamily(),         &AmdMatrixFamily(),       &F32Family(),
-      &PortableSumFamily(),    &PortableShuffleFamily(), &CublasLtFamily(),
-      &HipBlasLtFamily(),      &CpuPackedFamily(),       &CpuDotFamily(),
-      &CpuMxFamily(),          &CpuShuffleFamily(),      &CpuSumFamily(),
+      &HopperManyRowsFamily(),  &MxWgmmaFamily(),   &MxStreamFamily(),      &HopperPackedFamily(),
+      &HopperMixedFamily(),     &MixedMmaFamily(),  &HopperFewRowsFamily(), &DirectFamily(),
+      &AmpereFamily(),          &AmdMatrixFamily(), &F32Family(),           &PortableSumFamily(),
+      &PortableShuffleFamily(), &CublasLtFamily(),  &HipBlasLtFamily(),     &CpuPackedFamily(),
+      &CpuDotFamily(),          &CpuMxFamily(),     &CpuShuffleFamily(),    &CpuSumFamily(),
   };
   return families;
 }

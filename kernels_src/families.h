@@ -12,6 +12,8 @@ const Families& BuiltInFamilies();
 const Family& HopperManyRowsFamily();
 const Family& HopperFewRowsFamily();
 const Family& HopperPackedFamily();
+const Family& HopperMixedFamily();
+const Family& MixedMmaFamily();
 const Family& MxWgmmaFamily();
 const Family& MxStreamFamily();
 const Family& DirectFamily();

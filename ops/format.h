@@ -27,6 +27,8 @@ inline constexpr auto kTypeTraits = std::to_array<TypeTraits>({
     {v1::DATA_TYPE_INT64, 64},
     {v1::DATA_TYPE_INT32, 32},
     {v1::DATA_TYPE_E8M0, 8},
+    {v1::DATA_TYPE_INT8, 8, 6},
+    {v1::DATA_TYPE_INT4, 4, 3},
 });
 
 // An unknown type has no bits.
@@ -44,10 +46,11 @@ constexpr int BytesOf(v1::DataType type) { return BitsOf(type) / 8; }
 // The factors that an operand's elements are multiplied by.
 struct ScaleFormat {
   static constexpr int kWholeRow = 0;
+  static constexpr int kAllRows = 1 << 30;
 
   v1::DataType type = v1::DATA_TYPE_UNSPECIFIED;  // An operand without scales has no type.
   int k = kWholeRow;  // This many elements along K share one scale: a multiple of 16.
-  int rows = 1;       // Where `k` is not the whole row, this many rows share it too.
+  int rows = 1;       // This many rows share it too.
 
   bool operator==(const ScaleFormat&) const = default;
 };
@@ -55,6 +58,10 @@ struct ScaleFormat {
 struct Format {
   v1::DataType element = v1::DATA_TYPE_UNSPECIFIED;
   ScaleFormat scale;
+  // The operand holds its own scales, as PackedLayout says, and its E4M3 is OCP's on any device.
+  bool prepacked = false;
+  bool zero_points = false;   // Each scale has one beside it.
+  bool global_scale = false;  // One f32 multiplies all the scales.
 
   constexpr bool has_scales() const { return scale.type != v1::DATA_TYPE_UNSPECIFIED; }
   // An epilogue can apply row scales. Block scales have to be applied before the sum over K.

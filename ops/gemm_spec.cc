@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/gemm_spellings.h"
+#include "ops/weight_formats.h"
 
 namespace gemmtune {
 namespace {
@@ -19,17 +20,18 @@ double SummationError(const GemmSpec& spec) {
   return in_fp32 + (32 + truncations) * 0x1p-13;
 }
 
-// The error of rounding dequantized elements, in the same unit: four standard deviations of it. An
-// element times a power of two needs no rounding.
+// The error of rounding dequantized elements, in the same unit: seven standard deviations of it. An
+// element times a power of two needs no rounding, and row scales wait for the epilogue.
 double DequantizingError(const GemmSpec& spec) {
-  if (!spec.dequantizes() || spec.b.scale.type == v1::DATA_TYPE_E8M0) return 0;
-  return 2 * Roundoff(DequantizedSpec(spec).b.element);
+  if (!spec.b.has_block_scales() || spec.b.scale.type == v1::DATA_TYPE_E8M0) return 0;
+  return 3 * Roundoff(DequantizedSpec(spec).b.element);
 }
 
 // It counts block scales, and leaves out a row's single one.
 double BytesOfRow(const Format& format, int64_t k) {
   const int64_t scales = format.has_block_scales() ? k / format.scale.k / format.scale.rows : 0;
-  return static_cast<double>(k * BitsOf(format.element) + scales * BitsOf(format.scale.type)) / 8;
+  const int scale_bits = BitsOf(format.scale.type) + (format.zero_points ? 8 : 0);
+  return static_cast<double>(k * BitsOf(format.element) + scales * scale_bits) / 8;
 }
 
 }  // namespace
@@ -46,13 +48,15 @@ std::optional<GemmSpec> GemmSpec::Of(const v1::Problem& problem) {
   const Format* const input = spelling->FindInput(problem.dtype());
   if (input == nullptr) return std::nullopt;
   const v1::Layout layout = problem.layout();
+  const Format weights =
+      PrepackedFormat(problem.weights(), problem.group_size(), problem.scale_dtype());
   return GemmSpec{
       .m = problem.shape(0),
       .n = problem.shape(1),
       .k = problem.shape(2),
       .batches = std::max({problem.batch(), problem.groups(), int64_t{1}}),
       .a = problem.weight_only() ? formats::kBf16 : *input,
-      .b = *input,
+      .b = weights.prepacked ? weights : *input,
       .out_type = problem.out_dtype(),
       .a_k_major = layout != v1::LAYOUT_TN && layout != v1::LAYOUT_TT,
       .b_k_major = layout != v1::LAYOUT_NN && layout != v1::LAYOUT_TN,
@@ -60,7 +64,9 @@ std::optional<GemmSpec> GemmSpec::Of(const v1::Problem& problem) {
       .precise = problem.precise(),
       .grouping = spelling->grouping,
       .zero_unused_rows = spelling->grouping == Grouping::kMasked && !problem.no_zero_output(),
-      .constant_weights = problem.constant_weights()};
+      .constant_weights = problem.constant_weights(),
+      .may_quantize = problem.quantize(),
+      .act_order = problem.act_order()};
 }
 
 int64_t GemmSpec::TypicalRows() const {
@@ -83,11 +89,12 @@ std::array<Operand, v1::SLOT_ROW_COUNTS> GemmSpec::Slots() const {
   };
   return {{
       {v1::SLOT_A, a.element, row_batches, a_k_major ? m : k, a_k_major ? k : m},
-      {v1::SLOT_B, b.element, batches, b_k_major ? n : k, b_k_major ? k : n},
+      b.prepacked ? Operand{v1::SLOT_B, v1::DATA_TYPE_INT8, batches, 1, Packing().bytes}
+                  : Operand{v1::SLOT_B, b.element, batches, b_k_major ? n : k, b_k_major ? k : n},
       {v1::SLOT_OUT, out_type, row_batches, m, n},
       {v1::SLOT_BIAS, present(bias, out_type), 1, 1, n},
       ScalesOf(v1::SLOT_A_SCALE, a, row_batches, m, k),
-      ScalesOf(v1::SLOT_B_SCALE, b, batches, n, k),
+      ScalesOf(v1::SLOT_B_SCALE, b.prepacked ? Format() : b, batches, n, k),
       {v1::SLOT_ROW_COUNTS, present(grouped(), v1::DATA_TYPE_INT64), 1, 1, batches},
   }};
 }
@@ -108,15 +115,26 @@ Tolerance GemmSpec::Accuracy() const {
   };
   const double deviation =
       std::sqrt(static_cast<double>(k)) * (largest_scale(a) * largest_scale(b));
-  const double summation = SummationError(*this);
+  const double summation = SummationError(may_quantize ? QuantizedSpec(*this) : *this);
   return {.relative = Roundoff(out_type) + summation / 4,
           .absolute = (summation + DequantizingError(*this)) * deviation};
 }
 
 GemmSpec DequantizedSpec(GemmSpec spec) {
-  spec.a = spec.b = spec.a.has_scales() ? formats::kBf16 : spec.a;
-  spec.precise = false;
+  if (spec.a.has_scales()) spec.a = formats::kBf16;
+  if (spec.b.prepacked) spec.a.scale.type = v1::DATA_TYPE_F32;
+  spec.b = spec.a;
+  spec.precise = spec.may_quantize = spec.act_order = false;
   spec.constant_weights = false;  // The launch ahead writes them.
+  return spec;
+}
+
+GemmSpec QuantizedSpec(GemmSpec spec) {
+  spec.k = RoundUp(spec.k, PackedLayout::kStep);
+  spec.precise = spec.b.has_block_scales();
+  spec.a = {spec.b.element, {v1::DATA_TYPE_F32, spec.b.scale.k}};
+  spec.b = {spec.b.element, spec.b.has_block_scales() ? spec.b.scale : spec.a.scale};
+  spec.may_quantize = false;
   return spec;
 }
 

@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "ops/format.h"
 #include "ops/operation.h"
+#include "ops/packing.h"
 
 namespace gemmtune {
 
@@ -35,6 +36,8 @@ struct GemmSpec {
   Grouping grouping = Grouping::kNone;
   bool zero_unused_rows = false;
   bool constant_weights = false;  // It covers B and its scales.
+  bool may_quantize = false;      // A plan may multiply the QuantizedSpec instead.
+  bool act_order = false;         // B holds the order in which its columns meet those of A.
 
   // The result is empty if the operation is no GEMM. The problem's types must be complete.
   static std::optional<GemmSpec> Of(const v1::Problem& problem);
@@ -42,6 +45,8 @@ struct GemmSpec {
   bool grouped() const { return grouping != Grouping::kNone; }
   // Whether the weights must be dequantized, in registers or ahead, before they can be multiplied.
   bool dequantizes() const { return b.has_block_scales() || a != b; }
+  // B must be prepacked.
+  PackedLayout Packing() const { return PackedLayout::Of(b, n, k, act_order); }
 
   // The rows of all the GEMMs together, and of an average one, in the calls that tuning times.
   // There, masked groups are half full.
@@ -64,7 +69,13 @@ struct GemmSpec {
 Operand ScalesOf(v1::Slot slot, const Format& format, int64_t batches, int64_t rows, int64_t k);
 
 // Returns the GEMM that is left once the operands have been dequantized to the tokens' type, or to
-// bf16 if the tokens are quantized too.
+// bf16 if the tokens are quantized too. Prepacked weights leave both with row scales, which keep
+// the dequantized elements exact where they can be, and within the range of f16.
 GemmSpec DequantizedSpec(GemmSpec spec);
+
+// Returns the GEMM that is left once the tokens have been rounded to the type of the prepacked
+// weights, and packed like them. They have a scale for each row, or for each step if the weights
+// do.
+GemmSpec QuantizedSpec(GemmSpec spec);
 
 }  // namespace gemmtune

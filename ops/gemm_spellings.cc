@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "ops/names.h"
+#include "ops/weight_formats.h"
 
 namespace gemmtune {
 namespace {
@@ -23,9 +24,13 @@ class SpelledGemm final : public Operation {
   explicit SpelledGemm(const GemmSpelling& spelling) : spelling_(spelling) {}
 
   std::vector<std::string> ExtentNames() const override { return {"M", "N", "K"}; }
-  std::vector<std::string> Fields() const override { return Split(spelling_.fields, " "); }
+  std::vector<std::string> Fields() const override {
+    if (!spelling_.takes_weight_formats) return Split(spelling_.fields, " ");
+    return Split(fmt::format("{} {}", spelling_.fields, kWeightFields), " ");
+  }
 
   Status Complete(v1::Problem& problem) const override {
+    GT_RETURN_IF_ERROR(CompleteWeights(problem));
     GT_RETURN_IF_ERROR(CompleteTypes(problem));
     if (problem.layout() == v1::LAYOUT_UNSPECIFIED && std::ranges::count(Fields(), "layout") > 0) {
       problem.set_layout(v1::LAYOUT_NT);
@@ -40,7 +45,7 @@ class SpelledGemm final : public Operation {
                       NameOf(problem.op()), kMostGroups);
     }
     const GemmSpec spec = *GemmSpec::Of(problem);
-    if (spec.b.has_block_scales() && spec.k % spec.b.scale.k != 0) {
+    if (spec.b.has_block_scales() && !spec.b.prepacked && spec.k % spec.b.scale.k != 0) {
       return BadInput("K is {0}, but must be a multiple of {1}, as each {1} elements share a scale",
                       spec.k, spec.b.scale.k);
     }

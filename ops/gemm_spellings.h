@@ -21,7 +21,8 @@ struct GemmSpelling {
   std::span<const Format> inputs;
   std::span<const v1::DataType> results;
   Grouping grouping;
-  std::string_view fields;  // It is Operation::Fields, with spaces between them.
+  std::string_view fields;            // It is Operation::Fields, with spaces between them.
+  bool takes_weight_formats = false;  // It has kWeightFields too.
 
   // `element` is the number of a v1::DataType. The result is null if it is not among the inputs.
   constexpr const Format* FindInput(int element) const {
@@ -47,8 +48,8 @@ inline constexpr std::array kToBf16 = {v1::DATA_TYPE_BF16};
 inline constexpr std::array kToHalf = {v1::DATA_TYPE_F16, v1::DATA_TYPE_BF16};
 
 inline constexpr auto kAll = std::to_array<GemmSpelling>({
-    {v1::OPERATION_GEMM, kPlain, kToOwnOrF32, Grouping::kNone,
-     "layout batch bias constant_weights"},
+    {v1::OPERATION_GEMM, kPlain, kToOwnOrF32, Grouping::kNone, "layout batch bias constant_weights",
+     true},
     {v1::OPERATION_FP8_ROWWISE, kFp8, kToBf16, Grouping::kNone, "bias precise constant_weights"},
     {v1::OPERATION_FP8_GROUPED_DYNAMIC, kFp8, kToBf16, Grouping::kMasked,
      "groups precise constant_weights no_zero_output"},
@@ -58,7 +59,7 @@ inline constexpr auto kAll = std::to_array<GemmSpelling>({
     {v1::OPERATION_GROUPED_DYNAMIC, kHalves, kToOwn, Grouping::kMasked,
      "groups constant_weights no_zero_output"},
     {v1::OPERATION_GROUPED_STACKED, kHalves, kToOwn, Grouping::kContiguous,
-     "groups constant_weights"},
+     "groups constant_weights", true},
 });
 
 }  // namespace spellings

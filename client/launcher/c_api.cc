@@ -1,5 +1,6 @@
 // The boundary: it checks pointers and sizes, and lets no Status or exception through.
 #include <algorithm>
+#include <cstddef>
 #include <cstdlib>
 #include <cstring>
 #include <exception>
@@ -8,6 +9,7 @@
 #include "client/launcher/degenerate.h"
 #include "client/launcher/dispatcher.h"
 #include "client/launcher/scripting.h"
+#include "client/launcher/weights.h"
 #include "gemmtune/gemmtune.h"
 
 namespace gemmtune {
@@ -85,6 +87,17 @@ inline Status CheckStruct(const Struct* given, const char* name) {
   return CheckOtherSize(given, given->size, sizeof(Struct), name);
 }
 
+// A program that was built for an earlier release passes a shorter problem, whose missing fields
+// are zero. `room` then takes a whole copy, and `given` points to it.
+inline Status CheckProblem(const gemmtune_problem*& given, gemmtune_problem& room) {
+  constexpr size_t kShortest = offsetof(gemmtune_problem, weights);
+  if (given == nullptr || given->size != kShortest) return CheckStruct(given, "problem");
+  std::memcpy(&room, given, kShortest);
+  std::memset(&room.weights, 0, sizeof(room) - kShortest);
+  given = &room;
+  return OkStatus();
+}
+
 // Calls `function` with the launcher's dispatcher and the decoded call.
 template <typename Function>
 gemmtune_status WithRequest(gemmtune_launcher* launcher, const gemmtune_problem* problem,
@@ -93,7 +106,8 @@ gemmtune_status WithRequest(gemmtune_launcher* launcher, const gemmtune_problem*
   static constexpr gemmtune_operands kFresh = {.size = sizeof(gemmtune_operands)};
   if (operands == nullptr && purpose == Purpose::kQuery) operands = &kFresh;
   return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
-    GT_RETURN_IF_ERROR(CheckStruct(problem, "problem"));
+    gemmtune_problem room;
+    GT_RETURN_IF_ERROR(CheckProblem(problem, room));
     GT_RETURN_IF_ERROR(CheckStruct(operands, "operands"));
     Request request(*problem, *operands);
     GT_RETURN_IF_ERROR(Decode(*problem, purpose, request));
@@ -195,6 +209,28 @@ gemmtune_status gemmtune_get_stats(gemmtune_launcher* launcher, gemmtune_stats* 
     return OkStatus();
   });
 }
+
+gemmtune_status gemmtune_packed_size(const gemmtune_problem* problem, int64_t* bytes) {
+  return Guarded([&]() -> Status {
+    if (bytes == nullptr) return BadInput("bytes is null");
+    *bytes = 0;
+    GT_RETURN_IF_ERROR(CheckStruct(problem, "problem"));
+    GT_ASSIGN_OR_RETURN(*bytes, PackedSize(*problem));
+    return OkStatus();
+  });
+}
+
+gemmtune_status gemmtune_pack_weight(const gemmtune_problem* problem,
+                                     const gemmtune_plain_weight* weight, void* packed,
+                                     int64_t bytes) {
+  return Guarded([&]() -> Status {
+    GT_RETURN_IF_ERROR(CheckStruct(problem, "problem"));
+    GT_RETURN_IF_ERROR(CheckStruct(weight, "plain_weight"));
+    return PackWeight(*problem, *weight, packed, bytes);
+  });
+}
+
+const char* gemmtune_packing(void) { return "fragments_v1"; }
 
 gemmtune_status gemmtune_tune(gemmtune_launcher* launcher, const char* const* fields, char** json) {
   return Script(launcher, TuneAsJson, fields, json);

@@ -29,6 +29,14 @@ static_assert(Same(GEMMTUNE_BF16, v1::DATA_TYPE_BF16) && Same(GEMMTUNE_F16, v1::
               Same(GEMMTUNE_MXFP6_E2M3, v1::DATA_TYPE_MXFP6_E2M3) &&
               Same(GEMMTUNE_MXFP6_E3M2, v1::DATA_TYPE_MXFP6_E3M2) &&
               Same(GEMMTUNE_INT32, v1::DATA_TYPE_INT32));
+static_assert(Same(GEMMTUNE_WEIGHTS_FP8_TENSOR, v1::WEIGHT_FORMAT_FP8_TENSOR) &&
+              Same(GEMMTUNE_WEIGHTS_FP8_ROW, v1::WEIGHT_FORMAT_FP8_ROW) &&
+              Same(GEMMTUNE_WEIGHTS_FP8_BLOCK, v1::WEIGHT_FORMAT_FP8_BLOCK) &&
+              Same(GEMMTUNE_WEIGHTS_INT8, v1::WEIGHT_FORMAT_INT8) &&
+              Same(GEMMTUNE_WEIGHTS_INT4, v1::WEIGHT_FORMAT_INT4) &&
+              Same(GEMMTUNE_WEIGHTS_INT4_ZERO, v1::WEIGHT_FORMAT_INT4_ZERO) &&
+              Same(GEMMTUNE_WEIGHTS_MXFP4, v1::WEIGHT_FORMAT_MXFP4) &&
+              Same(GEMMTUNE_WEIGHTS_NVFP4, v1::WEIGHT_FORMAT_NVFP4));
 static_assert(GEMMTUNE_MOST_RANK == Reduction::kMostRank);
 static_assert(Same(GEMMTUNE_NT, v1::LAYOUT_NT) && Same(GEMMTUNE_NN, v1::LAYOUT_NN) &&
               Same(GEMMTUNE_TN, v1::LAYOUT_TN) && Same(GEMMTUNE_TT, v1::LAYOUT_TT));
@@ -77,6 +85,11 @@ StatusOr<v1::Problem> ProblemOf(const ProblemKey& id, int64_t rows) {
   problem.set_no_zero_output((id.flags & GEMMTUNE_NO_ZERO_OUTPUT) != 0);
   problem.set_weight_only((id.flags & GEMMTUNE_WEIGHT_ONLY) != 0);
   problem.set_constant_weights((id.flags & GEMMTUNE_CONSTANT_WEIGHTS) != 0);
+  problem.set_weights(static_cast<v1::WeightFormat>(id.weights));
+  problem.set_group_size(id.group_size == GEMMTUNE_WHOLE_ROW ? id.k : id.group_size);
+  problem.set_scale_dtype(static_cast<v1::DataType>(id.scale_dtype));
+  problem.set_quantize((id.flags & GEMMTUNE_QUANTIZE) != 0);
+  problem.set_act_order((id.flags & GEMMTUNE_ACT_ORDER) != 0);
   problem.mutable_align()->set_a(id.align_a);
   if (id.op != GEMMTUNE_INDEX_SHUFFLE && id.op != GEMMTUNE_SUM) {
     problem.mutable_align()->set_b(id.align_b);

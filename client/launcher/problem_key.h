@@ -31,6 +31,9 @@ struct ProblemKey {
   int32_t align_a = 0;
   int32_t align_b = 0;
   int32_t align_out = 0;
+  int32_t weights = 0;  // These three are as in gemmtune_problem.
+  int32_t group_size = 0;
+  int32_t scale_dtype = 0;
 
   Grouping grouping() const {
     const GemmSpelling* const spelling = FindSpelling(op);

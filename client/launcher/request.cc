@@ -9,7 +9,8 @@ namespace gemmtune {
 namespace {
 
 constexpr uint32_t kFlagsInKey = GEMMTUNE_BIAS | GEMMTUNE_PRECISE | GEMMTUNE_NO_ZERO_OUTPUT |
-                                 GEMMTUNE_CONSTANT_WEIGHTS | GEMMTUNE_WEIGHT_ONLY;
+                                 GEMMTUNE_CONSTANT_WEIGHTS | GEMMTUNE_WEIGHT_ONLY |
+                                 GEMMTUNE_QUANTIZE | GEMMTUNE_ACT_ORDER;
 constexpr uint32_t kKnownFlags =
     kFlagsInKey | GEMMTUNE_LATEST_PLAN_ONLY | GEMMTUNE_COMPARED_ONLY | GEMMTUNE_AWAIT_LOOKUP;
 
@@ -41,7 +42,10 @@ ProblemKey IdOf(const gemmtune_problem& problem) {
           .dtype = dtype,
           .out_dtype = problem.out_dtype != 0 ? problem.out_dtype : UsualOutType(op, dtype),
           .layout = given_or(problem.layout, GEMMTUNE_NT),
-          .flags = problem.flags & kFlagsInKey};
+          .flags = problem.flags & kFlagsInKey,
+          .weights = problem.weights,
+          .group_size = problem.group_size,
+          .scale_dtype = problem.scale_dtype};
 }
 
 // It spells out every member, as clearing a Call first would take a fifth of the time of a hit.
@@ -82,6 +86,9 @@ Request::Request(const gemmtune_problem& problem, const gemmtune_operands& opera
   }
   if ((problem.flags & ~kKnownFlags) != 0) [[unlikely]] {
     return BadInput("this release does not have the flags {:#x}", problem.flags & ~kKnownFlags);
+  }
+  if (problem.reserved != 0) [[unlikely]] {
+    return Unmet("a field of problem is set that this release does not have");
   }
   const Call& call = request.call;
   const bool misplaced = call.workspace == nullptr ||

@@ -18,7 +18,17 @@ struct Codes<kMxfp6E2m3> : Mx<kMxfp6E2m3> {};
 template <>
 struct Codes<kMxfp6E3m2> : Mx<kMxfp6E3m2> {};
 
-using Elements = Codes<ELEMENT_TYPE>;
+// The zero point is still to be taken off.
+template <>
+struct Codes<kInt4> : PackedCodes<4> {
+  static DEVICE_FUNCTION float ToFloat(u32 code) { return static_cast<float>(code); }
+};
+
+// The E4M3 of prepacked weights is the same on every device.
+constexpr int kElementType = PREPACKED && ELEMENT_TYPE == kE4m3 ? kE4m3Fn : ELEMENT_TYPE;
+constexpr int kScaleType = PREPACKED && SCALE_TYPE == kE4m3 ? kE4m3Fn : SCALE_TYPE;
+
+using Elements = Codes<kElementType>;
 
 DEVICE_FUNCTION float ElementAt(const void* row, i64 k) {
   return Elements::ToFloat(Elements::CodeAt(row, k));
@@ -27,8 +37,8 @@ DEVICE_FUNCTION float ElementAt(const void* row, i64 k) {
 // Row scales are one vector, and block scales a matrix whose rows are `pitch` bytes apart.
 DEVICE_FUNCTION float ScaleAt(const u8* scales, i64 pitch, u32 row, u32 k) {
 #if SCALE_K
-  return LoadNumber<SCALE_TYPE>(scales + row / SCALE_ROWS * pitch, k / SCALE_K);
+  return LoadNumber<kScaleType>(scales + row / SCALE_ROWS * pitch, k / SCALE_K);
 #else
-  return LoadNumber<SCALE_TYPE>(scales, row);
+  return LoadNumber<kScaleType>(scales, row);
 #endif
 }

@@ -28,6 +28,8 @@ constexpr int kE4m3 = 4;  // The device's own variant: one of the two below.
 [[maybe_unused]] constexpr int kMxfp6E3m2 = 7;
 [[maybe_unused]] constexpr int kInt32 = 9;
 [[maybe_unused]] constexpr int kE8m0 = 10;
+constexpr int kInt8 = 11;
+[[maybe_unused]] constexpr int kInt4 = 12;
 
 // No problem names these.
 constexpr int kE4m3Fn = -1;
@@ -175,6 +177,19 @@ struct Number<kE4m3Fnuz> {
 
 template <>
 struct Number<kE4m3> : Number<kE4m3IsFnuz ? kE4m3Fnuz : kE4m3Fn> {};
+
+// FromFloat does not saturate.
+template <>
+struct Number<kInt8> {
+  using Storage = u8;
+
+  static DEVICE_FUNCTION float ToFloat(u8 code) { return static_cast<signed char>(code); }
+
+  // Floats of this size are one apart, so the addition does the rounding.
+  static DEVICE_FUNCTION u8 FromFloat(float value) {
+    return static_cast<u8>(BitsOfFloat(value + 0x1.8p23F));
+  }
+};
 
 template <int kType>
 using Storage = typename Number<kType>::Storage;

@@ -215,6 +215,19 @@ DEVICE_FUNCTION u32 RoundedPair(float first, float second) {
   return pair;
 }
 
+// Returns a · b + c, half by half. It keeps subnormals.
+template <int kType>
+DEVICE_FUNCTION u32 FusedPair(u32 a, u32 b, u32 c) {
+  u32 pair;
+  if constexpr (kType == kBf16) {
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  } else {
+    static_assert(kType == kF16);
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  }
+  return pair;
+}
+
 // Multiplies pairs of bf16 by `factors`, half by half. It keeps subnormals.
 template <int kCount>
 DEVICE_FUNCTION void MultiplyPairs(u32 (&pairs)[kCount], u32 factors) {
@@ -223,7 +236,7 @@ DEVICE_FUNCTION void MultiplyPairs(u32 (&pairs)[kCount], u32 factors) {
     if constexpr (__CUDA_ARCH__ >= 900) {
       asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
     } else {  // Adding a negative zero changes nothing.
-      asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
+      pair = FusedPair<kBf16>(pair, factors, 0x80008000);
     }
   }
 }

@@ -82,6 +82,18 @@ DEVICE_FUNCTION void Pin(Fragment (&slab)[kCount]) {
                  FOR_COLUMNS(n, REGISTERS, REGISTERS))
 // clang-format on
 
+// Its accumulators are integers, in the same registers.
+// clang-format off
+#define INTEGER_REGISTERS(f, ...) , "+r"(words[f][0]), "+r"(words[f][1]), "+r"(words[f][2]), "+r"(words[f][3])
+#define WGMMA_INT8(n)                                                         \
+  auto* const words = reinterpret_cast<u32(*)[4]>(sums);                      \
+  asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;\n"                  \
+               "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(n) "k32.s32.s8.s8 {" \
+               FOR_COLUMNS(n, FIRST_NAMES, NEXT_NAMES) "}, %0, %1, add; }"    \
+               : "+l"(rows), "+l"(columns), "+r"(add)                         \
+                 FOR_COLUMNS(n, INTEGER_REGISTERS, INTEGER_REGISTERS))
+// clang-format on
+
 // Only 16-bit operands may be transposed, which means that they are not stored along K.
 #define WGMMA_16_BITS(n, types)                          \
   if constexpr (kRowsTransposed && kColumnsTransposed) { \
@@ -97,16 +109,19 @@ DEVICE_FUNCTION void Pin(Fragment (&slab)[kCount]) {
 // Starts sums = rows · columnsᵀ in the first kColumns, plus the sums so far if `add`.
 template <int kColumns, int kElement, bool kRowsTransposed, bool kColumnsTransposed>
 DEVICE_FUNCTION void Wgmma(Fragment* sums, u64 rows, u64 columns, u32 add) {
-  static_assert(kElement == kBf16 || kElement == kF16 ||
-                    (kElement == kE4m3 && !kRowsTransposed && !kColumnsTransposed),
-                "wgmma has no such operands");
-#define WIDTH(n)                                              \
-  if constexpr (kColumns == (n) && kElement == kBf16) {       \
-    WGMMA_16_BITS(n, "k16.f32.bf16.bf16")                     \
-  } else if constexpr (kColumns == (n) && kElement == kF16) { \
-    WGMMA_16_BITS(n, "k16.f32.f16.f16")                       \
-  } else if constexpr (kColumns == (n)) {                     \
-    WGMMA(n, "k32.f32.e4m3.e4m3", "1, 1");                    \
+  static_assert(
+      kElement == kBf16 || kElement == kF16 ||
+          ((kElement == kE4m3 || kElement == kInt8) && !kRowsTransposed && !kColumnsTransposed),
+      "wgmma has no such operands");
+#define WIDTH(n)                                               \
+  if constexpr (kColumns == (n) && kElement == kBf16) {        \
+    WGMMA_16_BITS(n, "k16.f32.bf16.bf16")                      \
+  } else if constexpr (kColumns == (n) && kElement == kF16) {  \
+    WGMMA_16_BITS(n, "k16.f32.f16.f16")                        \
+  } else if constexpr (kColumns == (n) && kElement == kInt8) { \
+    WGMMA_INT8(n);                                             \
+  } else if constexpr (kColumns == (n)) {                      \
+    WGMMA(n, "k32.f32.e4m3.e4m3", "1, 1");                     \
   }
   MMA_WIDTHS
 #undef WIDTH
@@ -121,20 +136,29 @@ DEVICE_FUNCTION void WithWidth(int columns, Visit visit) {
 #undef WIDTH
 }
 
-// Starts sums += rows · columnsᵀ for bf16 rows in registers. Lane l has a pair of the warp's row
-// l / 4 from column 2 · (l % 4), then that of row l / 4 + 8, and then both again eight columns on.
-DEVICE_FUNCTION void Wgmma(Slab& sums, const u32 (&rows)[4], u64 columns) {
+// clang-format off
+#define WGMMA_FROM_REGISTERS(types, add)                                            \
+  asm volatile("{ .reg .b32 a<4>; mov.b64 {a0, a1}, %0; mov.b64 {a2, a3}, %1;\n"    \
+               "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(MMA_COLUMNS) types " {"  \
+               FOR_COLUMNS(MMA_COLUMNS, FIRST_NAMES, NEXT_NAMES)                    \
+               "}, {a0, a1, a2, a3}, %2, " add ", 1, 1, 0; }"                       \
+               : "+l"(left), "+l"(right), "+l"(columns)                             \
+                 FOR_COLUMNS(MMA_COLUMNS, REGISTERS, REGISTERS))
+// clang-format on
+
+// The same for 16-bit rows in registers, where `add` is known at compile time. Lane l has a pair of
+// the warp's row l / 4 from column 2 · (l % 4), then that of row l / 4 + 8, and then both again
+// eight columns on.
+template <int kElement>
+DEVICE_FUNCTION void Wgmma(Slab& sums, const u32 (&rows)[4], u64 columns, bool add = true) {
+  static_assert(kElement == kBf16 || kElement == kF16);
   // The rows go in twos, so that the accumulators keep their operand numbers.
   u64 left;
   u64 right;
   asm("mov.b64 %0, {%1, %2};" : "=l"(left) : "r"(rows[0]), "r"(rows[1]));
   asm("mov.b64 %0, {%1, %2};" : "=l"(right) : "r"(rows[2]), "r"(rows[3]));
-  // clang-format off
-  asm volatile("{ .reg .b32 a<4>; mov.b64 {a0, a1}, %0; mov.b64 {a2, a3}, %1;\n"
-               "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(MMA_COLUMNS) "k16.f32.bf16.bf16 {"
-               FOR_COLUMNS(MMA_COLUMNS, FIRST_NAMES, NEXT_NAMES)
-               "}, {a0, a1, a2, a3}, %2, 1, 1, 1, 0; }"
-               : "+l"(left), "+l"(right), "+l"(columns)
-                 FOR_COLUMNS(MMA_COLUMNS, REGISTERS, REGISTERS));
-  // clang-format on
+  if (kElement == kBf16 && add) WGMMA_FROM_REGISTERS("k16.f32.bf16.bf16", "1");
+  if (kElement == kBf16 && !add) WGMMA_FROM_REGISTERS("k16.f32.bf16.bf16", "0");
+  if (kElement == kF16 && add) WGMMA_FROM_REGISTERS("k16.f32.f16.f16", "1");
+  if (kElement == kF16 && !add) WGMMA_FROM_REGISTERS("k16.f32.f16.f16", "0");
 }

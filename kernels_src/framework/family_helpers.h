@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels_src/device/sections.cuh"
 #include "kernels_src/framework/embedded.h"
 #include "kernels_src/framework/family.h"
 #include "ops/gemm_spec.h"
@@ -28,7 +29,23 @@ inline Source WithFormat(Source source, const Format& format) {
   source.definitions["SCALE_TYPE"] = std::to_string(format.scale.type);
   source.definitions["SCALE_K"] = std::to_string(format.scale.k);
   source.definitions["SCALE_ROWS"] = std::to_string(format.scale.rows);
+  source.definitions["PREPACKED"] = std::to_string(format.prepacked);
+  source.definitions["ZERO_POINTS"] = std::to_string(format.zero_points);
+  source.definitions["GLOBAL_SCALE"] = std::to_string(format.global_scale);
   return source;
+}
+
+// They are all zero unless the weights are prepacked.
+template <typename Int>
+Sections<Int> SectionsOf(const GemmSpec& spec) {
+  static_assert(kPackingStep == PackedLayout::kStep);
+  const PackedLayout layout = spec.b.prepacked ? spec.Packing() : PackedLayout();
+  return {.row_bytes = layout.row_bytes,
+          .scale_rows = layout.scale_rows,
+          .scales = layout.scales,
+          .zero_points = layout.zero_points,
+          .global_scale = layout.global_scale,
+          .order = spec.act_order ? layout.order : 0};
 }
 
 // Adds the macro that device/epilogue.cuh reads, for the binary that has complete sums.

@@ -6,12 +6,20 @@ namespace gemmtune {
 
 bool GemmSupport::Covers(const GemmSpec& spec) const {
   // This stops compiling when GemmSpec gains a field, which must then be accounted for below. Any
-  // family may ignore the promise of constant weights.
+  // family may ignore the promise of constant weights, and the leave to quantize. One that reads
+  // prepacked weights also follows their order, on a GPU through Lowering.
   const auto& [m, n, k, batches, a, b, out_type, a_k_major, b_k_major, bias, activation, precise,
-               grouping, zero_unused_rows, constant_weights] = spec;
+               grouping, zero_unused_rows, constant_weights, may_quantize, act_order] = spec;
   const auto allows = [&](Feature feature, bool used) {
     return !used || (features & feature) != 0;
   };
+  if (b.prepacked) {
+    GemmSpec plain = spec;
+    plain.b = a;
+    return ((features & kDequantize) != 0 || absl::c_linear_search(mixed_elements, b.element)) &&
+           GemmSupport{inputs, results, features}.Covers(plain);
+  }
+  if (!mixed_elements.empty()) return false;
   if (spec.dequantizes() && (features & kDequantize) != 0) {
     return batches == 1 && !spec.grouped() && a_k_major && b_k_major &&
            (a == b || !a.has_scales()) && Covers(DequantizedSpec(spec));
@@ -28,6 +36,14 @@ GemmSupport support::Mx() {
   return {.inputs = {formats::kMxfp4, formats::kMxfp6E2m3, formats::kMxfp6E3m2},
           .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16},
           .features = GemmSupport::kWeightOnly};
+}
+
+GemmSupport support::MixedInput() {
+  return {.inputs = {formats::kBf16, formats::kF16},
+          .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16},
+          .features = GemmSupport::kBias | GemmSupport::kActivation | GemmSupport::kGroups,
+          .mixed_elements = {v1::DATA_TYPE_E4M3, v1::DATA_TYPE_INT8, v1::DATA_TYPE_INT4,
+                             v1::DATA_TYPE_MXFP4}};
 }
 
 GemmSupport support::TensorCores() {

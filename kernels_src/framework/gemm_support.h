@@ -19,13 +19,16 @@ struct GemmSupport {
     kWeightOnly = 1 << 5,  // A may be bf16 where B has block scales.
     kActivation = 1 << 6,
     // The family dequantizes any format that is not among `inputs` to one that is, in a dense GEMM
-    // of K-major operands.
+    // of K-major operands, or in a grouped one if the weights are prepacked.
     kDequantize = 1 << 7,
   };
 
   std::vector<Format> inputs;  // B has one of these, and A has the same.
   std::vector<v1::DataType> results;
   int features = 0;
+  // If it lists any, the family is for mixed inputs: A is among `inputs`, and B is prepacked, with
+  // one of these types of element and any scales.
+  std::vector<v1::DataType> mixed_elements;
 
   bool Covers(const GemmSpec& spec) const;
 };
@@ -34,6 +37,8 @@ struct GemmSupport {
 namespace support {
 
 GemmSupport Mx();
+// It has what device/mixed_input.cuh dequantizes.
+GemmSupport MixedInput();
 // It has bf16, f16 and FP8 with every feature, and dequantizes the rest.
 GemmSupport TensorCores();
 

@@ -49,7 +49,7 @@ constexpr i32 kPoisonedBits = -1;
 DEVICE_FUNCTION void StoreBits(i64 type, char* row, i64 col, i32 bits) {
   if (type == kF32 || type == kInt32) {
     reinterpret_cast<i32*>(row)[col] = bits;
-  } else if (type == kE4m3 || type == kE8m0) {
+  } else if (type == kE4m3 || type == kE4m3Fn || type == kE8m0) {
     row[col] = static_cast<char>(bits);
   } else {
     reinterpret_cast<u16*>(row)[col] = static_cast<u16>(bits);
@@ -59,6 +59,7 @@ DEVICE_FUNCTION void StoreBits(i64 type, char* row, i64 col, i32 bits) {
 DEVICE_FUNCTION u32 Encode(i64 type, float value) {
   if (type == kBf16) return Number<kBf16>::FromFloat(value);
   if (type == kF32) return BitsOfFloat(value);
+  if (type == kE4m3Fn) return Number<kE4m3Fn>::FromFloat(value);
   return type == kF16 ? Number<kF16>::FromFloat(value) : Number<kE4m3>::FromFloat(value);
 }
 
@@ -72,6 +73,24 @@ DEVICE_FUNCTION float Normal(u64 bits) {
          kToUnitVariance;
 }
 
+// Each block has the type's largest value somewhere, and one of two sizes. So its scale is a power
+// of two, and a scale of another block shows.
+DEVICE_FUNCTION float ExactlyQuantized(const FillParameters& p, i64 col, i64 index, float normal) {
+  const u32 offset = static_cast<u32>(col) % static_cast<u32>(p.block);
+  const i64 left = p.target.cols - (col - offset);
+  const u64 of_block = Hash(~p.seed, index - offset);
+  const bool largest =
+      offset == static_cast<u32>(of_block) % static_cast<u32>(left < p.block ? left : p.block);
+  const float size = (of_block >> 63 != 0 ? 1.0F : 0.5F) * p.width;
+  const float sign = normal < 0 ? -1 : 1;
+  if (p.distribution == Distribution::kExactInInt8) {
+    const u8 code = Number<kInt8>::FromFloat(largest ? 127 * sign : 32 * normal);
+    return Number<kInt8>::ToFloat(code) / 32 * size;
+  }
+  const u8 code = Number<kE4m3Fn>::FromFloat(largest ? 448 * sign : 128 * normal);
+  return Number<kE4m3Fn>::ToFloat(code) / 128 * size;
+}
+
 DEVICE_FUNCTION void Fill(const FillParameters& p, Place place) {
   const i64 type = p.target.type;
   ForEachElement(p.target, place, [&](char* row, i64 col, i64 index) {
@@ -80,6 +99,11 @@ DEVICE_FUNCTION void Fill(const FillParameters& p, Place place) {
     if (p.distribution == Distribution::kCodes) {
       const u32 step = static_cast<u16>(random) * static_cast<u32>(p.width) >> 16;
       return StoreBits(type, row, col, static_cast<u32>(p.centre) + step);
+    }
+    if (p.distribution == Distribution::kExactInE4m3 ||
+        p.distribution == Distribution::kExactInInt8) {
+      return StoreBits(type, row, col,
+                       Encode(type, ExactlyQuantized(p, col, index, Normal(random))));
     }
     float x = p.distribution == Distribution::kNormal ? Normal(random) : Uniform(random);
     if (p.distribution == Distribution::kSigns) x = x < 0 ? -1 : 1;

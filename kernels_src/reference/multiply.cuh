@@ -5,7 +5,7 @@
 #include "kernels_src/device/epilogue.cuh"
 #include "kernels_src/reference/portable.cuh"
 #ifdef ELEMENT_TYPE
-#include "kernels_src/device/formats.cuh"
+#include "kernels_src/device/prepacked.cuh"
 #endif
 
 namespace reference {
@@ -108,6 +108,17 @@ DEVICE_FUNCTION float EntryOr(const Tensor& vector, i64 batch, i64 index, float 
   return vector.data == nullptr ? absent : Load(vector.type, RowOf(vector, batch, 0), index);
 }
 
+// Fills the slab with value(the operand's row, k).
+template <typename Value>
+DEVICE_FUNCTION void StageEach(const Strip& strip, i64 first_k, i64 depth, int thread, Slab& slab,
+                               Value value) {
+  for (unsigned i = thread; i < kDepth * kTile; i += kThreads) {
+    const unsigned k = i % kDepth;
+    const unsigned line = i / kDepth;
+    slab.at[k][line] = k < depth && line < strip.lines ? value(strip.first + line, first_k + k) : 0;
+  }
+}
+
 // Block scales are applied here, and row scales to the sums.
 DEVICE_FUNCTION void Stage(const Strip& strip, i64 first_k, i64 depth, int thread, Slab& slab) {
   if (strip.tensor.type == kBf16) return StageAs<kBf16>(strip, first_k, depth, thread, slab);
@@ -116,20 +127,30 @@ DEVICE_FUNCTION void Stage(const Strip& strip, i64 first_k, i64 depth, int threa
   if (strip.tensor.type == kF32) return StageAs<kF32>(strip, first_k, depth, thread, slab);
   StageAs<kE4m3>(strip, first_k, depth, thread, slab);
 #else
-  for (unsigned i = thread; i < kDepth * kTile; i += kThreads) {
-    const unsigned k = i % kDepth;
-    const unsigned line = i / kDepth;
-    float value = 0;
-    if (k < depth && line < strip.lines) {
-      const i64 row = strip.first + line;
-      value = ElementAt(RowOf(strip.tensor, strip.batch, row), first_k + k);
-#if SCALE_K
-      value *= LoadNumber<SCALE_TYPE>(RowOf(strip.scales, strip.batch, row / SCALE_ROWS),
-                                      (first_k + k) / SCALE_K);
+  StageEach(strip, first_k, depth, thread, slab, [&](i64 row, i64 k) {
+    const float element = ElementAt(RowOf(strip.tensor, strip.batch, row), k);
+    if (!kBlockScales) return element;
+    return element * LoadNumber<kScaleType>(RowOf(strip.scales, strip.batch, row / SCALE_ROWS),
+                                            k / kScaleGroup);
+  });
 #endif
-    }
-    slab.at[k][line] = value;
-  }
+}
+
+DEVICE_FUNCTION void StageBoth(const MultiplyParameters& p, const Strip& a, const Strip& b,
+                               i64 first_k, int thread, Slab& a_slab, Slab& b_slab) {
+  const i64 depth = p.k - first_k;
+#if PREPACKED
+  const PrepackedMatrix weights{reinterpret_cast<const u8*>(RowOf(b.tensor, b.batch, 0)),
+                                p.sections};
+  StageEach(a, first_k, depth, thread, a_slab, [&](i64 row, i64 k) {
+    return Load(a.tensor.type, RowOf(a.tensor, a.batch, row), weights.TokenColumn(k));
+  });
+  StageEach(b, first_k, depth, thread, b_slab, [&](i64 row, i64 k) {
+    return weights.Element(row, k) * weights.BlockScale(row, k) * weights.RowFactor(row);
+  });
+#else
+  Stage(a, first_k, depth, thread, a_slab);
+  Stage(b, first_k, depth, thread, b_slab);
 #endif
 }
 
@@ -147,8 +168,7 @@ DEVICE_FUNCTION void MultiplyTile(const MultiplyParameters& p, const Strip& a, c
   BLOCK_SHARED Slab b_slab;
   Patch sums[kPatchesPerThread] = {};
   for (i64 k = 0; k < p.k; k += kDepth) {
-    Stage(a, k, p.k - k, thread, a_slab);
-    Stage(b, k, p.k - k, thread, b_slab);
+    StageBoth(p, a, b, k, thread, a_slab, b_slab);
     SyncBlock();
     ForEachPatch(a, b, thread, [&](int own, int row, int col) {
       Accumulate(a_slab, b_slab, row, col, sums[own]);

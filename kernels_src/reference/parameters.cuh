@@ -1,6 +1,8 @@
 // The parameters of the checking kernels. The host includes this file too.
 #pragma once
 
+#include "kernels_src/device/sections.cuh"
+
 namespace reference {
 
 using Index = long long;
@@ -43,6 +45,10 @@ enum class Distribution : Index {
   kSigns,  // centre ± width.
   // An element's bits are one of the `width` whole numbers from `centre` on. There are at most 256.
   kCodes,
+  // These are like kNormal around zero, for a `width` that is a power of two. But quantizing each
+  // `block` elements of a row to E4M3, or to int8, changes none of them.
+  kExactInE4m3,
+  kExactInInt8,
 };
 
 struct FillParameters {
@@ -51,6 +57,7 @@ struct FillParameters {
   Bits seed;
   float centre;
   float width;
+  Index block;
 };
 
 // Folds a hash of the region into `digest` by exclusive or, so a second pass over unchanged memory
@@ -116,6 +123,7 @@ struct MultiplyParameters {
   Index k;
   Index a_k_major;
   Index b_k_major;
+  gemmtune::Sections<Index> sections;  // These describe a B that is prepacked.
 };
 
 // The threads in a block of a GPU.

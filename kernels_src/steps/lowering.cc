@@ -1,21 +1,42 @@
 #include "kernels_src/steps/lowering.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/steps/dequantize.h"
+#include "kernels_src/steps/prepacked.h"
 #include "kernels_src/steps/reduce.h"
 
 namespace gemmtune {
+namespace {
+
+std::optional<PrepackedSteps> PrepackedStepsOf(const Lowering& lowering) {
+  using Conversion = PrepackedSteps::Conversion;
+  if (lowering.target.problem.weights() == v1::WEIGHT_FORMAT_UNSPECIFIED) return std::nullopt;
+  return PrepackedSteps{lowering.target, lowering.ahead == Lowering::Ahead::kDequantize
+                                             ? Conversion::kDequantizeWeights
+                                         : lowering.ahead == Lowering::Ahead::kQuantize
+                                             ? Conversion::kQuantizeTokens
+                                             : Conversion::kNone};
+}
+
+}  // namespace
 
 double Lowering::Estimate() const {
+  const double behind = partials > 1 ? ReduceEstimate(target, partials) : 0;
+  if (const auto prepacked = PrepackedStepsOf(*this)) return prepacked->Estimate() + behind;
   return (ahead == Ahead::kDequantize ? DequantizeEstimate(target) : 0) +
-         (ahead == Ahead::kRealign ? RealignmentEstimate(target) : 0) +
-         (partials > 1 ? ReduceEstimate(target, partials) : 0);
+         (ahead == Ahead::kRealign ? RealignmentEstimate(target) : 0) + behind;
 }
 
 std::vector<Source> Lowering::Sources(std::vector<Source> own) const {
   const GemmSpec spec = *GemmSpec::Of(target.problem);
-  if (ahead == Ahead::kDequantize) own.push_back(DequantizeSource(target));
-  if (ahead == Ahead::kRealign) own.push_back(RealignmentSource());
+  if (const auto prepacked = PrepackedStepsOf(*this)) {
+    std::ranges::move(prepacked->Sources(), std::back_inserter(own));
+  } else if (ahead != Ahead::kNothing) {
+    own.push_back(ahead == Ahead::kDequantize ? DequantizeSource(target) : RealignmentSource());
+  }
   if (partials > 1) own.push_back(ReduceSource(spec));
   Source& completing = partials > 1 ? own.back() : own.front();
   completing = WithActivation(std::move(completing), spec);
@@ -26,8 +47,12 @@ v1::Plan Lowering::Plan(AddGemm add_gemm) const {
   v1::Plan plan;
   int binary = own_binaries;
   Inputs inputs;
-  if (ahead == Ahead::kDequantize) inputs = AddDequantize(plan, target, binary++);
-  if (ahead == Ahead::kRealign) inputs = AddRealignment(plan, target, binary++);
+  if (const auto prepacked = PrepackedStepsOf(*this)) {
+    inputs = prepacked->AddTo(plan, binary);
+  } else if (ahead != Ahead::kNothing) {
+    inputs = ahead == Ahead::kDequantize ? AddDequantize(plan, target, binary++)
+                                         : AddRealignment(plan, target, binary++);
+  }
   const View out = partials > 1 ? ReservePartials(plan, *GemmSpec::Of(target.problem), partials)
                                 : View::Of(v1::SLOT_OUT);
   add_gemm(plan, inputs, out);
@@ -40,8 +65,8 @@ GemmParams GemmParamsOf(const GemmSpec& spec, const Inputs& inputs, const View& 
   return {.a = inputs.a,
           .b = inputs.b,
           .out = out,
-          .a_scale = v1::SLOT_A_SCALE,
-          .b_scale = v1::SLOT_B_SCALE,
+          .a_scale = inputs.a_scale,
+          .b_scale = inputs.b_scale,
           .bias = spec.bias && !partials ? PointerTo(v1::SLOT_BIAS) : v1::Pointer(),
           .row_counts = v1::SLOT_ROW_COUNTS,
           .m = FromRows(),

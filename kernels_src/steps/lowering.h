@@ -1,6 +1,6 @@
 // What a GPU family leaves to the shared steps:
 //
-//   [dequantize | realign] -> GEMM -> [reduce]
+//   [gather] -> [dequantize | quantize | realign] -> GEMM -> [reduce]
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -14,7 +14,7 @@
 namespace gemmtune {
 
 struct Lowering {
-  enum class Ahead { kNothing, kDequantize, kRealign };
+  enum class Ahead { kNothing, kDequantize, kQuantize, kRealign };
   // It appends the family's own launches, which read `inputs` and write `out`.
   using AddGemm = absl::FunctionRef<void(v1::Plan& plan, const Inputs& inputs, const View& out)>;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels_src/device/arguments.cuh"
+#include "kernels_src/device/sections.cuh"
 
 namespace gemmtune::steps {
 
@@ -65,6 +66,39 @@ struct DequantizeParams {
   arg::Int groups;         // A row has this many.
   arg::Int weight_blocks;  // They come first in the grid.
   arg::Int k;
+};
+
+// What the steps for prepacked weights are told of their GEMM.
+struct PrepackedGemm {
+  arg::Operand weights;
+  Sections<arg::Int> sections;
+  arg::Ptr<const i64> row_counts;  // It is null unless the GEMM is grouped.
+  arg::Int m;
+  arg::Int n;
+  arg::Int k;
+  arg::Int padded_k;
+  arg::Int groups;
+};
+
+constexpr int kGatheredElements = 8;  // A thread of gather_tokens.cu copies this many.
+
+struct GatherParams {
+  PrepackedGemm gemm;
+  arg::Matrix from;
+  arg::Matrix to;
+};
+
+// The block size of dequantize_prepacked.cu and quantize_tokens.cu.
+constexpr int kConvertThreads = 256;
+constexpr int kQuantizedElements = 16;  // A thread quantizes this many at a time.
+
+// A conversion leaves the GEMM an operand, and the scales of both.
+struct ConvertParams {
+  PrepackedGemm gemm;
+  arg::Matrix tokens;
+  arg::Operand converted;
+  arg::Matrix token_scales;  // Block scales have a row for each step.
+  arg::Operand weight_scales;
 };
 
 }  // namespace gemmtune::steps

@@ -11,6 +11,8 @@ namespace gemmtune {
 struct Inputs {
   View a = View::Of(v1::SLOT_A);
   View b = View::Of(v1::SLOT_B);
+  View a_scale = View::Of(v1::SLOT_A_SCALE);
+  View b_scale = View::Of(v1::SLOT_B_SCALE);
 };
 
 // One binary serves every problem.

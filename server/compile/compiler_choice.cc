@@ -22,7 +22,8 @@ std::string VersionText(int version) {
 int LeastNvrtc(const v1::Device& device, const v1::Problem& problem) {
   const NvidiaArch* const arch = NearestNvidiaArch(device);
   if (arch == nullptr) return 0;
-  const bool fp8_mma = problem.dtype() == v1::DATA_TYPE_E4M3 && arch->capability == 89;
+  const bool fp8_mma =
+      (problem.dtype() == v1::DATA_TYPE_E4M3 || problem.quantize()) && arch->capability == 89;
   return fp8_mma ? kLeastNvrtcForFp8Mma : arch->least_nvrtc;
 }
 

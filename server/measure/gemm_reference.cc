@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels_src/framework/family_helpers.h"
 #include "ops/gemm_spec.h"
 #include "server/measure/gemm_inputs.h"
+#include "server/measure/prepacked_inputs.h"
 #include "server/measure/reference.h"
 #include "server/measure/row_counts.h"
 
@@ -26,6 +28,14 @@ GemmInputs InputsOf(const GemmSpec& spec, int variant) {
   if (spec.b.scale.type == v1::DATA_TYPE_E8M0 && spec.a != formats::kF16)
     return GemmInputs::kExtreme;
   return !spec.b.has_scales() && spec.k >= kLongSum ? GemmInputs::kSigns : GemmInputs::kRandom;
+}
+
+// Each kind of a grouped GEMM's row counts takes the next kind of inputs, but for the one that has
+// no rows.
+PrepackedInputs PrepackedInputsOf(const GemmSpec& spec, int variant) {
+  const std::vector<PrepackedInputs> kinds = PrepackedInputs::KindsFor(spec);
+  const int next = spec.grouped() && variant > kNoRowsKind ? variant - 1 : variant;
+  return kinds[next % kinds.size()];
 }
 
 // The tensor must be in the host's memory. Its rows, or its columns if `transposed`, count the
@@ -65,6 +75,12 @@ class SpecReference final : public Reference {
   std::vector<std::string> Variants(const v1::Problem& problem) const override {
     const GemmSpec spec = *GemmSpec::Of(problem);
     if (spec.grouped()) return KindsOfRowCounts();
+    if (spec.b.prepacked) {
+      std::vector<std::string> names;
+      for (const PrepackedInputs& kind : PrepackedInputs::KindsFor(spec))
+        names.push_back(kind.name);
+      return names;
+    }
     const GemmInputs second = InputsOf(spec, 1);
     if (second == GemmInputs::kRandom) return {"random inputs"};
     return {"random inputs",
@@ -89,7 +105,8 @@ class SpecReference final : public Reference {
                                            .n = spec.n,
                                            .k = spec.k,
                                            .a_k_major = spec.a_k_major,
-                                           .b_k_major = spec.b_k_major};
+                                           .b_k_major = spec.b_k_major,
+                                           .sections = SectionsOf<reference::Index>(spec)};
     DeviceContext& context = measure.context();
     DeviceMemory device_spans;
     if (spec.grouped()) {
@@ -106,7 +123,9 @@ class SpecReference final : public Reference {
           want, spec.zero_unused_rows ? reference::kMustBeZero : reference::kMustStayPoisoned,
           placement.ReferenceBytes()));
     }
-    GT_RETURN_IF_ERROR(FillGemmInputs(measure, spec, InputsOf(spec, variant), placement, base));
+    GT_RETURN_IF_ERROR(
+        spec.b.prepacked ? PrepackedInputsOf(spec, variant).Fill(measure, spec, placement, base)
+                         : FillGemmInputs(measure, spec, InputsOf(spec, variant), placement, base));
     if (measure.device().backend() == v1::BACKEND_CPU && !spec.grouped() && !spec.dequantizes() &&
         spec.m > kDistinctRows) {
       return MultiplyRepeating(measure, spec, placement, multiply);
@@ -117,6 +136,7 @@ class SpecReference final : public Reference {
 
   Tolerance Accuracy(const v1::Problem& problem, int variant) const override {
     const GemmSpec spec = *GemmSpec::Of(problem);
+    if (spec.b.prepacked) return PrepackedInputsOf(spec, variant).Accuracy(spec);
     if (InputsOf(spec, variant) != GemmInputs::kSigns) return spec.Accuracy();
     return {.relative = Roundoff(spec.out_type), .absolute = 0.25};
   }

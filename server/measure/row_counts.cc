@@ -10,6 +10,7 @@ namespace gemmtune {
 namespace {
 
 enum Counts { kRouted, kFew, kNone, kAllInOne, kOutOfRange };
+static_assert(kNone == kNoRowsKind);
 
 // Shares out `total` rows unevenly, as a router does. One of several groups gets none.
 std::vector<int64_t> Route(int64_t total, int64_t groups) {

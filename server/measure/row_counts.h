@@ -12,6 +12,7 @@ namespace gemmtune {
 
 // Returns names for people. The first is what a router gives.
 std::vector<std::string> KindsOfRowCounts();
+constexpr int kNoRowsKind = 2;  // Every group is empty.
 
 // One for each group. `kind` is an index into KindsOfRowCounts.
 std::vector<int64_t> RowCounts(const GemmSpec& spec, int kind);

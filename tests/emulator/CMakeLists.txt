@@ -18,7 +18,8 @@ target_compile_definitions(gemmtune_emulated_gpu PRIVATE
   WAVE_SOURCE_ROOT="${PROJECT_SOURCE_DIR}" WAVE_BUILD_DIRECTORY="${CMAKE_CURRENT_BINARY_DIR}/built")
 add_dependencies(gemmtune_emulated_gpu wave-device)
 
-gemmtune_library(emulate SOURCES emulate.cc emulated_driver.cc sample.cc tensor.cc
+gemmtune_library(emulate
+  SOURCES emulate.cc emulated_driver.cc prepacked_sample.cc sample.cc tensor.cc
   DEPS gemmtune_emulated_gpu gemmtune_kernels gemmtune_runtime)
 set_source_files_properties(sample.cc tensor.cc PROPERTIES COMPILE_OPTIONS -O2)
 

@@ -120,6 +120,14 @@ DEVICE_FUNCTION u32 RoundedPair(float first, float second) {
   return Number<kType>::FromFloat(first) | u32{Number<kType>::FromFloat(second)} << 16;
 }
 
+// A float holds the product of two such numbers exactly.
+template <int kType>
+DEVICE_FUNCTION u32 FusedPair(u32 a, u32 b, u32 c) {
+  const auto half = [](u32 pair, int shift) { return Number<kType>::ToFloat(pair >> shift); };
+  return RoundedPair<kType>(half(a, 0) * half(b, 0) + half(c, 0),
+                            half(a, 16) * half(b, 16) + half(c, 16));
+}
+
 template <int kCount>
 DEVICE_FUNCTION void MultiplyPairs(u32 (&pairs)[kCount], u32 factors) {
   const auto half = [](u32 pair, int shift) { return Number<kBf16>::ToFloat(pair >> shift); };

@@ -9,6 +9,7 @@
 #include "ops/gemm_spec.h"
 #include "ops/names.h"
 #include "ops/problem.h"
+#include "tests/emulator/prepacked_sample.h"
 
 namespace gemmtune {
 namespace {
@@ -89,8 +90,13 @@ Sample::Sample(v1::Problem problem, const std::string& arch, bool awkward)
         std::max({AlignmentOf(problem_.align(), operand.slot), BytesOf(operand.type), 1});
     Tensor& tensor =
         tensors_.try_emplace(operand.slot, operand, arch, alignment, awkward).first->second;
-    if (!IsResult(operand.slot)) DrawNumbers(tensor);
+    if (operand.slot == v1::SLOT_B && problem_.weights() != v1::WEIGHT_FORMAT_UNSPECIFIED) {
+      prepacked_ = DrawPrepacked(*GemmSpec::Of(problem_), random_, tensor);
+    } else if (!IsResult(operand.slot)) {
+      DrawNumbers(tensor);
+    }
   }
+  if (problem_.quantize()) RoundTokensToFp8();
   if (tensors_.contains(v1::SLOT_ROW_COUNTS)) DrawRowCounts();
   if (tensors_.contains(v1::SLOT_B_SCALE) &&
       tensors_.at(v1::SLOT_B_SCALE).operand().type == v1::DATA_TYPE_E8M0)
@@ -142,6 +148,21 @@ void Sample::DrawMxScales() {
   }
 }
 
+// Each token then has three bits of mantissa, and each row 1.75 as its largest. So a kernel that
+// rounds them to E4M3 changes none.
+void Sample::RoundTokensToFp8() {
+  Tensor& tokens = tensors_.at(v1::SLOT_A);
+  const wave::Format& format = tokens.format();
+  const int dropped = format.mantissa_bits - 3;
+  const uint32_t largest = (format.bias * 8 + 6) << dropped;
+  tokens.ForEach([&](Index index) {
+    const uint32_t code = tokens.Code(index) >> dropped << dropped;
+    const bool is_largest = index.col == index.row * 37 % tokens.operand().cols;
+    tokens.SetCode(index, (code & format.sign()) |
+                              (is_largest ? largest : std::min(code & ~format.sign(), largest)));
+  });
+}
+
 void Sample::DrawRouting() {
   const int64_t tokens = problem_.shape(0);
   const int64_t experts = problem_.shape(1);
@@ -181,7 +202,9 @@ void Sample::ExpectProduct(Verdict& verdict) const {
   const int64_t k = problem_.shape(2);
   const GemmSpec spec = *GemmSpec::Of(problem_);
   const auto a = AlongK(tensors_, v1::SLOT_A, v1::SLOT_A_SCALE, spec.a, spec.a_k_major);
-  const auto b = AlongK(tensors_, v1::SLOT_B, v1::SLOT_B_SCALE, spec.b, spec.b_k_major);
+  const auto b = spec.b.prepacked
+                     ? prepacked_
+                     : AlongK(tensors_, v1::SLOT_B, v1::SLOT_B_SCALE, spec.b, spec.b_k_major);
   const auto expect_row = [&](int64_t batch, int64_t row, int64_t group) {
     for (int64_t col = 0; col < n; ++col) {
       double sum = 0;
@@ -193,7 +216,8 @@ void Sample::ExpectProduct(Verdict& verdict) const {
       }
       const double scale =
           EntryIf(spec.a.has_row_scales(), tensors_, v1::SLOT_A_SCALE, {batch, 0, row}, 1) *
-          EntryIf(spec.b.has_row_scales(), tensors_, v1::SLOT_B_SCALE, {group, 0, col}, 1);
+          EntryIf(tensors_.contains(v1::SLOT_B_SCALE) && spec.b.has_row_scales(), tensors_,
+                  v1::SLOT_B_SCALE, {group, 0, col}, 1);
       const double bias = EntryIf(spec.bias, tensors_, v1::SLOT_BIAS, {0, 0, col}, 0);
       verdict.ExpectNear({batch, row, col}, sum * scale + bias,
                          magnitude * std::abs(scale) + std::abs(bias));

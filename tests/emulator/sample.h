@@ -36,6 +36,7 @@ class Sample {
   void DrawNumbers(Tensor& tensor);
   void DrawRowCounts();
   void DrawMxScales();
+  void RoundTokensToFp8();
   void DrawRouting();
 
   void ExpectProduct(Verdict& verdict) const;
@@ -48,6 +49,7 @@ class Sample {
   Tensors tensors_;
   std::array<int64_t, 4> scalars_{};
   std::vector<int64_t> row_counts_;
+  std::vector<double> prepacked_;  // These are the values of prepacked weights.
 };
 
 }  // namespace gemmtune

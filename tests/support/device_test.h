@@ -1,6 +1,7 @@
 // For tests that launch kernels themselves, on the first device of GEMMTUNE_TEST_BACKEND.
 #pragma once
 
+#include <cstdlib>
 #include <map>
 #include <memory>
 #include <string>
@@ -17,6 +18,11 @@ namespace gemmtune {
 
 constexpr v1::Backend kBackend = v1::GEMMTUNE_TEST_BACKEND;
 constexpr bool kOnCpu = kBackend == v1::BACKEND_CPU;
+
+inline int64_t NumberFrom(const char* variable, int64_t usual) {
+  const std::string text = Environment(variable);
+  return text.empty() ? usual : std::stoll(text);
+}
 
 class DeviceTest : public TunerTest {
  protected:

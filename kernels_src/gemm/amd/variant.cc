@@ -125,6 +125,7 @@ Source Variant::MakeSource() const {
                          {"OUT_TYPE", spec.out_type},
                          {"A_K_MAJOR", spec.a_k_major},
                          {"B_K_MAJOR", spec.b_k_major},
+                         {"SCALED", spec.b.has_row_scales()},
                          {"BIAS", spec.bias},
                          {"GROUPING", static_cast<int>(spec.grouping)},
                          {"BLOCK_M", block_m},

@@ -16,7 +16,7 @@ class MxFamily final : public GemmFamily {
       : GemmFamily("cpu_mx", {.inputs = {formats::kBf16, formats::kF16},
                               .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16},
                               .features = GemmSupport::kDequantize | GemmSupport::kBias |
-                                          GemmSupport::kActivation}) {}
+                                          GemmSupport::kActivation | GemmSupport::kGroups}) {}
 
   std::vector<Source> Sources(const Target& target, const Config& /*config*/) const override {
     const GemmSpec spec = *GemmSpec::Of(target.problem);
@@ -31,7 +31,7 @@ class MxFamily final : public GemmFamily {
 
   double Estimate(const Target& target, const Config& config) const override {
     const GemmSpec spec = *GemmSpec::Of(target.problem);
-    const double down = CeilDiv(spec.m, config.at("block_m"));
+    const double down = spec.TypicalTilesAlongM(config.at("block_m"));
     const double across = CeilDiv(spec.n, config.at("block_n"));
     const double expanded = across * spec.m + down * spec.n;
     const double vectors = 1.0 * spec.m * spec.n / Vectors::Of(target.device).lanes;
@@ -47,7 +47,7 @@ class MxFamily final : public GemmFamily {
     launch.set_shared_bytes(((tiling.block_m + tiling.block_n) * (tiling.block_k + 16) +
                              tiling.block_m * tiling.block_n) *
                             int64_t{sizeof(float)});
-    AddParams(launch, tiling.ParamsOf(spec));
+    AddParams(launch, QuantizedParams{tiling.ParamsOf(spec), SectionsOf<arg::Int>(spec)});
     return plan;
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels_src/device/gemm_params.cuh"
+#include "kernels_src/device/sections.cuh"
 
 namespace gemmtune::cpu {
 
@@ -14,5 +15,9 @@ struct OwnParams {
 };
 
 struct Params : GemmParams, OwnParams {};
+
+struct QuantizedParams : Params {
+  Sections<arg::Int> sections;
+};
 
 }  // namespace gemmtune::cpu

@@ -81,7 +81,7 @@ void AddGrids(Variant variant, std::vector<Choices>& list) {
       // The FP8 operations always offer both.
       const bool differs =
           variant.TypicalBlocks() > variant.Multiprocessors() * variant.ResidentBlocks();
-      if (split == 1 && (differs || variant.spec.b.has_row_scales())) list.push_back(variant);
+      if (split == 1 && (differs || variant.fp8())) list.push_back(variant);
     }
   }
 }

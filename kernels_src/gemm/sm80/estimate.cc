@@ -52,7 +52,7 @@ double MemoryBytes(const Variant& variant) {
 double Multiplying(const Variant& variant) {
   const double products = 0.5 * variant.block_m * variant.block_n * variant.StepBytes();
   return products / (kTensorReach * variant.arch.multiplications) *
-         (variant.spec.b.has_row_scales() && variant.arch.widens_fp8() ? kWidenedFp8 : 1);
+         (variant.fp8() && variant.arch.widens_fp8() ? kWidenedFp8 : 1);
 }
 
 // A line is written once, and read by each warp that lies across it.

@@ -14,7 +14,7 @@ constexpr int kRegisterFile = 65536;
 constexpr int kMostResidentBlocks = 4;
 // These hold addresses, edges and the epilogue's factors.
 constexpr int kOtherRegisters = 40;
-constexpr int kFp8Registers = 24;  // These serve scales, a grouped schedule and widening.
+constexpr int kScalingRegisters = 24;  // These serve scales, a grouped schedule and widening.
 constexpr int kGatheringRegisters = 32;
 
 // A warp's share of a tile has no more tokens than this, and if the tile allows no fewer weight
@@ -27,8 +27,11 @@ constexpr int kLeastWarpRows = 32;
 FamilyContext FamilyContext::Of(const Target& target) {
   const NvidiaArch& arch = *NearestNvidiaArch(target.device);
   const GemmSpec spec = *GemmSpec::Of(target.problem);
-  if (spec.dequantizes()) return {target, arch, DequantizedSpec(spec), spec};
-  return {target, arch, spec};
+  if (!spec.dequantizes()) return {target, arch, spec};
+  const bool quantizes = spec.may_quantize && spec.b.element == v1::DATA_TYPE_E4M3 &&
+                         !spec.b.has_block_scales() && arch.capability >= kLeastFp8Capability &&
+                         !arch.widens_fp8();
+  return {target, arch, quantizes ? QuantizedSpec(spec) : DequantizedSpec(spec), spec};
 }
 
 WarpGrid Variant::Warps() const {
@@ -40,7 +43,8 @@ WarpGrid Variant::Warps() const {
 
 Loads Variant::LoadsOf(v1::Slot slot) const {
   const bool weights = slot == v1::SLOT_B;
-  if (quantized.has_value() && (weights || quantized->a.has_scales())) return Loads::kWholeChunks;
+  if (quantized.has_value() && (weights || quantized->a.has_scales() || quantized->b.prepacked))
+    return Loads::kWholeChunks;
   const int alignment = weights ? target.problem.align().b() : target.problem.align().a();
   if (alignment < kFullAlignment) {
     if (realign != 0) return Loads::kWholeChunks;  // The copy's rows are filled up with zeros.
@@ -72,7 +76,7 @@ int Variant::MostResidentBlocks() const {
   const WarpGrid grid = Warps();
   const int two_slices = (block_m / grid.m + block_n / grid.n) / 2;
   const int registers = AccumulatorRegisters() + two_slices + kOtherRegisters +
-                        (spec.b.has_row_scales() ? kFp8Registers : 0) +
+                        (spec.b.has_row_scales() ? kScalingRegisters : 0) +
                         (HasAlignedInputs() ? 0 : kGatheringRegisters);
   int blocks = std::clamp(kRegisterFile / (Threads() * registers), 1, kMostResidentBlocks);
   while (blocks > 1 && StagesFor(blocks) < kLeastStages) --blocks;
@@ -101,6 +105,7 @@ Source Variant::KernelSource() const {
   return EmbeddedKernel("kernels_src/gemm/sm80/gemm.cu",
                         {{"TYPE", spec.b.element},
                          {"OUT_TYPE", spec.out_type},
+                         {"SCALED", spec.b.has_row_scales()},
                          {"VECTOR_STORES", vector_stores},
                          {"PRECISE", spec.precise && !arch.widens_fp8()},
                          {"GROUPING", static_cast<int>(spec.grouping)},

@@ -31,13 +31,14 @@ struct Choices {
 struct FamilyContext {
   const Target& target;
   const NvidiaArch& arch;
-  GemmSpec spec;                      // The kernel multiplies this, which may be a DequantizedSpec.
+  GemmSpec spec;  // The kernel multiplies this, which may be a DequantizedSpec or a QuantizedSpec.
   std::optional<GemmSpec> quantized;  // It is then the problem's own spec.
 
   // It refers to `target`, whose device is sm_80 or later.
   static FamilyContext Of(const Target& target);
 
   bool grouped() const { return spec.grouped(); }
+  bool fp8() const { return spec.b.element == v1::DATA_TYPE_E4M3; }
   int ElementBytes() const { return BytesOf(spec.b.element); }
   int Multiprocessors() const { return target.device.multiprocessors(); }
   // The rows that a GEMM, or a group, has on average.
@@ -82,6 +83,7 @@ struct Variant : FamilyContext, Choices {
   }
 
   Lowering Lowered() const {
+    if (quantized.has_value() && fp8()) return {target, Lowering::Ahead::kQuantize, split_k};
     return {target, Lowering::AheadFor(quantized.has_value(), realign != 0), split_k};
   }
   std::optional<Skip> Check() const;

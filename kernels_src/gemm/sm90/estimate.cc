@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels_src/framework/mixed_input.h"
+
 namespace gemmtune::hopper {
 namespace {
 
@@ -48,11 +50,15 @@ constexpr double kPrecise = 1.08;
 // Idle SMs are not all loss: they leave power and bandwidth to the others.
 constexpr double kCostOfImbalance = 0.76;
 
-// Those for MX operands are not fitted, but come from counting instructions and bytes.
+// Those for quantized weights are not fitted, but come from counting instructions and bytes.
 constexpr double kDequantizeLaunch = 1.5;
-constexpr double kUnpackingCycles = 400;    // One warp's step takes this many of a scheduler's.
-constexpr double kUnpackingLatency = 750;   // The cycles that the step takes with no other warp.
-constexpr double kNarrowestMmaCycles = 16;  // This holds for rows from registers.
+constexpr double kUnpackingCycles = 400;       // One warp's step takes this many of a scheduler's.
+constexpr double kUnpackingLatency = 750;      // The cycles that the step takes with no other warp.
+constexpr double kNarrowestMmaCycles = 16;     // This holds for rows from registers.
+constexpr double kMixedStepInstructions = 30;  // A step takes these beside the dequantizing.
+constexpr double kCyclesOfLoneInstruction =
+    3;                                // A warp with no other to wait behind takes this long.
+constexpr double kBlockScaled = 1.1;  // Times as long as a precise step.
 
 // How a variant's tiles fall on the device.
 struct Spread {
@@ -70,6 +76,18 @@ struct Spread {
   }
 };
 
+// A warp issues this many in one step of prepacked weights.
+double MixedInstructions(const Variant& variant) {
+  return DequantizingInstructions(*variant.quantized, variant.block_m) + kMixedStepInstructions;
+}
+
+// The time of a step with nothing else on the SM, where that is the dequantizing's.
+double UnpackingCycles(const Variant& variant) {
+  return variant.packed  ? kUnpackingLatency
+         : variant.mixed ? kCyclesOfLoneInstruction * MixedInstructions(variant)
+                         : 0;
+}
+
 // A narrow wgmma waits for shared memory, and a wide one for the tensor cores.
 double CyclesOfStep(const Variant& variant) {
   const double columns = variant.MmaColumns();
@@ -77,9 +95,13 @@ double CyclesOfStep(const Variant& variant) {
     const double multiplying = 4 * kPackedStepBoxes * std::max(columns / 2, kNarrowestMmaCycles);
     return variant.Consumers() * (kUnpackingCycles + multiplying);
   }
+  if (variant.mixed) {
+    const double multiplying = 4 * kMixedStepBoxes * std::max(columns / 2, kNarrowestMmaCycles);
+    return variant.Consumers() * std::hypot(MixedInstructions(variant), multiplying);
+  }
   const double instructions = 4 * variant.block_m * variant.MultipliedWidth() / columns / kMmaRows;
   return instructions * std::max(columns / 2, (kMmaRows + columns) / 4) *
-         (variant.spec.precise ? kPrecise : 1);
+         (variant.spec.precise ? kPrecise : 1) * (variant.block_scaled() ? kBlockScaled : 1);
 }
 
 // Each band that starts in a later wave reads the weights again.
@@ -121,13 +143,12 @@ double MainLoop(const Variant& variant, const Spread& spread) {
   const double in_l2 = spread.tiles * steps * L2BytesOfStep(variant, spread) / kL2Bytes;
   const double filling = variant.StageBytes() * (variant.tma != 0 ? 1 : kFillingWithoutTma);
   double sum = 0;
-  for (const double limit :
-       {MemoryBytes(variant, spread) / kMemoryBytes, in_l2,
-        spread.load * steps * filling / kMultiprocessorBytes,
-        spread.load * steps * CyclesOfStep(variant) / kCycles,
-        spread.waves * steps * kLoadLatency / std::max(variant.stages - 1, 1),
-        spread.waves * steps * kStepLatency,
-        variant.packed ? spread.waves * steps * kUnpackingLatency / kCycles : 0}) {
+  for (const double limit : {MemoryBytes(variant, spread) / kMemoryBytes, in_l2,
+                             spread.load * steps * filling / kMultiprocessorBytes,
+                             spread.load * steps * CyclesOfStep(variant) / kCycles,
+                             spread.waves * steps * kLoadLatency / std::max(variant.stages - 1, 1),
+                             spread.waves * steps * kStepLatency,
+                             spread.waves * steps * UnpackingCycles(variant) / kCycles}) {
     sum += limit * limit * limit * limit;
   }
   return std::sqrt(std::sqrt(sum)) + kCostOfL2Traffic * in_l2;

@@ -6,7 +6,7 @@ namespace gemmtune::hopper {
 
 int SlicesFor(const Variant& variant, int blocks) {
   constexpr int kLeastSteps = 4;
-  if (variant.grouped() || variant.mx.has_value()) return 1;
+  if (variant.grouped() || variant.quantized.has_value()) return 1;
   const auto filling = static_cast<int64_t>(blocks / variant.TypicalBlocks());
   return std::max<int64_t>(std::min(filling, variant.Steps() / kLeastSteps), 1);
 }

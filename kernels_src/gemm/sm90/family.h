@@ -18,8 +18,9 @@ int SlicesFor(const Variant& variant, int blocks);
 class HopperFamily : public TypedFamily<Variant> {
  public:
   HopperFamily(std::string name, Rows rows)
-      : TypedFamily(std::move(name),
-                    rows == Rows::kPackedWeights ? support::Mx() : support::TensorCores()),
+      : TypedFamily(std::move(name), rows == Rows::kPackedWeights ? support::Mx()
+                                     : rows == Rows::kMixedInput  ? support::MixedInput()
+                                                                  : support::TensorCores()),
         rows_(rows) {}
 
  private:

@@ -85,7 +85,8 @@ std::vector<Variant> WidthsOf(const Variant& tile) {
   const double waves = std::ceil(down * tile.UnitsAlongN() / at_once);
   const auto across = static_cast<int64_t>(waves * at_once / down) * tile.cluster_n;
   Variant narrower = tile;
-  narrower.block_n = std::max<int>(RoundUp(CeilDiv(tile.spec.n, across), 8), kNarrowest);
+  const int multiple = tile.mixed || tile.block_scaled() ? 16 : 8;
+  narrower.block_n = std::max<int>(RoundUp(CeilDiv(tile.spec.n, across), multiple), kNarrowest);
   if (narrower.block_n >= tile.block_n || narrower.block_n <= tile.block_n - kMmaRows)
     return {tile};
   return {tile, narrower};
@@ -180,11 +181,32 @@ class PackedWeights final : public HopperFamily {
   }
 };
 
+class MixedInput final : public HopperFamily {
+ public:
+  MixedInput() : HopperFamily("hopper_mixed", Rows::kMixedInput) {}
+
+ private:
+  void List(const FamilyContext& context, Listing& listing) const override {
+    for (const int block_m : TokenTiles(context)) {
+      for (int slabs = 1; slabs <= 4; ++slabs) {
+        const Variant tile{context,
+                           {.block_m = block_m, .block_n = slabs * kMmaRows, .warps = slabs * 4}};
+        if (tile.block_n < context.spec.n + kMmaRows) AddSwappedLoaders(tile, listing);
+      }
+    }
+  }
+};
+
 }  // namespace
 }  // namespace hopper
 
 const Family& HopperFewRowsFamily() {
   static const hopper::FewRows family;
+  return family;
+}
+
+const Family& HopperMixedFamily() {
+  static const hopper::MixedInput family;
   return family;
 }
 

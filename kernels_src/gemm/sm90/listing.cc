@@ -21,10 +21,11 @@ constexpr int kTilesOfSquareBand = 4;
 
 Listing::Listing(const FamilyContext& context)
     : context_(context),
-      realigns_(!context.mx.has_value() && context.InputAlignment() < kFullAlignment) {}
+      realigns_(!context.quantized.has_value() && context.InputAlignment() < kFullAlignment) {}
 
 void Listing::Add(Variant variant, bool round) {
   if (variant.tma == 0 && !(variant.spec.a_k_major && variant.spec.b_k_major)) return;
+  if (variant.prepacked() && !variant.SuitsPrepacked()) return;
   for (variant.realign = 0; variant.realign <= 1; ++variant.realign) {
     const bool needs_realignment = realigns_ && variant.tma != 0;
     if (variant.realign != 0 && !needs_realignment) continue;

@@ -9,6 +9,11 @@ constexpr int kWarpgroupThreads = 128;
 constexpr int kMmaRows = 64;
 // A stage holds one step along K: this many bytes for each token and weight row.
 constexpr int kStepBytes = 128;
+// Beside prepacked weights, a step of the tokens is this many boxes of that size.
+constexpr int kMixedStepBoxes = 2;
+// With FP8 block scales, this many rows of weights share one, and a stage has so many of them.
+constexpr int kScaleBlock = 128;
+constexpr int kStagedBlocks = 32;
 constexpr int kMostStages = 16;
 // With TMA, one of the producer's warps loads the weights and the next the tokens.
 constexpr int kTmaWarps = 2;
@@ -62,6 +67,7 @@ struct Params {
   arg::Int k_bytes;  // A token has this many bytes.
   arg::Int groups;   // A batched GEMM has its batch size here.
   arg::Int zero_unused_rows;
+  Sections<arg::Int> sections;  // These describe weights that are prepacked.
 };
 
 // This is for token_boxes.cu.

@@ -4,6 +4,7 @@
 #include <functional>
 #include <numeric>
 
+#include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/framework/plan_builder.h"
 #include "kernels_src/gemm/sm90/family.h"
 #include "kernels_src/gemm/sm90/token_boxes.h"
@@ -66,11 +67,13 @@ Boxes OutputBoxes(const Variant& variant) {
           kStoreRows};
 }
 
-// The map treats the weights as bytes. A line of six-bit elements is too wide for a swizzle.
-v1::TensorMap MapOfPackedWeights(const Variant& variant) {
-  v1::TensorMap map = InputBoxes(variant, v1::SLOT_B).In(View::Of(v1::SLOT_B));
+// The map treats the weights as bytes. Only a line of 128 is swizzled, as others need not be.
+v1::TensorMap MapOfPackedWeights(const Variant& variant, const View& weights) {
+  const GemmSpec& own = *variant.quantized;
+  v1::TensorMap map = InputBoxes(variant, v1::SLOT_B).In(weights);
   map.set_element_bytes(1);
-  *map.mutable_extents(0) = Constant(variant.spec.k * BitsOf(variant.mx->b.element) / 8);
+  *map.mutable_extents(0) =
+      Constant(variant.mixed ? own.Packing().row_bytes : own.k * BitsOf(own.b.element) / 8);
   map.set_box(0, variant.WeightStepBytes());
   if (variant.WeightStepBytes() != kStepBytes) map.set_swizzle_bytes(0);
   return map;
@@ -114,12 +117,11 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
   std::optional<v1::TensorMap> a_map;
   std::optional<v1::TensorMap> b_map;
   std::optional<v1::TensorMap> out_map;
-  if (variant.packed) {
-    a_map = AddTokenBoxes(plan, variant, /*binary=*/1);
-    b_map = MapOfPackedWeights(variant);
-  } else if (variant.tma != 0) {
-    a_map = InputBoxes(variant, v1::SLOT_A).In(inputs.a);
-    b_map = InputBoxes(variant, v1::SLOT_B).In(inputs.b);
+  if (variant.tma != 0) {
+    a_map = variant.packed ? AddTokenBoxes(plan, variant, /*binary=*/1)
+                           : InputBoxes(variant, v1::SLOT_A).In(inputs.a);
+    b_map = variant.in_registers() ? MapOfPackedWeights(variant, inputs.b)
+                                   : InputBoxes(variant, v1::SLOT_B).In(inputs.b);
   }
   if (variant.StoresByTma()) out_map = OutputBoxes(variant).In(out);
 
@@ -164,13 +166,14 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
                    .out = out,
                    .a = inputs.a,
                    .b = inputs.b,
-                   .a_scale = v1::SLOT_A_SCALE,
-                   .b_scale = v1::SLOT_B_SCALE,
+                   .a_scale = inputs.a_scale,
+                   .b_scale = inputs.b_scale,
                    .bias = v1::SLOT_BIAS,
                    .row_counts = v1::SLOT_ROW_COUNTS,
                    .k_bytes = variant.KBytes(),
                    .groups = spec.batches,
-                   .zero_unused_rows = spec.zero_unused_rows});
+                   .zero_unused_rows = spec.zero_unused_rows,
+                   .sections = SectionsOf<arg::Int>(variant.quantized.value_or(spec))});
 }
 
 }  // namespace

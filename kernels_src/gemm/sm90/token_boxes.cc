@@ -10,7 +10,7 @@ namespace gemmtune::hopper {
 
 Source TokenBoxesSource(const Variant& variant) {
   return EmbeddedKernel("kernels_src/gemm/sm90/token_boxes.cu",
-                        {{"PACKED_TYPE", variant.mx->b.element}});
+                        {{"PACKED_TYPE", variant.quantized->b.element}});
 }
 
 v1::TensorMap AddTokenBoxes(v1::Plan& plan, const Variant& variant, int binary) {

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "kernels_src/framework/embedded.h"
+#include "kernels_src/framework/mixed_input.h"
 #include "kernels_src/framework/parameters.h"
 #include "kernels_src/steps/dequantize.h"
 #include "ops/row_range.h"
@@ -21,6 +22,8 @@ constexpr int kPieceSums = 16 * 8;
 constexpr int64_t kMostSeparatePartialBytes = 36 * kKiB;
 constexpr int kRegistersBesideAccumulators = 56;
 constexpr int kUnpackingRegisters = 32;
+// Up to this K, no sum of int8 products overflows 32 bits.
+constexpr int64_t kLongestIntegerSum = 1 << 17;
 
 constexpr auto kParameters = ParametersOf<Choices>({
     {"block_m", &Choices::block_m},
@@ -47,20 +50,25 @@ FamilyContext FamilyContext::Of(const Target& target, Rows rows) {
   FamilyContext context{.target = target,
                         .spec = *GemmSpec::Of(target.problem),
                         .swapped = rows != Rows::kTokens,
-                        .packed = rows == Rows::kPackedWeights};
-  if (context.spec.dequantizes()) {
-    context.mx = context.spec;
-    context.spec = DequantizedSpec(*context.mx);
-    context.spec.constant_weights = context.packed && context.mx->constant_weights;
+                        .packed = rows == Rows::kPackedWeights,
+                        .mixed = rows == Rows::kMixedInput};
+  if (!context.spec.dequantizes()) return context;
+  const GemmSpec& own = context.quantized.emplace(context.spec);
+  const bool overflows = own.b.element == v1::DATA_TYPE_INT8 && own.k > kLongestIntegerSum;
+  if (own.may_quantize && !context.mixed && !overflows) {
+    context.spec = QuantizedSpec(own);
+  } else {
+    context.spec = DequantizedSpec(own);
+    context.spec.constant_weights = context.in_registers() && own.constant_weights;
   }
   return context;
 }
 
 int FamilyContext::InputAlignment() const {
   const v1::Alignment& align = target.problem.align();
-  if (!mx.has_value()) return std::min(align.a(), align.b());
+  if (!quantized.has_value()) return std::min(align.a(), align.b());
   if (packed) return align.b();
-  return !mx->a.has_block_scales() ? align.a() : kFullAlignment;
+  return quantized->a.has_block_scales() || prepacked() ? kFullAlignment : align.a();
 }
 
 Config Variant::ToConfig() const {
@@ -70,17 +78,43 @@ Config Variant::ToConfig() const {
 }
 
 bool Variant::HasSeveralWidths() const {
-  const bool columns_suit = swapped ? spec.a_k_major && !grouped() && !packed : spec.b_k_major;
-  return tma != 0 && columns_suit && MmaColumns() > kWidthSpan;
+  const bool columns_suit =
+      swapped ? spec.a_k_major && !grouped() && !in_registers() : spec.b_k_major;
+  return tma != 0 && columns_suit && spec.b.element != v1::DATA_TYPE_INT8 &&
+         MmaColumns() > kWidthSpan;
 }
 
 int Variant::AccumulatorRegisters() const {
   const int rows = (swapped ? MultipliedWidth() : block_m) / (ping_pong != 0 ? 1 : Consumers());
-  return (rows / kMmaRows + (spec.precise ? 1 : 0)) * CompiledColumns() / 2;
+  const bool promotes = spec.precise || (mixed && ScalesSums(*quantized, block_m));
+  return (rows / kMmaRows + (promotes ? 1 : 0)) * CompiledColumns() / 2;
 }
 
 int Variant::Registers() const {
-  return AccumulatorRegisters() + kRegistersBesideAccumulators + (packed ? kUnpackingRegisters : 0);
+  return AccumulatorRegisters() + kRegistersBesideAccumulators +
+         (in_registers() ? kUnpackingRegisters : 0) + (block_scaled() ? CompiledColumns() / 4 : 0);
+}
+
+int64_t Variant::StageScaleBytes() const {
+  if (!mixed && !block_scaled()) return 0;
+  const Format& format = quantized->b;
+  const int64_t weights =
+      (format.scale.rows == 1 ? MultipliedWidth() : kStagedBlocks) * StepScaleBytes(format);
+  const int64_t tokens = mixed ? 0 : ((swapped ? CompiledColumns() : block_m) + 4) * sizeof(float);
+  return RoundUp(weights + tokens, kKiB);  // The next stage's swizzle needs that alignment.
+}
+
+bool Variant::SuitsPrepacked() const {
+  constexpr int kWarpRows = 16;
+  // The warps of a warpgroup read scales each for itself, so each must release the stage.
+  if (tma == 0 || ((mixed || block_scaled()) && Peers() > 2)) return false;
+  if (spec.b.element == v1::DATA_TYPE_INT8) return MmaColumns() <= 32 || MmaColumns() % 16 == 0;
+  if (!mixed && !block_scaled()) return true;
+  if (swapped)
+    return block_n % kWarpRows == 0 && Registers() <= (Consumers() <= 2   ? 232
+                                                       : Consumers() == 3 ? 128
+                                                                          : 96);
+  return block_n - std::gcd(block_n, kScaleBlock) <= kScaleBlock;
 }
 
 bool Variant::StoresByTma() const {
@@ -164,7 +198,9 @@ double Variant::TypicalUnitsAlongM() const {
 
 Lowering Variant::Lowered() const {
   return {.target = target,
-          .ahead = Lowering::AheadFor(mx.has_value() && !packed, realign != 0),
+          .ahead = quantizes()
+                       ? Lowering::Ahead::kQuantize
+                       : Lowering::AheadFor(quantized.has_value() && !in_registers(), realign != 0),
           .partials = slices,
           .own_binaries = packed ? 2 : 1};
 }
@@ -201,7 +237,11 @@ Source Variant::MakeSource() const {
   define("OUT_TYPE", StoredType());
   define("A_K_MAJOR", spec.a_k_major);
   define("B_K_MAJOR", spec.b_k_major);
-  define("PACKED_TYPE", packed ? mx->b.element : 0);
+  define("PACKED_TYPE", packed ? quantized->b.element : 0);
+  define("MIXED_INPUT", mixed);
+  define("SCALED", spec.b.has_row_scales());
+  define("BLOCK_SCALED", block_scaled());
+  define("STAGE_SCALE_BYTES", StageScaleBytes());
   define("PRECISE", spec.precise);
   define("BIAS", spec.bias && slices == 1);
   define("GROUPING", static_cast<int>(spec.grouping));
@@ -227,7 +267,7 @@ Source Variant::MakeSource() const {
   } else {
     define("STORE_COLUMNS", StoreColumns());
   }
-  return source;
+  return mixed ? WithMixedInput(std::move(source), *quantized, block_m) : source;
 }
 
 }  // namespace gemmtune::hopper

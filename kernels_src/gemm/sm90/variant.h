@@ -20,6 +20,8 @@ constexpr int kWidthSpan = 32;
 
 constexpr int kMostCluster = 8;
 constexpr int kRegisterFile = 65536;
+// Registers are handed out for whole warpgroups, of which the producer has one too.
+constexpr int kMostRegistersOfTwoConsumers = 168;
 
 // The parameters, which docs/internals/hopper.md describes.
 struct Choices {
@@ -43,15 +45,16 @@ struct Choices {
 };
 
 // What a family's tensor cores take as their rows.
-enum class Rows { kTokens, kWeights, kPackedWeights };
+enum class Rows { kTokens, kWeights, kPackedWeights, kMixedInput };
 
 // What is known before any choice is made.
 struct FamilyContext {
   const Target& target;
-  GemmSpec spec;         // The kernel multiplies this: for MX operands, the bf16 that they become.
-  bool swapped = false;  // Swap-AB: the weights are the tensor cores' rows.
-  std::optional<GemmSpec> mx;  // It is the problem's own spec, if that has MX operands.
-  bool packed = false;         // MX weights are dequantized in registers, and not in the workspace.
+  GemmSpec spec;                      // The tensor cores multiply this.
+  bool swapped = false;               // Swap-AB: the weights are the tensor cores' rows.
+  std::optional<GemmSpec> quantized;  // It is the problem's own spec, if that is another.
+  bool packed = false;  // MX weights are dequantized in registers, and not in the workspace.
+  bool mixed = false;   // Prepacked weights are.
 
   // It refers to `target`.
   static FamilyContext Of(const Target& target, Rows rows);
@@ -59,10 +62,17 @@ struct FamilyContext {
   int multiprocessors() const { return target.device.multiprocessors(); }
   bool grouped() const { return spec.grouped(); }
   int64_t KBytes() const { return spec.k * BytesOf(spec.b.element); }
+  bool prepacked() const { return quantized.has_value() && quantized->b.prepacked; }
+  bool in_registers() const { return packed || mixed; }
+  // Whether the tokens are rounded to the weights' 8 bits, and whether both then have block scales.
+  bool quantizes() const { return prepacked() && BitsOf(spec.b.element) == 8; }
+  bool block_scaled() const { return spec.b.has_block_scales(); }
   // These give the size of one row in a stage.
-  int TokenStepBytes() const { return kStepBytes * (packed ? kPackedStepBoxes : 1); }
+  int TokenStepBytes() const {
+    return kStepBytes * (packed ? kPackedStepBoxes : mixed ? kMixedStepBoxes : 1);
+  }
   int WeightStepBytes() const {
-    return packed ? StepElements() * BitsOf(mx->b.element) / 8 : kStepBytes;
+    return in_registers() ? StepElements() * BitsOf(quantized->b.element) / 8 : kStepBytes;
   }
   int StepElements() const { return TokenStepBytes() / BytesOf(spec.b.element); }
   int64_t Steps() const { return CeilDiv(KBytes(), TokenStepBytes()); }
@@ -78,7 +88,10 @@ struct Variant : FamilyContext, Choices {
 
   int Consumers() const { return warps / 4; }
   // Whether the consumers need the registers of a producer, which must then be a whole warpgroup.
-  bool MovesRegisters() const { return !swapped || AccumulatorRegisters() > 128; }
+  bool MovesRegisters() const {
+    return !swapped || AccumulatorRegisters() > 128 ||
+           (prepacked() && Consumers() == 2 && Registers() > kMostRegistersOfTwoConsumers);
+  }
   // The largest tiles would take longer to add up than a split saves, and longer to compile.
   bool CanSplit() const { return ping_pong == 0 && AccumulatorRegisters() <= 128; }
   int ProducerThreads() const {
@@ -112,7 +125,11 @@ struct Variant : FamilyContext, Choices {
   // The width of the boxes in which an unswapped tile is stored.
   int StoreColumns() const;
 
-  int64_t StageBytes() const { return block_m * TokenStepBytes() + block_n * WeightStepBytes(); }
+  // See device/staged_scales.cuh.
+  int64_t StageScaleBytes() const;
+  int64_t StageBytes() const {
+    return block_m * TokenStepBytes() + block_n * WeightStepBytes() + StageScaleBytes();
+  }
   // The stages start this far into shared memory.
   int64_t FirstStage() const;
   int64_t SharedBytes() const;
@@ -132,6 +149,9 @@ struct Variant : FamilyContext, Choices {
   double TypicalUnitsAlongM() const;
   // The CTAs that such a call has work for, were each to compute one tile.
   double TypicalBlocks() const { return TypicalUnitsAlongM() * BlocksAcross(); }
+
+  // Whether the tile and its cluster suit the instructions and the scales of prepacked weights.
+  bool SuitsPrepacked() const;
 
   Lowering Lowered() const;
   std::optional<Skip> Check() const;

@@ -18,11 +18,6 @@ constexpr int kSearchedOneIn = 12;
 constexpr double kSearchSeconds = 0.3;
 constexpr size_t kCompiledAhead = kOnCpu ? 2 : 16;
 
-int64_t NumberFrom(const char* variable, int64_t usual) {
-  const std::string text = Environment(variable);
-  return text.empty() ? usual : std::stoll(text);
-}
-
 template <typename Items>
 auto OneOf(Draws& draws, const Items& items) {
   return items[draws.Below(std::ssize(items))];

@@ -129,6 +129,21 @@ enum gemmtune_dtype {
   GEMMTUNE_INT32 = 9
 };
 
+/* docs/quantized.md describes each. Their E4M3 is OCP's `fn` variant on every device. */
+enum gemmtune_weights {
+  GEMMTUNE_WEIGHTS_FP8_TENSOR = 1,
+  GEMMTUNE_WEIGHTS_FP8_ROW = 2,
+  GEMMTUNE_WEIGHTS_FP8_BLOCK = 3,
+  GEMMTUNE_WEIGHTS_INT8 = 4,
+  GEMMTUNE_WEIGHTS_INT4 = 5,
+  GEMMTUNE_WEIGHTS_INT4_ZERO = 6,
+  GEMMTUNE_WEIGHTS_MXFP4 = 7,
+  GEMMTUNE_WEIGHTS_NVFP4 = 8
+};
+
+/* As a group size: all of a row's weights share one scale. */
+enum { GEMMTUNE_WHOLE_ROW = -1 };
+
 enum { GEMMTUNE_MOST_RANK = 5 };
 
 /* All storage is row-major. */
@@ -154,7 +169,11 @@ enum gemmtune_problem_flag {
   /* GEMMTUNE_MX_GEMM: A is plain bf16, and has no scales. */
   GEMMTUNE_WEIGHT_ONLY = 1 << 6,
   /* A problem's first call waits a few seconds at most for a stored winner before it falls back. */
-  GEMMTUNE_AWAIT_LOOKUP = 1 << 7
+  GEMMTUNE_AWAIT_LOOKUP = 1 << 7,
+  /* With 8-bit `weights`: a kernel may round A to the same type. */
+  GEMMTUNE_QUANTIZE = 1 << 8,
+  /* With int4 `weights`: they were packed with a group_index. */
+  GEMMTUNE_ACT_ORDER = 1 << 9
 };
 
 /* As the batch stride of a gemm's A or B: every product reads the same matrix. */
@@ -195,6 +214,13 @@ typedef struct gemmtune_problem {
   int32_t rank;
   int64_t shape[GEMMTUNE_MOST_RANK];
   uint64_t dims; /* Bit d is set if dimension d is summed. Zero sums them all. */
+
+  /* For GEMMTUNE_GEMM and GEMMTUNE_GROUPED_STACKED. With a gemmtune_weights, B is what
+   * gemmtune_pack_weight() made, aligned to 16 bytes. It holds its scales, and takes no strides. */
+  int32_t weights;
+  int32_t group_size;  /* For int4: 32, 64, 128 or GEMMTUNE_WHOLE_ROW. Zero is 128. */
+  int32_t scale_dtype; /* For int4: GEMMTUNE_BF16 or GEMMTUNE_F16. Zero is `dtype`. */
+  int32_t reserved;    /* It must be zero. */
 } gemmtune_problem;
 
 /* What changes from call to call. All memory is on the problem's device, and the result overlaps
@@ -255,6 +281,30 @@ typedef struct gemmtune_stats {
 } gemmtune_stats;
 
 GEMMTUNE_API gemmtune_status gemmtune_get_stats(gemmtune_launcher* launcher, gemmtune_stats* stats);
+
+/* ---- Quantized weights ---- */
+
+/* Weights as a checkpoint holds them, contiguous and in the host's memory. With several groups,
+ * each array has the groups as its first dimension. One that the format lacks is null. */
+typedef struct gemmtune_plain_weight {
+  uint64_t size;
+  const void* values;         /* [N, K], or with 4 bits [N, K/2], the even element low. */
+  const void* scale;          /* One, [N], [ceil(N/128), ceil(K/128)] or [N, ceil(K/group)]. */
+  const uint8_t* zero;        /* It has the shape of `scale`. */
+  const float* global_scale;  /* NVFP4 has one, which multiplies. */
+  const int32_t* group_index; /* [K], GPTQ's g_idx. It goes with GEMMTUNE_ACT_ORDER. */
+} gemmtune_plain_weight;
+
+/* The size of the problem's B. Neither this nor packing depends on `m`, or on the device. */
+GEMMTUNE_API gemmtune_status gemmtune_packed_size(const gemmtune_problem* problem, int64_t* bytes);
+
+/* Writes the problem's B to `packed`, in the host's memory, which has room for `bytes`. */
+GEMMTUNE_API gemmtune_status gemmtune_pack_weight(const gemmtune_problem* problem,
+                                                  const gemmtune_plain_weight* weight, void* packed,
+                                                  int64_t bytes);
+
+/* The name of the packing, "fragments_v1". Packed bytes are good for as long as it is the same. */
+GEMMTUNE_API const char* gemmtune_packing(void);
 
 /* ---- Scripting ---- */
 

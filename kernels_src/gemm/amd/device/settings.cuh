@@ -11,7 +11,7 @@ constexpr bool IsMx(int type) { return type == kMxfp4 || type == kMxfp6E2m3 || t
 
 constexpr bool kBias = BIAS;
 constexpr bool kPersistent = PERSISTENT;
-constexpr bool kScaled = B_TYPE == kE4m3;
+constexpr bool kScaled = SCALED;
 // What LDS holds and the matrix unit reads: MX operands may be dequantized to bf16 on their way in.
 constexpr int kMmaType = MMA_TYPE;
 

@@ -12,7 +12,7 @@ using namespace gemmtune::ampere;
 
 constexpr int kType = TYPE;
 constexpr int kElementBytes = sizeof(Storage<kType>);
-constexpr bool kScaled = kType == kE4m3;
+constexpr bool kScaled = SCALED;
 constexpr bool kPrecise = PRECISE;
 constexpr int kOutType = OUT_TYPE;
 // Whether the result's rows are whole, aligned runs of four elements.

@@ -12,12 +12,18 @@ struct Factor {
   // `index` counts the tile's weight rows or its tokens. One past the end takes the last's factor.
   template <bool kWeight>
   static DEVICE_FUNCTION Factor Load(const Params& params, const Tile& tile, int index) {
-    const Operand& scales = kWeight ? params.b_scale : params.a_scale;
     const int batch = kWeight ? tile.group : tile.batch();
     index = kWeight ? min(tile.n + index, static_cast<int>(params.n) - 1)
                     : min(tile.m + index, tile.m_end - 1);
     Factor factor{1, 0};
+#if MIXED_INPUT
+    factor.scale = kWeight
+                       ? PrepackedMatrix{params.b.Row(batch, 0), params.sections}.RowFactor(index)
+                       : LaneRow::Correction();
+#else
+    const Operand& scales = kWeight ? params.b_scale : params.a_scale;
     if (kScaled) factor.scale = LoadNumber<kF32>(scales.Row(batch, 0), index);
+#endif
     if (kBias && kWeight)
       factor.bias = BitsOf(static_cast<const Storage<kOutType>*>(params.bias)[index]);
     return factor;
@@ -64,7 +70,7 @@ class Factors {
 #pragma unroll
     for (int odd = 0; odd < 2; ++odd) {
       Factor column = columns_[fragment / 8][odd];
-      if (kScaled) column.scale = __shfl_sync(kAllLanes, column.scale, lane);
+      if (kScaled && !MIXED_INPUT) column.scale = __shfl_sync(kAllLanes, column.scale, lane);
       if (kBias && !kSwapped) column.bias = __shfl_sync(kAllLanes, column.bias, lane);
 #pragma unroll
       for (int i = 0; i < kSlabs * 2; ++i) {

@@ -5,6 +5,8 @@
 #include "kernels_src/gemm/sm90/device/output.cuh"
 #if PACKED_TYPE
 #include "kernels_src/gemm/sm90/device/packed_multiply.cuh"
+#elif MIXED_INPUT
+#include "kernels_src/gemm/sm90/device/mixed_multiply.cuh"
 #endif
 #if TMA
 #include "kernels_src/gemm/sm90/device/tma_loader.cuh"
@@ -155,8 +157,10 @@ DEVICE_FUNCTION void Consume(Work& work) {
       turns.Await();
 #if PACKED_TYPE
       MultiplyPacked(sums, work.pipeline, {params, tile, tile.steps}, steps);
+#elif MIXED_INPUT
+      MultiplyMixed(params, tile, sums, work.pipeline);
 #else
-      Multiply(params, sums, work.pipeline, steps, [&] { turns.Pass(); });
+      Multiply(params, sums, work.pipeline, tile, [&] { turns.Pass(); });
 #endif
       epilogue.Store(sums, factors, tile);
     }

@@ -169,6 +169,15 @@ DEVICE_FUNCTION void MulticastBox(u32 target, const TensorMap& map, Coordinates 
       : "memory");
 }
 
+// Loads a run of bytes. Their number and both addresses are multiples of 16.
+DEVICE_FUNCTION void LoadBytes(u32 target, const u8* source, int bytes, u32 barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(target),
+      "l"(__cvta_generic_to_global(source)), "r"(bytes), "r"(barrier)
+      : "memory");
+}
+
 DEVICE_FUNCTION void StoreBox(const TensorMap& map, Coordinates at, u32 source) {
   asm volatile(
       "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels_src/gemm/sm90/device/layout.cuh"
-#include "kernels_src/gemm/sm90/device/pipeline.cuh"
+#include "kernels_src/gemm/sm90/device/staged_scales.cuh"
 // The settings that come with those define MMA_COLUMNS.
 #include "kernels_src/device/wgmma.cuh"
 
@@ -84,13 +84,84 @@ DEVICE_FUNCTION void MultiplyFast(Accumulators& sums, const StageReader& reader,
   pipeline.Release(previous);
 }
 
+// Without block scales, a stage's sums are added as they are.
+struct PlainPromotion {
+  DEVICE_FUNCTION PlainPromotion(const Tile& /*tile*/, Stage /*stage*/, int /*slab*/) {}
+
+  template <int kCount>
+  DEVICE_FUNCTION void Add(Slab& sums, const Fragment (&part)[kCount]) const {
+#pragma unroll
+    for (int i = 0; i < kCount * 4; ++i) sums[i / 4][i % 4] += part[i / 4][i % 4];
+  }
+};
+
+// Multiplies a stage's sums by the scales of their token and of their block of weights. They are
+// loaded while the tensor cores work.
+class ScaledPromotion {
+ public:
+  DEVICE_FUNCTION ScaledPromotion(const Tile& tile, Stage stage, int slab) {
+    const auto load = [&](u32 offset) { return FloatOfBits(LoadShared(stage.scales() + offset)); };
+    const int row = RowOfWarp(Warp()) + slab * kMmaRows;
+    if constexpr (kSwapped) {
+      const float weights = load(StagedScales::OfWeights(tile, row));
+#pragma unroll
+      for (int i = 0; i < kFactors; ++i) {
+        factors_[i] = weights * load(StagedScales::OfToken(tile, Lane() % 4 * 2) +
+                                     (i / 2 * 8 + i % 2) * sizeof(float));
+      }
+    } else {
+      // A tile's weights lie in one block, or in two.
+      boundary_ = (kScaleBlock - static_cast<u32>(tile.n) % kScaleBlock) / 8;
+      const u32 weights = StagedScales::OfWeights(tile, 0);
+      const u32 token = StagedScales::OfToken(tile, row + Lane() / 4);
+#pragma unroll
+      for (int i = 0; i < kFactors; ++i) {
+        factors_[i] =
+            load(weights + i / 2 * sizeof(float)) * load(token + i % 2 * 8 * sizeof(float));
+      }
+    }
+  }
+
+  template <int kCount>
+  DEVICE_FUNCTION void Add(Slab& sums, const Fragment (&part)[kCount]) const {
+    if constexpr (kSwapped) {
+      AddWith(sums, part, [&](int fragment, int i) { return factors_[2 * fragment + i % 2]; });
+    } else if (boundary_ >= kCount) {
+      AddWith(sums, part, [&](int, int i) { return factors_[i / 2]; });
+    } else {
+      AddWith(sums, part, [&](int fragment, int i) {
+        return fragment < boundary_ ? factors_[i / 2] : factors_[2 + i / 2];
+      });
+    }
+  }
+
+ private:
+  static constexpr int kFactors = kSwapped ? 2 * kFragments : 4;
+
+  template <int kCount, typename Factor>
+  static DEVICE_FUNCTION void AddWith(Slab& sums, const Fragment (&part)[kCount], Factor factor) {
+#pragma unroll
+    for (int i = 0; i < kCount * 4; ++i)
+      sums[i / 4][i % 4] += part[i / 4][i % 4] * factor(i / 4, i % 4);
+  }
+
+  float factors_[kFactors];
+  int boundary_ = 0;  // The second block starts at this fragment.
+};
+
+#if BLOCK_SCALED
+using Promotion = ScaledPromotion;
+#else
+using Promotion = PlainPromotion;
+#endif
+
 // Each stage's accumulators, of 128 FP8 products, are added in fp32.
 template <int kColumns>
 DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, const StageReader& reader,
-                                       Pipeline& pipeline, int steps) {
+                                       Pipeline& pipeline, const Tile& tile) {
   Fragment part[kColumns / 8];
 #pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
+  for (int step = 0; step < tile.steps.count; ++step) {
     const Stage stage = pipeline.AwaitFull();
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
@@ -98,11 +169,11 @@ DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, const StageReader& re
       BeginMmas();
       reader.Start<kColumns>(part, stage, slab, false);
       CommitMmas();
+      const Promotion promotion(tile, stage, slab);
       AwaitMmas<0>();
       Pin(part);
       if (slab == kSlabs - 1) pipeline.Release(stage);
-#pragma unroll
-      for (int i = 0; i < kColumns / 2; ++i) sums[slab][i / 4][i % 4] += part[i / 4][i % 4];
+      promotion.Add(sums[slab], part);
     }
   }
 }
@@ -110,21 +181,29 @@ DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, const StageReader& re
 // A binary has the main loop once for each of its widths, and a launch picks one.
 template <typename Callback>
 DEVICE_FUNCTION void Multiply(const Params& params, Accumulators& sums, Pipeline& pipeline,
-                              int steps, Callback on_started) {
+                              const Tile& tile, Callback on_started) {
   const StageReader reader(pipeline.At(0));
   // The first wgmma needs no zeros, but with undefined registers the assembler may put a wait into
   // the loop.
   if (kSwapped || kPrecise || kSeveralWidths) Clear(sums);
   WithWidth(MmaColumns(params), [&]<int kColumns>() {
     if constexpr (kPrecise) {
-      MultiplyPrecisely<kColumns>(sums, reader, pipeline, steps);
+      MultiplyPrecisely<kColumns>(sums, reader, pipeline, tile);
       on_started();
     } else {
-      MultiplyFast<kColumns>(sums, reader, pipeline, steps, on_started);
+      MultiplyFast<kColumns>(sums, reader, pipeline, tile.steps.count, on_started);
     }
   });
 #pragma unroll
-  for (Slab& slab : sums) Pin(slab);
+  for (Slab& slab : sums) {
+    Pin(slab);
+    if constexpr (TYPE == kInt8) {
+#pragma unroll
+      for (int i = 0; i < kFragments * 4; ++i) {
+        slab[i / 4][i % 4] = static_cast<float>(static_cast<i32>(BitsOfFloat(slab[i / 4][i % 4])));
+      }
+    }
+  }
 }
 
 // A consumer whose rows are all past the end calls this, and leaves the tensor cores to the other.

@@ -116,8 +116,8 @@ DEVICE_FUNCTION void StartGroup(Slab& sums, GroupPairs (&pairs)[kLaneRows], u32 
   BeginMmas();
 #pragma unroll
   for (int i = 0; i < kGroupPairs; i += 2) {
-    Wgmma(sums, {pairs[0][i], pairs[1][i], pairs[0][i + 1], pairs[1][i + 1]},
-          Advanced(tokens, i / 2 * kMmaStepBytes));
+    Wgmma<kBf16>(sums, {pairs[0][i], pairs[1][i], pairs[0][i + 1], pairs[1][i + 1]},
+                 Advanced(tokens, i / 2 * kMmaStepBytes));
   }
   CommitMmas();
 }

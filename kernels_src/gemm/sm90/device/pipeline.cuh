@@ -14,6 +14,8 @@ struct Stage {
   DEVICE_FUNCTION u32 empty() const { return full() + 8; }
   DEVICE_FUNCTION u32 tokens() const { return first + index * bytes; }
   DEVICE_FUNCTION u32 weights() const { return tokens() + token_bytes; }
+  DEVICE_FUNCTION int weight_bytes() const { return bytes - token_bytes - kStageScaleBytes; }
+  DEVICE_FUNCTION u32 scales() const { return weights() + weight_bytes(); }
 };
 
 // A tile's split-K partials are sent to just behind the room for the epilogue, and this barrier
@@ -37,7 +39,7 @@ class Pipeline {
       : stages_(params.stages),
         first_(SharedBase() + static_cast<u32>(params.first_stage)),
         token_bytes_(TileHeight(params) * kTokenStepBytes),
-        stage_bytes_(token_bytes_ + TileWidth(params) * kWeightStepBytes),
+        stage_bytes_(token_bytes_ + TileWidth(params) * kWeightStepBytes + kStageScaleBytes),
         peers_(coord.peers),
         clustered_(coord.peers * coord.parts > 1) {}
 

@@ -6,10 +6,13 @@
 // lists.
 #pragma once
 
+#include "kernels_src/device/mx.cuh"
 #include "kernels_src/gemm/sm90/device/instructions.cuh"
 #include "kernels_src/gemm/sm90/params.cuh"
 #if PACKED_TYPE
 #include "kernels_src/gemm/sm90/device/packed_step.cuh"
+#elif MIXED_INPUT
+#include "kernels_src/device/mixed_input.cuh"
 #endif
 
 using namespace gemmtune::hopper;
@@ -18,7 +21,7 @@ constexpr bool kSwapped = SWAPPED;
 [[maybe_unused]] constexpr bool kPrecise = PRECISE;
 constexpr bool kBias = BIAS;
 constexpr bool kPingPong = PING_PONG;
-constexpr bool kScaled = TYPE == kE4m3;
+constexpr bool kScaled = SCALED;  // The epilogue applies a scale for each row of either operand.
 constexpr int kOutType = OUT_TYPE;
 constexpr int kOutBytes = sizeof(Storage<kOutType>);
 // Whether K is the operand's contiguous dimension.
@@ -57,11 +60,16 @@ static_assert(kSlabs * kMmaRows * kConsumersOfTile == kTileRows && kMmaColumns %
 // The weights are of this MX type, and the tokens that match a row of them take several boxes.
 constexpr int kStepBoxes = kLaneGroups;
 constexpr int kWeightStepBytes = kPackedStepElements * Mx<PACKED_TYPE>::kBits / 8;
+#elif MIXED_INPUT
+constexpr int kStepBoxes = kMixedStepBoxes;
+constexpr int kWeightStepBytes = kStepCodeBytes;
 #else
 constexpr int kStepBoxes = 1;
 constexpr int kWeightStepBytes = kStepBytes;
 #endif
 constexpr int kTokenStepBytes = kStepBoxes * kStepBytes;
+// A stage ends with this much room for block scales. See staged_scales.cuh.
+constexpr int kStageScaleBytes = STAGE_SCALE_BYTES;
 
 // Each consumer warp has this much shared memory for the staged epilogue.
 constexpr int kWarpStagingBytes = WARP_STAGING_BYTES;

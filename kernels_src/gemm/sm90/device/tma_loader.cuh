@@ -4,7 +4,7 @@
 #pragma once
 
 #include "kernels_src/gemm/sm90/device/layout.cuh"
-#include "kernels_src/gemm/sm90/device/pipeline.cuh"
+#include "kernels_src/gemm/sm90/device/staged_scales.cuh"
 
 // Loads one operand. Peers that share it each load a share of every panel's lines, for all of them.
 template <bool kWeights>
@@ -13,7 +13,8 @@ class OperandLoader {
   static constexpr bool kLoadsWeights = kWeights;
 
   DEVICE_FUNCTION OperandLoader(const Params& params, const ClusterCoord& coord)
-      : map_(kWeights ? params.b_map : params.a_map),
+      : params_(params),
+        map_(kWeights ? params.b_map : params.a_map),
         eviction_(kWeights && static_cast<int>(params.evict_first) ? Eviction::kFirst
                                                                    : Eviction::kNormal) {
     const int sharers = kWeights ? params.cluster_m : params.cluster_n;
@@ -48,19 +49,24 @@ class OperandLoader {
  private:
   static constexpr bool kAlongK = kWeights ? kWeightsAlongK : kTokensAlongK;
   // A step has this many of the map's elements. Packed weights are mapped as bytes.
-  static constexpr int kStep = kWeights && PACKED_TYPE ? kWeightStepBytes : kStepElements;
+  static constexpr int kStep = kWeights && kStepBoxes > 1 ? kWeightStepBytes : kStepElements;
+  // Beside prepacked weights, each of a step's boxes of tokens is a copy of its own.
+  static constexpr bool kTokenBoxes = MIXED_INPUT && !kWeights;
   using Layout = Panels<kWeights ? BLOCK_N : BLOCK_M, kAlongK>;
+  static constexpr int kCopies = kTokenBoxes ? kStepBoxes : Layout::kCount;
+  static constexpr int kLineBytes = MIXED_INPUT && kWeights ? kWeightStepBytes : Layout::kLineBytes;
 
   template <bool kMulticast>
   DEVICE_FUNCTION void LoadSteps(Pipeline pipeline, const Tile& tile) const {
+    const StagedScales::Loader<kWeights> scales(params_, tile);
 #pragma unroll 1
     for (int step = tile.steps.first; step < tile.steps.first + tile.steps.count; ++step) {
       const Stage stage = pipeline.AwaitEmpty();
-      ArriveExpecting(stage.full(), kWeights ? stage.bytes - stage.token_bytes : stage.token_bytes);
-      const u32 first =
-          (kWeights ? stage.weights() : stage.tokens()) + first_line_ * Layout::kLineBytes;
+      ArriveExpecting(stage.full(),
+                      (kWeights ? stage.weight_bytes() : stage.token_bytes) + scales.bytes());
+      const u32 first = (kWeights ? stage.weights() : stage.tokens()) + first_line_ * kLineBytes;
 #pragma unroll
-      for (int panel = 0; panel < Layout::kCount; ++panel) {
+      for (int panel = 0; panel < kCopies; ++panel) {
         const u32 target = first + panel * Layout::kPanelBytes;
         if constexpr (kMulticast) {
           MulticastBox(target, map_, BoxOf(tile, panel, step), stage.full(), eviction_, ranks_);
@@ -68,6 +74,7 @@ class OperandLoader {
           LoadBox(target, map_, BoxOf(tile, panel, step), stage.full(), eviction_);
         }
       }
+      scales.Load(stage, step);
     }
   }
 
@@ -76,10 +83,12 @@ class OperandLoader {
     const int matrix = kWeights ? tile.group : tile.batch();
     // Beside packed weights, each of a step's boxes of tokens is a matrix of its own.
     if (PACKED_TYPE && !kWeights) return {0, row + first_line_, step * kStepBoxes};
+    if (kTokenBoxes) return {(step * kStepBoxes + panel) * kStep, row + first_line_, matrix};
     if (kAlongK) return {step * kStep, row + first_line_, matrix};
     return {row + panel * Layout::kPanelRows, step * kStep + first_line_, matrix};
   }
 
+  const Params& params_;
   const TensorMap& map_;
   Eviction eviction_;
   u16 ranks_ = 0;
