@@ -15,12 +15,16 @@
 
 namespace gemmtune {
 
+// The kernels that a server runs. Each level includes those before it. The numbers are stored.
+enum class KernelLevel { kBuiltIn = 0, kUsers = 1, kTriton = 2 };
+
 // Who asks for tasks.
 struct LeaseHolder {
   v1::Device device;
   std::string process;   // The same for all the takers of one process, and for no other's.
   std::string name;      // People read this.
   int64_t only_job = 0;  // Zero for any.
+  KernelLevel kernels = KernelLevel::kBuiltIn;
 };
 
 // The right to finish a task. It lasts until it is ended, reclaimed or cancelled.
@@ -28,7 +32,7 @@ struct Lease {
   int64_t id = 0;
   int64_t job_id = 0;
   bool urgent = false;
-  v1::TuneRequest request;  // It names the taker's device.
+  v1::TuneRequest request;  // It names the taker's device, and has the job's kernel.
 };
 
 // What came of a task that has a winner.
@@ -57,6 +61,11 @@ class Queue {
   // one, stands for the tasks that it picked.
   StatusOr<v1::SubmitJobResponse> Submit(const v1::Job& job, std::span<const v1::Task> tasks,
                                          const std::string& rule = "");
+
+  // The same for a job that tunes a user's kernel, which the tasks' scopes name. Only Take and Peek
+  // give the kernel back.
+  StatusOr<v1::SubmitJobResponse> Submit(const v1::Job& job, std::span<const v1::Task> tasks,
+                                         const v1::UserKernel& kernel);
 
   // The same for a job that goes ahead of others, is never shared, and is in no list.
   StatusOr<v1::Job> SubmitUrgent(const v1::Job& job, const v1::Task& task);

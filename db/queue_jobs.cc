@@ -98,6 +98,8 @@ struct NewJob {
   std::string record;
   std::vector<std::string> tasks;
   std::string digest;
+  std::string kernel;
+  KernelLevel kernel_level = KernelLevel::kBuiltIn;
 };
 
 StatusOr<v1::Job> InsertJob(SqlSession& session, const NewJob& job, bool urgent) {
@@ -105,10 +107,11 @@ StatusOr<v1::Job> InsertJob(SqlSession& session, const NewJob& job, bool urgent)
   GT_ASSIGN_OR_RETURN(const std::optional<int64_t> id,
                       QueryInteger(session,
                                    R"(INSERT INTO jobs (digest, device, pinned_uuid, urgent, queued,
-                                        submitted_at_ms, changed_at_ms, job)
-                      VALUES ($1, $2, $3, $4, $5, $6, $6, $7) RETURNING id)",
+                                        submitted_at_ms, changed_at_ms, job, kernel, kernel_level)
+                      VALUES ($1, $2, $3, $4, $5, $6, $6, $7, $8, $9) RETURNING id)",
                                    {job.digest, job.device, job.pinned_uuid, int64_t{urgent},
-                                    int64_t{std::ssize(job.tasks)}, now, Blob{job.record}}));
+                                    int64_t{std::ssize(job.tasks)}, now, Blob{job.record},
+                                    Blob{job.kernel}, static_cast<int64_t>(job.kernel_level)}));
   GT_RETURN_IF_ERROR(
       session.ExecuteEach("INSERT INTO tasks (job_id, ordinal, task) VALUES ($1, $2, $3)",
                           std::ssize(job.tasks), [&](int64_t i, SqlSession::Run run) {
@@ -117,12 +120,8 @@ StatusOr<v1::Job> InsertJob(SqlSession& session, const NewJob& job, bool urgent)
   return SelectJob(session, *id);
 }
 
-}  // namespace
-
-StatusOr<v1::SubmitJobResponse> Queue::Submit(const v1::Job& job, std::span<const v1::Task> tasks,
-                                              const std::string& rule) {
-  const NewJob rows(job, tasks, rule);
-  return Transact(database_, [&](SqlSession& session) -> StatusOr<v1::SubmitJobResponse> {
+StatusOr<v1::SubmitJobResponse> InsertOrResume(Database& database, const NewJob& rows) {
+  return Transact(database, [&](SqlSession& session) -> StatusOr<v1::SubmitJobResponse> {
     GT_ASSIGN_OR_RETURN(const std::optional<int64_t> same,
                         QueryInteger(session,
                                      R"(SELECT id FROM jobs
@@ -136,6 +135,21 @@ StatusOr<v1::SubmitJobResponse> Queue::Submit(const v1::Job& job, std::span<cons
                                                      : InsertJob(session, rows, /*urgent=*/false));
     return response;
   });
+}
+
+}  // namespace
+
+StatusOr<v1::SubmitJobResponse> Queue::Submit(const v1::Job& job, std::span<const v1::Task> tasks,
+                                              const std::string& rule) {
+  return InsertOrResume(database_, NewJob(job, tasks, rule));
+}
+
+StatusOr<v1::SubmitJobResponse> Queue::Submit(const v1::Job& job, std::span<const v1::Task> tasks,
+                                              const v1::UserKernel& kernel) {
+  NewJob rows(job, tasks, "");
+  rows.kernel = kernel.SerializeAsString();
+  rows.kernel_level = kernel.triton() ? KernelLevel::kTriton : KernelLevel::kUsers;
+  return InsertOrResume(database_, rows);
 }
 
 StatusOr<v1::Job> Queue::SubmitUrgent(const v1::Job& job, const v1::Task& task) {

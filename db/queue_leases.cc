@@ -26,14 +26,18 @@ StatusOr<std::vector<QueuedTask>> NextTasks(SqlSession& session, const LeaseHold
   TaskId first;
   bool urgent = false;
   v1::Job job;
+  std::optional<v1::UserKernel> kernel;
   GT_RETURN_IF_ERROR(session.Query(
-      R"(SELECT id, next_ordinal, urgent, job FROM jobs
+      R"(SELECT id, next_ordinal, urgent, job, kernel FROM jobs
          WHERE device = $1 AND queued + running > 0 AND queued > 0
-           AND pinned_uuid IN ('', $2) AND $3 IN (0, id)
+           AND pinned_uuid IN ('', $2) AND $3 IN (0, id) AND kernel_level <= $4
          ORDER BY urgent DESC, id LIMIT 1)",
-      {DeviceKey(holder.device), holder.device.uuid(), holder.only_job}, [&](const SqlRow& row) {
+      {DeviceKey(holder.device), holder.device.uuid(), holder.only_job,
+       static_cast<int64_t>(holder.kernels)},
+      [&](const SqlRow& row) {
         first = {.job = row.Integer(0), .ordinal = row.Integer(1)};
         urgent = row.Integer(2) != 0;
+        if (!row.Bytes(4).empty()) GT_RETURN_IF_ERROR(Parse(row.Bytes(4), kernel.emplace()));
         return Parse(row.Bytes(3), job);
       }));
   std::vector<QueuedTask> tasks;
@@ -45,6 +49,7 @@ StatusOr<std::vector<QueuedTask>> NextTasks(SqlSession& session, const LeaseHold
     *request.mutable_problem() = task.problem();
     *request.mutable_scope() = task.scope();
     *request.mutable_effort() = job.effort();
+    if (kernel.has_value()) *request.mutable_kernel() = *kernel;
     request.set_across_range(job.across_range());
     request.mutable_device()->set_id(holder.device.id());
     tasks.push_back({{first.job, row.Integer(0)}, urgent, std::move(request)});
@@ -194,8 +199,10 @@ StatusOr<bool> Queue::HasUnfinished(const LeaseHolder& holder) {
   GT_RETURN_IF_ERROR(Query(database_,
                            R"(SELECT 1 FROM jobs
                               WHERE device = $1 AND queued + running > 0
-                                AND pinned_uuid IN ('', $2) AND $3 IN (0, id) LIMIT 1)",
-                           {DeviceKey(holder.device), holder.device.uuid(), holder.only_job},
+                                AND pinned_uuid IN ('', $2) AND $3 IN (0, id) AND kernel_level <= $4
+                              LIMIT 1)",
+                           {DeviceKey(holder.device), holder.device.uuid(), holder.only_job,
+                            static_cast<int64_t>(holder.kernels)},
                            [&](const SqlRow&) {
                              found = true;
                              return OkStatus();

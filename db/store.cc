@@ -67,10 +67,11 @@ StatusOr<std::optional<Compilation>> Store::FindCompilation(const std::string& k
     compilation.binary.set_hash(std::string(row.Bytes(0)));
     compilation.binary.set_code(std::string(row.Bytes(1)));
     if (!row.IsNull(2)) compilation.failure = row.Bytes(2);
+    compilation.launch = row.Bytes(4);
     return Parse(row.Bytes(3), compilation.resources);
   };
   GT_RETURN_IF_ERROR(Query(*database_,
-                           R"(SELECT hash, code, failure, resources
+                           R"(SELECT hash, code, failure, resources, launch
                               FROM compilations LEFT JOIN binaries ON hash = binary_hash
                               WHERE cache_key = $1)",
                            {key}, read));
@@ -90,12 +91,13 @@ Status Store::SaveCompilation(const std::string& key, const Compilation& compila
       GT_RETURN_IF_ERROR(InsertBinary(session, compilation.binary));
     }
     return session.Execute(
-        R"(INSERT INTO compilations (cache_key, binary_hash, resources, failure, compiled_at_ms)
-           VALUES ($1, $2, $3, $4, $5)
+        R"(INSERT INTO compilations (cache_key, binary_hash, resources, failure, compiled_at_ms,
+                                     launch)
+           VALUES ($1, $2, $3, $4, $5, $6)
            ON CONFLICT (cache_key) DO UPDATE
-           SET binary_hash = $2, resources = $3, failure = $4, compiled_at_ms = $5)",
+           SET binary_hash = $2, resources = $3, failure = $4, compiled_at_ms = $5, launch = $6)",
         {key, hash, Blob{compilation.resources.SerializeAsString()}, failure,
-         absl::ToUnixMillis(absl::Now())});
+         absl::ToUnixMillis(absl::Now()), Blob{compilation.launch}});
   };
   return database_->Write(insert, Durability::kLazy);
 }

@@ -26,6 +26,8 @@ class RevisionReader;
 struct Compilation {
   v1::Binary binary;
   v1::Resources resources;
+  // How to launch it, where the compiler decides that: a serialized v1::TritonLaunch.
+  std::string launch;
   // The compiler's log, if it rejected the source. There is then no binary.
   std::optional<std::string> failure;
 };

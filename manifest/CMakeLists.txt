@@ -1,4 +1,4 @@
-gemmtune_library(manifest SOURCES check.cc expression.cc kernel.cc vocabulary.cc
+gemmtune_library(manifest SOURCES check.cc expression.cc kernel.cc triton.cc vocabulary.cc
   DEPS gemmtune_ops PkgConfig::muparser)
 
 gemmtune_library(toml_depth SOURCES toml_depth.cc DEPS gemmtune_base)

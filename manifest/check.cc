@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "manifest/expression.h"
+#include "manifest/triton.h"
 #include "manifest/vocabulary.h"
 #include "ops/kernel_versions.h"
 #include "ops/names.h"
@@ -72,8 +73,9 @@ class Checker {
     const std::optional<v1::Problem> sample = CheckProblem();
     CheckGeometry();
     const bool named_well = CheckParameters(sample.value_or(*SampleOf({})));
+    CheckConstexprs();
     if (sample.has_value()) CheckArguments(*sample);
-    if (sample.has_value() && named_well) CheckExpressions(NamesIn(kernel_, *sample));
+    if (sample.has_value() && named_well) CheckExpressions(VariablesFor(*sample));
     return std::move(mistakes_);
   }
 
@@ -96,8 +98,9 @@ class Checker {
     if (!IsIdentifier(kernel_.entry()) || IsReserved(kernel_.entry())) {
       Add("entry", -1, "entry is {}, but must be the name of a function", Quoted(kernel_.entry()));
     }
-    if (kernel_.backend() == v1::BACKEND_UNSPECIFIED || !v1::Backend_IsValid(kernel_.backend())) {
-      Add("backend", -1, "backend must be cpu, cuda or hip");
+    if ((kernel_.backend() == v1::BACKEND_UNSPECIFIED) != kernel_.triton() ||
+        !v1::Backend_IsValid(kernel_.backend())) {
+      Add("backend", -1, "backend must be one of cpu, cuda, hip and triton");
     }
   }
 
@@ -136,7 +139,34 @@ class Checker {
     return std::nullopt;
   }
 
+  void CheckTritonGeometry() {
+    if (kernel_.grid_size() < 1 || kernel_.grid_size() > 3) {
+      Add("grid", -1, "a triton kernel needs a grid of one to three dimensions");
+    }
+    if (!kernel_.block().empty()) {
+      Add("block", -1, "a triton kernel has no block; num_warps gives its threads");
+    }
+    if (!kernel_.shared_bytes().empty()) {
+      Add("shared_bytes", -1, "a triton kernel has no shared_bytes; Triton works that out");
+    }
+  }
+
+  void CheckConstexprs() {
+    if (!kernel_.triton() && !kernel_.constexprs().empty()) {
+      return Add("constexprs", -1, "only a triton kernel has constexprs");
+    }
+    if (!CheckLength("constexprs", kernel_.constexprs_size())) return;
+    std::set<std::string> taken;
+    for (const v1::Parameter& parameter : kernel_.params()) taken.insert(parameter.name());
+    for (int i = 0; i < kernel_.constexprs_size(); ++i) {
+      const std::string& name = kernel_.constexprs(i).name();
+      if (!IsIdentifier(name)) Add("constexprs", i, "{} cannot name a parameter", Quoted(name));
+      if (!taken.insert(name).second) Add("constexprs", i, "{} is given twice", Quoted(name));
+    }
+  }
+
   void CheckGeometry() {
+    if (kernel_.triton()) return CheckTritonGeometry();
     const bool cpu = kernel_.backend() == v1::BACKEND_CPU;
     const bool gpu = kernel_.backend() == v1::BACKEND_CUDA || kernel_.backend() == v1::BACKEND_HIP;
     for (const auto& [key, size] :
@@ -204,11 +234,14 @@ class Checker {
   void CheckArguments(const v1::Problem& sample) {
     if (!CheckLength("args", kernel_.args_size())) return;
     std::vector<std::string> known;
-    for (const auto& [name, unused] : ArgumentsOf(sample)) known.push_back(name);
+    for (const auto& [name, unused] :
+         kernel_.triton() ? TritonArgumentsOf(sample, {}) : ArgumentsOf(sample)) {
+      known.push_back(name);
+    }
     const size_t before = mistakes_.size();
     for (int i = 0; i < kernel_.args_size(); ++i) {
       const std::string& name = kernel_.args(i);
-      if (absl::c_linear_search(known, name)) continue;
+      if (absl::c_linear_search(known, name) || (kernel_.triton() && NumberIn(name))) continue;
       if (name == "bias" && absl::c_linear_search(OperationOf(sample).Fields(), name)) {
         Add("args", i, "args has \"bias\", so the manifest needs bias = true");
       } else {
@@ -218,6 +251,19 @@ class Checker {
     if (mistakes_.size() == before && !absl::c_linear_search(kernel_.args(), "out")) {
       Add("args", -1, "args lacks \"out\", so the kernel could not write its result");
     }
+  }
+
+  std::vector<std::string> VariablesFor(const v1::Problem& sample) const {
+    std::vector<std::string> names = NamesIn(kernel_, sample);
+    if (!kernel_.triton() || std::max(kernel_.require_size(), kernel_.grid_size()) > kLongestList)
+      return names;
+    for (const std::string& name : VariablesUsedBy(kernel_)) {
+      if (IsIdentifier(name) && !absl::c_linear_search(names, name) &&
+          MayBeConstantOf(kernel_, name)) {
+        names.push_back(name);
+      }
+    }
+    return names;
   }
 
   void CheckExpressions(const std::vector<std::string>& names) {

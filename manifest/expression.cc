@@ -42,17 +42,6 @@ bool Assigns(std::string_view text) {
   return false;
 }
 
-// The first word of the text that is neither a number, a function nor a variable, or "".
-std::string UnknownName(const std::string& text, const std::vector<std::string>& names) {
-  for (const std::string& word : Split(text, " \t\r\n()+-*/%^<>=!&|?:,")) {
-    const bool is_name = !word.empty() && (std::isalpha(word[0] & 0x7F) != 0 || word[0] == '_');
-    if (is_name && !Expression::IsFunction(word) && std::ranges::count(names, word) == 0) {
-      return word;
-    }
-  }
-  return "";
-}
-
 }  // namespace
 
 struct Expression::State {
@@ -73,9 +62,10 @@ StatusOr<Expression> Expression::Parse(const std::string& text, std::vector<std:
   if (Printable(text, text.size()) != text) return malformed("it has a character outside ASCII");
   if (Assigns(text)) return malformed("a comparison is written ==");
   if (text.find("//") != std::string::npos) return malformed("write floor(a / b) for a // b");
-  if (const std::string unknown = UnknownName(text, names); !unknown.empty()) {
+  for (const std::string& word : VariablesIn(text)) {
+    if (std::ranges::count(names, word) > 0) continue;
     return BadInput("{} uses {}, which is none of {}, or ceil, floor, min and max", Quoted(text),
-                    Quoted(unknown), fmt::join(names, ", "));
+                    Quoted(word), fmt::join(names, ", "));
   }
 
   auto state = std::make_unique<State>();
@@ -104,6 +94,15 @@ StatusOr<Expression> Expression::Parse(const std::string& text, std::vector<std:
 
 bool Expression::IsFunction(const std::string& name) {
   return name == "ceil" || name == "floor" || name == "min" || name == "max";
+}
+
+std::vector<std::string> Expression::VariablesIn(const std::string& text) {
+  std::vector<std::string> words = Split(text, " \t\r\n()+-*/%^<>=!&|?:,");
+  std::erase_if(words, [](const std::string& word) {
+    return word.empty() || (std::isalpha(word[0] & 0x7F) == 0 && word[0] != '_') ||
+           IsFunction(word);
+  });
+  return words;
 }
 
 Expression::Expression(std::unique_ptr<State> state) : state_(std::move(state)) {}

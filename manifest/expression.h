@@ -19,6 +19,9 @@ class Expression {
   // Whether expressions have a function of this name.
   static bool IsFunction(const std::string& name);
 
+  // The words of a text that would have to be variables.
+  static std::vector<std::string> VariablesIn(const std::string& text);
+
   Expression(Expression&&) noexcept;
   Expression& operator=(Expression&&) noexcept;
   ~Expression();

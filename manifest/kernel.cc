@@ -32,6 +32,8 @@ StatusOr<v1::Problem> Combine(v1::Problem problem, const v1::Problem& overriding
 std::string VersionOf(v1::UserKernel kernel) {
   std::sort(kernel.mutable_params()->begin(), kernel.mutable_params()->end(),
             [](const v1::Parameter& a, const v1::Parameter& b) { return a.name() < b.name(); });
+  std::sort(kernel.mutable_constexprs()->begin(), kernel.mutable_constexprs()->end(),
+            [](const v1::Constexpr& a, const v1::Constexpr& b) { return a.name() < b.name(); });
   return Sha256(kernel.SerializeAsString()).substr(0, kVersionDigits);
 }
 

@@ -29,7 +29,7 @@ constexpr size_t kMostMistakesShown = 20;
 constexpr std::string_view kRequiredKeys[] = {"name", "backend", "source", "entry", "args"};
 constexpr std::string_view kOptionalKeys[] = {"op",           "dtype",   "out_dtype", "layout",
                                               "bias",         "require", "grid",      "block",
-                                              "shared_bytes", "params"};
+                                              "shared_bytes", "params",  "constexprs"};
 
 bool IsProblemField(const std::string& key) {
   return v1::Problem::descriptor()->FindFieldByName(key) != nullptr;
@@ -127,6 +127,7 @@ class Reader {
     if (key == "grid") return ReadList(key, node, *kernel_.mutable_grid());
     if (key == "block") return ReadList(key, node, *kernel_.mutable_block());
     if (key == "params") return ReadParameters(node);
+    if (key == "constexprs") return ReadConstexprs(node);
     if (IsProblemField(key)) return ReadProblemField(key, node);
     complaints_.emplace(
         LineOf(node),
@@ -144,18 +145,26 @@ class Reader {
     return node.is_integer() ? std::to_string(node.as_integer()->get()) : Text(key, node);
   }
 
+  // A Triton kernel's arguments may be numbers. A real one keeps its point, which gives its type.
+  std::optional<std::string> Scalar(const std::string& key, const toml::node& node) {
+    if (!node.is_floating_point()) return Formula(key, node);
+    return fmt::format("{:#}", node.as_floating_point()->get());
+  }
+
   void ReadList(const std::string& key, const toml::node& node, Texts& texts) {
     for (const toml::node* item : ItemsOf(node)) {
       lines_[{key, texts.size()}] = LineOf(*item);
-      *texts.Add() = (key == "args" ? Text(key, *item) : Formula(key, *item)).value_or("");
+      *texts.Add() = (key == "args" ? Scalar(key, *item) : Formula(key, *item)).value_or("");
     }
   }
 
   void ReadBackend(const toml::node& node) {
     const std::optional<std::string> text = Text("backend", node);
     if (!text.has_value()) return;
+    if (absl::AsciiStrToLower(*text) == "triton") return kernel_.set_triton(true);
     const StatusOr<int> backend = ParseName(*v1::Backend_descriptor(), "backend", *text);
-    if (!backend.ok()) return Refuse("backend", LineOf(node), MessageOf(backend.status()));
+    if (!backend.ok())
+      return Refuse("backend", LineOf(node), MessageOf(backend.status()) + ", triton");
     kernel_.set_backend(static_cast<v1::Backend>(*backend));
   }
 
@@ -206,6 +215,28 @@ class Reader {
       parameter.set_name(name);
       for (const toml::node* value : ItemsOf(values)) {
         if (!ReadValue(*value, parameter)) break;
+      }
+    }
+  }
+
+  void ReadConstexprs(const toml::node& node) {
+    if (!node.is_table()) {
+      return Refuse("constexprs", LineOf(node),
+                    "constexprs must be a table: [constexprs], then NAME = 1");
+    }
+    for (const auto& [key, value] : *node.as_table()) {
+      const std::string name(key.str());
+      if (IsKey(name) && name != "bias") {
+        Refuse(name, LineOf(value), fmt::format("{} must come before [constexprs]", name));
+        continue;
+      }
+      lines_[{"constexprs", kernel_.constexprs_size()}] = LineOf(value);
+      v1::Constexpr& added = *kernel_.add_constexprs();
+      added.set_name(name);
+      if (value.is_boolean()) {
+        added.set_value(value.as_boolean()->get() ? "True" : "False");
+      } else {
+        added.set_value(Scalar("constexprs", value).value_or(""));
       }
     }
   }

@@ -28,7 +28,7 @@ function(gemmtune_proto_library target)
   set_target_properties(gemmtune_${target} PROPERTIES UNITY_BUILD OFF)
 endfunction()
 
-gemmtune_proto_library(proto NAMES problem device plan winner snapshot kernel
+gemmtune_proto_library(proto NAMES problem device plan winner snapshot kernel triton
                        DEPS protobuf::libprotobuf)
 gemmtune_proto_library(api NAMES job tuner DEPS gemmtune_proto)
 gemmtune_proto_library(grpc GRPC NAMES tuner DEPS gemmtune_api PkgConfig::grpcpp)

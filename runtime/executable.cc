@@ -134,6 +134,10 @@ Status Executable::Check(const Call& call) const {
   }
   for (const auto& [slot, actual, assumed] : assumptions_) {
     if (actual.For(call) == assumed.For(call)) continue;
+    if (!NeedsContiguous(needs_)) {
+      return Unmet("the plan's 32-bit offsets need {} to have a stride of at most {} bytes, not {}",
+                   NameOf(slot), assumed.For(call), actual.For(call));
+    }
     return Unmet("the plan needs {} to be contiguous, with a stride of {} bytes and not {}",
                  NameOf(slot), assumed.For(call), actual.For(call));
   }

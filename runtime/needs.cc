@@ -12,6 +12,12 @@ bool Holds(const v1::Rows& rows, int64_t count) {
          (rows.multiple() <= 1 || count % rows.multiple() == 0);
 }
 
+bool NeedsContiguous(const v1::Needs& needs) {
+  return absl::c_any_of(needs.spacings(), [](const v1::Spacing& spacing) {
+    return spacing.pitch().cap() == 0 && spacing.batch_stride().cap() == 0;
+  });
+}
+
 Status CheckNeeds(const v1::Needs& needs, const v1::Device& device) {
   if (needs.feature_level() > device.feature_level()) {
     return Unmet("the plan needs a runtime of feature level {}, and this one has {}; upgrade it",

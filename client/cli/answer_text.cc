@@ -10,6 +10,7 @@
 #include "ops/names.h"
 #include "ops/operation.h"
 #include "ops/problem_text.h"
+#include "runtime/needs.h"
 
 namespace gemmtune {
 namespace {
@@ -79,7 +80,7 @@ std::string OwnKernelNotes(const v1::Winner& winner) {
   if (rows.most() > rows.least() && rows.multiple() > 1) {
     text += fmt::format(" in steps of {}", rows.multiple());
   }
-  return text + (needs.spacings().empty() ? "\n" : ", on contiguous operands\n");
+  return text + (NeedsContiguous(needs) ? ", on contiguous operands\n" : "\n");
 }
 
 // The winner, then the fastest of the others.
@@ -158,6 +159,10 @@ std::string ToText(const v1::ListDevicesResponse& response) {
                         compiles ? state.compiler() : state.compiler_error()});
     if (!state.device_error().empty())
       backends.push_back({"", "unavailable:", state.device_error()});
+  }
+  if (!response.triton().empty()) backends.push_back({"triton", "compiler:", response.triton()});
+  if (!response.triton_error().empty()) {
+    backends.push_back({"triton", "no compiler:", response.triton_error()});
   }
   std::vector<Row> targets = {{"target", "servers"}};
   for (const v1::DeviceKind& kind : response.targets()) {

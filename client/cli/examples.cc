@@ -45,6 +45,7 @@ constexpr Example kExamples[] = {
     {"batch", "Tune a table of shapes, and wait", "batch shapes.csv"},
     {"batch", "Leave a model to a server",
      "batch config.json --tokens 1,16 --server tuner:7466 --detach"},
+    {"batch", "Tune your own kernel for each shape", "batch shapes.csv --kernel my_gemm.toml"},
     {"batch", "Tune again after an upgrade", "batch --stale"},
 
     {"jobs", "List the jobs", "jobs"},

@@ -11,6 +11,7 @@
 #include "client/cli/requests.h"
 #include "client/cli/workload_file.h"
 #include "client/rpc/json.h"
+#include "manifest/reader.h"
 #include "ops/key.h"
 
 namespace gemmtune {
@@ -37,6 +38,7 @@ std::string JobNameOf(const Options& options) {
   if (!options.tokens.empty()) name += " --tokens " + options.tokens;
   if (!options.tensor_parallel.empty()) name += " --tp " + options.tensor_parallel;
   if (options.unfused) name += " --unfused";
+  if (!options.kernel.empty()) name += " --kernel " + Path(options.kernel).filename().string();
   return Printable(name, kLongestName).substr(0, kLongestName);
 }
 
@@ -157,7 +159,14 @@ StatusOr<v1::SubmitJobRequest> SubmitRequestOf(const Options& options) {
     request.set_stale_winners(true);
     return request;
   }
+  if (!options.kernel.empty()) {
+    GT_ASSIGN_OR_RETURN(*request.mutable_kernel(), ReadManifest(options.kernel));
+    // Naming a GPU would keep the job from the others of its kind.
+    if (request.kernel().backend() == v1::BACKEND_CPU)
+      DefaultTo(v1::BACKEND_CPU, *request.mutable_device());
+  }
   GT_ASSIGN_OR_RETURN(Workload workload, LoadWorkload(options));
+  if (request.has_kernel()) KeepProblemsOf(request.kernel(), workload);
   if (workload.problems.empty()) return BadInput("{} has no problem to tune", Quoted(options.file));
   for (CountedProblem& counted : workload.problems) {
     v1::CountedProblem& added = *request.add_problems();

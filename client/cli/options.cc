@@ -15,8 +15,12 @@ namespace gemmtune {
 namespace {
 
 void AddBatchFlags(CLI::App& app, Options& options) {
-  AddWorkloadFile(app, options);
+  CLI::Option* const file = AddWorkloadFile(app, options);
   AddScopeFlags(app, options);
+  AddText(app, "--kernel", options.kernel, "FILE.toml",
+          "Your own kernel's manifest, in place of the built-in ones")
+      ->needs(file)
+      ->group("Candidates");
   AddDeviceFlag(app, options);
   AddEffortFlags(app, options);
   app.add_flag("--stale", options.stale,

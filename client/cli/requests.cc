@@ -54,13 +54,14 @@ StatusOr<Request> ScopedProblemOf(const Options& options) {
   return request;
 }
 
-// Left to itself, a server would pick its first GPU, whatever the kernel is written for.
+}  // namespace
+
 void DefaultTo(v1::Backend backend, v1::DeviceSelector& selector) {
-  if (selector.selector_case() != v1::DeviceSelector::SELECTOR_NOT_SET) return;
+  if (backend == v1::BACKEND_UNSPECIFIED ||
+      selector.selector_case() != v1::DeviceSelector::SELECTOR_NOT_SET)
+    return;
   selector.set_id(DeviceId{backend, 0}.ToString());
 }
-
-}  // namespace
 
 StatusOr<v1::Scope> ScopeOf(const Options& options) {
   if (options.use_persistent && options.no_use_persistent) {

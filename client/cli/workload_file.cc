@@ -1,8 +1,12 @@
 #include "client/cli/workload_file.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "base/text.h"
+#include "manifest/kernel.h"
+#include "ops/problem.h"
+#include "ops/problem_text.h"
 
 namespace gemmtune {
 namespace {
@@ -20,6 +24,18 @@ void SayOfFile(std::string_view sentence) {
   std::fprintf(stderr, "gemmtune: %s\n", Printable(sentence, std::string::npos).c_str());
 }
 
+v1::Problem ExtentsOf(const v1::Problem& problem) {
+  v1::Problem extents;
+  *extents.mutable_shape() = problem.shape();
+  extents.set_batch(problem.batch());
+  extents.set_constant_weights(problem.constant_weights());
+  return extents;
+}
+
+bool IsSame(const StatusOr<v1::Problem>& made, const v1::Problem& problem) {
+  return made.ok() && made->SerializeAsString() == problem.SerializeAsString();
+}
+
 }  // namespace
 
 StatusOr<Workload> LoadWorkload(const Options& options) {
@@ -31,6 +47,34 @@ StatusOr<Workload> LoadWorkload(const Options& options) {
                           rows.count));
   }
   return workload;
+}
+
+void KeepProblemsOf(const v1::UserKernel& kernel, Workload& workload) {
+  const bool bare = std::ranges::all_of(workload.problems, [](const CountedProblem& each) {
+    return IsSame(Normalize(ExtentsOf(each.problem)), each.problem);
+  });
+  std::vector<CountedProblem> kept;
+  std::vector<const v1::Problem*> left_out;
+  for (const CountedProblem& each : workload.problems) {
+    const StatusOr<v1::Problem> own =
+        ProblemFor(kernel, bare ? ExtentsOf(each.problem) : each.problem);
+    if (!(bare ? own.ok() : IsSame(own, each.problem))) {
+      left_out.push_back(&each.problem);
+      continue;
+    }
+    if (kept.empty() && !IsSame(own, each.problem)) {
+      SayOfFile(
+          fmt::format("note: the file gives only shapes, so the manifest says the rest, as in {}",
+                      Describe(*own)));
+    }
+    kept.push_back({*own, each.count});
+  }
+  if (!left_out.empty()) {
+    SayOfFile(fmt::format("left out, as {} does not compute them: {} of {} problems, such as {}",
+                          kernel.name(), left_out.size(), workload.problems.size(),
+                          Describe(*left_out.front())));
+  }
+  workload.problems = std::move(kept);
 }
 
 }  // namespace gemmtune

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "base/status.h"
@@ -33,6 +34,7 @@ struct Source {
   std::string name;  // The compiler's messages show it.
   std::string text;  // It includes no file of the project.
   std::map<std::string, std::string> definitions;
+  bool triton = false;  // The text is a serialized v1::TritonJob.
 
   bool operator==(const Source&) const = default;
 };
@@ -67,6 +69,13 @@ class Family {
   // and for any pitch with the problem's alignment. The tuner fills in `binaries` and `needs`,
   // keeping `needs.rows.multiple` and `needs.same_device`.
   virtual v1::Plan MakePlan(const Target& target, const Config& config) const = 0;
+
+  // MakePlan, once the binaries exist. A family whose compiler decides how a binary is launched
+  // overrides it. `launch` is what that compiler said of the first binary.
+  virtual std::variant<v1::Plan, Skip> MakeCompiledPlan(const Target& target, const Config& config,
+                                                        const std::string& /*launch*/) const {
+    return MakePlan(target, config);
+  }
 };
 
 using Families = std::vector<const Family*>;

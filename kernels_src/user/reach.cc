@@ -45,11 +45,18 @@ std::vector<v1::Integer> Guesses(int64_t rows, const Run& run, const Number& num
   if (before_rises.size() > 1) divisors.push_back(std::abs(before_rises[1] - nearest));
 
   std::vector<v1::Integer> guesses;
-  guesses.reserve(divisors.size());
-  for (const int64_t divisor : divisors) {
+  const auto guess = [&](int64_t divisor, int64_t multiplier, int64_t right_at, int64_t cap) {
     int64_t risen = 0;
-    if (__builtin_mul_overflow(CeilDiv(run.most, divisor), rise, &risen)) continue;
-    guesses.push_back(FromRows(divisor, rise, number(rows) - CeilDiv(rows, divisor) * rise));
+    if (__builtin_mul_overflow(CeilDiv(run.most, divisor), multiplier, &risen)) return;
+    const int64_t addend = number(right_at) - CeilDiv(right_at, divisor) * multiplier;
+    const v1::Integer formula = FromRows(divisor, multiplier, addend, cap);
+    if (ValueAtRows(formula, rows) == number(rows)) guesses.push_back(formula);
+  };
+  for (const int64_t divisor : divisors) guess(divisor, rise, rows, 0);
+  // A persistent kernel's grid rises until it fills the device, and its last rise is a short one.
+  const int64_t first = std::ranges::min(before_rises);
+  for (const int64_t divisor : divisors) {
+    guess(divisor, number(first + run.step) - number(first), first, number(run.most));
   }
   return guesses;
 }
@@ -61,9 +68,8 @@ v1::Integer Fit(int64_t rows, Run& run, const Number& number) {
   v1::Integer best = Constant(number(rows));
   run = Grow(rows, bounds, [&](int64_t r) { return number(r) == number(rows); });
   for (const v1::Integer& guess : Guesses(rows, bounds, number)) {
-    const Run right = Grow(rows, bounds, [&](int64_t r) {
-      return number(r) == CeilDiv(r, guess.divisor()) * guess.multiplier() + guess.addend();
-    });
+    const Run right =
+        Grow(rows, bounds, [&](int64_t r) { return number(r) == ValueAtRows(guess, r); });
     if (right.size() <= run.size()) continue;
     run = right;
     best = guess;
@@ -72,6 +78,13 @@ v1::Integer Fit(int64_t rows, Run& run, const Number& number) {
 }
 
 }  // namespace
+
+int64_t ValueAtRows(const v1::Integer& formula, int64_t rows) {
+  const int64_t steps =
+      formula.has_rows() ? CeilDiv(rows, std::max<int64_t>(formula.divisor(), 1)) : 0;
+  const int64_t value = steps * std::max<int64_t>(formula.multiplier(), 1) + formula.addend();
+  return formula.cap() == 0 ? value : std::min(value, formula.cap());
+}
 
 Reach FindReach(int64_t rows, const NumbersAt& numbers_at) {
   const RowRange range = RowRange::Of(rows);

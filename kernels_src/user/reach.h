@@ -20,6 +20,9 @@ struct Reach {
   std::vector<v1::Integer> formulas;
 };
 
+// What one of those formulas gives. It never falls as the rows grow.
+int64_t ValueAtRows(const v1::Integer& formula, int64_t rows);
+
 // A run of row counts that has `rows` in it and stays within its range. `rows` must have numbers.
 Reach FindReach(int64_t rows, const NumbersAt& numbers_at);
 

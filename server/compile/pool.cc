@@ -19,6 +19,7 @@ constexpr auto kLongestRest = std::chrono::minutes(5);
 constexpr auto kPauseBetweenAttempts = std::chrono::milliseconds(50);
 
 std::vector<std::string> OptionsFor(const v1::Device& device, const Source& source) {
+  if (source.triton) return {};
   std::vector<std::string> options = CompilerOf(device.backend()).Options(device);
   for (const auto& [name, value] : source.definitions) {
     options.push_back(fmt::format("-D{}={}", name, value));
@@ -40,7 +41,8 @@ void Build::Finish(StatusOr<Compilation> result) {
 
 std::string CompilePool::KeyOf(const Toolchain& toolchain, const Source& source) {
   std::vector<std::string> parts = OptionsFor(toolchain.device, source);
-  parts.insert(parts.end(), {toolchain.compiler.version(), toolchain.device.arch(), source.name});
+  parts.insert(parts.end(),
+               {toolchain.CompilerFor(source).version(), toolchain.device.arch(), source.name});
   {
     const std::lock_guard lock(mutex_);
     auto& [text, hash] = texts_[source.name];
@@ -84,8 +86,9 @@ SharedBuild CompilePool::Request(const Toolchain& toolchain, const Source& sourc
   }
   task.job.set_backend(toolchain.device.backend());
   task.job.set_name(PlainName(source.name));
-  task.job.set_compiler(toolchain.compiler.version());
-  task.job.set_compiler_path(toolchain.compiler.path());
+  task.job.set_triton(source.triton);
+  task.job.set_compiler(toolchain.CompilerFor(source).version());
+  task.job.set_compiler_path(toolchain.CompilerFor(source).path());
   task.job.set_memory_limit_bytes(memory_bytes_);
   task.job.set_text(source.text);
   for (const std::string& option : OptionsFor(toolchain.device, source)) {
@@ -166,13 +169,14 @@ StatusOr<Compilation> CompilePool::Compile(const Task& task, std::unique_ptr<Wor
   GT_RETURN_IF_ERROR(output.status());
   spdlog::debug("compiled {} in {:.2f} s", task.job.name(), SecondsSince(start));
 
-  Compilation compilation{.resources = output->resources()};
+  Compilation compilation{.resources = output->resources(), .launch = output->launch()};
   if (output->has_rejection()) {
     compilation.failure = output->rejection();
   } else {
     compilation.binary.set_hash(Sha256(output->code()));
     compilation.binary.set_code(std::move(*output->mutable_code()));
   }
+  if (output->rejected_here()) return compilation;
   if (const Status saved = store_.SaveCompilation(task.key, compilation); !saved.ok()) {
     spdlog::warn("cannot store a binary: {}", MessageOf(saved));
   }

@@ -50,10 +50,15 @@ class Build {
 
 using SharedBuild = std::shared_ptr<const Build>;
 
-// A compiler, and what it compiles for.
+// Compilers, and what they compile for.
 struct Toolchain {
   v1::Device device;
   ipc::Compiler compiler;
+  ipc::Compiler triton;  // It is set only for a user's Triton kernel.
+
+  const ipc::Compiler& CompilerFor(const Source& source) const {
+    return source.triton ? triton : compiler;
+  }
 };
 
 // Safe to call from any thread. Workers start when there is work, and end after a long rest.

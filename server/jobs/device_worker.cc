@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "ops/problem_text.h"
 #include "server/jobs/process_tag.h"
+#include "server/jobs/without_source.h"
 
 namespace gemmtune {
 namespace {
@@ -25,14 +26,24 @@ constexpr int kTasksAhead = 2;
 constexpr milliseconds kShortestBackOff{100};
 constexpr milliseconds kLongestBackOff{10'000};
 
-LeaseHolder TakerFor(const v1::Device& device, int64_t only_job) {
+// Whoever watches a job on a private server is told that Triton is missing, and not left waiting.
+KernelLevel KernelLevelOf(const v1::Device& device, const WorkOptions& options,
+                          const Tuner& tuner) {
+  if (!options.allow_kernels) return KernelLevel::kBuiltIn;
+  const bool triton =
+      options.only_job != 0 || (device.backend() != v1::BACKEND_CPU && tuner.CheckTriton().ok());
+  return triton ? KernelLevel::kTriton : KernelLevel::kUsers;
+}
+
+LeaseHolder TakerFor(const v1::Device& device, const WorkOptions& options, const Tuner& tuner) {
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), host.size() - 1);
   return {
       .device = device,
       .process = ProcessTag(getpid()),
       .name = fmt::format("{}:{}:{}", Printable(host.data(), host.size()), getpid(), device.id()),
-      .only_job = only_job};
+      .only_job = options.only_job,
+      .kernels = KernelLevelOf(device, options, tuner)};
 }
 
 }  // namespace
@@ -42,7 +53,7 @@ DeviceWorker::DeviceWorker(Store& store, Tuner& tuner, const v1::Device& device,
     : queue_(store),
       tuner_(tuner),
       options_(options),
-      holder_(TakerFor(device, options.only_job)),
+      holder_(TakerFor(device, options, tuner)),
       store_trouble_("the queue of " + device.id()),
       thread_([this](const std::stop_token& stop) { Work(stop); }) {}
 
@@ -81,9 +92,13 @@ bool DeviceWorker::Attempt(const Lease& lease, const std::stop_token& stop) {
     EndLease([&] { return queue_.Release(lease.id); }, stop).IgnoreError();
     return absl::IsCancelled(error);
   }
-  const bool hopeless = !tuner_.CheckRequest(lease.request, holder_.device).ok();
-  spdlog::warn("{} failed: {}", subject, MessageOf(error));
-  EndLease([&] { return queue_.Fail(lease.id, MessageOf(error), hopeless); }, stop).IgnoreError();
+  // A user's kernel that is at fault must not make the device back off from other jobs.
+  const bool kernel_at_fault = lease.request.has_kernel() && (absl::IsInvalidArgument(error) ||
+                                                              absl::IsFailedPrecondition(error));
+  const bool hopeless = kernel_at_fault || !tuner_.CheckRequest(lease.request, holder_.device).ok();
+  const std::string reason = WithoutSource(MessageOf(error), lease.request.kernel());
+  spdlog::warn("{} failed: {}", subject, reason);
+  EndLease([&] { return queue_.Fail(lease.id, reason, hopeless); }, stop).IgnoreError();
   return hopeless;
 }
 
@@ -96,7 +111,10 @@ StatusOr<v1::TuneResult> DeviceWorker::Tune(const Lease& lease, const std::stop_
   const Clock::time_point start = Clock::now();
   const auto save = [&](const v1::Winner& winner, std::span<const v1::Trial> trials,
                         std::span<const v1::Binary> binaries) {
-    const Solution found{.winner = winner, .is_new = true, .trials = trials, .binaries = binaries};
+    std::vector<v1::Trial> told(trials.begin(), trials.end());
+    for (v1::Trial& trial : told)
+      trial.set_reason(WithoutSource(trial.reason(), lease.request.kernel()));
+    const Solution found{.winner = winner, .is_new = true, .trials = told, .binaries = binaries};
     const auto time = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - start);
     return EndLease([&] { return queue_.Finish(lease.id, found, time); }, stop);
   };

@@ -16,6 +16,8 @@ namespace gemmtune {
 struct WorkOptions {
   // Zero for every job.
   int64_t only_job = 0;
+  // Whether it takes the jobs that carry a user's kernel.
+  bool allow_kernels = false;
   // How long a task stays with a server that has fallen silent.
   Queue::Duration lease = std::chrono::seconds(30);
   // It is off because compilers disturb a CPU's times.

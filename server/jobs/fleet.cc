@@ -86,6 +86,10 @@ Status Fleet::CheckServed(const v1::Device& device) {
   return own.has_value() && !kind.in_fleet() ? tuner_.CheckTools(*own) : OkStatus();
 }
 
+Status Fleet::CheckTriton(const v1::Device& device) const {
+  return OwnLike(device).has_value() ? tuner_.CheckTriton() : OkStatus();
+}
+
 StatusOr<v1::TuneResult> Fleet::Tune(const v1::TuneRequest& given, const std::stop_token& stop,
                                      const ProgressCallback& on_progress) {
   v1::TuneRequest request = given;
@@ -96,7 +100,8 @@ StatusOr<v1::TuneResult> Fleet::Tune(const v1::TuneRequest& given, const std::st
   // Even without the device, the tuner answers from the store.
   StatusOr<v1::TuneResult> result = tuner_.Tune(request, stop, on_progress);
   if (!absl::IsFailedPrecondition(result.status()) || OwnLike(device).has_value()) return result;
-  // Another server may not allow users' kernels, and a job cannot carry one.
+  // The servers that have the device may not allow users' kernels, and the caller would wait
+  // forever.
   if (request.has_kernel() || !request.scope().kernel().empty()) return result;
 
   GT_ASSIGN_OR_RETURN(const v1::DeviceKind kind, KindOf(device));

@@ -36,6 +36,9 @@ class Fleet {
   // cannot compile for it, and no server has offered one.
   Status CheckServed(const v1::Device& device);
 
+  // FAILED_PRECONDITION if this host has that kind of device, but no Triton.
+  Status CheckTriton(const v1::Device& device) const;
+
   // Tuner::Tune, here if this server has the kind of device, and else by an urgent job.
   StatusOr<v1::TuneResult> Tune(const v1::TuneRequest& request, const std::stop_token& stop,
                                 const ProgressCallback& on_progress);

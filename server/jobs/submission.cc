@@ -6,6 +6,9 @@
 #include <vector>
 
 #include "db/queue.h"
+#include "manifest/check.h"
+#include "manifest/kernel.h"
+#include "ops/kernel_versions.h"
 #include "ops/problem.h"
 
 namespace gemmtune {
@@ -41,17 +44,26 @@ Tasks CostliestFirst(Tasks tasks, const v1::Device& device) {
   return sorted;
 }
 
+StatusOr<v1::Scope> ScopeOfTasks(const v1::SubmitJobRequest& request) {
+  if (request.has_kernel()) {
+    GT_RETURN_IF_ERROR(CheckKernel(request.kernel()));
+    return ScopeFor(request.kernel(), request.scope());
+  }
+  if (request.scope().kernel().empty()) return Normalize(request.scope());
+  return BadInput(
+      "a job must bring the kernel that its scope names; send that with `batch --kernel`");
+}
+
 // Their order does not depend on that of the request, so a workload is known again in any order.
 StatusOr<Tasks> RequestedTasks(const v1::SubmitJobRequest& request) {
   if (request.problems().empty()) return BadInput("the job has 0 problems, and needs one");
-  if (!request.scope().kernel().empty()) {
-    return BadInput("a job cannot tune a user's kernel; send that with `tune --kernel`");
-  }
-  GT_ASSIGN_OR_RETURN(const v1::Scope scope, Normalize(request.scope()));
+  GT_ASSIGN_OR_RETURN(const v1::Scope scope, ScopeOfTasks(request));
   std::map<std::string, v1::Task> merged;
   for (int i = 0; i < request.problems_size(); ++i) {
     const v1::CountedProblem& given = request.problems(i);
-    StatusOr<v1::Problem> problem = Normalize(given.problem());
+    StatusOr<v1::Problem> problem = request.has_kernel()
+                                        ? ProblemFor(request.kernel(), given.problem())
+                                        : Normalize(given.problem());
     if (given.count() < 0) problem = BadInput("its count is {}", given.count());
     if (!problem.ok()) return Annotate(problem.status(), fmt::format("problem {}", i + 1));
     v1::Task& task = merged[problem->SerializeAsString()];
@@ -86,11 +98,14 @@ StatusOr<Tasks> TasksForStaleWinners(const v1::Device& device, Store& store, con
   return tasks;
 }
 
-// A misspelt parameter is told at once, and not as the failure of every task.
-Status CheckRestrictions(const Tasks& tasks, const v1::Device& device, const Tuner& tuner) {
+// A misspelt parameter, or a kernel for another device, is told at once, and not as the failure of
+// every task.
+Status CheckFirstTasks(const v1::SubmitJobRequest& job, const Tasks& tasks,
+                       const v1::Device& device, const Tuner& tuner) {
+  v1::TuneRequest request;
+  if (job.has_kernel()) *request.mutable_kernel() = job.kernel();
   Status status;
   for (const v1::Task& task : std::span(tasks).first(std::min(tasks.size(), kTasksToCheck))) {
-    v1::TuneRequest request;
     *request.mutable_problem() = task.problem();
     *request.mutable_scope() = task.scope();
     status = tuner.CheckRequest(request, device);
@@ -118,9 +133,9 @@ StatusOr<v1::Job> JobOf(const v1::SubmitJobRequest& request, Fleet& fleet) {
 
 StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request, Store& store,
                                           const Tuner& tuner, Fleet& fleet) {
-  GT_ASSIGN_OR_RETURN(const v1::Job job, JobOf(request, fleet));
+  GT_ASSIGN_OR_RETURN(v1::Job job, JobOf(request, fleet));
   if (request.stale_winners()) {
-    if (!request.problems().empty() || request.scope().ByteSizeLong() > 0) {
+    if (!request.problems().empty() || request.scope().ByteSizeLong() > 0 || request.has_kernel()) {
       return BadInput("a job for the stale winners takes its problems and scopes from them");
     }
     GT_ASSIGN_OR_RETURN(Tasks tasks, TasksForStaleWinners(job.device(), store, tuner));
@@ -129,10 +144,15 @@ StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request, S
   GT_ASSIGN_OR_RETURN(Tasks tasks, RequestedTasks(request));
   GT_ASSIGN_OR_RETURN(const std::optional<v1::Device> probed, fleet.Probed(job.device()));
   const v1::Scope& scope = request.scope();
-  if (probed.has_value() && (!scope.restrictions().empty() || !scope.family().empty())) {
-    GT_RETURN_IF_ERROR(CheckRestrictions(tasks, *probed, tuner));
+  if (probed.has_value() &&
+      (!scope.restrictions().empty() || !scope.family().empty() || request.has_kernel())) {
+    GT_RETURN_IF_ERROR(CheckFirstTasks(request, tasks, *probed, tuner));
   }
-  return Queue(store).Submit(job, CostliestFirst(std::move(tasks), job.device()));
+  tasks = CostliestFirst(std::move(tasks), job.device());
+  if (!request.has_kernel()) return Queue(store).Submit(job, tasks);
+  if (request.kernel().triton()) GT_RETURN_IF_ERROR(fleet.CheckTriton(job.device()));
+  job.set_kernel(KernelNameIn(tasks.front().scope()));
+  return Queue(store).Submit(job, tasks, request.kernel());
 }
 
 }  // namespace gemmtune

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "ops/problem.h"
+#include "runtime/needs.h"
 #include "server/measure/memory_share.h"
 #include "server/measure/reference.h"
 
@@ -197,7 +198,7 @@ StatusOr<ipc::Measurement> Runner::CheckEdges(const ipc::Test& test, const Execu
   const std::vector<std::string> variants = ReferenceOf(problem_).Variants(problem_);
   const CheckOptions options{.late_inputs = IsDependent(test.plan()),
                              .expected_micros = test.known_us()};
-  const bool padded = test.plan().needs().spacings().empty();
+  const bool padded = !NeedsContiguous(test.plan().needs());
   const Packing packing = padded ? Packing::kAwkward : Packing::kContiguous;
   for (const int64_t rows : test.rows()) {
     const bool last = rows == *test.rows().rbegin();

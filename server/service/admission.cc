@@ -70,15 +70,19 @@ Status Admission::Check(const v1::SubmitJobRequest& request) const {
     return BadInput("the job has {} problems, and the server's --max-job-problems is {}; split it",
                     request.problems_size(), limits_.job_problems);
   }
+  if (request.has_kernel()) GT_RETURN_IF_ERROR(Check(request.kernel()));
   return Check(request.effort());
 }
 
+Status Admission::CheckKernelsAllowed() const {
+  if (access_.allow_kernels) return OkStatus();
+  return absl::PermissionDeniedError(
+      "the server runs no user's kernel unless it is started with --allow-kernels; leave out "
+      "--server to tune on this host");
+}
+
 Status Admission::Check(const v1::UserKernel& kernel) const {
-  if (!access_.allow_kernels) {
-    return absl::PermissionDeniedError(
-        "the server runs no user's kernel unless it is started with --allow-kernels; leave out "
-        "--server to tune on this host");
-  }
+  GT_RETURN_IF_ERROR(CheckKernelsAllowed());
   if (std::ssize(kernel.source()) > limits_.source_kib * kKiB) {
     return BadInput("the kernel's source has {} bytes, and the server's --max-source-kib is {}",
                     kernel.source().size(), limits_.source_kib);

@@ -50,6 +50,8 @@ class Admission {
   Status Check(const v1::TuneRequest& request) const;
   Status Check(const v1::CompileRequest& request) const;
   Status Check(const v1::SubmitJobRequest& request) const;
+  // PERMISSION_DENIED unless the server was started with --allow-kernels.
+  Status CheckKernelsAllowed() const;
 
   ConcurrencyLimiter& sweeps() { return sweeps_; }
   ConcurrencyLimiter& watches() { return watches_; }

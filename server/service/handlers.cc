@@ -32,6 +32,13 @@ struct Call {
   std::string deed;  // If there is one, the log says who was let in to do it.
 };
 
+// A user's kernel is code that the server will run.
+template <typename Request>
+Call CallThatTunes(const char* method, Context& context, const Request& request) {
+  if (!request.has_kernel()) return {method, context, Role::kTune};
+  return {method, context, Role::kAdmin, "sends the kernel " + Quoted(request.kernel().name())};
+}
+
 std::string BytesOf(const grpc::ByteBuffer& buffer) {
   grpc::Slice slice;
   if (!buffer.DumpToSingleSlice(&slice).ok()) return "";
@@ -158,7 +165,7 @@ class TunerHandlers final : public Handlers,
 
   grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request,
                          v1::SubmitJobResponse* response) override {
-    return Reply({__func__, *context, Role::kTune}, response,
+    return Reply(CallThatTunes(__func__, *context, *request), response,
                  [&]() -> StatusOr<v1::SubmitJobResponse> {
                    GT_RETURN_IF_ERROR(admission_.Check(*request));
                    return jobs_.Submit(*request);
@@ -200,32 +207,43 @@ class TunerHandlers final : public Handlers,
 
   grpc::Status RetryJob(Context* context, const v1::JobRequest* request,
                         v1::Job* response) override {
-    return Reply({__func__, *context, Role::kTune}, response,
-                 [&] { return jobs_.Retry(*request); });
+    const Call call = {__func__, *context, Role::kTune};
+    return Reply(call, response, [&]() -> StatusOr<v1::Job> {
+      GT_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Get(*request));
+      if (!job.kernel().empty()) {
+        GT_RETURN_IF_ERROR(Admit(
+            {call.method, *context, Role::kAdmin, "retries the kernel " + Quoted(job.kernel())}));
+        GT_RETURN_IF_ERROR(admission_.CheckKernelsAllowed());
+      }
+      // By now another job may be the most recent.
+      v1::JobRequest checked;
+      checked.set_id(job.id());
+      return jobs_.Retry(checked);
+    });
   }
 
  private:
-  StatusOr<Caller> Admit(const Call& call) const {
+  Status Admit(const Call& call) const {
     // Only these calls can need the proof, which spares a lookup the cost of the peer's name.
     const bool is_owner = call.needed == Role::kAdmin && OwnerSocket::Carried(call.context.peer());
-    StatusOr<Caller> caller =
+    const StatusOr<Caller> caller =
         admission_.Admit(AuthorizationOf(call.context), is_owner, call.needed);
     if (absl::IsPermissionDenied(caller.status())) {
       const std::lock_guard lock(owner_socket_mutex_);
       if (!owner_socket_id_.empty())
         call.context.AddTrailingMetadata(kOwnerSocketKey, owner_socket_id_);
     }
-    return caller;
+    if (caller.ok() && !call.deed.empty()) {
+      spdlog::info("{} at {} {}", caller->name, call.context.peer(), call.deed);
+    }
+    return caller.status();
   }
 
   // Every call comes through here.
   grpc::Status Run(const Call& call, absl::FunctionRef<Status()> work) const {
     metrics::CallMeter meter(descriptor_.FindMethodByName(call.method)->index());
-    const StatusOr<Caller> caller = Admit(call);
-    if (caller.ok() && !call.deed.empty()) {
-      spdlog::info("{} at {} {}", caller->name, call.context.peer(), call.deed);
-    }
-    const Status status = caller.ok() ? work() : caller.status();
+    Status status = Admit(call);
+    if (status.ok()) status = work();
     // These are the server's own doing. The loss of the store is logged once, by its watch.
     if (absl::IsInternal(status) || absl::IsDataLoss(status)) {
       spdlog::warn("{} failed: {}", call.method, Printable(MessageOf(status), 1000));
@@ -254,11 +272,6 @@ class TunerHandlers final : public Handlers,
   template <typename Request, typename Response, typename Work>
   grpc::Status Sweep(const char* method, Context& context, const Request& request,
                      grpc::ServerWriter<Response>& writer, const Work& work) {
-    Call call = {method, context, Role::kTune};
-    if (request.has_kernel()) {
-      call.needed = Role::kAdmin;
-      call.deed = "sends the kernel " + Quoted(request.kernel().name());
-    }
     const auto follow = [&](const std::stop_token& stop) {
       Response event;
       auto result = work(request, stop, [&](const v1::Progress& progress) {
@@ -268,7 +281,7 @@ class TunerHandlers final : public Handlers,
       GT_ASSIGN_OR_RETURN(*event.mutable_result(), std::move(result));
       return writer.Write(event) ? OkStatus() : CallerGone();
     };
-    return Serve(call, [&]() -> Status {
+    return Serve(CallThatTunes(method, context, request), [&]() -> Status {
       GT_RETURN_IF_ERROR(admission_.Check(request));
       GT_ASSIGN_OR_RETURN(const ConcurrencyLimiter::Place place, admission_.sweeps().Enter());
       return UntilCancelled(context, follow);

@@ -68,7 +68,7 @@ Status JobService::Watch(const v1::JobRequest& request, const std::stop_token& s
     if (job->finished_at_ms() != 0) return OkStatus();
     GT_RETURN_IF_ERROR(Annotate(store_.CheckLastWrite(), fmt::format("job {} is held up", id)));
     if (work_while_watched_ && !pool.has_value()) {
-      pool.emplace(store_, tuner_, WorkOptions{.only_job = id});
+      pool.emplace(store_, tuner_, WorkOptions{.only_job = id, .allow_kernels = true});
     }
   } while (SleepFor(kWatchInterval, stop));
   return absl::CancelledError("the watch was cancelled");

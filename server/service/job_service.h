@@ -13,8 +13,8 @@ namespace gemmtune {
 // Safe to call from any thread. Requests are taken as they came over the wire, and checked here.
 class JobService {
  public:
-  // All three must outlive it. With `work_while_watched`, which is for a server that otherwise
-  // takes no tasks, its devices work on a job for as long as that is watched.
+  // All three must outlive it. With `work_while_watched`, which is for a private server, its
+  // devices work on a job for as long as that is watched, even on one with a user's kernel.
   JobService(Store& store, Tuner& tuner, Fleet& fleet, bool work_while_watched)
       : store_(store),
         queue_(store),

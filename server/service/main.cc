@@ -90,7 +90,9 @@ class Parts {
 
   void TakeTasks(const ServerSettings& settings) {
     crew_ = std::make_unique<WorkerPool>(
-        *store_, *tuner_, WorkOptions{.lease = std::chrono::seconds(settings.lease_seconds)});
+        *store_, *tuner_,
+        WorkOptions{.allow_kernels = settings.access.allow_kernels,
+                    .lease = std::chrono::seconds(settings.lease_seconds)});
     if (!settings.exit_when_empty) return;
     queue_watcher_ = std::jthread([this](const std::stop_token& stop) {
       while (crew_->HasWork().value_or(true)) {

@@ -75,7 +75,14 @@ bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& t
                     MessageOf(status));
     return false;
   }
-  v1::Plan& plan = candidate.plan = candidate.family->MakePlan(target, candidate.config);
+  auto made = candidate.family->MakeCompiledPlan(
+      target, candidate.config,
+      candidate.builds.empty() ? "" : candidate.builds.front()->result()->launch);
+  if (const Skip* const skip = std::get_if<Skip>(&made)) {
+    candidate.Close(skip->status, skip->reason);
+    return false;
+  }
+  v1::Plan& plan = candidate.plan = std::get<v1::Plan>(std::move(made));
   for (const SharedBuild& build : candidate.builds) {
     plan.add_binaries(build->result()->binary.hash());
     const v1::Resources& used = build->result()->resources;
@@ -96,7 +103,7 @@ bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& t
   *needs.mutable_align() = target.problem.align();
   needs.set_feature_level(std::max(needs.feature_level(), 1));
   if (!plan.binaries().empty()) {
-    needs.set_driver_version(toolchain.compiler.driver_version());
+    if (needs.driver_version() == 0) needs.set_driver_version(toolchain.compiler.driver_version());
     *needs.mutable_cpu_features() = target.device.cpu_features();
   }
   if (std::ranges::any_of(plan.steps(), &v1::Step::has_library)) {

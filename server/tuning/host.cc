@@ -25,17 +25,28 @@ ipc::ProbeResult FailedProbe(const Status& status) {
   return failed;
 }
 
-StatusOr<ipc::ProbeResult> ProbeBackend(v1::Backend backend, bool devices, bool compilers) {
-  ipc::ProbeRequest request;
-  request.set_backend(backend);
-  request.set_devices(devices);
-  request.set_compilers(compilers);
+StatusOr<ipc::ProbeResult> RunProbe(const ipc::ProbeRequest& request) {
   for (int attempt = 1;; ++attempt) {
     GT_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, Worker::Start({"probe"}));
     auto answer = worker->Ask<ipc::ProbeResult>(request, {}, kProbeSeconds);
     if (answer.ok()) return answer;
     if (!worker->WasKilled() || attempt == kWorkerAttempts) return FailedProbe(answer.status());
   }
+}
+
+StatusOr<ipc::ProbeResult> ProbeBackend(v1::Backend backend, bool devices, bool compilers) {
+  ipc::ProbeRequest request;
+  request.set_backend(backend);
+  request.set_devices(devices);
+  request.set_compilers(compilers);
+  return RunProbe(request);
+}
+
+ipc::ProbeResult ProbeForTriton() {
+  ipc::ProbeRequest request;
+  request.set_triton(true);
+  const auto result = RunProbe(request);
+  return result.ok() ? *result : FailedProbe(result.status());
 }
 
 ipc::ProbeResult ProbeHipCompilers() {
@@ -64,6 +75,7 @@ StatusOr<Host> Host::Probe() {
   }
   Host host;
   host.hip_compilers_ = std::async(std::launch::deferred, ProbeHipCompilers);
+  host.triton_ = std::async(std::launch::deferred, ProbeForTriton);
   for (size_t i = 0; i < kBackends.size(); ++i) {
     GT_ASSIGN_OR_RETURN(const ipc::ProbeResult result, probes[i].get());
     host.backends_[kBackends[i]] = result;
@@ -84,7 +96,18 @@ v1::ListDevicesResponse Host::Survey() const {
   for (v1::BackendState& state : *survey.mutable_backends()) {
     DescribeCompilers(CompilersOf(state.backend()), state);
   }
+  if (const StatusOr<ipc::Compiler> triton = Triton(); triton.ok()) {
+    survey.set_triton(fmt::format("{}, in {}", triton->version(), Printable(triton->path(), 1000)));
+  } else {
+    survey.set_triton_error(MessageOf(triton.status()));
+  }
   return survey;
+}
+
+StatusOr<ipc::Compiler> Host::Triton() const {
+  const ipc::ProbeResult& found = std::shared_future(triton_).get();
+  if (found.compilers().empty()) return Unmet("{}", found.compiler_error());
+  return found.compilers(0);
 }
 
 StatusOr<v1::Device> Host::Find(const std::string& id) const {

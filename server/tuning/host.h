@@ -19,7 +19,7 @@ class Host {
   // only its own back end.
   static StatusOr<Host> Probe();
 
-  // It leaves out AMD's compilers, which are slow to load and seldom wanted.
+  // It leaves out AMD's compilers and Triton, which are slow to load and seldom wanted.
   const v1::ListDevicesResponse& listing() const { return listing_; }
 
   // The listing with every compiler.
@@ -36,12 +36,16 @@ class Host {
                                              const v1::Problem& problem) const;
   StatusOr<Toolchain> ToolchainFor(const v1::Device& device, const v1::Problem& problem = {}) const;
 
+  // FAILED_PRECONDITION, with the way out, if no Python has it.
+  StatusOr<ipc::Compiler> Triton() const;
+
  private:
   const ipc::ProbeResult& CompilersOf(v1::Backend backend) const;
 
   v1::ListDevicesResponse listing_;
   std::map<v1::Backend, ipc::ProbeResult> backends_;
   std::shared_future<ipc::ProbeResult> hip_compilers_;  // Probed when first asked for.
+  std::shared_future<ipc::ProbeResult> triton_;         // So is this.
 };
 
 }  // namespace gemmtune

@@ -12,6 +12,7 @@
 #include "ops/key.h"
 #include "ops/problem.h"
 #include "ops/problem_text.h"
+#include "server/compile/triton.h"
 #include "server/measure/memory_share.h"
 #include "server/telemetry/metrics.h"
 #include "server/tuning/alternates.h"
@@ -31,12 +32,22 @@ namespace {
 
 // Enough for the first batches of the sweeps that are likely to come soon.
 constexpr size_t kBacklogForACompiler = 32;
+// A module that is slow to load then holds up no other.
+constexpr int kDescribers = 2;
 
 // Opening a GPU takes longer than most sweeps, so its runner stays a moment for the next one.
 Clock::duration LingerAfter(const PreparedRequest& prepared) {
   // No other sweep is timed in a process that a user's code has run in.
   if (prepared.tuning_target.is_user_kernel()) return {};
   return std::chrono::seconds(prepared.request.effort().background() ? 1 : 5);
+}
+
+v1::TuneRequest BuiltInRequestFor(const v1::TuneRequest& own) {
+  v1::TuneRequest request;
+  *request.mutable_problem() = own.problem();
+  *request.mutable_device() = own.device();
+  request.mutable_effort()->set_memory_limit_bytes(own.effort().memory_limit_bytes());
+  return request;
 }
 
 std::string DigestOf(const Families& families) {
@@ -52,7 +63,9 @@ class LocalTuner final : public Tuner {
         longest_trial_seconds_(options.longest_trial_seconds),
         families_(std::move(options.families)),
         host_(std::move(host)),
-        pool_(store, compilers, options.compile_timeout_seconds, options.compile_memory_bytes) {
+        pool_(store, compilers, options.compile_timeout_seconds, options.compile_memory_bytes),
+        describers_(store, kDescribers, options.compile_timeout_seconds,
+                    options.compile_memory_bytes) {
     for (const v1::Device& device : host_.listing().devices()) {
       devices_.try_emplace(device.id(), options.lock_directory, device, options.read_load);
     }
@@ -70,22 +83,24 @@ class LocalTuner final : public Tuner {
   }
 
   bool IsStale(const v1::Winner& winner) const override {
-    const auto compiler = host_.CompilerFor(winner.device(), winner.problem());
     return HasChangedSource(winner) || winner.timing_method() != TimingMethodOf(winner.device()) ||
-           (compiler.ok() && winner.compiler() != (*compiler)->version());
+           HasChangedCompiler(winner);
   }
 
   Status CheckTools(const v1::Device& device) const override {
     return host_.ToolchainFor(device).status();
   }
 
+  Status CheckTriton() const override { return host_.Triton().status(); }
+
   Status CheckRequest(const v1::TuneRequest& given, const v1::Device& device) const override {
     GT_ASSIGN_OR_RETURN(PreparedRequest prepared, PreparedRequest::Of(given));
+    if (prepared.tuning_target.is_triton()) return prepared.tuning_target.CheckBackend(device);
     return prepared.ListCandidates(families_, device);
   }
 
   Status CompileAhead(const v1::TuneRequest& request) override {
-    GT_ASSIGN_OR_RETURN(StoredOrPrepared admitted, Admit(request));
+    GT_ASSIGN_OR_RETURN(StoredOrPrepared admitted, Admit(request, {}));
     if (PreparedRequest* const prepared = std::get_if<PreparedRequest>(&admitted)) {
       PoolBinaryProvider provider(pool_, prepared->target(), prepared->toolchain, Urgency::kAhead);
       const auto limits = SearchLimits::For(prepared->toolchain.device, pool_.size());
@@ -97,7 +112,7 @@ class LocalTuner final : public Tuner {
 
   StatusOr<v1::TuneResult> Tune(const v1::TuneRequest& request, const std::stop_token& stop,
                                 const ProgressCallback& on_progress) override {
-    GT_ASSIGN_OR_RETURN(StoredOrPrepared admitted, Admit(request));
+    GT_ASSIGN_OR_RETURN(StoredOrPrepared admitted, Admit(request, stop));
     PreparedRequest* const prepared = std::get_if<PreparedRequest>(&admitted);
     if (prepared == nullptr) return std::get<v1::TuneResult>(std::move(admitted));
     const std::string key = prepared->request.SerializeAsString();
@@ -115,9 +130,10 @@ class LocalTuner final : public Tuner {
   StatusOr<v1::TuneResult> TuneTask(const v1::TuneRequest& request, const TaskTerms& terms,
                                     const std::stop_token& stop,
                                     const ProgressCallback& on_progress) override {
-    GT_ASSIGN_OR_RETURN(StoredOrPrepared admitted, Admit(request));
+    GT_ASSIGN_OR_RETURN(StoredOrPrepared admitted, Admit(request, stop));
     PreparedRequest* const prepared = std::get_if<PreparedRequest>(&admitted);
     if (prepared == nullptr) return std::get<v1::TuneResult>(std::move(admitted));
+    if (prepared->tuning_target.is_user_kernel()) AddStoredRivals(*prepared);
     return TuneInTurn(*prepared, terms, stop, [&](const v1::Progress& progress) {
       if (on_progress) on_progress(progress);
     });
@@ -126,12 +142,16 @@ class LocalTuner final : public Tuner {
   StatusOr<v1::CompileResult> Compile(const v1::CompileRequest& request,
                                       const std::stop_token& stop,
                                       const ProgressCallback& on_progress) override {
-    GT_ASSIGN_OR_RETURN(const TuningTarget subject, TuningTarget::Of(request));
+    GT_ASSIGN_OR_RETURN(TuningTarget subject, TuningTarget::Of(request));
     Target target{.problem = subject.problem()};
     GT_ASSIGN_OR_RETURN(
         target.device, request.arch() == "cpu" ? host_.Find("cpu") : TypicalDevice(request.arch()));
-    GT_ASSIGN_OR_RETURN(const Toolchain toolchain,
-                        host_.ToolchainFor(target.device, target.problem));
+    Toolchain toolchain{.device = target.device};
+    if (subject.is_triton()) {
+      GT_RETURN_IF_ERROR(AskTriton(subject, toolchain, stop));
+    } else {
+      GT_ASSIGN_OR_RETURN(toolchain, host_.ToolchainFor(target.device, target.problem));
+    }
     Families families = families_;
     std::erase_if(families, std::mem_fn(&Family::is_library));
     GT_ASSIGN_OR_RETURN(auto candidates, subject.Candidates(families, target.device));
@@ -146,7 +166,7 @@ class LocalTuner final : public Tuner {
 
   // The stored answer, or else all that a sweep needs. What is wrong with a request is told here,
   // and not after a wait for the device.
-  StatusOr<StoredOrPrepared> Admit(const v1::TuneRequest& given) const {
+  StatusOr<StoredOrPrepared> Admit(const v1::TuneRequest& given, const std::stop_token& stop) {
     GT_ASSIGN_OR_RETURN(PreparedRequest prepared, PreparedRequest::Of(given));
     GT_ASSIGN_OR_RETURN(const v1::Device named, Resolve(given.device()));
     const StatusOr<v1::Device> device = host_.FindLike(named);
@@ -160,11 +180,23 @@ class LocalTuner final : public Tuner {
     GT_RETURN_IF_ERROR(device.status());
     prepared.request.mutable_device()->set_id(device->id());
     const Clock::time_point start = Clock::now();
+    prepared.toolchain.device = *device;
+    if (prepared.tuning_target.is_triton()) {
+      GT_RETURN_IF_ERROR(AskTriton(prepared.tuning_target, prepared.toolchain, stop));
+    }
     GT_RETURN_IF_ERROR(prepared.ListCandidates(families_, *device));
     spdlog::debug("listed the candidates in {:.3f} s", SecondsSince(start));
-    GT_ASSIGN_OR_RETURN(prepared.toolchain,
-                        host_.ToolchainFor(*device, prepared.request.problem()));
+    GT_ASSIGN_OR_RETURN(const ipc::Compiler* const compiler,
+                        host_.CompilerFor(*device, prepared.request.problem()));
+    prepared.toolchain.compiler = *compiler;
     return prepared;
+  }
+
+  // Adds Triton to the toolchain, and has it find the kernel's candidates.
+  Status AskTriton(TuningTarget& target, Toolchain& toolchain, const std::stop_token& stop) {
+    GT_RETURN_IF_ERROR(target.CheckBackend(toolchain.device));
+    GT_ASSIGN_OR_RETURN(toolchain.triton, host_.Triton());
+    return target.DescribeTriton(toolchain, describers_, stop);
   }
 
   bool IsIdle(const v1::Device& device) const {
@@ -193,6 +225,15 @@ class LocalTuner final : public Tuner {
         load.free_bytes());
   }
 
+  bool HasChangedCompiler(const v1::Winner& winner) const {
+    if (IsTriton(winner.compiler())) {
+      const StatusOr<ipc::Compiler> triton = host_.Triton();
+      return triton.ok() && winner.compiler() != triton->version();
+    }
+    const auto compiler = host_.CompilerFor(winner.device(), winner.problem());
+    return compiler.ok() && winner.compiler() != (*compiler)->version();
+  }
+
   // A winner that does not list its own sources may have been built from any.
   bool HasChangedSource(const v1::Winner& winner) const {
     if (winner.sources() == SourcesOf(winner.scope())) return false;
@@ -210,17 +251,15 @@ class LocalTuner final : public Tuner {
   // does without it where there is none.
   void FindRivals(PreparedRequest& prepared, const std::stop_token& stop,
                   const ProgressCallback& report) {
-    const v1::Effort& effort = prepared.request.effort();
-    v1::TuneRequest request;
-    *request.mutable_problem() = prepared.request.problem();
-    *request.mutable_device() = prepared.request.device();
-    request.mutable_effort()->set_memory_limit_bytes(effort.memory_limit_bytes());
-    v1::TuneResult built_in;
-    if (effort.budget_seconds() == 0) {
-      built_in = Tune(request, stop, report).value_or(built_in);
-    } else if (const auto stored = Stored(request, prepared.toolchain.device); stored.ok()) {
-      built_in = stored->value_or(built_in);
-    }
+    if (prepared.request.effort().budget_seconds() > 0) return AddStoredRivals(prepared);
+    const v1::TuneResult built_in =
+        Tune(BuiltInRequestFor(prepared.request), stop, report).value_or(v1::TuneResult());
+    AddRivals(families_, built_in.winner(), prepared.target(), prepared.candidates);
+  }
+
+  void AddStoredRivals(PreparedRequest& prepared) const {
+    const auto stored = Stored(BuiltInRequestFor(prepared.request), prepared.toolchain.device);
+    const v1::TuneResult built_in = stored.value_or(std::nullopt).value_or(v1::TuneResult());
     AddRivals(families_, built_in.winner(), prepared.target(), prepared.candidates);
   }
 
@@ -278,7 +317,8 @@ class LocalTuner final : public Tuner {
     spdlog::info("tuned {} in {:.2f} s: {} takes {}", subject, winner->tuning_seconds(),
                  winner->family(), FormatMicros(winner->time_us()));
     winner->set_sources(SourcesOf(request.scope()));
-    winner->set_compiler(toolchain.compiler.version());
+    winner->set_compiler(
+        (prepared.tuning_target.is_triton() ? toolchain.triton : toolchain.compiler).version());
     StatusOr<v1::TuneResult> result = StoreWinner(*std::move(winner), builds, candidates, terms);
     if (!result.ok()) spdlog::warn("cannot store {}: {}", subject, MessageOf(result.status()));
     return result;
@@ -318,6 +358,8 @@ class LocalTuner final : public Tuner {
   const std::string sources_ = DigestOf(families_);
   const Host host_;
   CompilePool pool_;
+  // Listing a Triton kernel's candidates takes milliseconds, and must not wait for a free compiler.
+  CompilePool describers_;
   Backlog backlog_{kBacklogForACompiler * pool_.size()};
   std::map<std::string, DeviceState> devices_;  // The key is Device.id.
   SharedSweeps sweeps_;                         // Last, so that they end first.

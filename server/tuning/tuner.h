@@ -68,6 +68,9 @@ class Tuner {
   // Whether this host has the compiler and the driver to tune on one of its devices.
   virtual Status CheckTools(const v1::Device& device) const = 0;
 
+  // Whether this host has Triton.
+  virtual Status CheckTriton() const = 0;
+
   // What would keep a request from being tuned on any device of this kind, as far as that is known
   // without compiling.
   virtual Status CheckRequest(const v1::TuneRequest& request, const v1::Device& device) const = 0;

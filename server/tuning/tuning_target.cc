@@ -1,5 +1,6 @@
 #include "server/tuning/tuning_target.h"
 
+#include "kernels_src/user/triton_family.h"
 #include "kernels_src/user/user_family.h"
 #include "manifest/check.h"
 #include "manifest/kernel.h"
@@ -24,8 +25,8 @@ StatusOr<TuningTarget> TuningTarget::From(const Request& request) {
   GT_RETURN_IF_ERROR(CheckKernel(kernel));
   GT_ASSIGN_OR_RETURN(tuning_target.problem_, ProblemFor(kernel, request.problem()));
   GT_ASSIGN_OR_RETURN(tuning_target.scope_, ScopeFor(kernel, request.scope()));
-  tuning_target.own_family_ = MakeUserFamily(kernel, tuning_target.problem_);
-  tuning_target.own_backend_ = kernel.backend();
+  tuning_target.kernel_ = std::make_shared<v1::UserKernel>(kernel);
+  if (!kernel.triton()) tuning_target.own_family_ = MakeUserFamily(kernel, tuning_target.problem_);
   return tuning_target;
 }
 
@@ -38,14 +39,40 @@ StatusOr<TuningTarget> TuningTarget::Of(const v1::TuneRequest& request) {
 
 StatusOr<TuningTarget> TuningTarget::Of(const v1::CompileRequest& request) { return From(request); }
 
+Status TuningTarget::CheckBackend(const v1::Device& device) const {
+  if (is_triton()) {
+    if (device.backend() != v1::BACKEND_CPU) return OkStatus();
+    return BadInput(
+        "{} is a triton kernel, which needs a GPU and not the cpu; `compile --arch` needs none",
+        scope_.kernel());
+  }
+  if (!is_user_kernel() || device.backend() == kernel_->backend()) return OkStatus();
+  return BadInput("{} is a {} kernel, but {} takes {} kernels", scope_.kernel(),
+                  NameOf(kernel_->backend()), device.arch(), NameOf(device.backend()));
+}
+
+Status TuningTarget::DescribeTriton(const Toolchain& toolchain, CompilePool& pool,
+                                    const std::stop_token& stop) {
+  const Target target = {toolchain.device, problem_};
+  const SharedBuild build = pool.Request(toolchain, TritonDescriptionSource(*kernel_, target));
+  pool.Wait([&] { return build->done(); }, stop, Clock::time_point::max());
+  if (!build->done()) return absl::CancelledError("the request was cancelled");
+  const StatusOr<Compilation>& result = build->result();
+  if (!result.ok()) {
+    return Error(build->had_accident() ? StatusCode::kInternal : StatusCode::kInvalidArgument, "{}",
+                 MessageOf(result.status()));
+  }
+  v1::TritonDescription description;
+  description.ParseFromString(result->binary.code());
+  GT_ASSIGN_OR_RETURN(own_family_, MakeTritonFamily(*kernel_, target, description));
+  return OkStatus();
+}
+
 StatusOr<std::vector<Candidate>> TuningTarget::Candidates(const Families& built_in,
                                                           const v1::Device& device) const {
   const Target target = {device, problem_};
   if (!is_user_kernel()) return ListCandidates(built_in, target, scope_);
-  if (device.backend() != own_backend_) {
-    return BadInput("{} is a {} kernel, but {} takes {} kernels", scope_.kernel(),
-                    NameOf(own_backend_), device.arch(), NameOf(device.backend()));
-  }
+  GT_RETURN_IF_ERROR(CheckBackend(device));
   GT_ASSIGN_OR_RETURN(std::vector<Candidate> candidates,
                       ListCandidates({own_family_.get()}, target, scope_));
   // A manifest promises nothing about the row counts that it does not rule out.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <stop_token>
 #include <vector>
 
 #include "base/status.h"
@@ -22,7 +23,15 @@ class TuningTarget {
   const v1::Problem& problem() const { return problem_; }
   const v1::Scope& scope() const { return scope_; }
 
-  bool is_user_kernel() const { return own_family_ != nullptr; }
+  bool is_user_kernel() const { return kernel_ != nullptr; }
+  bool is_triton() const { return is_user_kernel() && kernel_->triton(); }
+
+  // INVALID_ARGUMENT if the user's kernel is for another kind of device.
+  Status CheckBackend(const v1::Device& device) const;
+
+  // Has a compile worker find a Triton kernel's candidates for the toolchain's device. It must come
+  // before Candidates. INVALID_ARGUMENT if the module and the manifest do not fit together.
+  Status DescribeTriton(const Toolchain& toolchain, CompilePool& pool, const std::stop_token& stop);
 
   // ListCandidates, of the user's kernel or else of `built_in`. They must not outlive the subject.
   StatusOr<std::vector<Candidate>> Candidates(const Families& built_in,
@@ -34,8 +43,8 @@ class TuningTarget {
 
   v1::Problem problem_;
   v1::Scope scope_;
+  std::shared_ptr<const v1::UserKernel> kernel_;
   std::shared_ptr<const Family> own_family_;
-  v1::Backend own_backend_ = v1::BACKEND_UNSPECIFIED;
 };
 
 // Adds what a user's kernel is timed beside, none of which may win: the candidate that is the

@@ -10,6 +10,7 @@
 #include "runtime/devices.h"
 #include "server/compile/compiler.h"
 #include "server/compile/memory_limit.h"
+#include "server/compile/triton.h"
 #include "server/measure/nvml.h"
 #include "server/measure/runner.h"
 #include "server/worker/priority.h"
@@ -41,14 +42,24 @@ void ProbeCompilers(v1::Backend backend, ipc::ProbeResult& result) {
   result.set_compiler_error(fmt::to_string(fmt::join(errors, "; and ")));
 }
 
+void ProbeTriton(ipc::ProbeResult& result) {
+  if (const StatusOr<ipc::Compiler> found = FindTriton(); found.ok()) {
+    *result.add_compilers() = *found;
+  } else {
+    result.set_compiler_error(Printable(MessageOf(found.status()), kLongestError));
+  }
+}
+
 StatusOr<ipc::ProbeResult> Probe(const ipc::ProbeRequest& request) {
   ipc::ProbeResult result;
   if (request.devices()) ProbeDevices(request.backend(), result);
   if (request.compilers()) ProbeCompilers(request.backend(), result);
+  if (request.triton()) ProbeTriton(result);
   return result;
 }
 
 StatusOr<ipc::CompileOutput> Compile(const ipc::CompileJob& job) {
+  if (job.triton()) return CompileWithTriton(job);
   const std::vector<const Compiler*> compilers = CompilersOf(job.backend());
   for (const Compiler* compiler : compilers) {
     if (compilers.size() == 1) return compiler->Compile(job);

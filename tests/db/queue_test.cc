@@ -62,6 +62,42 @@ class QueueTest : public AnyStoreTest {
 
 GT_RUN_ON(QueueTest, "Sqlite", "Postgres");
 
+TEST_P(QueueTest, AKernelGoesOnlyToAHolderThatCanRunIt) {
+  v1::UserKernel kernel;
+  kernel.set_source(std::string("\xFF\0 any bytes", 12));
+  kernel.set_triton(true);
+  ASSERT_OK(queue_.Submit(JobOn(), Tasks(1, 1), kernel));
+  kernel.set_triton(false);
+  ASSERT_OK(queue_.Submit(JobOn(), Tasks(1, 2), kernel));
+  EXPECT_FALSE(queue_.HasUnfinished(holder_).value());
+  Submit(1, 3);
+  EXPECT_FALSE(Take().request.has_kernel());
+
+  holder_.kernels = KernelLevel::kUsers;
+  EXPECT_EQ(Take().request.kernel().SerializeAsString(), kernel.SerializeAsString());
+  EXPECT_THAT(queue_.Peek(holder_, 1).value(), IsEmpty());
+  holder_.kernels = KernelLevel::kTriton;
+  EXPECT_TRUE(Take().request.kernel().triton());
+}
+
+TEST_P(QueueTest, AJobAndABinaryFromBeforeKernelsTravelledAreMigrated) {
+  Submit(2);
+  ASSERT_OK(store_->SaveCompilation("key", {.binary = RecordedBinary()}));
+  RunOutside(
+      "ALTER TABLE jobs DROP COLUMN kernel; ALTER TABLE jobs DROP COLUMN kernel_level;"
+      "ALTER TABLE compilations DROP COLUMN launch");
+  RunOutside(postgres_ == nullptr ? "PRAGMA user_version = 3"
+                                  : "UPDATE gemmtune_schema SET version = 3 WHERE version > 3");
+  ASSERT_OK_AND_ASSIGN(const auto migrated, Open());
+  const Lease lease = Queue(*migrated).Take(holder_, 1h).value().value();
+  EXPECT_EQ(Rows(lease), 1);
+  EXPECT_FALSE(lease.request.has_kernel());
+  EXPECT_EQ(migrated->FindCompilation("key").value()->binary.code(), RecordedBinary().code());
+
+  ASSERT_OK(migrated->SaveCompilation("key", {.binary = RecordedBinary(), .launch = "how"}));
+  EXPECT_EQ(migrated->FindCompilation("key").value()->launch, "how");
+}
+
 TEST_P(QueueTest, HandsOutUrgentTasksThenOlderJobsToTheRightDevices) {
   EXPECT_THAT(queue_.Get(0), IsError(StatusCode::kNotFound, "no jobs"));
   ASSERT_OK(queue_.Submit(JobOn(Card(114)), Tasks(1, 40)));

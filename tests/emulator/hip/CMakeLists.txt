@@ -37,7 +37,7 @@ endif()
 set(deps stand_in_hip gemmtune_c_api gemmtune_emulate gemmtune_test_support)
 gemmtune_test(emulated_hip SOURCES service_test.cc DEPS ${deps} gemmtune_db)
 gemmtune_test(emulated_hipblaslt SOURCES hipblaslt_test.cc DEPS ${deps})
-gemmtune_test(emulated_hip_slow SOURCES sweeps_test.cc DEPS ${deps} LABEL slow)
+gemmtune_test(emulated_hip_slow SOURCES sweeps_test.cc triton_test.cc DEPS ${deps} LABEL slow)
 foreach(test emulated_hip_test emulated_hipblaslt_test emulated_hip_slow_test)
   target_compile_definitions(${test} PRIVATE
     WAVE_ROCM="${rocm}" WAVE_CLANG_WRAPPER="${wrapper}")

@@ -1,4 +1,4 @@
-gemmtune_test(jobs SOURCES batch_test.cc worker_pool_test.cc
+gemmtune_test(jobs SOURCES batch_test.cc kernel_job_test.cc worker_pool_test.cc
   DEPS gemmtune_flawed_family gemmtune_jobs gemmtune_test_support)
 add_dependencies(jobs_test gemmtune_programs)
 
