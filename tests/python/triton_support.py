@@ -64,6 +64,7 @@ def unchanged(x):
 
 
 M = torch.randn((512, 512), device=DEVICE)
+matmul_kernel.warmup(M, grid=(1,))
 raise SystemExit("the file's own test ran")
 """
 

@@ -66,17 +66,19 @@ def slice_for(module: ast.Module, entry: str, file_name: str) -> ast.Module:
     }
     reads: list[set[str]] = []
     writers: dict[str, list[int]] = {}
+    end = 0  # The last statement that binds the entry.
     for index, statement in enumerate(body):
         code = compile(ast.Module([statement], []), file_name, "exec")
         loads = ("LOAD_NAME", "LOAD_GLOBAL")
         reads.append({each.argval for each in instructions_in(code) if each.opname in loads})
         stores = ("STORE_NAME", "STORE_GLOBAL")
         bound = {each.argval for each in dis.get_instructions(code) if each.opname in stores}
+        if entry in bound:
+            end = index
         for name in bound | (changed_by(statement, functions) - imported):
             writers.setdefault(name, []).append(index)
 
     # What follows the kernel counts only for names that have no value yet, such as its helpers.
-    end = max(writers.get(entry, [0]))
     kept = {index for index, statement in enumerate(body) if is_always_needed(statement)}
     wanted = [entry]
     while wanted:

@@ -45,7 +45,8 @@ class TritonOverHip : public OverHip {
       ASSERT_OK_AND_ASSIGN(const Path twin,
                            BuildForHost(kTwin, {"--offload-arch=gfx942", "-include", HipPrelude(),
                                                 persistent == 1 ? "-DSTEP=64" : "-DSTEP=1"}));
-      for (const Path file : std::filesystem::directory_iterator(files)) {
+      for (const auto& entry : std::filesystem::directory_iterator(files)) {
+        const Path& file = entry.path();
         if (file.extension() != ".hsaco") continue;
         ASSERT_OK(WriteFile(HostBuildOf(ReadFile(file).value()), ReadFile(twin).value()));
       }
