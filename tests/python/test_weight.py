@@ -1,13 +1,18 @@
 """Weight: what it holds, what it refuses, and how it is saved."""
 
 import copy
+import ctypes
 import io
 import pickle
+import random
+import struct
 
 import gemmtune
 import pytest
 import torch
 from gemmtune import Weight, _packing
+from gemmtune import _native as native
+from gemmtune._weight_gemm import dense_recipe
 from weights import E2M1, FORMATS, FP8, construct, random_tensors, random_weight
 
 SHAPES = [(1, 2), (130, 330), (3, 20, 256)]
@@ -48,6 +53,48 @@ def test_int4_takes_any_group_and_order(options, stack):
     w = Weight.int4(**tensors)
     assert torch.equal(w.dequantize().double(), exact)
     assert_same_tensors(w.tensors(), tensors)
+
+
+def packed_by_the_library(w, tensors):
+    problem = dense_recipe(w, 1, torch.bfloat16, False, 0).problem
+    dense = {name: tensor.contiguous() for name, tensor in tensors.items()}
+    names = (
+        "values" if "values" in dense else "packed",
+        "scale",
+        "zero",
+        "global_scale",
+        "group_index",
+    )
+    plain = struct.pack(
+        "=6Q", 48, *(dense[name].data_ptr() if name in dense else 0 for name in names)
+    )
+    size = ctypes.c_int64()
+    native.check(native.library.gemmtune_packed_size(problem, ctypes.byref(size)))
+    blob = torch.full((size.value,), 0xAB, dtype=torch.uint8)
+    address = ctypes.c_void_p(blob.data_ptr())
+    native.check(native.library.gemmtune_pack_weight(problem, plain, address, size))
+    return blob
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_library_packs_the_same_bytes(format):
+    draw = random.Random(format)
+    for _ in range(25):
+        shape = (*draw.choice([(), (1,), (3,)]), draw.randint(1, 300), 2 * draw.randint(1, 200))
+        options = {
+            "group": draw.choice([32, 64, 128, shape[-1]]),
+            "scale_dtype": draw.choice([torch.bfloat16, torch.float16]),
+            "act_order": draw.random() < 0.5,
+        }
+        tensors, _ = random_tensors(format, *shape, **options)
+        w = construct(format, tensors)
+        if not w.layout.act_order:
+            tensors.pop("group_index", None)
+        assert torch.equal(w.blob, packed_by_the_library(w, tensors)), w.layout
+    assert (
+        ctypes.CFUNCTYPE(ctypes.c_char_p)(("gemmtune_packing", native.library))()
+        == w.packing.encode()
+    )
 
 
 def test_columns_that_are_in_order_store_no_order():

@@ -73,7 +73,7 @@ def run_stacked(
     x: Tensor, w: Tensor | Weight, m_sizes: Tensor, out: Tensor | None, flags: int
 ) -> Tensor:
     if isinstance(w, Weight):
-        return weight_stacked(x, w, m_sizes, out, flags & ~native.CONSTANT_WEIGHTS)
+        return weight_stacked(x, w, m_sizes, out, flags)
     flags &= ~native.QUANTIZE
     return _grouped(native.GROUPED_STACKED, x, w, None, None, m_sizes, out, flags)
 

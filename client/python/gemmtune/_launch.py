@@ -115,7 +115,7 @@ def pack_recipe(
     if max(extents) > native.LARGEST_EXTENT or None in strides:
         return Recipe(b"", shape, ordinal)
     numbers = [number for each in strides if each is not None for number in each]
-    numbers += [0] * (10 - len(numbers)) + [*rest] + [0] * (10 - len(rest))
+    numbers += [0] * (10 - len(numbers)) + [*rest] + [0] * (14 - len(rest))
     # The workspace is allocated when the launcher asks for it, so an older plan is never needed.
     flags |= native.LATEST_PLAN_ONLY
     head = (native.PROBLEM.size, op, backend, max(ordinal, 0), *types, layout, flags)

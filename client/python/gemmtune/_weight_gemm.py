@@ -43,9 +43,6 @@ from ._weight import Weight
 
 TOKEN_DTYPES = (torch.bfloat16, torch.float16)
 
-# Until the launcher takes packed weights, every call goes to PyTorch.
-_HAS_PLANS = hasattr(native.library, "gemmtune_pack_weight")
-
 
 def weight_linear(x: Tensor, w: Weight, bias: Tensor | None, flags: int) -> Tensor:
     """It also takes f32 tokens, which have no kernel and so always fall back."""
@@ -74,6 +71,10 @@ def weight_stacked(x: Tensor, w: Weight, m_sizes: Tensor, out: Tensor | None, fl
     return out
 
 
+def warm_weight(w: Weight, rows: int, dtype: torch.dtype, has_bias: bool, flags: int) -> None:
+    warm(dense_recipe(w, rows, dtype, has_bias, flags), w.blob)
+
+
 def dense_recipe(w: Weight, rows: int, dtype: torch.dtype, has_bias: bool, flags: int) -> Recipe:
     """The recipe of a matrix or a stack for fresh tokens."""
     *stack, n, k = w.layout.shape
@@ -83,10 +84,6 @@ def dense_recipe(w: Weight, rows: int, dtype: torch.dtype, has_bias: bool, flags
         return _stacked_recipe(w.layout.text, flags, x, blob, m_sizes, None)
     bias = ((n,), (1,), dtype, w.device, Tensor) if has_bias else None
     return _linear_recipe(w.layout.text, flags, x, blob, bias)
-
-
-def warm_weight(w: Weight, rows: int, dtype: torch.dtype, has_bias: bool, flags: int) -> None:
-    warm(dense_recipe(w, rows, dtype, has_bias, flags), w.blob)
 
 
 def _check_weight(layout: Layout, x: View, blob: View, form: str) -> None:
@@ -120,27 +117,21 @@ def _check_stacked(layout: Layout, x: View, blob: View, m_sizes: View, out: View
     return shape
 
 
-def weight_fields(layout: Layout) -> tuple[int, int, int]:
-    """The `weights`, `group_size` and `scale_dtype` of a gemmtune_problem."""
-    number = FORMATS.index(layout.format) + 1
-    if layout.format not in INT4_FORMATS:
-        return number, 0, 0
-    return number, layout.group, DTYPES[layout.scale_dtype]
-
-
 def _recipe(op: int, layout: Layout, flags: int, x: View, out: View | None, shape: Shape) -> Recipe:
     rows, (n, k) = math.prod(shape[:-1]), layout.shape[-2:]
-    extents = (rows, n, k, layout.experts)
     strides = [x.as_matrices(), Strides(), Strides() if out is None else out.as_matrices()]
-    if rows == 0:
-        strides = []
-    if x.dtype not in TOKEN_DTYPES or not _HAS_PLANS:
+    if x.dtype not in TOKEN_DTYPES:
         strides = [None]
+    elif rows == 0:
+        strides = []
+    flags |= native.CONSTANT_WEIGHTS | (native.ACT_ORDER if layout.act_order else 0)
     if layout.bits == 4:
         flags &= ~native.QUANTIZE  # These formats have no 8-bit type.
-    if layout.act_order:
-        flags |= native.ACT_ORDER
-    return pack_recipe(op, x.device, (DTYPES[x.dtype], 0), shape, extents, strides, flags)
+    rest = [*[0] * native.FIELDS_BEFORE_WEIGHTS, FORMATS.index(layout.format) + 1]
+    if layout.format in INT4_FORMATS:
+        rest += [layout.group, DTYPES[layout.scale_dtype]]
+    types, extents = (DTYPES[x.dtype], 0), (rows, n, k, layout.experts)
+    return pack_recipe(op, x.device, types, shape, extents, strides, flags, rest=rest)
 
 
 @functools.lru_cache(RECIPES_KEPT)
