@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 TYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
+FP8 = torch.float8_e4m3fn
+WEIGHT_COLUMNS = {"weights", "group_size", "quantize"}
 
 
 @dataclass
@@ -26,7 +28,7 @@ class Contest:
 
 def quantized(*shape: int) -> tuple[Tensor, Tensor]:
     """An E4M3 tensor, and a scale for each of its rows."""
-    values = torch.randn(shape, dtype=torch.bfloat16).to(torch.float8_e4m3fn)
+    values = torch.randn(shape, dtype=torch.bfloat16).to(FP8)
     return values, torch.empty(shape[:-1]).uniform_(0.5, 1.5)
 
 
@@ -37,7 +39,45 @@ def routed(rows: int, groups: int) -> Tensor:
     return shares.multinomial(rows, replacement=True).bincount(minlength=groups)
 
 
+def packed_weight(row: Problem, *shape: int) -> tuple[gemmtune.Weight, Tensor]:
+    """A Weight in the row's format, and its values in the tokens' type."""
+    plain = torch.randn(shape, dtype=TYPES[row.get("dtype") or "bf16"])
+    w = gemmtune.Weight.quantize(
+        plain, row["weights"], group_size=int(row.get("group_size") or 128)
+    )
+    return w, w.dequantize().to(plain.dtype)
+
+
+def quantized_linear(m: int, n: int, k: int, row: Problem) -> Contest:
+    """The call to beat is a 16-bit product with weights that were dequantized beforehand."""
+    if "batch" in row or (row.get("layout") or "nt") != "nt":
+        raise ValueError(f"a Weight has no batch or other layout, as {row['shape']} asks for")
+    w, values = packed_weight(row, n, k)
+    x, quantize = tokens_for(row, m, k, values.dtype), row.get("quantize") == "1"
+    bias = torch.randn(n, dtype=x.dtype) * k**0.5 if row.get("bias") == "1" else None
+    ours = partial(gemmtune.linear, x, w, bias, quantize=quantize)
+    return Contest(ours, partial(functional.linear, x, values, bias), x.nbytes + w.nbytes)
+
+
+def tokens_for(row: Problem, m: int, k: int, dtype: torch.dtype) -> Tensor:
+    """Tokens that may be quantized are random values that the weights' type holds exactly, so the
+    sides must agree as closely as ever."""
+    x = torch.randn(m, k, dtype=dtype)
+    if row.get("quantize") != "1":
+        return x
+    eight_bits, largest = (torch.int8, 127) if row["weights"] == "int8" else (FP8, 448)
+    x = (x * (largest / 4)).clamp(-largest, largest)
+    x[:, ::128] = largest
+    return x.to(eight_bits).to(dtype) / 128
+
+
+def is_quantized(row: Problem) -> bool:
+    return (row.get("weights") or "bf16") not in TYPES
+
+
 def gemm(m: int, n: int, k: int, row: Problem) -> Contest:
+    if is_quantized(row):
+        return quantized_linear(m, n, k, row)
     dtype, layout = TYPES[row.get("dtype") or "bf16"], row.get("layout") or "nt"
     batch = [int(row["batch"])] if "batch" in row else []
 
@@ -85,11 +125,14 @@ def stacked(m: int, n: int, k: int, row: Problem) -> Contest:
 
 def stacked_halves(m: int, n: int, k: int, row: Problem) -> Contest:
     groups, dtype = int(row["groups"]), TYPES[row.get("dtype") or "bf16"]
-    x, w = torch.randn(m, k, dtype=dtype), torch.randn(groups, n, k, dtype=dtype)
-    counts = routed(m, groups)
+    if is_quantized(row):
+        w, values = packed_weight(row, groups, n, k)
+    else:
+        w = values = torch.randn(groups, n, k, dtype=dtype)
+    x, counts = tokens_for(row, m, k, dtype), routed(m, groups)
     return Contest(
-        partial(gemmtune.grouped_stacked, x, w, counts),
-        partial(torch._grouped_mm, x, w.mT, counts.cumsum(0, dtype=torch.int32)),
+        partial(gemmtune.grouped_stacked, x, w, counts, quantize=row.get("quantize") == "1"),
+        partial(torch._grouped_mm, x, values.mT, counts.cumsum(0, dtype=torch.int32)),
         x.nbytes + w.nbytes,
     )
 
@@ -153,15 +196,16 @@ def reduction(*shape: int, row: Problem) -> Contest:
 
 
 OPERATIONS: dict[str, tuple[Callable[..., Contest], set[str]]] = {
-    "gemm": (gemm, {"dtype", "layout", "batch", "bias", "constant_weights"}),
+    "gemm": (gemm, {"dtype", "layout", "batch", "bias", "constant_weights", *WEIGHT_COLUMNS}),
     "fp8_rowwise": (rowwise, {"precise"}),
-    "grouped_stacked": (stacked_halves, {"groups", "dtype"}),
+    "grouped_stacked": (stacked_halves, {"groups", "dtype", *WEIGHT_COLUMNS}),
     "fp8_grouped_stacked": (stacked, {"groups"}),
     "fp8_grouped_dynamic": (dynamic, {"groups", "no_zero_output"}),
     "mx_gemm": (microscaled, {"dtype", "weight_only"}),
     "index_shuffle": (shuffle, {"dtype", "top_k"}),
     "sum": (reduction, {"dtype", "dims"}),
 }
+OPERATIONS["linear"] = OPERATIONS["gemm"]
 
 
 def tune(row: Problem, exhaustive: bool = False) -> dict[str, Any]:

@@ -27,6 +27,14 @@ def test_the_chart_has_a_dot_for_each_shape_that_was_timed(bench, server, tmp_pa
     assert {"tiny", "<tiny> & quick"} <= {text.text for text in chart.findall("{*}text")}
 
 
+def test_quantized_weights_agree_with_their_values(bench, server, tmp_path):
+    suite = tmp_path / "tiny.csv"
+    suite.write_text(
+        "op,shape,weights,group_size,quantize\nlinear,3x64x128,int4,64,\nlinear,3x64x128,int8,,1\n"
+    )
+    assert "'fallback': 0" in bench("kernels.py", suite, "--cpu", "--db", server.db)
+
+
 @pytest.mark.gpu
 def test_the_search_is_compared_with_an_exhaustive_one(bench, cuda):
     assert "speed against exhaustive" in bench("search.py", "8x256x256", "--repeats", "2")
