@@ -11,7 +11,7 @@ from gemmtune._schemes import Scheme, read_quantization
 from safetensors.torch import load_file, save_file
 from tiny_models import assert_same_logits, build, formats_of, logits
 from torch.utils._python_dispatch import TorchDispatchMode
-from transformers import AutoModelForCausalLM
+from transformers import AutoModel, AutoModelForCausalLM
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 BLOCK_FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
@@ -79,6 +79,17 @@ def test_block_fp8_loads_with_no_weight_in_16_bits(kind, layers, device, tmp_pat
     assert {each.device.type for each in (*model.parameters(), *model.buffers())} == {device}
     assert model.model.layers[0].self_attn.q_proj.quantize_tokens
     assert_same_logits(gemmtune.from_pretrained(tmp_path, quantize_tokens=False), twin)
+
+
+def test_another_head_and_an_offloaded_model_load(tmp_path):
+    twin = write_block_fp8("llama", tmp_path)
+    places = {"model.layers": "disk", "model.embed_tokens": "cpu", "model.norm": "cpu"}
+    places |= {"model.rotary_emb": "cpu", "lm_head": "cpu"}
+    options = {"device_map": places, "offload_folder": tmp_path / "offloaded"}
+    assert_same_logits(gemmtune.from_pretrained(tmp_path, **options), twin)
+    base = gemmtune.from_pretrained(tmp_path, model_class=AutoModel)
+    wanted = twin.model.layers[0].mlp.up_proj.weight
+    assert torch.equal(base.layers[0].mlp.up_proj.weight.dequantize(), wanted)
 
 
 def test_gpt_oss_loads_what_transformers_dequantizes(tmp_path):
@@ -169,6 +180,7 @@ def compressed(**weights):
         ({"quant_method": "awq", "bits": 4, "version": "GEMV"}, "version is 'GEMV'"),
         ({"quantization": {"quant_algo": "W4A8_AWQ"}}, "quant_algo is 'W4A8_AWQ'"),
         (compressed(num_bits=8, strategy="group", group_size=128), "strategy is 'group'"),
+        (compressed() | {"config_groups": {"W4A16": ["Linear"]}}, "config_groups"),
         (compressed(num_bits=8, symmetric=False), "symmetric is False"),
         (compressed(num_bits=4, group_size=16), "group_size is 16"),
         (compressed(num_bits=8) | {"transform_config": {"a": 1}}, "transform_config"),

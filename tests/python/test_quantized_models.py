@@ -68,7 +68,7 @@ def test_routers_tied_weights_and_layers_that_are_not_called_stay_plain():
     moe = nn.ModuleDict({"gate": layer(), "experts": nn.ModuleList([layer()])})
     model = nn.ModuleDict({"moe": moe, "gate": layer(), "router": nn.Sequential(layer())})
     model.update({"table": nn.Embedding(64, 64), "head": layer(), "odd": layer(63)})
-    model.update({"attention": nn.MultiheadAttention(64, 2), "twin": layer()})
+    model.update({"attention": nn.MultiheadAttention(64, 2), "twin": layer(), "dt_proj": layer()})
     model.head.weight, model.twin.weight = model.table.weight, model.gate.weight
     plain = weakref.ref(model.gate.weight)
     gemmtune.unpatch(gemmtune.patch(gemmtune.patch(model), quantize="int4"))

@@ -113,5 +113,7 @@ def _keeps(parent: nn.Module, name: str) -> bool:
     """Whether a child stays plain: a router, a LoRA adapter, or a layer that is not called."""
     if name == "gate":
         return any("expert" in sibling for sibling, _ in parent.named_children())
+    if name == "dt_proj":  # Mamba multiplies by its weight.
+        return True
     is_router = "router" in name or type(parent).__name__.endswith(("Router", "Gating"))
     return is_router or name.startswith("lora_") or isinstance(parent, _READ_THEIR_LAYERS)

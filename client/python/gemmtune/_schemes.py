@@ -157,7 +157,10 @@ def _compressed_tensors(config: Config) -> Quantization:
     _choice(sparsity, "sparsity format", "dense", "dense")
     if config.get("transform_config"):
         raise ValueError("the checkpoint has a transform_config, which gemmtune does not support")
-    groups = [group for group in (config.get("config_groups") or {}).values() if group["weights"]]
+    groups = (config.get("config_groups") or {}).values()
+    if not all(isinstance(group, Mapping) and "targets" in group for group in groups):
+        raise ValueError("each of the checkpoint's config_groups must spell out its scheme")
+    groups = [group for group in groups if group.get("weights")]
     targets = {each: _compressed_scheme(group) for group in groups for each in group["targets"]}
     # A name goes before a regular expression, and that before the class.
     order = sorted(targets, key=lambda each: (each == "Linear", each.startswith("re:"), each))

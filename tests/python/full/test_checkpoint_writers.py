@@ -156,6 +156,22 @@ def test_awq_from_auto_round(tmp_path):
     assert_loads_as(tmp_path, twin, "int4_zero")
 
 
+def test_awq_experts_from_auto_round(tmp_path):
+    save_with(build("mixtral", torch.float16), tmp_path, quant_method="awq", bits=4, group_size=64)
+    stored, plain = (load_file(tmp_path / "model.safetensors") for _ in range(2))
+    for key in [key for key in plain if ".experts." in key]:
+        layer = nn.Linear(*reversed(stored.pop(key).shape), bias=False, dtype=torch.float16)
+        scales, zeros = (each.T.contiguous() for each in put_on_grid(layer, 64, False))
+        packed = WQLinear_GEMM.from_linear(layer, 4, 64, scales=scales, zeros=zeros, device="cpu")
+        stored |= packed.state_dict(prefix=key.removesuffix("weight"))
+        plain[key] = layer.weight.detach()
+    save_file(stored, tmp_path / "model.safetensors", {"format": "pt"})
+    model = gemmtune.from_pretrained(tmp_path)
+    assert formats_of(model) == {"model.layers.0.mlp.experts": "int4_zero"}
+    twin = type(model).from_pretrained(None, config=model.config, state_dict=plain)
+    assert_same_logits(model, twin)
+
+
 @pytest.mark.parametrize("format", ["nvfp4", "fp8_tensor"])
 def test_modelopt(format, tmp_path, monkeypatch):
     # ModelOpt scripts a function as it is imported, which newer releases of PyTorch cannot do.
