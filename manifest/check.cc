@@ -60,7 +60,10 @@ StatusOr<v1::Problem> SampleOf(v1::Problem problem) {
     if (absl::c_linear_search(operation->Fields(), "groups")) problem.set_groups(1);
   }
   problem.mutable_shape()->Resize(3, 256);
-  return Normalize(problem);
+  GT_ASSIGN_OR_RETURN(problem, Normalize(problem));
+  if (problem.weights() == v1::WEIGHT_FORMAT_UNSPECIFIED) return problem;
+  return BadInput("weights is {}, but a user's kernel cannot take packed weights",
+                  NameOf(problem.weights()));
 }
 
 class Checker {

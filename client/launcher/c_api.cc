@@ -226,7 +226,7 @@ gemmtune_status gemmtune_pack_weight(const gemmtune_problem* problem,
   return Guarded([&]() -> Status {
     GT_RETURN_IF_ERROR(CheckStruct(problem, "problem"));
     GT_RETURN_IF_ERROR(CheckStruct(weight, "plain_weight"));
-    return PackWeight(*problem, *weight, packed, bytes);
+    return PackInto(*problem, *weight, packed, bytes);
   });
 }
 

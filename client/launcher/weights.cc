@@ -60,8 +60,8 @@ StatusOr<int64_t> PackedSize(const gemmtune_problem& problem) {
   return spec.batches * spec.Packing().bytes;
 }
 
-Status PackWeight(const gemmtune_problem& problem, const gemmtune_plain_weight& weight,
-                  void* packed, int64_t bytes) {
+Status PackInto(const gemmtune_problem& problem, const gemmtune_plain_weight& weight, void* packed,
+                int64_t bytes) {
   GT_ASSIGN_OR_RETURN(const GemmSpec spec, PrepackedSpecOf(problem));
   GT_RETURN_IF_ERROR(CheckArrays(spec, weight));
   const int64_t each = spec.Packing().bytes;

@@ -70,14 +70,15 @@ class LaneRow {
   }
 
   // Loads from shared memory. `codes(i)` is where the lane's 16 of the step's ith 64 bytes are.
+  // `scales` and `zero_points` count from `base`, which is aligned.
   template <typename Address>
-  DEVICE_FUNCTION void Load(Address codes, u32 scales, u32 zero_points) {
+  DEVICE_FUNCTION void Load(Address codes, u32 base, u32 scales, u32 zero_points) {
 #pragma unroll
     for (int i = 0; i < kStepCodeBytes / 64; ++i) LoadShared(codes(i), codes_[i]);
 #pragma unroll
     for (int i = 0; 4 * i < kStepScaleBytes; ++i)
-      scales_[i] = LoadBytes<kStepScaleBytes>(scales + 4 * i);
-    if constexpr (kStepZeroBytes != 0) zero_points_ = LoadBytes<kStepZeroBytes>(zero_points);
+      scales_[i] = LoadBytes<kStepScaleBytes>(base, scales + 4 * i);
+    if constexpr (kStepZeroBytes != 0) zero_points_ = LoadBytes<kStepZeroBytes>(base, zero_points);
   }
 
   // Returns the lane's two of the step's elements from 8 · index on.
@@ -115,8 +116,9 @@ class LaneRow {
 
   // Fewer than four bytes come in the low end of a word, with anything above them.
   template <int kBytes>
-  static DEVICE_FUNCTION u32 LoadBytes(u32 address) {
-    return kBytes < 4 ? LoadShared(address & ~3U) >> address % 4 * 8 : LoadShared(address);
+  static DEVICE_FUNCTION u32 LoadBytes(u32 base, u32 offset) {
+    return kBytes < 4 ? LoadShared(base + (offset & ~3U)) >> offset % 4 * 8
+                      : LoadShared(base + offset);
   }
 
   u32 codes_[kStepCodeBytes / 64][4];

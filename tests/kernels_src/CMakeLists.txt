@@ -4,6 +4,7 @@ set_source_files_properties(cpu_case.cc PROPERTIES COMPILE_OPTIONS -O2)  # It do
 add_subdirectory(gemm/amd)
 add_subdirectory(gemm/sm80)
 add_subdirectory(gemm/direct)
+add_subdirectory(gemm/mixed)
 add_subdirectory(gemm/simt)
 add_subdirectory(gemm/sm90)
 add_subdirectory(gemm/mx)

@@ -63,9 +63,8 @@ class Ring {
       const int row = tile * kTileRows + i * 8 + Lane() / 4;
       const int entry = step * kScaleRows + (SCALE_ROWS == 1 ? row : tile);
       lane.rows[i].Load(
-          [&](int half) { return codes + CodeOffset(row, (step + half) * 4 + Lane() % 4); },
-          codes + kScalesOffset + entry * kStepScaleBytes,
-          codes + kZerosOffset + entry * kStepZeroBytes);
+          [&](int half) { return codes + CodeOffset(row, (step + half) * 4 + Lane() % 4); }, codes,
+          kScalesOffset + entry * kStepScaleBytes, kZerosOffset + entry * kStepZeroBytes);
     }
   }
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <vector>
 
 #include "gemmtune/gemmtune.h"
 
@@ -33,7 +34,18 @@ struct Sized : Struct {
 using Options = Sized<gemmtune_options>;
 using Problem = Sized<gemmtune_problem>;
 using Operands = Sized<gemmtune_operands>;
+using CheckpointWeight = Sized<gemmtune_plain_weight>;
 using Stats = Sized<gemmtune_stats>;
+
+// Returns the problem's B, in the host's memory.
+inline std::vector<uint8_t> PackWeight(const Problem& problem, const CheckpointWeight& weight) {
+  int64_t bytes = 0;
+  gemmtune_status status = gemmtune_packed_size(&problem, &bytes);
+  std::vector<uint8_t> packed(static_cast<size_t>(bytes));
+  if (status == GEMMTUNE_OK) status = gemmtune_pack_weight(&problem, &weight, packed.data(), bytes);
+  if (status != GEMMTUNE_OK) throw Exception(status);
+  return packed;
+}
 
 // Safe to use from any thread. Failures are thrown as Exception.
 class Launcher {

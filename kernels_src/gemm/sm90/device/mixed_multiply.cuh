@@ -30,7 +30,7 @@ class MixedReader {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       lane_.rows[i].Load([&](int half) { return stage.weights() + (codes_[i] ^ half * 64); },
-                         stage.scales() + scales_[i], stage.scales() + zero_points_[i]);
+                         stage.scales(), scales_[i], zero_points_[i]);
     }
     return lane_;
   }

@@ -124,26 +124,23 @@ class ScaledPromotion {
 
   template <int kCount>
   DEVICE_FUNCTION void Add(Slab& sums, const Fragment (&part)[kCount]) const {
-    if constexpr (kSwapped) {
-      AddWith(sums, part, [&](int fragment, int i) { return factors_[2 * fragment + i % 2]; });
-    } else if (boundary_ >= kCount) {
-      AddWith(sums, part, [&](int, int i) { return factors_[i / 2]; });
-    } else {
-      AddWith(sums, part, [&](int fragment, int i) {
-        return fragment < boundary_ ? factors_[i / 2] : factors_[2 + i / 2];
-      });
+    // Tiles start at multiples of their width, so a block starts at a multiple of this many
+    // fragments.
+    constexpr int kRun = kCount & -kCount;
+#pragma unroll
+    for (int i = 0; i < kCount * 4; ++i) {
+      const int run = i / 4 / kRun * kRun;
+      const int row = i % 4 / 2;
+      const bool first_block = run == 0 || (run < kScaleBlock / 8 && run < boundary_);
+      const float factor = kSwapped      ? factors_[i / 4 * 2 + i % 2]
+                           : first_block ? factors_[row]
+                                         : factors_[2 + row];
+      sums[i / 4][i % 4] += part[i / 4][i % 4] * factor;
     }
   }
 
  private:
   static constexpr int kFactors = kSwapped ? 2 * kFragments : 4;
-
-  template <int kCount, typename Factor>
-  static DEVICE_FUNCTION void AddWith(Slab& sums, const Fragment (&part)[kCount], Factor factor) {
-#pragma unroll
-    for (int i = 0; i < kCount * 4; ++i)
-      sums[i / 4][i % 4] += part[i / 4][i % 4] * factor(i / 4, i % 4);
-  }
 
   float factors_[kFactors];
   int boundary_ = 0;  // The second block starts at this fragment.

@@ -1,0 +1,6 @@
+# They share the Ampere family's programs.
+target_sources(ampere_test PRIVATE compile_test.cc)
+
+if(NOT GEMMTUNE_SANITIZE MATCHES thread)  # There is no emulator then.
+  target_sources(ampere_test PRIVATE emulated_test.cc)
+endif()
