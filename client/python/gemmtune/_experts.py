@@ -31,7 +31,7 @@ def experts(
 ) -> Tensor:
     """For each token, the sum over its experts e of `share * down[e](gated(x, gate[e], up[e]))`.
 
-    Nothing waits for the host, and equal inputs give equal bits. There is no gradient.
+    Nothing waits for the host, and equal inputs give equal bits.
 
     Args:
         x: bf16 or f16 [..., H].
@@ -71,15 +71,18 @@ def run_experts(
 
     def product(rows: Tensor, w: Stack, bias: Tensor | None) -> Tensor:
         y = run_stacked(rows, w, m_sizes, None, flags)
-        return y if bias is None else y + bias[owners.clamp(max=count - 1)]
+        if bias is not None:
+            y = (y + bias.float()[owners.clamp(max=count - 1)]).to(y.dtype)
+        # A NaN in a row that was never written would reach the gradients.
+        return torch.where(owners[:, None] < count, y, 0)
 
     rows = tokens[order // top_k]
     inner = apply_gate(product(rows, gate, biases[0]), product(rows, up, biases[1]), activation)
     outputs = product(inner, down, biases[2])
 
     # Each token gathers its rows, as adding them with atomics would round in no fixed order.
-    places = torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=x.device))
-    terms = torch.where(kept[:, None], outputs[places] * shares.reshape(-1, 1).float(), 0)
+    places = torch.empty_like(order).scatter(0, order, torch.arange(len(order), device=x.device))
+    terms = outputs[places] * torch.where(kept, shares.flatten(), 0).float()[:, None]
     return terms.view(len(tokens), top_k, x.shape[-1]).sum(1).to(x.dtype).view(x.shape)
 
 

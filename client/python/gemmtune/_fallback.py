@@ -7,12 +7,6 @@ from torch import Tensor
 
 from ._packing import CHUNK_ELEMENTS, Layout, dequantized_chunks
 
-Scales = tuple[Tensor, Tensor]  # They belong to the rows of x, and of w.
-
-
-def _scaled_gemm(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
-    return (x.float() @ w.float().mT).mul_(x_scale.unsqueeze(-1)).mul_(w_scale)
-
 
 def _suits_scaled_mm(*tensors: Tensor) -> bool:
     """Where PyTorch's own FP8 kernel, which is far quicker than fp32, is known to take the call."""
@@ -40,41 +34,8 @@ def rowwise(
             use_fast_accum=not precise,
         )
         return out.view(*x.shape[:-1], n)
-    out = _scaled_gemm(x, w, x_scale, w_scale)
+    out = (x.float() @ w.float().mT).mul_(x_scale.unsqueeze(-1)).mul_(w_scale)
     return (out if bias is None else out.add_(bias)).bfloat16().contiguous()
-
-
-def grouped_dynamic(
-    x: Tensor, w: Tensor, scales: Scales | None, valid_rows: Tensor, out: Tensor, zero_output: bool
-) -> None:
-    if zero_output:
-        out.zero_()
-    valid = torch.arange(x.shape[1], device=x.device)[:, None] < valid_rows[:, None, None]
-    for group in range(len(w)):
-        if scales:
-            result = _scaled_gemm(x[group], w[group], scales[0][group], scales[1][group])
-        else:
-            result = x[group].float() @ w[group].float().mT
-        out[group] = torch.where(valid[group], result.to(out.dtype), out[group])
-
-
-def _owners(rows: int, m_sizes: Tensor) -> Tensor:
-    """The group of each stacked row, as a column. Past the total it is the count of groups."""
-    ends = m_sizes.clamp(0, rows).cumsum(0)
-    return (torch.arange(rows, device=ends.device)[:, None] >= ends).sum(1, keepdim=True)
-
-
-def grouped_stacked(
-    x: Tensor, w: Tensor, scales: Scales | None, m_sizes: Tensor, out: Tensor
-) -> None:
-    owners = _owners(len(x), m_sizes)
-    x = x.float()
-    for group in range(len(w)):
-        if scales:
-            result = _scaled_gemm(x, w[group], scales[0], scales[1][group])
-        else:
-            result = x @ w[group].float().mT
-        out.copy_(torch.where(owners == group, result.to(out.dtype), out))
 
 
 def _token_chunks(count: int, w: Tensor) -> list[slice]:
@@ -102,12 +63,3 @@ def weight_linear_backward(grad: Tensor, layout: Layout, blob: Tensor) -> Tensor
         for some in _token_chunks(len(grads), w):
             total[some].addmm_(grads[some, rows].float(), w)
     return total.to(grad.dtype).view(*grad.shape[:-1], k)
-
-
-def weight_stacked(x: Tensor, layout: Layout, blob: Tensor, m_sizes: Tensor, out: Tensor) -> None:
-    owners = _owners(len(x), m_sizes)
-    for groups, rows, stack in dequantized_chunks(layout, blob):
-        for group, w in enumerate(stack, groups.start):
-            for some in _token_chunks(len(x), w):
-                product = (x[some].float() @ w.mT).to(out.dtype)
-                out[some, rows] = torch.where(owners[some] == group, product, out[some, rows])

@@ -1,4 +1,4 @@
-"""One GEMM for each expert, with row counts that stay on the device. None has a gradient."""
+"""One GEMM for each expert, with row counts that stay on the device."""
 
 import functools
 from typing import Any
@@ -6,10 +6,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _fallback as fallback
+from . import _grouped_fallback as fallback
 from . import _native as native
+from . import _stacked_gradient as stacked_gradient
 from ._fp8 import check_fp8_operands, flags_of
-from ._launch import RECIPES_KEPT, Recipe, fall_back, launch, make_recipe, needs_operator
+from ._launch import (
+    RECIPES_KEPT,
+    Recipe,
+    fall_back,
+    is_transformed,
+    launch,
+    make_recipe,
+    needs_operator,
+)
 from ._views import (
     Shape,
     Signature,
@@ -63,7 +72,7 @@ def grouped_stacked(
 
     The matrices are bf16 or f16. `m_sizes` is int64 or int32, on the device, and clamped to the
     rows that are left. Rows of the result [M, N] past the total are left untouched. `w` may also be
-    a stacked `Weight`. `linear` describes the keywords.
+    a stacked `Weight`. `linear` describes the keywords. Without `out`, it has gradients.
     """
     flags = flags_of(False, constant_weights) | (native.QUANTIZE if quantize else 0)
     return run_stacked(x, w, m_sizes, out, flags)
@@ -181,6 +190,9 @@ def _grouped(
     if isinstance(counts, Tensor) and counts.dtype == torch.int32:
         counts = counts.long()  # `index_shuffle` gives int32.
     inputs = (x, w, x_scale, w_scale, counts)
+    if op == native.GROUPED_STACKED and out is None and is_transformed():
+        _check(op, *views_of([*inputs, None]))
+        return fallback.stacked(x, fallback.stack_of(w), counts)
     if not needs_operator(*inputs, out):
         result = _run(*inputs, out, op, flags)
         if out is not None and not out.is_inference():
@@ -264,3 +276,17 @@ def _(*arguments: Any) -> Tensor:
 def _(*arguments: Any) -> None:
     *tensors, op, _ = arguments
     _check(op, *views_of(tensors))
+
+
+def _save_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, w, _, _, counts, ctx.op, _ = inputs
+    stacked_gradient.save_operands(ctx, x, w, None, counts)
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    if ctx.op != native.GROUPED_STACKED:
+        raise native.Error("of the grouped operations, only grouped_stacked has gradients")
+    return stacked_gradient.gradients(ctx, grad)
+
+
+_operator.register_autograd(_backward, setup_context=_save_operands)

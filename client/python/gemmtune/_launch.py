@@ -203,8 +203,13 @@ def warm(recipe: Recipe, b: Tensor) -> None:
 
 
 def fall_back(like: Tensor, compute: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Has PyTorch compute a call, in the types that a plan would have used."""
+    """Has PyTorch compute a call for want of a plan."""
     session.count_fallback()
+    return by_pytorch(like, compute, *args, **kwargs)
+
+
+def by_pytorch(like: Tensor, compute: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Computes in the types that a plan would have used, whatever autocast says."""
     device_type = "cuda" if like.is_cuda else "cpu"
     if not torch.is_autocast_enabled(device_type):
         return compute(*args, **kwargs)

@@ -268,25 +268,36 @@ def _values_of(format: str, codes: Tensor) -> Tensor:
     return codes.view(torch.int8 if format == "int8" else FP8).float()
 
 
-def dequantized_chunks(layout: Layout, blob: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
-    """Each chunk's experts and rows, and its f32 values. It reads nothing on the host."""
+def take(tensor: Tensor, *index: Tensor | slice) -> Tensor:
+    """`tensor[index]`. FP8 goes as bytes, as not every device can gather that type."""
+    if tensor.dtype.itemsize > 1:
+        return tensor[index]
+    return tensor.view(torch.uint8)[index].view(tensor.dtype)
+
+
+def dequantized(layout: Layout, blob: Tensor, experts: Tensor | slice, rows: slice) -> Tensor:
+    """The f32 values of these experts' rows, which start at an FP8 block. It reads nothing on the
+    host."""
     sections = _section_views(layout, blob)
+    scale = _load_by_steps(take(sections["scale"], experts, slice(None), scale_rows(layout, rows)))
+    scale = e8m0_values(scale) if layout.format == "mxfp4" else scale.float()
+    if layout.format == "fp8_block":
+        scale = scale[:, :, None].expand(-1, -1, STEP, -1).flatten(1, 2)
+        scale = scale[:, : rows.stop - rows.start]
+    codes = _from_fragments(sections["codes"][experts, rows], layout.bits)
+    groups = _values_of(layout.format, codes).view(*codes.shape[:2], scale.shape[-1], -1)
+    if layout.format == "int4":
+        groups -= 8
+    elif layout.format == "int4_zero":
+        groups -= _load_by_steps(sections["zero"][experts, :, rows])[..., None]
+    groups *= scale[..., None]
+    if layout.format == "nvfp4":
+        groups *= sections["global_scale"][experts, :, None, None]
+    values = groups.flatten(2)[..., : layout.shape[-1]]
+    return _in_original_order(values, sections["order"][experts]) if layout.act_order else values
+
+
+def dequantized_chunks(layout: Layout, blob: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
+    """Each chunk's experts and rows, and its f32 values."""
     for experts, rows in chunks(layout):
-        scale = _load_by_steps(sections["scale"][experts, :, scale_rows(layout, rows)])
-        scale = e8m0_values(scale) if layout.format == "mxfp4" else scale.float()
-        if layout.format == "fp8_block":
-            scale = scale[:, :, None].expand(-1, -1, STEP, -1).flatten(1, 2)
-            scale = scale[:, : rows.stop - rows.start]
-        codes = _from_fragments(sections["codes"][experts, rows], layout.bits)
-        groups = _values_of(layout.format, codes).view(*codes.shape[:2], scale.shape[-1], -1)
-        if layout.format == "int4":
-            groups -= 8
-        elif layout.format == "int4_zero":
-            groups -= _load_by_steps(sections["zero"][experts, :, rows])[..., None]
-        groups *= scale[..., None]
-        if layout.format == "nvfp4":
-            groups *= sections["global_scale"][experts, :, None, None]
-        values = groups.flatten(2)[..., : layout.shape[-1]]
-        if layout.act_order:
-            values = _in_original_order(values, sections["order"][experts])
-        yield experts, rows, values
+        yield experts, rows, dequantized(layout, blob, experts, rows)

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 from . import _fallback as fallback
+from . import _grouped_fallback as grouped_fallback
 from . import _native as native
+from . import _stacked_gradient as stacked_gradient
 from ._launch import (
     DTYPES,
     RECIPES_KEPT,
@@ -59,6 +61,9 @@ def weight_linear(x: Tensor, w: Weight, bias: Tensor | None, flags: int) -> Tens
 def weight_stacked(x: Tensor, w: Weight, m_sizes: Tensor, out: Tensor | None, flags: int) -> Tensor:
     if isinstance(m_sizes, Tensor) and m_sizes.dtype == torch.int32:
         m_sizes = m_sizes.long()
+    if out is None and is_transformed():
+        _check_stacked(w.layout, *views_of([x, w.blob, m_sizes, None]))
+        return grouped_fallback.stacked(x, grouped_fallback.stack_of(w.blob, w.layout), m_sizes)
     operands = (x, w.blob, w.layout.text, m_sizes, flags)
     if not needs_operator(x, out):
         result = _run_stacked(*operands, out)
@@ -180,7 +185,7 @@ def _run_stacked(
     if out is None:
         out = x.new_empty(*recipe.shape)
     if not launch(recipe, x, blob, out, None, counts=m_sizes.data_ptr()):
-        fall_back(x, fallback.weight_stacked, x, parse_layout(layout), blob, m_sizes, out)
+        fall_back(x, grouped_fallback.weight_stacked, x, parse_layout(layout), blob, m_sizes, out)
     return out
 
 
@@ -250,5 +255,10 @@ def _double_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return _linear_operator(grad, *ctx.saved_tensors, ctx.layout, None, 0), None, None
 
 
+def _save_stack(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    stacked_gradient.save_operands(ctx, *inputs[:4])
+
+
+_stacked_operator.register_autograd(stacked_gradient.gradients, setup_context=_save_stack)
 _linear_operator.register_autograd(_linear_backward, setup_context=_save_weight)
 _backward_operator.register_autograd(_double_backward, setup_context=_save_weight)
