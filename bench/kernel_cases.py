@@ -1,29 +1,19 @@
 """For each operation: random operands, gemmtune's call on them, and the call to beat."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import gemmtune
+import layer_cases
 import timing
 import torch
+from contest import FP8, TYPES, WEIGHT_COLUMNS, Contest, is_quantized, packed_weight
 from suites import Problem
 from torch import Tensor
 from torch.nn import functional
 
-TYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
-FP8 = torch.float8_e4m3fn
-WEIGHT_COLUMNS = {"weights", "group_size", "quantize"}
-
-
-@dataclass
-class Contest:
-    ours: Callable[[], Any]
-    theirs: Callable[[], Any]
-    input_bytes: int
-    # The part of a result on which the two must agree.
-    counted: Callable[[Any], Tensor] = lambda result: result
+FUSIONS = {"norm", "activation", "residual"}
 
 
 def quantized(*shape: int) -> tuple[Tensor, Tensor]:
@@ -37,15 +27,6 @@ def routed(rows: int, groups: int) -> Tensor:
     shares = torch.empty(groups).uniform_(0.2, 1.2)
     shares[groups // 2] = 0 if groups > 1 else 1
     return shares.multinomial(rows, replacement=True).bincount(minlength=groups)
-
-
-def packed_weight(row: Problem, *shape: int) -> tuple[gemmtune.Weight, Tensor]:
-    """A Weight in the row's format, and its values in the tokens' type."""
-    plain = torch.randn(shape, dtype=TYPES[row.get("dtype") or "bf16"])
-    w = gemmtune.Weight.quantize(
-        plain, row["weights"], group_size=int(row.get("group_size") or 128)
-    )
-    return w, w.dequantize().to(plain.dtype)
 
 
 def quantized_linear(m: int, n: int, k: int, row: Problem) -> Contest:
@@ -71,11 +52,9 @@ def tokens_for(row: Problem, m: int, k: int, dtype: torch.dtype) -> Tensor:
     return x.to(eight_bits).to(dtype) / 128
 
 
-def is_quantized(row: Problem) -> bool:
-    return (row.get("weights") or "bf16") not in TYPES
-
-
 def gemm(m: int, n: int, k: int, row: Problem) -> Contest:
+    if row.keys() & FUSIONS:
+        return layer_cases.linear(m, n, k, row)
     if is_quantized(row):
         return quantized_linear(m, n, k, row)
     dtype, layout = TYPES[row.get("dtype") or "bf16"], row.get("layout") or "nt"
@@ -196,7 +175,13 @@ def reduction(*shape: int, row: Problem) -> Contest:
 
 
 OPERATIONS: dict[str, tuple[Callable[..., Contest], set[str]]] = {
-    "gemm": (gemm, {"dtype", "layout", "batch", "bias", "constant_weights", *WEIGHT_COLUMNS}),
+    "gemm": (
+        gemm,
+        {"dtype", "layout", "batch", "bias", "constant_weights", *WEIGHT_COLUMNS, *FUSIONS},
+    ),
+    "linears": (layer_cases.linears, {"dtype", "widths", "bias", "norm", *WEIGHT_COLUMNS}),
+    "gated": (layer_cases.gated, {"dtype", "activation", "norm", *WEIGHT_COLUMNS}),
+    "experts": (layer_cases.experts, {"dtype", "groups", "top_k", *WEIGHT_COLUMNS}),
     "fp8_rowwise": (rowwise, {"precise"}),
     "grouped_stacked": (stacked_halves, {"groups", "dtype", *WEIGHT_COLUMNS}),
     "fp8_grouped_stacked": (stacked, {"groups"}),

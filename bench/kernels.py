@@ -59,7 +59,7 @@ def measure(suite: str, problem: suites.Problem, library: bool) -> Outcome:
     ours = timing.Side([copy.ours for copy in copies])
     theirs = timing.Side([copy.theirs for copy in copies])
     ours_us, theirs_us = timing.race([ours, theirs])
-    counted = copies[-1].counted
+    counted, most = copies[-1].counted, copies[-1].most_disagreement
     return Outcome(
         suite,
         suites.describe(problem),
@@ -67,7 +67,7 @@ def measure(suite: str, problem: suites.Problem, library: bool) -> Outcome:
         theirs_us,
         over_library=speedup_over_library(problem) if library else None,
         tuning_seconds=tuning_seconds,
-        agrees=timing.agree(counted(ours.result), counted(theirs.result)),
+        agrees=timing.agree(counted(ours.result), counted(theirs.result), most),
     )
 
 

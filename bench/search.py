@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 import gemmtune
 import suites
 import timing
-from kernel_cases import Contest, copies_of, tune
+from contest import Contest
+from kernel_cases import copies_of, tune
 
 AGREEMENT = 0.02
 

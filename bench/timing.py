@@ -116,6 +116,6 @@ def race(sides: Sequence[Side]) -> list[float]:
     return [statistics.median(times[side]) for side in sides]
 
 
-def agree(result: Tensor, wanted: Tensor) -> bool:
-    allowed = MOST_DISAGREEMENT if wanted.is_floating_point() else 0
+def agree(result: Tensor, wanted: Tensor, most: float = MOST_DISAGREEMENT) -> bool:
+    allowed = most if wanted.is_floating_point() else 0
     return bool((result.float() - wanted.float()).norm() <= allowed * wanted.float().norm())

@@ -35,6 +35,18 @@ def test_quantized_weights_agree_with_their_values(bench, server, tmp_path):
     assert "'fallback': 0" in bench("kernels.py", suite, "--cpu", "--db", server.db)
 
 
+def test_whole_layers_agree_with_pytorchs(bench, server, tmp_path):
+    suite = tmp_path / "tiny.csv"
+    suite.write_text(
+        "op,shape,weights,quantize,norm,bias,activation,residual,widths,groups,top_k\n"
+        "linear,3x64x128,bf16,,1,1,gelu,1,,,\n"
+        "linears,3x128x128,int8,1,1,,,,64 32 32,,\n"
+        "gated,3x64x128,bf16,,1,,silu,,,,\n"
+        "experts,3x128x128,mxfp4,,,,,,,4,2\n"
+    )
+    assert "'fallback': 0" in bench("kernels.py", suite, "--cpu", "--db", server.db)
+
+
 @pytest.mark.gpu
 def test_the_search_is_compared_with_an_exhaustive_one(bench, cuda):
     assert "speed against exhaustive" in bench("search.py", "8x256x256", "--repeats", "2")
