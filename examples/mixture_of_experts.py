@@ -1,6 +1,6 @@
 """A mixture-of-experts layer with FP8 experts. Usage: mixture_of_experts.py [STORE]
 
-The router's counts never leave the device, so on a GPU the whole layer is one graph, which follows
+The router's picks never leave the device, so on a GPU the whole layer is one graph, which follows
 the routing as its input changes. Each result is checked against plain PyTorch.
 """
 
@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn import functional
 
 TOKENS, EXPERTS, TOP_K, MODEL, HIDDEN = 48, 8, 2, 256, 128
-# Rounding the activations to E4M3, twice, costs about 5 %. A wrong expert costs over 100 %.
-TOLERANCE = 0.1
+# Rounding to bf16 between the steps costs under 1 %. A wrong expert costs over 50 %.
+TOLERANCE = 0.02
 
 
 class Layer:
@@ -24,34 +24,25 @@ class Layer:
             return torch.randn(shape, device=device) / shape[-1] ** 0.5
 
         self.router = weights(EXPERTS, MODEL).bfloat16()
-        self.up = gemmtune.quantize_fp8_rowwise(weights(EXPERTS, 2 * HIDDEN, MODEL))
-        self.down = gemmtune.quantize_fp8_rowwise(weights(EXPERTS, MODEL, HIDDEN))
+        self.gate, self.up, self.down = (
+            gemmtune.Weight.quantize(weights(EXPERTS, n, k), "fp8_block")
+            for n, k in ((HIDDEN, MODEL), (HIDDEN, MODEL), (MODEL, HIDDEN))
+        )
+
+    def route(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each token's experts, and their shares of its result."""
+        scores, ids = functional.linear(x, self.router).float().topk(TOP_K)
+        return ids, scores.softmax(1)
 
     def __call__(self, x: Tensor) -> Tensor:
-        scores = functional.linear(x, self.router)
-        counts, experts, tokens = gemmtune.index_shuffle(scores, top_k=TOP_K)
-
-        def project(rows: Tensor, w: Tensor, w_scale: Tensor) -> Tensor:
-            rows, scale = gemmtune.quantize_fp8_rowwise(rows)
-            return gemmtune.fp8_grouped_stacked(rows, w, scale, w_scale, counts[:EXPERTS])
-
-        outputs = project(swiglu(project(x[tokens], *self.up)), *self.down)
-        gates = scores.float().softmax(1)[tokens, experts]
-        total = torch.zeros_like(x, dtype=torch.float32)
-        return total.index_add_(0, tokens, outputs * gates[:, None])
+        return gemmtune.experts(x, self.gate, self.up, self.down, *self.route(x))
 
     def in_pytorch(self, x: Tensor) -> Tensor:
         """Runs every expert on every token in fp32, and weighs those that were picked."""
-        scores = functional.linear(x, self.router).float()
-        picks = scores.sort(dim=1, descending=True, stable=True).indices[:, :TOP_K]
-        gates = scores.softmax(1) * torch.zeros_like(scores).scatter_(1, picks, 1)
-        up, down = (w.float() * scale[..., None] for w, scale in (self.up, self.down))
-        return torch.einsum("te,etm->tm", gates, swiglu(x.float() @ up.mT) @ down.mT)
-
-
-def swiglu(x: Tensor) -> Tensor:
-    gate, up = x.chunk(2, dim=-1)
-    return functional.silu(gate) * up
+        shares = x.new_zeros(len(x), EXPERTS, dtype=torch.float32).scatter_(1, *self.route(x))
+        gate, up, down = (w.dequantize().mT for w in (self.gate, self.up, self.down))
+        inner = functional.silu(x.float() @ gate) * (x.float() @ up)
+        return torch.einsum("te,etm->tm", shares, inner @ down)
 
 
 def as_graph(function: Callable[[], Tensor]) -> Callable[[], Tensor]:
@@ -81,7 +72,7 @@ def main() -> None:
         error = ((got - want).norm(dim=1) / want.norm(dim=1)).max().item()
         print(f"the worst token differs from PyTorch by {error:.1%}")
         if not error < TOLERANCE:
-            sys.exit("that is more than FP8 explains")
+            sys.exit("that is more than rounding explains")
     print(f"calls on {device}: {gemmtune.stats()}")
 
 
