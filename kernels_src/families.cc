@@ -9,6 +9,7 @@ const Families& BuiltInFamilies() {
       &AmpereFamily(),          &AmdMatrixFamily(), &F32Family(),           &PortableSumFamily(),
       &PortableShuffleFamily(), &CublasLtFamily(),  &HipBlasLtFamily(),     &CpuPackedFamily(),
       &CpuDotFamily(),          &CpuMxFamily(),     &CpuShuffleFamily(),    &CpuSumFamily(),
+      &SequenceFamily(),
   };
   return families;
 }

@@ -29,5 +29,6 @@ const Family& CpuDotFamily();
 const Family& CpuMxFamily();
 const Family& CpuShuffleFamily();
 const Family& CpuSumFamily();
+const Family& SequenceFamily();
 
 }  // namespace gemmtune

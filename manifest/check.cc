@@ -12,6 +12,7 @@
 #include "manifest/expression.h"
 #include "manifest/triton.h"
 #include "manifest/vocabulary.h"
+#include "ops/gemm_spec.h"
 #include "ops/kernel_versions.h"
 #include "ops/names.h"
 #include "ops/problem.h"
@@ -61,6 +62,9 @@ StatusOr<v1::Problem> SampleOf(v1::Problem problem) {
   }
   problem.mutable_shape()->Resize(3, 256);
   GT_ASSIGN_OR_RETURN(problem, Normalize(problem));
+  if (GemmSpec::Of(problem)->Operands().back().slot > v1::SLOT_ROW_COUNTS) {
+    return BadInput("a user's kernel has one matrix of weights, and neither a norm nor a residual");
+  }
   if (problem.weights() == v1::WEIGHT_FORMAT_UNSPECIFIED) return problem;
   return BadInput("weights is {}, but a user's kernel cannot take packed weights",
                   NameOf(problem.weights()));

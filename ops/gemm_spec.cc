@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/fusions.h"
 #include "ops/gemm_spellings.h"
 #include "ops/weight_formats.h"
 
@@ -48,9 +49,10 @@ std::optional<GemmSpec> GemmSpec::Of(const v1::Problem& problem) {
   const Format* const input = spelling->FindInput(problem.dtype());
   if (input == nullptr) return std::nullopt;
   const v1::Layout layout = problem.layout();
+  const bool gated = problem.op() == v1::OPERATION_GATED;
   const Format weights =
       PrepackedFormat(problem.weights(), problem.group_size(), problem.scale_dtype());
-  return GemmSpec{
+  GemmSpec spec{
       .m = problem.shape(0),
       .n = problem.shape(1),
       .k = problem.shape(2),
@@ -61,12 +63,42 @@ std::optional<GemmSpec> GemmSpec::Of(const v1::Problem& problem) {
       .a_k_major = layout != v1::LAYOUT_TN && layout != v1::LAYOUT_TT,
       .b_k_major = layout != v1::LAYOUT_NN && layout != v1::LAYOUT_TN,
       .bias = problem.bias(),
+      .activation = problem.activation(),
       .precise = problem.precise(),
-      .grouping = spelling->grouping,
+      // Only a step of `experts` is a gated GEMM with groups.
+      .grouping = gated && problem.groups() > 0 ? Grouping::kContiguous : spelling->grouping,
       .zero_unused_rows = spelling->grouping == Grouping::kMasked && !problem.no_zero_output(),
       .constant_weights = problem.constant_weights(),
       .may_quantize = problem.quantize(),
-      .act_order = problem.act_order()};
+      .act_order = problem.act_order(),
+      .norm = problem.norm(),
+      .residual = problem.residual(),
+      .gated = gated};
+  std::copy_n(problem.widths().begin(), std::min(problem.widths_size(), kMostParts),
+              spec.widths.begin());
+  return spec;
+}
+
+v1::Problem PlainProblemOf(v1::Problem problem, v1::Operation op, int64_t m, int64_t n, int64_t k) {
+  problem.set_op(op);
+  problem.set_shape(0, m);
+  problem.set_shape(1, n);
+  problem.set_shape(2, k);
+  problem.clear_top_k();
+  problem.clear_norm();
+  problem.clear_activation();
+  problem.clear_residual();
+  problem.clear_widths();
+  return problem;
+}
+
+GemmSpec GemmSpec::Part(int index) const {
+  GemmSpec part = *this;
+  if (widths[0] != 0) part.n = widths[index];
+  if (gated) part.activation = 0;
+  part.norm = part.residual = part.gated = false;
+  part.widths = {};
+  return part;
 }
 
 int64_t GemmSpec::TypicalRows() const {
@@ -99,17 +131,37 @@ std::array<Operand, v1::SLOT_ROW_COUNTS> GemmSpec::Slots() const {
   }};
 }
 
+std::vector<Operand> GemmSpec::Operands() const {
+  std::vector<Operand> operands;
+  const auto add = [&](Operand operand, v1::Slot slot) {
+    operand.slot = slot;
+    if (operand.type != v1::DATA_TYPE_UNSPECIFIED) operands.push_back(operand);
+  };
+  for (const Operand& operand : Part(0).Slots()) add(operand, operand.slot);
+  for (int part = 1; part < parts(); ++part) {
+    const auto own = Part(part).Slots();
+    add(own[v1::SLOT_B - v1::SLOT_A], kWeightSlots[part]);
+    add(own[v1::SLOT_BIAS - v1::SLOT_A], kBiasSlots[part]);
+    if (!gated) add(own[v1::SLOT_OUT - v1::SLOT_A], kResultSlots[part]);
+  }
+  if (norm) operands.push_back({v1::SLOT_NORM, a.element, 1, 1, k});
+  if (residual) operands.push_back({v1::SLOT_RESIDUAL, out_type, 1, m, n});
+  return operands;
+}
+
 Work GemmSpec::Cost() const {
   const auto rows = static_cast<double>(TypicalRows());
   const auto columns = static_cast<double>(n);
-  const double weight_rows = std::min(static_cast<double>(batches), rows) * columns;
-  const double written_rows = zero_unused_rows ? 2 * rows : rows;
-  return {.flops = 2 * rows * columns * static_cast<double>(k),
+  const double weight_columns = gated ? 2 * columns : columns;
+  const double weight_rows = std::min(static_cast<double>(batches), rows) * weight_columns;
+  const double written_rows = zero_unused_rows || residual ? 2 * rows : rows;
+  return {.flops = 2 * rows * weight_columns * static_cast<double>(k),
           .bytes = rows * BytesOfRow(a, k) + weight_rows * BytesOfRow(b, k) +
                    written_rows * columns * BytesOf(out_type)};
 }
 
 Tolerance GemmSpec::Accuracy() const {
+  if (fused()) return FusedAccuracy(*this);
   const auto largest_scale = [](const Format& format) {
     return format.has_scales() && format.scale.type != v1::DATA_TYPE_E8M0 ? 1.5 : 1;
   };

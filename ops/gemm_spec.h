@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "base/numbers.h"
 #include "ops/format.h"
@@ -31,13 +32,20 @@ struct GemmSpec {
   bool a_k_major = true;  // K is A's contiguous dimension.
   bool b_k_major = true;
   bool bias = false;
-  int activation = 0;    // It is a number that device/epilogue.cuh knows, or zero for none.
+  int activation = 0;    // It is a v1::Activation.
   bool precise = false;  // See Problem.precise.
   Grouping grouping = Grouping::kNone;
   bool zero_unused_rows = false;
   bool constant_weights = false;  // It covers B and its scales.
   bool may_quantize = false;      // A plan may multiply the QuantizedSpec instead.
   bool act_order = false;         // B holds the order in which its columns meet those of A.
+  bool norm = false;              // RMSNorm is applied to A first.
+  bool residual = false;
+  bool gated =
+      false;  // B and B2 both have N rows, and the activation of the first multiplies the second.
+  // If they are set, they share out N among several GEMMs, each with its own weights, bias and
+  // result.
+  std::array<int64_t, kMostParts> widths = {};
 
   // The result is empty if the operation is no GEMM. The problem's types must be complete.
   static std::optional<GemmSpec> Of(const v1::Problem& problem);
@@ -45,6 +53,11 @@ struct GemmSpec {
   bool grouped() const { return grouping != Grouping::kNone; }
   // Whether the weights must be dequantized, in registers or ahead, before they can be multiplied.
   bool dequantizes() const { return b.has_block_scales() || a != b; }
+  bool fused() const { return activation != 0 || norm || residual || parts() > 1; }
+  // The matrices of weights, and the GEMM of one of them alone. That keeps its bias and, unless it
+  // is gated, its activation.
+  int parts() const { return gated ? 2 : widths[2] != 0 ? 3 : widths[1] != 0 ? 2 : 1; }
+  GemmSpec Part(int index) const;
   // B must be prepacked.
   PackedLayout Packing() const { return PackedLayout::Of(b, n, k, act_order); }
 
@@ -56,13 +69,18 @@ struct GemmSpec {
   double TypicalTilesAlongM(int block_m) const;
 
   // An entry for each slot from SLOT_A to SLOT_ROW_COUNTS. One that the GEMM lacks has no type. It
-  // does not allocate.
+  // does not allocate, and takes a GEMM of one part.
   std::array<Operand, v1::SLOT_ROW_COUNTS> Slots() const;
 
   // These are as Operation's.
+  std::vector<Operand> Operands() const;
   Work Cost() const;
   Tolerance Accuracy() const;
 };
+
+// Returns a normalized problem with its fusions taken out, and with another op and shape. The
+// result is a step of the first, and is not normalized.
+v1::Problem PlainProblemOf(v1::Problem problem, v1::Operation op, int64_t m, int64_t n, int64_t k);
 
 // Returns the scales of an operand that has `rows` by `k` elements. Row scales are one row, and
 // block scales a matrix.

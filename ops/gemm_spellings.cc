@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "ops/fusions.h"
 #include "ops/names.h"
 #include "ops/weight_formats.h"
 
@@ -25,8 +26,12 @@ class SpelledGemm final : public Operation {
 
   std::vector<std::string> ExtentNames() const override { return {"M", "N", "K"}; }
   std::vector<std::string> Fields() const override {
-    if (!spelling_.takes_weight_formats) return Split(spelling_.fields, " ");
-    return Split(fmt::format("{} {}", spelling_.fields, kWeightFields), " ");
+    std::vector<std::string> fields =
+        Split(fmt::format("{} {} {}", spelling_.fields, spelling_.fusions,
+                          spelling_.takes_weight_formats ? kWeightFields : ""),
+              " ");
+    std::erase(fields, "");
+    return fields;
   }
 
   Status Complete(v1::Problem& problem) const override {
@@ -49,15 +54,11 @@ class SpelledGemm final : public Operation {
       return BadInput("K is {0}, but must be a multiple of {1}, as each {1} elements share a scale",
                       spec.k, spec.b.scale.k);
     }
-    return OkStatus();
+    return CompleteFusions(problem);
   }
 
   std::vector<Operand> Operands(const v1::Problem& problem) const override {
-    std::vector<Operand> operands;
-    for (const Operand& operand : GemmSpec::Of(problem)->Slots()) {
-      if (operand.type != v1::DATA_TYPE_UNSPECIFIED) operands.push_back(operand);
-    }
-    return operands;
+    return GemmSpec::Of(problem)->Operands();
   }
 
   Work Cost(const v1::Problem& problem) const override { return GemmSpec::Of(problem)->Cost(); }

@@ -23,6 +23,7 @@ struct GemmSpelling {
   Grouping grouping;
   std::string_view fields;            // It is Operation::Fields, with spaces between them.
   bool takes_weight_formats = false;  // It has kWeightFields too.
+  std::string_view fusions = "";      // These further fields make it a layer.
 
   // `element` is the number of a v1::DataType. The result is null if it is not among the inputs.
   constexpr const Format* FindInput(int element) const {
@@ -49,7 +50,7 @@ inline constexpr std::array kToHalf = {v1::DATA_TYPE_F16, v1::DATA_TYPE_BF16};
 
 inline constexpr auto kAll = std::to_array<GemmSpelling>({
     {v1::OPERATION_GEMM, kPlain, kToOwnOrF32, Grouping::kNone, "layout batch bias constant_weights",
-     true},
+     true, "norm activation residual"},
     {v1::OPERATION_FP8_ROWWISE, kFp8, kToBf16, Grouping::kNone, "bias precise constant_weights"},
     {v1::OPERATION_FP8_GROUPED_DYNAMIC, kFp8, kToBf16, Grouping::kMasked,
      "groups precise constant_weights no_zero_output"},
@@ -60,6 +61,10 @@ inline constexpr auto kAll = std::to_array<GemmSpelling>({
      "groups constant_weights no_zero_output"},
     {v1::OPERATION_GROUPED_STACKED, kHalves, kToOwn, Grouping::kContiguous,
      "groups constant_weights", true},
+    {v1::OPERATION_LINEARS, kHalves, kToOwn, Grouping::kNone, "bias constant_weights", true,
+     "norm widths"},
+    {v1::OPERATION_GATED, kHalves, kToOwn, Grouping::kNone, "constant_weights", true,
+     "norm activation"},
 });
 
 }  // namespace spellings

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "ops/experts.h"
 #include "ops/gemm_spellings.h"
 #include "ops/index_shuffle.h"
 #include "ops/names.h"
@@ -35,10 +36,13 @@ Status Operation::CheckShape(const v1::Problem& problem) const {
 const Operation* FindOperation(v1::Operation op) {
   if (const GemmSpelling* const spelling = FindSpelling(op)) return &OperationFor(*spelling);
   static const IndexShuffle index_shuffle;
+  static const ExpertsOperation experts;
   static const Sum sum;
   switch (op) {
     case v1::OPERATION_INDEX_SHUFFLE:
       return &index_shuffle;
+    case v1::OPERATION_EXPERTS:
+      return &experts;
     case v1::OPERATION_SUM:
       return &sum;
     default:

@@ -1,6 +1,7 @@
 // What the rest of the project knows about an operation.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -79,9 +80,24 @@ inline const Operation& OperationOf(const v1::Problem& problem) {
   return *FindOperation(problem.op());
 }
 
+// A layer has up to this many matrices of weights, each with these slots.
+constexpr int kMostParts = 3;
+inline constexpr std::array kWeightSlots = {v1::SLOT_B, v1::SLOT_B2, v1::SLOT_B3};
+inline constexpr std::array kBiasSlots = {v1::SLOT_BIAS, v1::SLOT_BIAS2, v1::SLOT_BIAS3};
+inline constexpr std::array kResultSlots = {v1::SLOT_OUT, v1::SLOT_OUT2, v1::SLOT_OUT3};
+
+// These index a layer's Call::scalars.
+struct LayerScalars {
+  static constexpr int kEps = 0;       // The bits of a float.
+  static constexpr int kInt32Ids = 1;  // If it is set, the ids are int32 and not int64.
+  static constexpr int kHalfShares =
+      2;  // If it is set, the shares have the tokens' type, and not f32.
+};
+
 // Whether a call writes the operand.
 constexpr bool IsResult(v1::Slot slot) {
-  return slot == v1::SLOT_OUT || slot == v1::SLOT_EXPERT_INDICES || slot == v1::SLOT_TOKEN_INDICES;
+  return slot == v1::SLOT_OUT || slot == v1::SLOT_OUT2 || slot == v1::SLOT_OUT3 ||
+         slot == v1::SLOT_EXPERT_INDICES || slot == v1::SLOT_TOKEN_INDICES;
 }
 
 // The largest relative error of rounding to the nearest bf16, f16 or f32.

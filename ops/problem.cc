@@ -47,24 +47,25 @@ Status CheckEnums(const v1::Problem& problem) {
   return OkStatus();
 }
 
+// Returns the slot whose entry of v1::Alignment holds for this one too, if any does.
+v1::Slot AlignedLike(v1::Slot slot) {
+  if (absl::c_linear_search(kWeightSlots, slot)) return v1::SLOT_B;
+  if (absl::c_linear_search(kResultSlots, slot) || slot == v1::SLOT_RESIDUAL) return v1::SLOT_OUT;
+  return slot == v1::SLOT_A ? slot : v1::SLOT_UNSPECIFIED;
+}
+
 Status CompleteAlignment(v1::Problem& problem, const std::vector<Operand>& operands) {
   v1::Alignment complete;
   for (const Operand& operand : operands) {
-    int bytes = AlignmentOf(problem.align(), operand.slot);
-    if (bytes == 0) bytes = CommonAlignment(operand.flat ? 0 : operand.RowBytes());
-    switch (operand.slot) {
-      case v1::SLOT_A:
-        complete.set_a(bytes);
-        break;
-      case v1::SLOT_B:
-        complete.set_b(bytes);
-        break;
-      case v1::SLOT_OUT:
-        complete.set_out(bytes);
-        break;
-      default:
-        continue;
-    }
+    const v1::Slot like = AlignedLike(operand.slot);
+    if (like == v1::SLOT_UNSPECIFIED) continue;
+    int bytes = AlignmentOf(problem.align(), like);
+    if (bytes == 0)
+      bytes =
+          CommonAlignment(AlignmentOf(complete, like) | (operand.flat ? 0 : operand.RowBytes()));
+    if (like == v1::SLOT_A) complete.set_a(bytes);
+    if (like == v1::SLOT_B) complete.set_b(bytes);
+    if (like == v1::SLOT_OUT) complete.set_out(bytes);
     const int least = std::max(BytesOf(operand.type), 1);
     if (bytes < least || bytes > kFullAlignment ||
         !std::has_single_bit(static_cast<unsigned>(bytes))) {
@@ -109,7 +110,7 @@ v1::Problem WithRows(v1::Problem problem, int64_t rows) {
 }
 
 int AlignmentOf(const v1::Alignment& alignment, v1::Slot slot) {
-  switch (slot) {
+  switch (AlignedLike(slot)) {
     case v1::SLOT_A:
       return alignment.a();
     case v1::SLOT_B:

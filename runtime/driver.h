@@ -15,7 +15,7 @@
 namespace gemmtune {
 
 // The kinds of step and argument that this runtime understands. See Needs.feature_level.
-constexpr int kFeatureLevel = 2;
+constexpr int kFeatureLevel = 3;
 
 // A loaded kernel. It stays loaded until the process ends, as a graph may refer to it.
 using Kernel = void*;

@@ -20,7 +20,7 @@ class Formula {
   bool is_constant() const { return source_ == v1::Integer::SOURCE_NOT_SET; }
 
   int64_t For(const Call& call) const {
-    const int64_t x = SourceOf(call);
+    const int64_t x = SourceOf(call) * source_factor_;
     const int64_t value = (divisor_ == 1 ? x : CeilDiv(x, divisor_)) * multiplier_ + addend_;
     return cap_ == 0 ? value : std::min(value, cap_);
   }
@@ -43,6 +43,7 @@ class Formula {
 
   v1::Integer::SourceCase source_ = v1::Integer::SOURCE_NOT_SET;
   size_t index_ = 0;
+  int64_t source_factor_ = 1;
   int64_t divisor_ = 1;
   int64_t multiplier_ = 1;
   int64_t addend_ = 0;

@@ -2,7 +2,7 @@ gemmtune_library(launcher
   SOURCES
     degenerate.cc dispatcher.cc lifetime.cc miss_log.cc operands.cc plans.cc remote.cc request.cc
     scripting.cc series.cc problem_key.cc series_table.cc settings.cc source.cc plan_fetcher.cc
-    sweep_request.cc weights.cc
+    layer_operands.cc sweep_request.cc weights.cc
   DEPS gemmtune_ops gemmtune_rpc gemmtune_runtime gemmtune_snapshot)
 target_include_directories(gemmtune_launcher PUBLIC include)
 

@@ -87,13 +87,14 @@ inline Status CheckStruct(const Struct* given, const char* name) {
   return CheckOtherSize(given, given->size, sizeof(Struct), name);
 }
 
-// A program that was built for an earlier release passes a shorter problem, whose missing fields
-// are zero. `room` then takes a whole copy, and `given` points to it.
-inline Status CheckProblem(const gemmtune_problem*& given, gemmtune_problem& room) {
-  constexpr size_t kShortest = offsetof(gemmtune_problem, weights);
-  if (given == nullptr || given->size != kShortest) return CheckStruct(given, "problem");
-  std::memcpy(&room, given, kShortest);
-  std::memset(&room.weights, 0, sizeof(room) - kShortest);
+// A program that was built for an earlier release passes a struct of only kShortest bytes, whose
+// missing fields are zero. `room` then takes a whole copy, and `given` points to it.
+template <size_t kShortest, typename Struct>
+inline Status CheckGrownStruct(const Struct*& given, Struct& room, const char* name) {
+  if (given == nullptr || given->size != kShortest) return CheckStruct(given, name);
+  auto* const bytes = reinterpret_cast<char*>(&room);
+  std::memcpy(bytes, given, kShortest);
+  std::memset(bytes + kShortest, 0, sizeof(room) - kShortest);
   given = &room;
   return OkStatus();
 }
@@ -106,9 +107,12 @@ gemmtune_status WithRequest(gemmtune_launcher* launcher, const gemmtune_problem*
   static constexpr gemmtune_operands kFresh = {.size = sizeof(gemmtune_operands)};
   if (operands == nullptr && purpose == Purpose::kQuery) operands = &kFresh;
   return Guarded(launcher, [&](Dispatcher& dispatcher) -> Status {
-    gemmtune_problem room;
-    GT_RETURN_IF_ERROR(CheckProblem(problem, room));
-    GT_RETURN_IF_ERROR(CheckStruct(operands, "operands"));
+    gemmtune_problem whole_problem;
+    gemmtune_operands whole_operands;
+    GT_RETURN_IF_ERROR(
+        CheckGrownStruct<offsetof(gemmtune_problem, weights)>(problem, whole_problem, "problem"));
+    GT_RETURN_IF_ERROR(
+        CheckGrownStruct<offsetof(gemmtune_operands, b2)>(operands, whole_operands, "operands"));
     Request request(*problem, *operands);
     GT_RETURN_IF_ERROR(Decode(*problem, purpose, request));
     return function(dispatcher, request);

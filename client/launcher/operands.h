@@ -3,11 +3,16 @@
 
 #include "base/status.h"
 #include "client/launcher/request.h"
+#include "client/launcher/stored.h"
 
 namespace gemmtune {
 
 // Checks each operand, and sets its distances in the call. For a shuffle or a sum it also reads the
 // fields that only that operation has. The extents must be from 0 to kLargestExtent.
 Status PlaceOperands(const gemmtune_problem& problem, Purpose purpose, Request& request);
+
+// Checks the operand that holds these weights packed.
+Status PlacePackedWeights(const ProblemKey& id, Stored weights, gemmtune_strides strides,
+                          bool needed, Call& call);
 
 }  // namespace gemmtune

@@ -22,7 +22,15 @@ static_assert(Same(GEMMTUNE_GEMM, v1::OPERATION_GEMM) &&
               Same(GEMMTUNE_INDEX_SHUFFLE, v1::OPERATION_INDEX_SHUFFLE) &&
               Same(GEMMTUNE_SUM, v1::OPERATION_SUM) &&
               Same(GEMMTUNE_GROUPED_DYNAMIC, v1::OPERATION_GROUPED_DYNAMIC) &&
-              Same(GEMMTUNE_GROUPED_STACKED, v1::OPERATION_GROUPED_STACKED));
+              Same(GEMMTUNE_GROUPED_STACKED, v1::OPERATION_GROUPED_STACKED) &&
+              Same(GEMMTUNE_LINEARS, v1::OPERATION_LINEARS) &&
+              Same(GEMMTUNE_GATED, v1::OPERATION_GATED) &&
+              Same(GEMMTUNE_EXPERTS, v1::OPERATION_EXPERTS));
+static_assert(Same(GEMMTUNE_RELU, v1::ACTIVATION_RELU) &&
+              Same(GEMMTUNE_SILU, v1::ACTIVATION_SILU) &&
+              Same(GEMMTUNE_GELU, v1::ACTIVATION_GELU) &&
+              Same(GEMMTUNE_GELU_TANH, v1::ACTIVATION_GELU_TANH) &&
+              Same(GEMMTUNE_SWIGLU_CLAMPED, v1::ACTIVATION_SWIGLU_CLAMPED));
 static_assert(Same(GEMMTUNE_BF16, v1::DATA_TYPE_BF16) && Same(GEMMTUNE_F16, v1::DATA_TYPE_F16) &&
               Same(GEMMTUNE_F32, v1::DATA_TYPE_F32) && Same(GEMMTUNE_E4M3, v1::DATA_TYPE_E4M3) &&
               Same(GEMMTUNE_MXFP4, v1::DATA_TYPE_MXFP4) &&
@@ -57,7 +65,15 @@ void SetExtents(const ProblemKey& id, int64_t rows, v1::Problem& problem) {
   } else {
     problem.add_shape(id.k > 0 ? id.k : formats::kMxScale.k);
   }
-  if (id.grouping() != Grouping::kNone) {
+  if (id.op == GEMMTUNE_EXPERTS) problem.set_top_k(id.fifth);
+  if (id.op == GEMMTUNE_LINEARS) {
+    const int64_t second = static_cast<uint32_t>(id.fifth);
+    const int64_t third = id.fifth >> 32;
+    problem.add_widths(id.n - second - third);
+    problem.add_widths(second);
+    if (third != 0) problem.add_widths(third);
+  }
+  if (id.grouping() != Grouping::kNone || id.op == GEMMTUNE_EXPERTS) {
     problem.set_groups(id.batches);
   } else if (id.batches > 1) {
     problem.set_batch(id.batches);
@@ -90,6 +106,9 @@ StatusOr<v1::Problem> ProblemOf(const ProblemKey& id, int64_t rows) {
   problem.set_scale_dtype(static_cast<v1::DataType>(id.scale_dtype));
   problem.set_quantize((id.flags & GEMMTUNE_QUANTIZE) != 0);
   problem.set_act_order((id.flags & GEMMTUNE_ACT_ORDER) != 0);
+  problem.set_norm((id.flags & GEMMTUNE_NORM) != 0);
+  problem.set_activation(static_cast<v1::Activation>(id.activation));
+  problem.set_residual((id.flags & GEMMTUNE_RESIDUAL) != 0);
   problem.mutable_align()->set_a(id.align_a);
   if (id.op != GEMMTUNE_INDEX_SHUFFLE && id.op != GEMMTUNE_SUM) {
     problem.mutable_align()->set_b(id.align_b);

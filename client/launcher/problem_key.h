@@ -12,7 +12,8 @@ namespace gemmtune {
 
 // A device, and a problem without its row count.
 // A shuffle's `n` is its experts, and its `k` is top_k. A sum's merged extents after the first are
-// `n`, `k`, `batches` and `fifth`, with ones for those that it lacks.
+// `n`, `k`, `batches` and `fifth`, with ones for those that it lacks. The `fifth` of experts is
+// top_k, and that of linears holds the second width and, above it, the third.
 struct ProblemKey {
   // A flag of its own, beside those of gemmtune_problem.
   static constexpr uint32_t kFirstIsSummed = 1U << 31;
@@ -31,7 +32,8 @@ struct ProblemKey {
   int32_t align_a = 0;
   int32_t align_b = 0;
   int32_t align_out = 0;
-  int32_t weights = 0;  // These three are as in gemmtune_problem.
+  int32_t activation = 0;  // These four are as in gemmtune_problem.
+  int32_t weights = 0;
   int32_t group_size = 0;
   int32_t scale_dtype = 0;
 

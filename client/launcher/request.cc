@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "client/launcher/layer_operands.h"
 #include "client/launcher/operands.h"
+#include "client/launcher/stored.h"
 #include "ops/problem.h"
 
 namespace gemmtune {
@@ -10,9 +12,10 @@ namespace {
 
 constexpr uint32_t kFlagsInKey = GEMMTUNE_BIAS | GEMMTUNE_PRECISE | GEMMTUNE_NO_ZERO_OUTPUT |
                                  GEMMTUNE_CONSTANT_WEIGHTS | GEMMTUNE_WEIGHT_ONLY |
-                                 GEMMTUNE_QUANTIZE | GEMMTUNE_ACT_ORDER;
-constexpr uint32_t kKnownFlags =
-    kFlagsInKey | GEMMTUNE_LATEST_PLAN_ONLY | GEMMTUNE_COMPARED_ONLY | GEMMTUNE_AWAIT_LOOKUP;
+                                 GEMMTUNE_QUANTIZE | GEMMTUNE_ACT_ORDER | GEMMTUNE_NORM |
+                                 GEMMTUNE_RESIDUAL;
+constexpr uint32_t kKnownFlags = kFlagsInKey | GEMMTUNE_LATEST_PLAN_ONLY | GEMMTUNE_COMPARED_ONLY |
+                                 GEMMTUNE_AWAIT_LOOKUP | GEMMTUNE_INT32_IDS | GEMMTUNE_HALF_SHARES;
 
 bool IsExtent(int64_t value) { return value >= 0 && value <= kLargestExtent; }
 
@@ -26,7 +29,7 @@ int32_t UsualOutType(int32_t op, int32_t dtype) {
   if (const GemmSpelling* const gemm = FindSpelling(op)) {
     return gemm->DefaultResult(static_cast<v1::DataType>(dtype));
   }
-  return op == GEMMTUNE_SUM ? dtype : GEMMTUNE_INT32;
+  return op == GEMMTUNE_SUM || op == GEMMTUNE_EXPERTS ? dtype : GEMMTUNE_INT32;
 }
 
 ProblemKey IdOf(const gemmtune_problem& problem) {
@@ -43,6 +46,7 @@ ProblemKey IdOf(const gemmtune_problem& problem) {
           .out_dtype = problem.out_dtype != 0 ? problem.out_dtype : UsualOutType(op, dtype),
           .layout = given_or(problem.layout, GEMMTUNE_NT),
           .flags = problem.flags & kFlagsInKey,
+          .activation = problem.activation,
           .weights = problem.weights,
           .group_size = problem.group_size,
           .scale_dtype = problem.scale_dtype};
@@ -50,22 +54,35 @@ ProblemKey IdOf(const gemmtune_problem& problem) {
 
 // It spells out every member, as clearing a Call first would take a fifth of the time of a hit.
 Call CallOf(const gemmtune_problem& problem, const gemmtune_operands& given) {
-  static_assert(v1::Slot_MAX == v1::SLOT_TOKEN_INDICES);
+  static_assert(v1::Slot_MAX == v1::SLOT_SHARES);
   const auto at = [](const void* data) { return Buffer{const_cast<void*>(data), 0, 0}; };
   return {.rows = problem.m,
           // These follow the order of v1::Slot.
-          .operands = {at(nullptr), at(given.a), at(given.b), at(given.out), at(given.bias),
-                       at(given.a_scale), at(given.b_scale), at(given.row_counts),
-                       at(given.valid_tokens), at(given.expert_indices), at(given.token_indices)},
+          .operands = {at(nullptr),
+                       at(given.a),
+                       at(given.b),
+                       at(given.out),
+                       at(given.bias),
+                       at(given.a_scale),
+                       at(given.b_scale),
+                       at(given.row_counts),
+                       at(given.valid_tokens),
+                       at(given.expert_indices),
+                       at(given.token_indices),
+                       at(given.b2),
+                       at(given.b3),
+                       at(given.bias2),
+                       at(given.bias3),
+                       at(given.out2),
+                       at(given.out3),
+                       at(given.norm),
+                       at(given.residual),
+                       at(given.ids),
+                       at(given.shares)},
           .scalars = {0, 0, 0, 0},
           .workspace = given.workspace,
           .workspace_bytes = given.workspace_bytes,
           .stream = given.stream};
-}
-
-int AlignmentOf(const Buffer& buffer) {
-  return CommonAlignment(reinterpret_cast<uintptr_t>(buffer.data) | buffer.pitch |
-                         buffer.batch_stride);
 }
 
 }  // namespace
@@ -87,9 +104,6 @@ Request::Request(const gemmtune_problem& problem, const gemmtune_operands& opera
   if ((problem.flags & ~kKnownFlags) != 0) [[unlikely]] {
     return BadInput("this release does not have the flags {:#x}", problem.flags & ~kKnownFlags);
   }
-  if (problem.reserved != 0) [[unlikely]] {
-    return Unmet("a field of problem is set that this release does not have");
-  }
   const Call& call = request.call;
   const bool misplaced = call.workspace == nullptr ||
                          reinterpret_cast<uintptr_t>(call.workspace) % kWorkspaceAlignment != 0;
@@ -98,10 +112,12 @@ Request::Request(const gemmtune_problem& problem, const gemmtune_operands& opera
     return BadInput("the workspace is {} bytes at {}, but must be memory that is aligned to {}",
                     call.workspace_bytes, call.workspace, kWorkspaceAlignment);
   }
+  if (IsLayer(request)) [[unlikely]]
+    return PlaceLayer(problem, purpose, request);
   GT_RETURN_IF_ERROR(PlaceOperands(problem, purpose, request));
-  request.id.align_a = AlignmentOf(call.operands[v1::SLOT_A]);
-  request.id.align_b = AlignmentOf(call.operands[v1::SLOT_B]);
-  request.id.align_out = AlignmentOf(call.operands[v1::SLOT_OUT]);
+  request.id.align_a = AlignmentOf(call, v1::SLOT_A);
+  request.id.align_b = AlignmentOf(call, v1::SLOT_B);
+  request.id.align_out = AlignmentOf(call, v1::SLOT_OUT);
   return OkStatus();
 }
 

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "gemmtune/gemmtune.h"
 #include "ops/names.h"
+#include "ops/problem.h"
 #include "runtime/call.h"
 
 namespace gemmtune {
@@ -49,6 +50,15 @@ inline Status CheckAddress(v1::Slot slot, int64_t bytes, int64_t count, bool nee
   if (data == nullptr && needed && count > 0) return Refuse(slot, "{} is null");
   if ((reinterpret_cast<uintptr_t>(data) & (bytes - 1)) == 0) return OkStatus();
   return Refuse(slot, "{} is not aligned to its elements' {} bytes", bytes);
+}
+
+// Returns the alignment that these operands have in common. One that is absent has any.
+template <typename... Slots>
+int AlignmentOf(const Call& call, Slots... slots) {
+  const auto bits = [](const Buffer& buffer) {
+    return reinterpret_cast<uintptr_t>(buffer.data) | buffer.pitch | buffer.batch_stride;
+  };
+  return CommonAlignment((bits(call.operands[slots]) | ...));
 }
 
 // A stride that is never taken becomes the dense one, so that a view of one row or one matrix

@@ -11,6 +11,10 @@ namespace {
 
 StatusOr<GemmSpec> PrepackedSpecOf(gemmtune_problem problem) {
   if (problem.weights == 0) return BadInput("weights is 0, but only quantized weights are packed");
+  if (problem.op >= GEMMTUNE_LINEARS) {
+    return BadInput(
+        "a layer's weights are packed one by one, each as a gemm's or a grouped_stacked's");
+  }
   if (problem.n == 0) return BadInput("n is 0, so there are no weights to pack");
   problem.backend = GEMMTUNE_CPU;
   problem.device = 0;

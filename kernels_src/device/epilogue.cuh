@@ -1,23 +1,14 @@
-// The arithmetic of every GEMM's epilogue, in its one order: reduce, scale, add the bias, activate,
-// convert. A kernel reduces, loads the factors and stores in the way that suits its accumulators. A
-// Value is a float, or a vector of them along N.
+// The arithmetic of every GEMM's epilogue, in its one order: reduce, scale, add the bias, activate
+// or gate, add the residual, convert. A kernel reduces, loads the factors and stores in the way
+// that suits its accumulators. A Value is a float, or a vector of them along N.
 #pragma once
 
-#include "kernels_src/device/numbers.cuh"
+#include "kernels_src/device/activations.cuh"
 
 // A binary that writes split-K partials for the reduce step is compiled without the activation.
 #ifndef ACTIVATION
 #define ACTIVATION 0
 #endif
-
-// Each GemmSpec::activation is a specialization, so an unknown one does not compile.
-template <int kActivation>
-DEVICE_FUNCTION float Activated(float value) = delete;
-
-template <>
-DEVICE_FUNCTION float Activated<0>(float value) {
-  return value;
-}
 
 // The scales distribute over a sum, so they alone may also be applied to split-K partials.
 template <bool kScaled, typename Value>

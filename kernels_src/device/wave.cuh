@@ -31,6 +31,7 @@ DEVICE_FUNCTION bool AnyInWave(bool condition) { return __any_sync(~0U, conditio
 
 DEVICE_FUNCTION void AtomicOr(u32& word, u32 bits) { atomicOr(&word, bits); }
 DEVICE_FUNCTION void AtomicAdd(i32& counter, i32 amount) { atomicAdd(&counter, amount); }
+DEVICE_FUNCTION u32 FetchAdd(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
 
 DEVICE_FUNCTION int CountBits(u32 bits) { return __popc(bits); }
 DEVICE_FUNCTION int LowestBit(u32 bits) { return __ffs(bits) - 1; }
@@ -75,6 +76,10 @@ DEVICE_FUNCTION void AtomicOr(u32& word, u32 bits) {
 
 DEVICE_FUNCTION void AtomicAdd(i32& counter, i32 amount) {
   __atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED);
+}
+
+DEVICE_FUNCTION u32 FetchAdd(u32& counter, u32 amount) {
+  return __atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED);
 }
 
 DEVICE_FUNCTION int CountBits(u32 bits) { return __builtin_popcount(bits); }

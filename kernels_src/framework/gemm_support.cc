@@ -9,10 +9,15 @@ bool GemmSupport::Covers(const GemmSpec& spec) const {
   // family may ignore the promise of constant weights, and the leave to quantize. One that reads
   // prepacked weights also follows their order, on a GPU through Lowering.
   const auto& [m, n, k, batches, a, b, out_type, a_k_major, b_k_major, bias, activation, precise,
-               grouping, zero_unused_rows, constant_weights, may_quantize, act_order] = spec;
+               grouping, zero_unused_rows, constant_weights, may_quantize, act_order, norm,
+               residual, gated, widths] = spec;
   const auto allows = [&](Feature feature, bool used) {
     return !used || (features & feature) != 0;
   };
+  // The sequence family puts a norm ahead of the GEMM. Weights with orders of their own cannot
+  // share their tokens, and only one matrix is dequantized ahead.
+  if (norm || (spec.parts() > 1 && b.prepacked && (act_order || mixed_elements.empty())))
+    return false;
   if (b.prepacked) {
     GemmSpec plain = spec;
     plain.b = a;
@@ -29,7 +34,9 @@ bool GemmSupport::Covers(const GemmSpec& spec) const {
          absl::c_linear_search(results, out_type) && allows(kWeightOnly, weight_only) &&
          allows(kAnyLayout, !a_k_major || !b_k_major) && allows(kBias, bias) &&
          allows(kActivation, activation != 0) && allows(kPrecise, precise) &&
-         allows(kGroups, spec.grouped()) && allows(kBatches, batches > 1 && !spec.grouped());
+         allows(kResidual, residual) && allows(kGated, gated) &&
+         allows(kSeveralResults, widths[0] != 0) && allows(kGroups, spec.grouped()) &&
+         allows(kBatches, batches > 1 && !spec.grouped());
 }
 
 GemmSupport support::Mx() {
@@ -38,20 +45,21 @@ GemmSupport support::Mx() {
           .features = GemmSupport::kWeightOnly};
 }
 
-GemmSupport support::MixedInput() {
+GemmSupport support::MixedInput(int further_features) {
   return {.inputs = {formats::kBf16, formats::kF16},
           .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16},
-          .features = GemmSupport::kBias | GemmSupport::kActivation | GemmSupport::kGroups,
+          .features = GemmSupport::kBias | GemmSupport::kActivation | GemmSupport::kGroups |
+                      further_features,
           .mixed_elements = {v1::DATA_TYPE_E4M3, v1::DATA_TYPE_INT8, v1::DATA_TYPE_INT4,
                              v1::DATA_TYPE_MXFP4}};
 }
 
-GemmSupport support::TensorCores() {
+GemmSupport support::TensorCores(int further_features) {
   return {.inputs = {formats::kBf16, formats::kF16, formats::kFp8Rowwise},
           .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16, v1::DATA_TYPE_F32},
           .features = GemmSupport::kAnyLayout | GemmSupport::kBatches | GemmSupport::kBias |
                       GemmSupport::kActivation | GemmSupport::kGroups | GemmSupport::kPrecise |
-                      GemmSupport::kDequantize};
+                      GemmSupport::kDequantize | further_features};
 }
 
 }  // namespace gemmtune

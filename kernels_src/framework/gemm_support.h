@@ -10,7 +10,7 @@
 namespace gemmtune {
 
 struct GemmSupport {
-  enum Feature : uint8_t {
+  enum Feature : uint16_t {
     kAnyLayout = 1 << 0,
     kBatches = 1 << 1,
     kBias = 1 << 2,
@@ -21,6 +21,9 @@ struct GemmSupport {
     // The family dequantizes any format that is not among `inputs` to one that is, in a dense GEMM
     // of K-major operands, or in a grouped one if the weights are prepacked.
     kDequantize = 1 << 7,
+    kResidual = 1 << 8,
+    kGated = 1 << 9,
+    kSeveralResults = 1 << 10,
   };
 
   std::vector<Format> inputs;  // B has one of these, and A has the same.
@@ -38,9 +41,9 @@ namespace support {
 
 GemmSupport Mx();
 // It has what device/mixed_input.cuh dequantizes.
-GemmSupport MixedInput();
-// It has bf16, f16 and FP8 with every feature, and dequantizes the rest.
-GemmSupport TensorCores();
+GemmSupport MixedInput(int further_features);
+// It has bf16, f16 and FP8 with all that a single GEMM may have, and dequantizes the rest.
+GemmSupport TensorCores(int further_features = 0);
 
 }  // namespace support
 }  // namespace gemmtune

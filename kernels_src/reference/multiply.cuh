@@ -2,7 +2,6 @@
 // threads sums patches of the result from them, in order of K.
 #pragma once
 
-#include "kernels_src/device/epilogue.cuh"
 #include "kernels_src/reference/portable.cuh"
 #ifdef ELEMENT_TYPE
 #include "kernels_src/device/prepacked.cuh"
@@ -185,7 +184,7 @@ DEVICE_FUNCTION void MultiplyTile(const MultiplyParameters& p, const Strip& a, c
         const i64 n = b.first + col + c;
         const float total = done.at[r][c] * RowScale(a, m) * RowScale(b, n);
         p.want[(a.batch * p.m + m) * p.n + n] =
-            Activated<ACTIVATION>(total + EntryOr(p.bias, 0, n, 0));
+            total + EntryOr(p.bias, p.bias.batches > 1 ? b.batch : 0, n, 0);
       }
     }
   });

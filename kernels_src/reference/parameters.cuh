@@ -93,7 +93,7 @@ struct CompareParameters {
 
 // Lets dependent launches start, waits, and then inverts every bit of the regions. It is one block.
 struct InvertParameters {
-  static constexpr int kMostRegions = 12;
+  static constexpr int kMostRegions = 14;
 
   Region regions[kMostRegions];
   Index delay_nanos;
@@ -105,8 +105,7 @@ struct RowSpan {
   Index count;
 };
 
-// want = activation((A · a_scale)·(B · b_scale) + bias), for each GEMM. A tensor that is absent has
-// no data.
+// want = (A · a_scale)·(B · b_scale) + bias, for each GEMM. A tensor that is absent has no data.
 struct MultiplyParameters {
   static constexpr int kTile = 128;
 
@@ -114,7 +113,7 @@ struct MultiplyParameters {
   Tensor b;
   Tensor a_scale;
   Tensor b_scale;
-  Tensor bias;
+  Tensor bias;           // If it has one matrix, the GEMMs share it.
   float* want;           // Contiguous. Rows outside the spans are left alone.
   const RowSpan* spans;  // One for each GEMM, or null if each has all M rows.
   Index longest_span;
@@ -124,6 +123,26 @@ struct MultiplyParameters {
   Index a_k_major;
   Index b_k_major;
   gemmtune::Sections<Index> sections;  // These describe a B that is prepacked.
+};
+
+// One of the steps between a layer's GEMMs. It writes `out`, which is f32.
+struct LayerParameters {
+  enum class Step : Index {
+    kNormalize,  // It is `in` over its rows' root mean square, times the vector `other`.
+    kActivate,   // It is the activation of `in`, plus any `other`.
+    kGate,       // `in` is the gate, and `other` is up.
+    // Row r is the sum over j < terms of row indices[r · terms + j] of `in`, times that entry of
+    // any vector `other`. A negative index adds nothing.
+    kMix,
+  };
+
+  Step step;
+  Tensor out;
+  Tensor in;
+  Tensor other;
+  const int* indices;
+  Index terms;
+  float eps;
 };
 
 // The threads in a block of a GPU.

@@ -13,7 +13,7 @@ namespace gemmtune {
 StatusOr<v1::Problem> LibraryProblemOf(const v1::LibraryCall& step, std::string_view library) {
   GT_ASSIGN_OR_RETURN(v1::Problem problem, Normalize(step.problem()));
   const std::optional<GemmSpec> spec = GemmSpec::Of(problem);
-  if (!spec.has_value() || spec->grouped() || spec->dequantizes() || spec->activation != 0) {
+  if (!spec.has_value() || spec->grouped() || spec->dequantizes() || spec->fused()) {
     return Unmet("{} does not offer {}", library, Describe(problem));
   }
   if (step.choice() < 0 || step.choice() >= kMostLibraryChoices) {

@@ -29,7 +29,8 @@ StatusOr<CheckingKernels> CheckingKernels::Load(DeviceContext& context, const v1
                                       {"compare", &kernels.compare_},
                                       {"invert", &kernels.invert_},
                                       {"increment", &kernels.increment_},
-                                      {"multiply", &kernels.multiply_}}) {
+                                      {"multiply", &kernels.multiply_},
+                                      {"layer", &kernels.layer_}}) {
     launch.set_entry(entry);
     GT_ASSIGN_OR_RETURN(*kernel, context.driver().Load(binary, launch));
   }
@@ -61,6 +62,10 @@ Status CheckingKernels::Run(reference::MultiplyParameters parameters) const {
   return Launch(multiply_, &parameters,
                 parameters.b.batches * CeilDiv(parameters.longest_span, kTile) *
                     CeilDiv(parameters.n, kTile));
+}
+
+Status CheckingKernels::Run(reference::LayerParameters parameters) const {
+  return Launch(layer_, &parameters, BlocksFor(parameters.out));
 }
 
 Status CheckingKernels::Launch(Kernel kernel, void* parameters, int64_t blocks, int threads) const {

@@ -21,6 +21,7 @@ class CheckingKernels {
   Status Run(reference::InvertParameters parameters) const;
   Status Run(reference::IncrementParameters parameters) const;
   Status Run(reference::MultiplyParameters parameters) const;
+  Status Run(reference::LayerParameters parameters) const;
 
  private:
   explicit CheckingKernels(DeviceContext& context) : context_(&context) {}
@@ -36,6 +37,7 @@ class CheckingKernels {
   Kernel invert_ = nullptr;
   Kernel increment_ = nullptr;
   Kernel multiply_ = nullptr;
+  Kernel layer_ = nullptr;
 };
 
 }  // namespace gemmtune

@@ -17,8 +17,13 @@ using reference::Tensor;
 class PrepackedFiller {
  public:
   PrepackedFiller(MeasureContext& measure, const GemmSpec& spec, const PrepackedInputs& kind,
-                  Tensor packed)
-      : measure_(measure), spec_(spec), kind_(kind), layout_(spec.Packing()), packed_(packed) {}
+                  Tensor packed = {}, int seed = 0)
+      : measure_(measure),
+        spec_(spec),
+        kind_(kind),
+        layout_(spec.b.prepacked ? spec.Packing() : PackedLayout()),
+        packed_(packed),
+        seed_(static_cast<reference::Bits>(seed) << 8) {}
 
   Status Tokens(const Tensor& tokens) {
     const Distribution distribution =
@@ -40,6 +45,8 @@ class PrepackedFiller {
   }
 
   Status Weights() {
+    if (!spec_.b.prepacked)
+      return Fill(packed_, Distribution::kNormal, 0, std::ldexp(1.0F, kind_.weight_exponent));
     const bool fp8 = spec_.b.element == v1::DATA_TYPE_E4M3;
     const Tensor codes =
         Section(0, spec_.n, layout_.row_bytes, layout_.row_bytes, fp8 ? kE4m3Fn : kBytes);
@@ -117,7 +124,7 @@ class PrepackedFiller {
   const PrepackedInputs& kind_;
   PackedLayout layout_;
   Tensor packed_;
-  reference::Bits seed_ = 0;
+  reference::Bits seed_;
 };
 
 }  // namespace
@@ -145,6 +152,16 @@ Status PrepackedInputs::Fill(MeasureContext& measure, const GemmSpec& spec,
   GT_RETURN_IF_ERROR(fill.Tokens(placement.TensorAt(v1::SLOT_A, base)));
   GT_RETURN_IF_ERROR(fill.Bias(placement.TensorAt(v1::SLOT_BIAS, base)));
   return fill.Weights();
+}
+
+Status PrepackedInputs::FillTokens(MeasureContext& measure, const GemmSpec& spec,
+                                   const Tensor& tokens) const {
+  return PrepackedFiller(measure, spec, *this).Tokens(tokens);
+}
+
+Status PrepackedInputs::FillWeights(MeasureContext& measure, const GemmSpec& spec,
+                                    const Tensor& weights, int seed) const {
+  return PrepackedFiller(measure, spec, *this, weights, seed).Weights();
 }
 
 Tolerance PrepackedInputs::Accuracy(const GemmSpec& spec) const {

@@ -1,4 +1,4 @@
-// The inputs that a GEMM of prepacked weights is checked on.
+// The inputs that a GEMM of prepacked weights is checked on. A layer's are made from them too.
 #pragma once
 
 #include <cstddef>
@@ -28,6 +28,12 @@ struct PrepackedInputs {
   // ignore.
   Status Fill(MeasureContext& measure, const GemmSpec& spec, const Placement& placement,
               std::byte* base) const;
+
+  // These two fill one operand of a GEMM, whose weights may also be plain.
+  Status FillTokens(MeasureContext& measure, const GemmSpec& spec,
+                    const reference::Tensor& tokens) const;
+  Status FillWeights(MeasureContext& measure, const GemmSpec& spec,
+                     const reference::Tensor& weights, int seed) const;
 
   Tolerance Accuracy(const GemmSpec& spec) const;
 };

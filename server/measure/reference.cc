@@ -5,7 +5,9 @@
 namespace gemmtune {
 
 const Reference& ReferenceOf(const v1::Problem& problem) {
-  if (GemmSpec::Of(problem).has_value()) return GemmReference();
+  if (const auto spec = GemmSpec::Of(problem))
+    return spec->fused() ? FusedReference() : GemmReference();
+  if (problem.op() == v1::OPERATION_EXPERTS) return ExpertsReference();
   return problem.op() == v1::OPERATION_SUM ? SumReference() : ShuffleReference();
 }
 

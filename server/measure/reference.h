@@ -36,6 +36,8 @@ class Reference {
 };
 
 const Reference& GemmReference();
+const Reference& FusedReference();
+const Reference& ExpertsReference();
 const Reference& ShuffleReference();
 const Reference& SumReference();
 

@@ -21,7 +21,9 @@ constexpr int64_t kLateNanos = 100'000;
 
 constexpr int kMostResults = 3;
 constexpr int kMostRegions = reference::InvertParameters::kMostRegions;
-static_assert(v1::Slot_MAX + 2 <= kMostRegions, "each operand, and both sides of the workspace");
+// Linears have the most operands: the tokens, a norm, and three for each part.
+static_assert(2 + 3 * kMostParts + 2 <= kMostRegions,
+              "each operand, and both sides of the workspace");
 
 float WorstError(const reference::Comparison& comparison) {
   return std::bit_cast<float>(static_cast<uint32_t>(comparison.worst));
@@ -159,7 +161,9 @@ Status TestCase::WriteInputsLate(const Call& call) const {
                std::min(RoundUp(call.workspace_bytes, 16), kLateBytes)};
   for (const PlacedOperand& placed : placement_.operands()) {
     const v1::Slot slot = placed.operand.slot;
-    if (problem_.constant_weights() && (slot == v1::SLOT_B || slot == v1::SLOT_B_SCALE)) continue;
+    if (problem_.constant_weights() &&
+        (std::ranges::count(kWeightSlots, slot) > 0 || slot == v1::SLOT_B_SCALE))
+      continue;
     const reference::Region whole = placed.RegionAt(base());
     *region++ = {whole.data + kGuardBytes,
                  std::min<int64_t>(whole.bytes - 2 * kGuardBytes, kLateBytes)};

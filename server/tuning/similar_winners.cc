@@ -18,8 +18,8 @@ constexpr int kWinnersRead = 64;
 constexpr int kWinnersMarked = 3;
 
 bool IsComparable(const v1::Problem& a, const v1::Problem& b) {
-  return a.op() == b.op() && a.dtype() == b.dtype() && a.layout() == b.layout() &&
-         a.shape_size() == b.shape_size();
+  return a.op() == b.op() && a.dtype() == b.dtype() && a.weights() == b.weights() &&
+         a.layout() == b.layout() && a.shape_size() == b.shape_size();
 }
 
 // The doublings that turn one problem's extents into the other's.

@@ -19,7 +19,7 @@ target_compile_definitions(gemmtune_emulated_gpu PRIVATE
 add_dependencies(gemmtune_emulated_gpu wave-device)
 
 gemmtune_library(emulate
-  SOURCES emulate.cc emulated_driver.cc prepacked_sample.cc sample.cc tensor.cc
+  SOURCES emulate.cc emulated_driver.cc layer_sample.cc prepacked_sample.cc sample.cc tensor.cc
   DEPS gemmtune_emulated_gpu gemmtune_kernels gemmtune_runtime)
 set_source_files_properties(sample.cc tensor.cc PROPERTIES COMPILE_OPTIONS -O2)
 

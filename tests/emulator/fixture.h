@@ -17,6 +17,17 @@ inline Status EmulateFirst(const std::string& arch, const std::string& problem,
                   fmt::format("{} by {}", problem, choices.front().Describe()));
 }
 
+// The same, among the candidates of one family.
+inline Status EmulateFamily(const std::string& arch, const std::string& family,
+                            const std::string& problem, const Config& wanted = {}) {
+  GT_ASSIGN_OR_RETURN(const Target target, EmulatedTarget(arch, problem));
+  for (const Choice& choice : ListChoices(target, wanted)) {
+    if (choice.family->name() == family)
+      return Annotate(Emulate(target, choice), problem + " by " + choice.Describe());
+  }
+  return Unmet("{} has no such candidate for {}", family, problem);
+}
+
 inline bool HasFp8(const std::string& arch) { return arch != "gfx90a" && arch != "gfx1100"; }
 
 // A test for each architecture.

@@ -1,15 +1,16 @@
 #include "tests/emulator/sample.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "base/numbers.h"
 #include "ops/gemm_spec.h"
-#include "ops/names.h"
 #include "ops/problem.h"
 #include "tests/emulator/prepacked_sample.h"
+#include "tests/emulator/verdict.h"
 
 namespace gemmtune {
 namespace {
@@ -35,53 +36,6 @@ double EntryIf(bool present, const Tensors& tensors, v1::Slot slot, Index index,
 
 }  // namespace
 
-// What is not expected to have a value is expected to stay as it was.
-class Sample::Verdict {
- public:
-  Verdict(Tensors before, const Tensors& after) : expected_(std::move(before)), after_(after) {}
-
-  // `magnitude` is the sum of the terms' sizes. fp32 loses a small part of that, in whatever order
-  // they are added, and then the result is rounded once.
-  void ExpectNear(Index index, double value, double magnitude) {
-    const wave::Format& format = after_.at(v1::SLOT_OUT).format();
-    const double size = std::max(std::abs(value), std::ldexp(1, 1 - format.bias));
-    Expect(v1::SLOT_OUT, index, value,
-           std::ldexp(size, -format.mantissa_bits - 1) + 0x1p-20 * magnitude);
-  }
-
-  void Expect(v1::Slot slot, Index index, double value, double allowed = 0) {
-    const double actual = after_.at(slot).Value(index);
-    if (std::isnan(value) ? !std::isnan(actual) : !(std::abs(actual - value) <= allowed)) {
-      if (wrong_++ == 0) {
-        first_ = fmt::format("{}[{},{},{}] is {}, not {}", NameOf(slot), index.batch, index.row,
-                             index.col, actual, value);
-      }
-    }
-    AllowAnything(slot, index);
-  }
-
-  void AllowAnything(v1::Slot slot, Index index) {
-    expected_.at(slot).SetCode(index, after_.at(slot).Code(index));
-  }
-
-  Status Conclude() const {
-    if (wrong_ > 0) return Failure("wrong result: {}; {} elements are wrong", first_, wrong_);
-    for (const auto& [slot, tensor] : expected_) {
-      const auto changed = std::ranges::mismatch(tensor.bytes(), after_.at(slot).bytes()).in1;
-      if (changed == tensor.bytes().end()) continue;
-      return Failure("stray write: byte {} of {}, whose pitch is {}, should be untouched",
-                     changed - tensor.bytes().begin(), NameOf(slot), tensor.pitch());
-    }
-    return OkStatus();
-  }
-
- private:
-  Tensors expected_;
-  const Tensors& after_;
-  int64_t wrong_ = 0;
-  std::string first_;
-};
-
 Sample::Sample(v1::Problem problem, const std::string& arch, bool awkward)
     : problem_(std::move(problem)), awkward_(awkward), random_(RowsOf(problem_) * 2 + awkward) {
   for (const Operand& operand : OperationOf(problem_).Operands(problem_)) {
@@ -90,12 +44,15 @@ Sample::Sample(v1::Problem problem, const std::string& arch, bool awkward)
         std::max({AlignmentOf(problem_.align(), operand.slot), BytesOf(operand.type), 1});
     Tensor& tensor =
         tensors_.try_emplace(operand.slot, operand, arch, alignment, awkward).first->second;
-    if (operand.slot == v1::SLOT_B && problem_.weights() != v1::WEIGHT_FORMAT_UNSPECIFIED) {
-      prepacked_ = DrawPrepacked(*GemmSpec::Of(problem_), random_, tensor);
-    } else if (!IsResult(operand.slot)) {
+    const auto part = std::ranges::find(kWeightSlots, operand.slot) - kWeightSlots.begin();
+    if (part < kMostParts && problem_.weights() != v1::WEIGHT_FORMAT_UNSPECIFIED) {
+      prepacked_[part] = DrawPrepacked(PartSpec(static_cast<int>(part)), random_, tensor);
+    } else if (!IsResult(operand.slot) && operand.slot != v1::SLOT_IDS) {
       DrawNumbers(tensor);
     }
   }
+  if (tensors_.contains(v1::SLOT_IDS)) DrawIds();
+  if (problem_.norm()) scalars_[LayerScalars::kEps] = std::bit_cast<uint32_t>(kEps);
   if (problem_.quantize()) RoundTokensToFp8();
   if (tensors_.contains(v1::SLOT_ROW_COUNTS)) DrawRowCounts();
   if (tensors_.contains(v1::SLOT_B_SCALE) &&
@@ -190,6 +147,10 @@ Status Sample::Check(const Tensors& after) const {
     ExpectSum(verdict);
   } else if (problem_.op() == v1::OPERATION_INDEX_SHUFFLE) {
     ExpectShuffle(verdict);
+  } else if (problem_.op() == v1::OPERATION_EXPERTS) {
+    ExpectExperts(verdict);
+  } else if (GemmSpec::Of(problem_)->fused()) {
+    ExpectFused(verdict);
   } else {
     ExpectProduct(verdict);
   }
@@ -203,7 +164,7 @@ void Sample::ExpectProduct(Verdict& verdict) const {
   const GemmSpec spec = *GemmSpec::Of(problem_);
   const auto a = AlongK(tensors_, v1::SLOT_A, v1::SLOT_A_SCALE, spec.a, spec.a_k_major);
   const auto b = spec.b.prepacked
-                     ? prepacked_
+                     ? prepacked_[0]
                      : AlongK(tensors_, v1::SLOT_B, v1::SLOT_B_SCALE, spec.b, spec.b_k_major);
   const auto expect_row = [&](int64_t batch, int64_t row, int64_t group) {
     for (int64_t col = 0; col < n; ++col) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "ops/gemm_spec.h"
 #include "tests/emulator/tensor.h"
 
 namespace gemmtune {
@@ -32,6 +33,9 @@ class Sample {
 
  private:
   class Verdict;
+  struct Inexact;
+
+  static constexpr float kEps = 0.25;
 
   void DrawNumbers(Tensor& tensor);
   void DrawRowCounts();
@@ -43,13 +47,26 @@ class Sample {
   void ExpectSum(Verdict& verdict) const;
   void ExpectShuffle(Verdict& verdict) const;
 
+  // These are in layer_sample.cc.
+  GemmSpec PartSpec(int part) const;
+  void DrawIds();
+  std::vector<Inexact> Token(int64_t row) const;
+  Inexact Rounded(const Inexact& number) const;
+  Inexact Product(const std::vector<Inexact>& token, int part, int64_t matrix,
+                  int64_t column) const;
+  Inexact Gate(const Inexact& gate, const Inexact& up) const;
+  void ExpectFused(Verdict& verdict) const;
+  void ExpectExperts(Verdict& verdict) const;
+
   v1::Problem problem_;
   bool awkward_;
   std::mt19937 random_;
   Tensors tensors_;
   std::array<int64_t, 4> scalars_{};
   std::vector<int64_t> row_counts_;
-  std::vector<double> prepacked_;  // These are the values of prepacked weights.
+  std::vector<int64_t> ids_;
+  std::array<std::vector<double>, kMostParts>
+      prepacked_;  // These are the values of prepacked weights.
 };
 
 }  // namespace gemmtune

@@ -26,7 +26,7 @@ LARGEST_EXTENT = 1 << 30
 WORKSPACE_ALIGNMENT = 256
 
 # Structs on the path of a launch are packed as bytes, which is several times quicker than ctypes.
-PROBLEM = struct.Struct("=I6iI4q10q4i5qQ4i")
+PROBLEM = struct.Struct("=I6iI4q10q4i5qQ4i112x")
 FIELDS_BEFORE_WEIGHTS = 10  # Those of a problem from `top_k` to `dims`.
 OPERANDS = struct.Struct("=10Qq3Q")
 

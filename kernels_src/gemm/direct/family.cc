@@ -6,6 +6,7 @@
 #include "kernels_src/families.h"
 #include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/framework/gemm_family.h"
+#include "kernels_src/framework/gemm_parts.h"
 #include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/nvidia_arch.h"
 #include "kernels_src/framework/parameters.h"
@@ -52,7 +53,7 @@ struct Variant : Choices {
 
   int Threads() const { return warps * 32; }
   int64_t Chunks() const { return spec.k / block_k; }
-  int64_t Tiles() const { return CeilDiv(spec.n, int64_t{block_n}); }
+  int64_t Tiles() const { return TilesAcross(spec, block_n); }
   int64_t SharedBytes() const { return sizeof(float) * warps * block_m * (block_n | 4); }
 
   // A lane's share of a chunk, its accumulators and its addresses.
@@ -78,8 +79,11 @@ struct Variant : Choices {
 
   // The kernel masks nothing, and gives each warp a chunk at least.
   bool Fits() const {
-    return spec.k % block_k == 0 && Chunks() >= warps && spec.n >= block_n &&
-           Registers() <= kMostRegisters && ResidentBlocks() > 0;
+    for (int part = 0; part < spec.parts(); ++part) {
+      if (spec.Part(part).n < (spec.gated ? block_n / 2 : block_n)) return false;
+    }
+    return spec.k % block_k == 0 && Chunks() >= warps && Registers() <= kMostRegisters &&
+           ResidentBlocks() > 0;
   }
 
   static std::optional<Skip> Check() { return std::nullopt; }
@@ -124,15 +128,15 @@ double EstimateOf(const Variant& variant) {
 }
 
 std::vector<Source> SourcesOf(const Variant& variant) {
-  return {WithActivation(EmbeddedKernel("kernels_src/gemm/direct/gemm.cu",
-                                        {{"TYPE", variant.spec.b.element},
-                                         {"OUT_TYPE", variant.spec.out_type},
-                                         {"BLOCK_M", variant.block_m},
-                                         {"BLOCK_N", variant.block_n},
-                                         {"BLOCK_K", variant.block_k},
-                                         {"WARPS", variant.warps},
-                                         {"RESIDENT_BLOCKS", variant.ResidentBlocks()}}),
-                         variant.spec)};
+  const Source source = EmbeddedKernel("kernels_src/gemm/direct/gemm.cu",
+                                       {{"TYPE", variant.spec.b.element},
+                                        {"OUT_TYPE", variant.spec.out_type},
+                                        {"BLOCK_M", variant.block_m},
+                                        {"BLOCK_N", variant.block_n},
+                                        {"BLOCK_K", variant.block_k},
+                                        {"WARPS", variant.warps},
+                                        {"RESIDENT_BLOCKS", variant.ResidentBlocks()}});
+  return {WithActivation(WithParts(source, variant.spec), variant.spec)};
 }
 
 v1::Plan PlanOf(const Variant& variant) {
@@ -143,27 +147,25 @@ v1::Plan PlanOf(const Variant& variant) {
   *launch.add_grid() = Constant(variant.spec.batches);
   launch.set_shared_bytes(variant.SharedBytes());
   AddParams(launch, Params{.a = v1::SLOT_A,
-                           .b = v1::SLOT_B,
-                           .out = v1::SLOT_OUT,
-                           .bias = v1::SLOT_BIAS,
                            .m = FromRows(),
-                           .n = variant.spec.n,
                            .chunks = variant.Chunks(),
                            .stagger = variant.Stagger(),
                            .early = variant.early,
                            .prefetching_blocks = variant.PrefetchingBlocks(),
-                           .constant_weights = variant.spec.constant_weights});
+                           .constant_weights = variant.spec.constant_weights,
+                           .weights = GemmPartsOf(variant.spec, variant.block_n)});
   return plan;
 }
 
 class MmaFamily final : public TypedFamily<Variant> {
  public:
   MmaFamily()
-      : TypedFamily(
-            "direct_mma",
-            {.inputs = {formats::kBf16, formats::kF16},
-             .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16, v1::DATA_TYPE_F32},
-             .features = GemmSupport::kBatches | GemmSupport::kBias | GemmSupport::kActivation}) {}
+      : TypedFamily("direct_mma",
+                    {.inputs = {formats::kBf16, formats::kF16},
+                     .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16, v1::DATA_TYPE_F32},
+                     .features = GemmSupport::kBatches | GemmSupport::kBias |
+                                 GemmSupport::kActivation | GemmSupport::kResidual |
+                                 GemmSupport::kGated | GemmSupport::kSeveralResults}) {}
 
  private:
   std::vector<Config> Enumerate(const Target& target, const GemmSpec& spec) const override {

@@ -6,6 +6,9 @@
 // of a warp reads a quad: a whole line of 128 bytes from each of four rows. The tensor cores see
 // the halves of a line as two rows, or two columns. So half of the accumulators pair a first half
 // with a second, and are dropped.
+//
+// In a gated GEMM, the first half of a CTA's rows are the gate's, and the rest are the same rows of
+// up.
 #include "kernels_src/device/epilogue.cuh"
 #include "kernels_src/device/ptx.cuh"
 #include "kernels_src/gemm/direct/params.cuh"
@@ -23,6 +26,10 @@ static_assert(kChunkBytes % kLineBytes == 0 && BLOCK_N % 4 == 0 && BLOCK_M % 8 =
 // banks.
 constexpr int kPartialPitch = BLOCK_N | 4;
 
+constexpr int kMatrices = GATED ? 2 : 1;
+constexpr int kColumns = BLOCK_N / kMatrices;  // A CTA has this many of the result.
+
+using gemmtune::GemmPart;
 using gemmtune::direct::Params;
 
 using Accumulators = float[kOctets][kWeightQuads][4];
@@ -40,9 +47,10 @@ DEVICE_FUNCTION int ByteInLine() { return Lane() % 8 * 16; }
 // in for those past it.
 class Reader {
  public:
-  DEVICE_FUNCTION Reader(const Params& params, u32 first_row)
+  DEVICE_FUNCTION Reader(const Params& params, const GemmPart& part, u32 first_row)
       : params_(params),
-        weights_(params.b.Row(blockIdx.y, first_row + RowInQuad()) + ByteInLine()),
+        parts_(&part),
+        first_row_(first_row),
         // CTAs start at different chunks, so that they do not all ask for the same tokens at once.
         first_chunk_(__umulhi(blockIdx.x * static_cast<u32>(params.stagger),
                               static_cast<u32>(params.chunks))) {}
@@ -77,16 +85,23 @@ class Reader {
 
   template <typename Visit>
   DEVICE_FUNCTION void ForEachWeight(u32 turn, Visit visit) const {
-    const u8* row = weights_ + Offset(turn);
 #pragma unroll
-    for (int quad = 0; quad < kWeightQuads; ++quad, row += 4 * params_.b.pitch) {
+    for (int matrix = 0; matrix < kMatrices; ++matrix) {
+      const Operand& weights = parts_[matrix].b;
+      const u8* row =
+          weights.Row(blockIdx.y, first_row_ + RowInQuad()) + ByteInLine() + Offset(turn);
 #pragma unroll
-      for (int line = 0; line < kLines; ++line) visit(row + line * kLineBytes, quad, line);
+      for (int quad = 0; quad < kColumns / 4; ++quad, row += 4 * weights.pitch) {
+#pragma unroll
+        for (int line = 0; line < kLines; ++line)
+          visit(row + line * kLineBytes, matrix * kColumns / 4 + quad, line);
+      }
     }
   }
 
   const Params& params_;
-  const u8* weights_;
+  const GemmPart* parts_;
+  u32 first_row_;
   u32 first_chunk_;
 };
 
@@ -134,39 +149,53 @@ DEVICE_FUNCTION void SharePartials(const Accumulators& sums, int warp) {
 }
 
 // Adds up the warps' partials in a fixed order.
-DEVICE_FUNCTION void Store(const Params& params, int first_row) {
-#pragma unroll 1
-  for (u32 index = threadIdx.x; index < static_cast<u32>(params.m) * BLOCK_N; index += kThreads) {
-    const int token = index / BLOCK_N;
-    const int row = index % BLOCK_N;
-    if (first_row + row < blockIdx.x * BLOCK_N) continue;  // It belongs to the previous CTA.
-    float sum = 0;
+DEVICE_FUNCTION float Total(int token, int row) {
+  float sum = 0;
 #pragma unroll
-    for (int part = 0; part < WARPS; ++part) {
-      sum += FloatOfBits(LoadShared(PlaceOfPartial(part, token, row)));
-    }
-    if (params.bias != nullptr) {
-      sum = ResultOf(sum, LoadNumber<OUT_TYPE>(params.bias, first_row + row));
+  for (int warp = 0; warp < WARPS; ++warp)
+    sum += FloatOfBits(LoadShared(PlaceOfPartial(warp, token, row)));
+  return sum;
+}
+
+// The columns before `own_column` belong to the previous CTA.
+DEVICE_FUNCTION void Store(const Params& params, const GemmPart& part, u32 first_row,
+                           u32 own_column) {
+#pragma unroll 1
+  for (u32 index = threadIdx.x; index < static_cast<u32>(params.m) * kColumns; index += kThreads) {
+    const int token = index / kColumns;
+    const int row = index % kColumns;
+    const u32 column = first_row + row;
+    if (column < own_column) continue;
+    const float residual =
+        RESIDUAL ? LoadNumber<OUT_TYPE>(params.weights.residual.Row(token), column) : 0;
+    float sum = Total(token, row);
+    if (GATED) {
+      sum = Gated<ACTIVATION>(sum, Total(token, kColumns + row));
+    } else if (part.bias != nullptr) {
+      sum = ResultOf(sum, LoadNumber<OUT_TYPE>(part.bias, column));
     } else {
       sum = ResultOf<false>(sum);
     }
-    StoreNumber<OUT_TYPE>(params.out.Row(blockIdx.y, token), first_row + row, sum);
+    StoreNumber<OUT_TYPE>(part.out.Row(blockIdx.y, token), column, RESIDUAL ? sum + residual : sum);
   }
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
     direct_mma(const __grid_constant__ Params params) {
   const int warp = threadIdx.x / kWarpThreads;
-  const int first_row = min(blockIdx.x * BLOCK_N, static_cast<u32>(params.n) - BLOCK_N);
-  const Reader reader(params, first_row);
+  const GemmPart& part = params.weights.OfTile<RESULTS>(blockIdx.x);
+  const u32 own_column =
+      (blockIdx.x - (RESULTS > 1 ? static_cast<u32>(part.first_tile) : 0)) * kColumns;
+  const u32 first_row = min(own_column, static_cast<u32>(part.n) - kColumns);
+  const Reader reader(params, part, first_row);
   Chunk chunk;
 
   if (params.early) PdlLaunchDependents();
   if (blockIdx.x < static_cast<u32>(params.prefetching_blocks)) reader.PrefetchWeights(warp);
   if (!params.constant_weights) PdlWait();
   reader.LoadWeights(warp, chunk);
-  if (params.bias != nullptr && threadIdx.x < BLOCK_N) {
-    PrefetchSector(params.bias + (first_row + threadIdx.x) * sizeof(Storage<OUT_TYPE>));
+  if (part.bias != nullptr && threadIdx.x < kColumns) {
+    PrefetchSector(part.bias + (first_row + threadIdx.x) * sizeof(Storage<OUT_TYPE>));
   }
   PdlWait();
 
@@ -184,5 +213,5 @@ extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
   }
   PdlLaunchDependents();
   SharePartials(sums, warp);
-  Store(params, first_row);
+  Store(params, part, first_row, own_column);
 }

@@ -1,22 +1,19 @@
 // What gemm.cu and the host share.
 #pragma once
 
-#include "kernels_src/device/arguments.cuh"
+#include "kernels_src/device/gemm_parts.cuh"
 
 namespace gemmtune::direct {
 
 struct Params {
   arg::Operand a;
-  arg::Operand b;
-  arg::Operand out;
-  arg::Ptr<const u8> bias;
   arg::Int m;
-  arg::Int n;
   arg::Int chunks;   // A row has this many, and at least WARPS.
   arg::Int stagger;  // How much further along K each CTA starts than the last, in 2^-32 of a row.
   arg::Int early;    // Let the next kernel start at once, and not after the last load.
   arg::Int prefetching_blocks;  // These bring weights into L2 before the PDL wait.
   arg::Int constant_weights;    // Every CTA loads them then.
+  GemmParts weights;
 };
 
 }  // namespace gemmtune::direct

@@ -7,6 +7,7 @@
 
 #include "kernels_src/families.h"
 #include "kernels_src/framework/gemm_family.h"
+#include "kernels_src/framework/gemm_parts.h"
 #include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/mixed_input.h"
 #include "kernels_src/framework/nvidia_arch.h"
@@ -22,7 +23,7 @@ namespace {
 // With more rows, dequantizing the weights once is cheaper than doing so for each tile.
 constexpr int kMostRows = 256;
 constexpr int kMostTokens = 64;
-constexpr size_t kMostCandidates = 24;
+constexpr size_t kMostCandidates = 40;
 constexpr int kRegisterFile = 65536;
 constexpr int kMostRegisters = 232;
 
@@ -33,6 +34,7 @@ struct Choices {
   int warps_k = 0;
   int stages = 0;
   int split_k = 1;
+  int prefetch = 1;
 };
 
 constexpr auto kParameters = ParametersOf<Choices>({{"block_m", &Choices::block_m},
@@ -40,7 +42,8 @@ constexpr auto kParameters = ParametersOf<Choices>({{"block_m", &Choices::block_
                                                     {"warps", &Choices::warps},
                                                     {"warps_k", &Choices::warps_k},
                                                     {"stages", &Choices::stages},
-                                                    {"split_k", &Choices::split_k}});
+                                                    {"split_k", &Choices::split_k},
+                                                    {"prefetch", &Choices::prefetch}});
 
 struct Variant : Choices {
   Variant(const Target& on, const Choices& choices)
@@ -55,7 +58,7 @@ struct Variant : Choices {
   int TurnElements() const { return kLineBytes * 8 / BitsOf(spec.b.element); }
   int64_t TurnsOfSplit() const { return CeilDiv(CeilDiv(spec.k, TurnElements()), split_k); }
   int64_t Rounds() const { return CeilDiv(TurnsOfSplit(), warps_k); }
-  int64_t TilesAlongN() const { return CeilDiv(spec.n, block_n); }
+  int64_t TilesAlongN() const { return TilesAcross(spec, block_n); }
   double TypicalBlocks() const {
     return spec.TypicalTilesAlongM(block_m) * TilesAlongN() * split_k;
   }
@@ -94,10 +97,16 @@ struct Variant : Choices {
   // The epilogue has a thread for each row. No team and no K split is without work, and no tile is
   // twice as wide as it need be.
   bool Fits() const {
-    return block_n <= Threads() && Registers() <= kMostRegisters && ResidentBlocks() > 0 &&
+    return (!spec.gated || WarpsN() % 2 == 0) && block_n <= Threads() &&
+           Registers() <= kMostRegisters && ResidentBlocks() > 0 &&
            (warps_k == 1 || warps_k <= TurnsOfSplit()) &&
            (split_k - 1) * TurnsOfSplit() * TurnElements() < spec.k &&
            block_n < 2 * std::max<int64_t>(spec.n, 4 * kTileRows);
+  }
+
+  // Whether a CTA knows its weights while the previous kernel is still running.
+  bool StartsEarly() const {
+    return portable::HasDependentLaunch(target.device) && !spec.grouped();
   }
 
   Lowering Lowered() const { return {.target = target, .partials = split_k}; }
@@ -162,7 +171,8 @@ std::vector<Source> SourcesOf(const Variant& variant) {
                       {"STAGES", variant.stages},
                       {"WARP_STAGE_BYTES", variant.WarpStageBytes()},
                       {"RESIDENT_BLOCKS", variant.ResidentBlocks()}});
-  return variant.Lowered().Sources({WithMixedInput(source, spec, variant.block_m)});
+  return variant.Lowered().Sources(
+      {WithMixedInput(WithParts(source, spec), spec, variant.block_m)});
 }
 
 void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const View& out) {
@@ -172,16 +182,23 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
   *launch.add_grid() = ForEachTileAlongM(spec, variant.block_m, variant.TilesAlongN());
   *launch.add_grid() = Constant(variant.split_k);
   launch.set_shared_bytes(variant.SharedBytes());
-  const bool starts_early = portable::HasDependentLaunch(device) && !spec.grouped();
-  AddParams(launch, Params{GemmParamsOf(spec, inputs, out, variant.split_k > 1),
-                           {.sections = SectionsOf<arg::Int>(spec),
-                            .tiles_m = FromRows(variant.block_m),
-                            .tiles_n = variant.TilesAlongN(),
-                            .split_turns = variant.TurnsOfSplit(),
-                            .prefetching_blocks = starts_early ? device.multiprocessors() *
-                                                                     variant.ResidentBlocks() /
-                                                                     variant.split_k
-                                                               : 0}});
+  GemmParts weights = GemmPartsOf(spec, variant.block_n);
+  weights.parts[0].out = out;
+  AddParams(launch,
+            Params{.a = inputs.a,
+                   .m = FromRows(),
+                   .k = spec.k,
+                   .tiles_m = FromRows(variant.block_m),
+                   .tiles_n = variant.TilesAlongN(),
+                   .split_turns = variant.TurnsOfSplit(),
+                   .prefetching_blocks =
+                       variant.StartsEarly()
+                           ? device.multiprocessors() * variant.ResidentBlocks() / variant.split_k
+                           : 0,
+                   .prefetch = variant.prefetch,
+                   .row_counts = v1::SLOT_ROW_COUNTS,
+                   .groups = spec.batches,
+                   .weights = weights});
 }
 
 v1::Plan PlanOf(const Variant& variant) {
@@ -199,15 +216,20 @@ std::set<int> TokenTiles(const GemmSpec& spec) {
 
 // Adds the tile with each ring that differs, whole and with K split until the device is full.
 void AddGrids(Variant variant, std::vector<Config>& configs) {
+  const GemmSpec& spec = variant.spec;
+  // The reduce step has one result, and no residual.
   const int filling =
-      variant.spec.grouped()
+      spec.grouped() || spec.parts() > 1 || spec.residual
           ? 1
           : static_cast<int>(variant.target.device.multiprocessors() / variant.TypicalBlocks());
   for (const int split : std::set{1, std::max(filling, 1)}) {
     variant.split_k = split;
     for (const int stages : {2, 3, 4, 6}) {
       variant.stages = stages;
-      if (variant.Fits()) configs.push_back(kParameters.ToConfig(variant));
+      for (const int prefetch : std::set{1, variant.StartsEarly() ? stages : 1}) {
+        variant.prefetch = prefetch;
+        if (variant.Fits()) configs.push_back(kParameters.ToConfig(variant));
+      }
       if (stages >= variant.Rounds()) break;
     }
   }
@@ -215,7 +237,9 @@ void AddGrids(Variant variant, std::vector<Config>& configs) {
 
 class MmaFamily final : public TypedFamily<Variant> {
  public:
-  MmaFamily() : TypedFamily("mixed_mma", support::MixedInput()) {}
+  MmaFamily()
+      : TypedFamily("mixed_mma", support::MixedInput(GemmSupport::kResidual | GemmSupport::kGated |
+                                                     GemmSupport::kSeveralResults)) {}
 
  private:
   std::vector<Config> Enumerate(const Target& target, const GemmSpec& spec) const override {
@@ -226,6 +250,7 @@ class MmaFamily final : public TypedFamily<Variant> {
       for (const auto& [warps_n, warps_k] : {std::pair{1, 4},
                                              {1, 8},
                                              {1, 16},
+                                             {2, 2},
                                              {2, 4},
                                              {2, 8},
                                              {3, 4},

@@ -25,7 +25,8 @@ DEVICE_FUNCTION bool FindTile(const Params& params, Tile& tile) {
   const u32 column = found.down == 1 ? found.index : found.index / found.down;
   tile.m = found.first_row + (found.index - column * found.down) * BLOCK_M;
   tile.tokens = min(found.row_end - tile.m, u32{BLOCK_M});
-  tile.n = column * kBlockN;
+  tile.part = &params.weights.OfTile<RESULTS>(column);
+  tile.n = (column - (RESULTS > 1 ? static_cast<u32>(tile.part->first_tile) : 0)) * kColumns;
   tile.group = found.group;
   tile.split = blockIdx.y;
   return true;
@@ -139,35 +140,49 @@ DEVICE_FUNCTION void SharePartials(const Accumulators& sums, int team, int membe
 class Epilogue {
  public:
   // The loads are here, so that the main loop hides them.
-  DEVICE_FUNCTION Epilogue(const Params& params, const Tile& tile, const PrepackedMatrix& weights)
-      : params_(params), tile_(tile) {
-    const u32 column = min(tile.n + threadIdx.x % kBlockN, static_cast<u32>(params.n) - 1);
-    factor_ = weights.RowFactor(column);
-    if (params.bias != nullptr)
-      bias_ = reinterpret_cast<const Storage<OUT_TYPE>*>(params.bias)[column];
+  DEVICE_FUNCTION Epilogue(const Params& params, const Tile& tile) : params_(params), tile_(tile) {
+    const u32 column = min(tile.n + threadIdx.x % kColumns, static_cast<u32>(tile.part->n) - 1);
+#pragma unroll
+    for (int matrix = 0; matrix < kMatrices; ++matrix)
+      factors_[matrix] = WeightsOf(tile, matrix).RowFactor(column);
+    if (!kPartials && tile.part->bias != nullptr)
+      bias_ = reinterpret_cast<const Storage<OUT_TYPE>*>(tile.part->bias)[column];
   }
 
   DEVICE_FUNCTION void Store() const {
-    constexpr int kTokensAtOnce = kThreads / kBlockN;
+    constexpr int kTokensAtOnce = kThreads / kColumns;
     static_assert(kTokensAtOnce > 0);
-    const u32 row = threadIdx.x % kBlockN;
-    if (threadIdx.x >= kTokensAtOnce * kBlockN || tile_.n + row >= params_.n) return;
+    const u32 column = tile_.n + threadIdx.x % kColumns;
+    if (threadIdx.x >= kTokensAtOnce * kColumns || column >= tile_.part->n) return;
 #pragma unroll 2
-    for (u32 token = threadIdx.x / kBlockN; token < tile_.tokens; token += kTokensAtOnce) {
-      float sum = 0;
-#pragma unroll
-      for (int team = 0; team < WARPS_K; ++team)
-        sum += FloatOfBits(LoadShared(PlaceOfPartial(team, token, row)));
-      const float result = ResultOf<!kPartials>(Scaled<true>(sum, LaneRow::Correction(), factor_),
-                                                Number<OUT_TYPE>::ToFloat(bias_));
-      StoreNumber<OUT_TYPE>(params_.out.Row(tile_.split, tile_.m + token), tile_.n + row, result);
+    for (u32 token = threadIdx.x / kColumns; token < tile_.tokens; token += kTokensAtOnce) {
+      const u32 row = tile_.m + token;
+      const float residual =
+          RESIDUAL ? LoadNumber<TYPE>(params_.weights.residual.Row(row), column) : 0;
+      const float result =
+          GATED ? Gated<ACTIVATION>(Total(token, 0), Total(token, kMatrices - 1))
+                : ResultOf<!kPartials>(Total(token, 0), Number<OUT_TYPE>::ToFloat(bias_));
+      StoreNumber<OUT_TYPE>(tile_.part->out.Row(tile_.split, row), column,
+                            RESIDUAL ? result + residual : result);
     }
   }
 
  private:
+  static constexpr int kMatrices = kBlockN / kColumns;
+
+  DEVICE_FUNCTION float Total(u32 token, int matrix) const {
+    float sum = 0;
+#pragma unroll
+    for (int team = 0; team < WARPS_K; ++team) {
+      sum += FloatOfBits(
+          LoadShared(PlaceOfPartial(team, token, matrix * kColumns + threadIdx.x % kColumns)));
+    }
+    return Scaled<true>(sum, LaneRow::Correction(), factors_[matrix]);
+  }
+
   const Params& params_;
   const Tile& tile_;
-  float factor_;
+  float factors_[kMatrices];
   Storage<OUT_TYPE> bias_ = 0;
 };
 
@@ -182,14 +197,17 @@ extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
   const u32 first = tile.split * static_cast<u32>(params.split_turns);
   const u32 all = (ring.Steps() + kTurnSteps - 1) / kTurnSteps;
   const Turns turns{first, min(first + static_cast<u32>(params.split_turns), all), team};
-  if (blockIdx.x < params.prefetching_blocks && first + team < turns.end)
-    ring.Prefetch(first + team);
+  if (blockIdx.x < params.prefetching_blocks) {
+    const u32 end = min(turns.end, first + static_cast<u32>(params.prefetch) * WARPS_K);
+#pragma unroll 1
+    for (u32 turn = first + team; turn < end; turn += WARPS_K) ring.Prefetch(turn);
+  }
   PdlWait();
 
 #pragma unroll
   for (int stage = 0; stage < STAGES; ++stage)
     turns.Fill(ring, stage, first + stage * WARPS_K + team);
-  const Epilogue epilogue(params, tile, ring.weights());
+  const Epilogue epilogue(params, tile);
   Accumulators sums = {};
   MainLoop(sums, ring, turns);
   PdlLaunchDependents();

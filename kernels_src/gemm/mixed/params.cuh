@@ -1,8 +1,7 @@
 // What gemm.cu and the host share.
 #pragma once
 
-#include "kernels_src/device/gemm_params.cuh"
-#include "kernels_src/device/sections.cuh"
+#include "kernels_src/device/gemm_parts.cuh"
 
 namespace gemmtune::mixed {
 
@@ -13,14 +12,18 @@ constexpr int kLineBytes = 128;
 // over its banks.
 constexpr int kPartialPadding = 4;
 
-struct OwnParams {
-  Sections<arg::Int> sections;
+struct Params {
+  arg::Operand a;
+  arg::Int m;
+  arg::Int k;
   arg::Int tiles_m;  // A GEMM that is not grouped has this many.
   arg::Int tiles_n;
   arg::Int split_turns;         // Each K split has this many turns, shared among its teams.
-  arg::Int prefetching_blocks;  // These bring weights into L2 before the PDL wait.
+  arg::Int prefetching_blocks;  // These bring weights into L2 before the PDL wait,
+  arg::Int prefetch;            // for this many of their stages.
+  arg::Ptr<const i64> row_counts;
+  arg::Int groups;
+  GemmParts weights;  // With split-K, the result has a matrix of f32 for each partial.
 };
-
-struct Params : GemmParams, OwnParams {};
 
 }  // namespace gemmtune::mixed

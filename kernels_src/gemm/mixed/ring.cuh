@@ -6,13 +6,18 @@
 #include "kernels_src/gemm/mixed/params.cuh"
 
 using namespace gemmtune::mixed;
+using gemmtune::GemmPart;
 
 constexpr int kWarpRows = WARP_TILES * kTileRows;
+// In a gated GEMM, half of a team's warps have rows of the gate, and the rest the same rows of up.
+constexpr int kColumnWarps = GATED ? WARPS_N / 2 : WARPS_N;
+constexpr int kColumns = kColumnWarps * kWarpRows;  // A tile has this many of the result.
 constexpr int kTurnSteps = kLineBytes / kStepCodeBytes;
 constexpr int kTurnTokenBytes = kTurnSteps * kPackingStep * 2;
 
 // The rows of a tile, and the tokens that count.
 struct Tile {
+  const GemmPart* part;
   u32 m;
   u32 tokens;
   u32 n;
@@ -20,14 +25,19 @@ struct Tile {
   u32 split;
 };
 
+// Matrix 1 is a gated GEMM's up.
+DEVICE_FUNCTION PrepackedMatrix WeightsOf(const Tile& tile, int matrix) {
+  return {tile.part[matrix].b.Row(tile.group, 0), tile.part->sections};
+}
+
 class Ring {
  public:
   DEVICE_FUNCTION Ring(const Params& params, const Tile& tile, int team, int member)
       : params_(params),
         tile_(tile),
-        weights_{params.b.Row(tile.group, 0), params.sections},
+        weights_(WeightsOf(tile, GATED ? member / kColumnWarps : 0)),
         member_(member),
-        first_row_(tile.n + member * kWarpRows),
+        first_row_(tile.n + member % kColumnWarps * kWarpRows),
         tokens_(SharedBase() + team * STAGES * kStageBytes),
         codes_(tokens_ + kTokenBytes + member * kWarpBytes) {}
 
@@ -35,11 +45,11 @@ class Ring {
 
   // The last row stands in for those past it.
   DEVICE_FUNCTION u32 Row(int of_warp) const {
-    return min(first_row_ + of_warp, static_cast<u32>(params_.n) - 1);
+    return min(first_row_ + of_warp, static_cast<u32>(tile_.part->n) - 1);
   }
 
   DEVICE_FUNCTION u32 Steps() const {
-    return static_cast<u32>(params_.sections.row_bytes) / kStepCodeBytes;
+    return static_cast<u32>(weights_.sections.row_bytes) / kStepCodeBytes;
   }
 
   DEVICE_FUNCTION void Prefetch(u32 turn) const {
@@ -51,8 +61,8 @@ class Ring {
     ForEachChunkOfCodes(turn, [&](int row, const u8* source) {
       CopyAsync<16>(codes + CodeOffset(row, Lane() % 8), source, 16);
     });
-    CopyScales<kStepScaleBytes>(codes + kScalesOffset, params_.sections.scales, turn);
-    CopyScales<kStepZeroBytes>(codes + kZerosOffset, params_.sections.zero_points, turn);
+    CopyScales<kStepScaleBytes>(codes + kScalesOffset, weights_.sections.scales, turn);
+    CopyScales<kStepZeroBytes>(codes + kZerosOffset, weights_.sections.zero_points, turn);
     CopyTokens(tokens_ + stage * kStageBytes, turn);
   }
 
@@ -118,7 +128,7 @@ class Ring {
         const u32 step = min(turn * kTurnSteps + chunk / (WARP_TILES * kTileChunks), Steps() - 1);
         const u32 row = Row(chunk / kTileChunks % WARP_TILES * kTileRows) / kTileRows * kTileRows;
         const u8* const source = weights_.data + section +
-                                 (step * params_.sections.scale_rows + row / SCALE_ROWS) * kBytes;
+                                 (step * weights_.sections.scale_rows + row / SCALE_ROWS) * kBytes;
         CopyAsync<kChunkBytes>(target + chunk * kChunkBytes, source + chunk % kTileChunks * 16,
                                kChunkBytes);
       }

@@ -18,12 +18,11 @@ int SlicesFor(const Variant& variant, int blocks);
 class HopperFamily : public TypedFamily<Variant> {
  public:
   HopperFamily(std::string name, Rows rows)
-      : TypedFamily(std::move(name), rows == Rows::kPackedWeights ? support::Mx()
-                                     : rows == Rows::kMixedInput  ? support::MixedInput()
-                                                                  : support::TensorCores()),
-        rows_(rows) {}
+      : TypedFamily(std::move(name), SupportOf(rows)), rows_(rows) {}
 
  private:
+  static GemmSupport SupportOf(Rows rows);
+
   virtual void List(const FamilyContext& context, Listing& listing) const = 0;
 
   // The default is the one with the best estimate.

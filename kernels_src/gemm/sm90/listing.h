@@ -50,7 +50,7 @@ void ForEachCluster(Variant tile, Add add) {
     for (tile.cluster_n = 1; tile.cluster_n <= 4 && tile.Peers() <= kMostCluster;
          tile.cluster_n *= 2) {
       const bool filled = spec.m > tile.block_m * (tile.cluster_m - 1) &&
-                          spec.n > tile.block_n * (tile.cluster_n - 1);
+                          spec.n > tile.ResultWidth() * (tile.cluster_n - 1);
       if (filled) add(tile);
     }
   }

@@ -33,7 +33,8 @@ std::vector<Variant> TilesOf(const FamilyContext& context) {
     Variant tile{context, choices};
     if (tile.block_m >= context.spec.m + (tile.Consumers() == 2 ? 128 : kMmaRows)) continue;
     const int stride = context.spec.b_k_major ? 8 : 32;  // Narrow panels load slowly.
-    for (; FitsRegisters(tile) && tile.block_n < context.spec.n + 64; tile.block_n += stride) {
+    for (; FitsRegisters(tile) && tile.ResultWidth() < context.spec.n + 64;
+         tile.block_n += stride) {
       tiles.push_back(tile);
     }
   }

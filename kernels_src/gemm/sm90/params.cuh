@@ -32,6 +32,9 @@ struct Params {
   arg::TensorMap a_map;
   arg::TensorMap b_map;
 #endif
+#if defined(GEMMTUNE_HOST) || GATED
+  arg::TensorMap up_map;
+#endif
 #if defined(GEMMTUNE_HOST) || TMA_STORE
   arg::TensorMap out_map;
 #endif
@@ -67,6 +70,7 @@ struct Params {
   arg::Int k_bytes;  // A token has this many bytes.
   arg::Int groups;   // A batched GEMM has its batch size here.
   arg::Int zero_unused_rows;
+  arg::Matrix residual;
   Sections<arg::Int> sections;  // These describe weights that are prepacked.
 };
 

@@ -49,7 +49,7 @@ Boxes InputBoxes(const Variant& variant, v1::Slot slot) {
   const bool tokens = slot == v1::SLOT_A;
   const v1::Integer rows = tokens ? FromRows() : Constant(spec.n);
   const int64_t matrices = tokens ? MatricesOfRows(spec) : spec.batches;
-  const int tile = tokens ? variant.block_m : variant.block_n;
+  const int tile = tokens ? variant.block_m : variant.ResultWidth();
   const int sharers = tokens ? variant.cluster_n : variant.cluster_m;
   const int step = kStepBytes / BytesOf(spec.b.element);
   if (tokens ? spec.a_k_major : spec.b_k_major) {
@@ -116,6 +116,7 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
   const GemmSpec& spec = variant.spec;
   std::optional<v1::TensorMap> a_map;
   std::optional<v1::TensorMap> b_map;
+  std::optional<v1::TensorMap> up_map;
   std::optional<v1::TensorMap> out_map;
   if (variant.tma != 0) {
     a_map = variant.packed ? AddTokenBoxes(plan, variant, /*binary=*/1)
@@ -123,6 +124,7 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
     b_map = variant.in_registers() ? MapOfPackedWeights(variant, inputs.b)
                                    : InputBoxes(variant, v1::SLOT_B).In(inputs.b);
   }
+  if (spec.gated) up_map = InputBoxes(variant, v1::SLOT_B).In(View::Of(v1::SLOT_B2));
   if (variant.StoresByTma()) out_map = OutputBoxes(variant).In(out);
 
   v1::Launch& launch = AddLaunch(plan, variant.swapped ? "hopper_few_rows" : "hopper_many_rows");
@@ -141,6 +143,7 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
   AddParams(launch,
             Params{.a_map = a_map,
                    .b_map = b_map,
+                   .up_map = up_map,
                    .out_map = out_map,
                    .stages = variant.stages,
                    .first_stage = variant.FirstStage(),
@@ -173,6 +176,7 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
                    .k_bytes = variant.KBytes(),
                    .groups = spec.batches,
                    .zero_unused_rows = spec.zero_unused_rows,
+                   .residual = v1::SLOT_RESIDUAL,
                    .sections = SectionsOf<arg::Int>(variant.quantized.value_or(spec))});
 }
 

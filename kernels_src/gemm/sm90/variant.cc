@@ -80,7 +80,7 @@ Config Variant::ToConfig() const {
 bool Variant::HasSeveralWidths() const {
   const bool columns_suit =
       swapped ? spec.a_k_major && !grouped() && !in_registers() : spec.b_k_major;
-  return tma != 0 && columns_suit && spec.b.element != v1::DATA_TYPE_INT8 &&
+  return tma != 0 && columns_suit && !spec.gated && spec.b.element != v1::DATA_TYPE_INT8 &&
          MmaColumns() > kWidthSpan;
 }
 
@@ -124,7 +124,7 @@ bool Variant::StoresByTma() const {
 
 int Variant::StoreColumns() const {
   const int widest = kStepBytes / BytesOf(StoredType());
-  return HasSeveralWidths() ? widest : std::gcd(block_n, widest);
+  return HasSeveralWidths() ? widest : std::gcd(ResultWidth(), widest);
 }
 
 // Two boxes for each warp of three consumers would cost a stage.
@@ -244,6 +244,9 @@ Source Variant::MakeSource() const {
   define("STAGE_SCALE_BYTES", StageScaleBytes());
   define("PRECISE", spec.precise);
   define("BIAS", spec.bias && slices == 1);
+  define("GATED", spec.gated);
+  define("RESIDUAL", spec.residual);
+  if (spec.residual) define("RESIDUAL_PAIRS", StoredAlignment() >= 4 && spec.n % 2 == 0);
   define("GROUPING", static_cast<int>(spec.grouping));
   define("SWAPPED", swapped);
   define("BLOCK_M", swapped ? CompiledColumns() : block_m);

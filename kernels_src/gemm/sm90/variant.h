@@ -108,6 +108,9 @@ struct Variant : FamilyContext, Choices {
   int MultipliedWidth() const {
     return swapped ? RoundUp(block_n, Consumers() * kMmaRows) : block_n;
   }
+  // The result's columns in a tile. Half of a gated tile's weight rows are the gate's, and half
+  // up's.
+  int ResultWidth() const { return spec.gated ? block_n / 2 : block_n; }
   int Peers() const { return cluster_m * cluster_n; }
   int ClusterSize() const { return Peers() * split_k; }
 
@@ -143,7 +146,7 @@ struct Variant : FamilyContext, Choices {
 
   // The tiles of a cluster are one unit of work.
   int64_t UnitRows() const { return int64_t{block_m} * cluster_m; }
-  int64_t UnitsAlongN() const { return CeilDiv(spec.n, int64_t{block_n} * cluster_n); }
+  int64_t UnitsAlongN() const { return CeilDiv(spec.n, int64_t{ResultWidth()} * cluster_n); }
   int64_t BlocksAcross() const { return UnitsAlongN() * ClusterSize() * slices; }
   // The units along M, in all GEMMs or groups, of a call like those that are timed.
   double TypicalUnitsAlongM() const;

@@ -86,14 +86,17 @@ TEST_F(QuantizedWeights, BadOnesAreNamed) {
   EXPECT_EQ(Pack(), GEMMTUNE_OK);
 }
 
-TEST_F(QuantizedWeights, AProgramWithTheShorterProblemStillRuns) {
+TEST_F(QuantizedWeights, AProgramWithTheShorterStructsStillRuns) {
   problem_ = {};
   problem_.backend = GEMMTUNE_CPU;
   problem_.n = problem_.k = 8;
   problem_.size = offsetof(gemmtune_problem, weights);
-  problem_.weights = problem_.reserved = -1;  // They stand for whatever follows its struct.
+  problem_.weights = problem_.activation = -1;  // They stand for whatever follows its struct.
+  Operands operands;
+  operands.size = offsetof(gemmtune_operands, b2);
+  operands.norm = this;
   UseSnapshot({});
-  EXPECT_TRUE(Launcher(options_).Launch(problem_, {}));
+  EXPECT_TRUE(Launcher(options_).Launch(problem_, operands));
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 set(deps gemmtune_runner gemmtune_test_support gemmtune_tuning)
-set(sources operations_test.cc prepacked_test.cc random_gemm_test.cc)
+set(sources layers_test.cc operations_test.cc prepacked_test.cc random_gemm_test.cc)
 
 gemmtune_test(measure SOURCES ${sources} prepacked_checks_test.cc DEPS ${deps})
 target_compile_definitions(measure_test PRIVATE GEMMTUNE_TEST_BACKEND=BACKEND_CPU)

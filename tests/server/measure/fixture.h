@@ -41,7 +41,9 @@ class OperationsTest : public DeviceTest {
       std::vector<Config> configs = family->Candidates(target);
       std::erase_if(configs, [&](const Config& each) { return family->Check(target, each); });
       std::ranges::shuffle(configs, random_);
-      configs.resize(std::min(configs.size(), of_a_family));
+      // A sequence's candidates are of many families.
+      const size_t wanted = family == &SequenceFamily() && !kOnCpu ? 3 * of_a_family : of_a_family;
+      configs.resize(std::min(configs.size(), wanted));
       for (const Config& config : configs) {
         Candidate candidate{family->name(), family->MakePlan(target, config)};
         for (const auto& [name, value] : config)

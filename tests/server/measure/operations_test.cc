@@ -19,6 +19,7 @@ struct Spelled {
 std::vector<Spelled> EverySpellingAndFormat() {
   std::vector<Spelled> all;
   for (const GemmSpelling& spelling : spellings::kAll) {
+    if (spelling.op >= v1::OPERATION_LINEARS) continue;  // See layers_test.cc.
     for (const Format& format : spelling.inputs) all.push_back({spelling, format.element});
   }
   return all;

@@ -115,7 +115,22 @@ enum gemmtune_op {
   GEMMTUNE_SUM = 7,
   /* These are the two grouped operations for bf16 or f16, with no scales. */
   GEMMTUNE_GROUPED_DYNAMIC = 8,
-  GEMMTUNE_GROUPED_STACKED = 9
+  GEMMTUNE_GROUPED_STACKED = 9,
+  /* Two or three linear layers of `a`, with `widths`: b, b2 and b3 give out, out2 and out3. */
+  GEMMTUNE_LINEARS = 10,
+  /* `b` is the gate and `b2` is up. Each has n rows. */
+  GEMMTUNE_GATED = 11,
+  /* m tokens of k elements, through `batch` experts of width n. b, b2 and b3 are the gate, up and
+   * down. `out` is [m, k]. */
+  GEMMTUNE_EXPERTS = 12
+};
+
+enum gemmtune_activation {
+  GEMMTUNE_RELU = 1,
+  GEMMTUNE_SILU = 2,
+  GEMMTUNE_GELU = 3,
+  GEMMTUNE_GELU_TANH = 4,
+  GEMMTUNE_SWIGLU_CLAMPED = 5 /* Only a gate has it. */
 };
 
 enum gemmtune_dtype {
@@ -173,7 +188,13 @@ enum gemmtune_problem_flag {
   /* With 8-bit `weights`: a kernel may round A to the same type. */
   GEMMTUNE_QUANTIZE = 1 << 8,
   /* With int4 `weights`: they were packed with a group_index. */
-  GEMMTUNE_ACT_ORDER = 1 << 9
+  GEMMTUNE_ACT_ORDER = 1 << 9,
+  /* Apply RMSNorm to A first, with the weight `norm` and `eps`. */
+  GEMMTUNE_NORM = 1 << 10,
+  GEMMTUNE_RESIDUAL = 1 << 11,
+  /* GEMMTUNE_EXPERTS: the ids are int32_t, and the shares have the type of A. */
+  GEMMTUNE_INT32_IDS = 1 << 12,
+  GEMMTUNE_HALF_SHARES = 1 << 13
 };
 
 /* As the batch stride of a gemm's A or B: every product reads the same matrix. */
@@ -215,12 +236,22 @@ typedef struct gemmtune_problem {
   int64_t shape[GEMMTUNE_MOST_RANK];
   uint64_t dims; /* Bit d is set if dimension d is summed. Zero sums them all. */
 
-  /* For GEMMTUNE_GEMM and GEMMTUNE_GROUPED_STACKED. With a gemmtune_weights, B is what
-   * gemmtune_pack_weight() made, aligned to 16 bytes. It holds its scales, and takes no strides. */
+  /* For GEMMTUNE_GEMM, GEMMTUNE_GROUPED_STACKED and the layers. With a gemmtune_weights, each B is
+   * what gemmtune_pack_weight() made, aligned to 16 bytes. It holds its scales, and takes no
+   * strides. */
   int32_t weights;
   int32_t group_size;  /* For int4: 32, 64, 128 or GEMMTUNE_WHOLE_ROW. Zero is 128. */
   int32_t scale_dtype; /* For int4: GEMMTUNE_BF16 or GEMMTUNE_F16. Zero is `dtype`. */
-  int32_t reserved;    /* It must be zero. */
+
+  /* These are for the layers. GEMMTUNE_EXPERTS has a `top_k` too. */
+  int32_t activation; /* A gemmtune_activation. Zero is none, or for a gate GEMMTUNE_SILU. */
+  double eps;
+  int64_t widths[3]; /* They add up to n. The third may be zero. */
+  gemmtune_strides b2;
+  gemmtune_strides b3;
+  gemmtune_strides out2;
+  gemmtune_strides out3;
+  gemmtune_strides residual;
 } gemmtune_problem;
 
 /* What changes from call to call. All memory is on the problem's device, and the result overlaps
@@ -242,6 +273,19 @@ typedef struct gemmtune_operands {
   const void* valid_tokens; /* One count, or null if all tokens take part. */
   void* expert_indices;     /* [m * top_k] */
   void* token_indices;      /* [m * top_k] */
+
+  /* These are for the layers. With GEMMTUNE_BIAS each B has one, which for experts is [batch, N].
+   */
+  const void* b2;
+  const void* b3;
+  const void* bias2;
+  const void* bias3;
+  void* out2;
+  void* out3;
+  const void* norm;     /* [K], in the type of A. */
+  const void* residual; /* Like `out`. */
+  const void* ids;      /* [m, top_k], int64_t. One that is no expert's adds nothing. */
+  const void* shares;   /* [m, top_k], float. */
 } gemmtune_operands;
 
 /* Queues the work on the stream, which may be under capture. With a winner in memory it takes no
@@ -295,7 +339,8 @@ typedef struct gemmtune_plain_weight {
   const int32_t* group_index; /* [K], GPTQ's g_idx. It goes with GEMMTUNE_ACT_ORDER. */
 } gemmtune_plain_weight;
 
-/* The size of the problem's B. Neither this nor packing depends on `m`, or on the device. */
+/* The size of the B of a GEMMTUNE_GEMM, or of a GEMMTUNE_GROUPED_STACKED for a stack. Neither this
+ * nor packing depends on `m`, or on the device. */
 GEMMTUNE_API gemmtune_status gemmtune_packed_size(const gemmtune_problem* problem, int64_t* bytes);
 
 /* Writes the problem's B to `packed`, in the host's memory, which has room for `bytes`. */

@@ -1,8 +1,8 @@
 // The body of every Hopper GEMM.
 #pragma once
 
-#include "kernels_src/gemm/sm90/device/factors.cuh"
 #include "kernels_src/gemm/sm90/device/output.cuh"
+#include "kernels_src/gemm/sm90/device/residual.cuh"
 #if PACKED_TYPE
 #include "kernels_src/gemm/sm90/device/packed_multiply.cuh"
 #elif MIXED_INPUT
@@ -20,6 +20,9 @@ DEVICE_FUNCTION void PrefetchMaps(const Params& params) {
 #if TMA
   PrefetchMap(params.b_map);
   PrefetchMap(params.a_map);
+#endif
+#if GATED
+  PrefetchMap(params.up_map);
 #endif
 #if TMA_STORE
   PrefetchMap(params.out_map);
@@ -153,6 +156,7 @@ DEVICE_FUNCTION void Consume(Work& work) {
       PassStages(work.pipeline, steps);
     } else {
       const Factors factors(params, tile);
+      PrefetchResidual(params, tile);
       Accumulators sums;
       turns.Await();
 #if PACKED_TYPE

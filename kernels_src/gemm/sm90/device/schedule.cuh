@@ -96,7 +96,7 @@ class DenseTiles {
 
     tile.m = (row * static_cast<u32>(params_.cluster_m) + coord_.peer_m) * TileHeight(params_);
     tile.m_end = params_.m;
-    tile.n = (column * static_cast<u32>(params_.cluster_n) + coord_.peer_n) * TileWidth(params_);
+    tile.n = (column * static_cast<u32>(params_.cluster_n) + coord_.peer_n) * ResultWidth(params_);
     tile.steps = Steps::OfPart(params_, slice * coord_.parts + coord_.part);
     return true;
   }
@@ -124,7 +124,7 @@ class GroupedTiles {
     tile.m = found.first_row + found.index % found.down * BLOCK_M;
     tile.m_end = found.row_end;
     tile.n = (found.index / found.down * static_cast<int>(params_.cluster_n) + peer_) *
-             TileWidth(params_);
+             ResultWidth(params_);
     tile.result = tile.batch();
     tile.steps = steps_;
     return true;

@@ -82,6 +82,11 @@ DEVICE_FUNCTION int TileWidth(const Params& params) {
   return kSwapped || kSeveralWidths ? params.block_n : BLOCK_N;
 }
 
+// The result's columns in a tile. A gated tile has as many rows of the gate, and then of up.
+DEVICE_FUNCTION int ResultWidth(const Params& params) {
+  return GATED ? BLOCK_N / 2 : TileWidth(params);
+}
+
 // The columns that the tensor cores multiply in this launch.
 DEVICE_FUNCTION int MmaColumns(const Params& params) {
   return kSwapped ? TileHeight(params) : TileWidth(params);

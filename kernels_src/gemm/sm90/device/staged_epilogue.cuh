@@ -2,8 +2,8 @@
 // shared memory of its own, a box of STORE_COLUMNS at a time, so no warp waits for another.
 #pragma once
 
-#include "kernels_src/gemm/sm90/device/factors.cuh"
 #include "kernels_src/gemm/sm90/device/output.cuh"
+#include "kernels_src/gemm/sm90/device/residual.cuh"
 #include "kernels_src/gemm/sm90/device/warp_partials.cuh"
 
 class StagedEpilogue {
@@ -17,11 +17,11 @@ class StagedEpilogue {
     if (SPLITS && coord_.parts > 1 && !GatherPartials(params_, coord_, sums)) return;
     const int row = tile.m + RowOfWarp(Warp());
 #pragma unroll
-    for (int first = 0; first < kFragments; first += kBoxFragments) {
-      const int width = TileWidth(params_) - first * 8;
+    for (int first = 0; first < kResultFragments; first += kBoxFragments) {
+      const int width = ResultWidth(params_) - first * 8;
       if (width <= 0) break;
 #pragma unroll
-      for (int i = 0; i < FragmentsFrom(first); ++i) factors.Apply(sums, first + i);
+      for (int i = 0; i < FragmentsFrom(first); ++i) Complete(sums, factors, tile, first + i);
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) {
         const u32 box = NextBox();
@@ -42,11 +42,31 @@ class StagedEpilogue {
   static constexpr int kRowBytes = STORE_COLUMNS * kOutBytes;
   static constexpr int kBoxBytes = kBoxRows * kRowBytes;
   static constexpr int kBoxes = kWarpStagingBytes / kBoxBytes;
-  static_assert(kFragments % 2 == 0 && kBoxFragments % 2 == 0);
+  static constexpr int kResultFragments = GATED ? kFragments / 2 : kFragments;
+  static_assert(kResultFragments % 2 == 0 && kBoxFragments % 2 == 0);
 
   // The accumulators may end within the last box.
   static constexpr int FragmentsFrom(int first) {
-    return kFragments - first < kBoxFragments ? kFragments - first : kBoxFragments;
+    return kResultFragments - first < kBoxFragments ? kResultFragments - first : kBoxFragments;
+  }
+
+  // Turns one fragment of each slab into results.
+  DEVICE_FUNCTION void Complete(Accumulators& sums, const Factors& factors, const Tile& tile,
+                                int fragment) const {
+    static_assert(!GATED || (!kScaled && !kBias));
+    if constexpr (!GATED) factors.Apply(sums, fragment);
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      Fragment& results = sums[slab][fragment];
+      if constexpr (GATED) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          results[i] = Gated<ACTIVATION>(results[i],
+                                         sums[slab][(fragment + kResultFragments) % kFragments][i]);
+      }
+      if constexpr (RESIDUAL)
+        AddResidual(params_, tile, RowOfWarp(Warp()) + slab * kMmaRows, fragment * 8, results);
+    }
   }
 
   DEVICE_FUNCTION u32 NextBox() {

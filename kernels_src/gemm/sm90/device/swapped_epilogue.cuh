@@ -6,8 +6,8 @@
 // applies the factors.
 #pragma once
 
-#include "kernels_src/gemm/sm90/device/factors.cuh"
 #include "kernels_src/gemm/sm90/device/pieces.cuh"
+#include "kernels_src/gemm/sm90/device/residual.cuh"
 
 // The factors of a piece that may be another warp's. Some warp of the CTA loaded them before the
 // main loop, so they come from L1.
@@ -43,7 +43,7 @@ class SwappedEpilogue {
     }
 #pragma unroll
     for (int fragment = 0; fragment < kFragments; ++fragment) factors.Apply(sums, fragment);
-    StorePieces(writer, sums);
+    StorePieces(writer, tile, sums);
   }
 
   DEVICE_FUNCTION void Finish() const {}
@@ -62,7 +62,16 @@ class SwappedEpilogue {
     return sums[index % kSlabs][index / kSlabs];
   }
 
-  DEVICE_FUNCTION void StorePieces(const PieceWriter& writer, const Accumulators& sums) const {
+  // The factors have been applied to the piece.
+  DEVICE_FUNCTION PieceWriter::Results ResultsOf(const Fragment& piece, const Tile& tile,
+                                                 PiecePlace at) const {
+    Fragment results = {piece[0], piece[1], piece[2], piece[3]};
+    AddResidual(params_, tile, at.row, at.column, results);
+    return PieceWriter::Arrange(results);
+  }
+
+  DEVICE_FUNCTION void StorePieces(const PieceWriter& writer, const Tile& tile,
+                                   const Accumulators& sums) const {
     const int warp = Warp();
 #pragma unroll
     for (int first = 0; first < kWarpPieces; first += kTogether) {
@@ -70,7 +79,7 @@ class SwappedEpilogue {
       PieceWriter::Results results[kTogether];
 #pragma unroll
       for (int i = 0; i < kTogether; ++i)
-        results[i] = PieceWriter::Arrange(PieceOf(sums, first + i));
+        results[i] = ResultsOf(PieceOf(sums, first + i), tile, {warp, first + i});
 #pragma unroll
       for (int i = 0; i < kTogether; ++i) writer.Write(results[i], {warp, first + i});
     }
@@ -133,7 +142,7 @@ class SwappedEpilogue {
 #pragma unroll
       for (int i = 0; i < kTogether; ++i) {
         factors[i].Apply(totals[i]);
-        results[i] = PieceWriter::Arrange(totals[i]);
+        results[i] = ResultsOf(totals[i], tile, PlaceOf(OwnPiece(first + i * kWarps)));
       }
       // The writer leaves out a piece past the last, whose tokens are past the tile's end.
 #pragma unroll

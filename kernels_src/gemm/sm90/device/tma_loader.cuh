@@ -14,12 +14,11 @@ class OperandLoader {
 
   DEVICE_FUNCTION OperandLoader(const Params& params, const ClusterCoord& coord)
       : params_(params),
-        map_(kWeights ? params.b_map : params.a_map),
         eviction_(kWeights && static_cast<int>(params.evict_first) ? Eviction::kFirst
                                                                    : Eviction::kNormal) {
     const int sharers = kWeights ? params.cluster_m : params.cluster_n;
     if (sharers == 1) return;
-    const int lines = !kAlongK ? kStep : kWeights ? TileWidth(params) : TileHeight(params);
+    const int lines = !kAlongK ? kStep : kWeights ? ResultWidth(params) : TileHeight(params);
     first_line_ = lines * (kWeights ? coord.peer_m : coord.peer_n) >> ClusterCoord::Log2(sharers);
     // The CTAs that share weights are neighbours, and those that share tokens are cluster_m apart.
     const u32 apart = 0x1155FF >> 8 * ClusterCoord::Log2(params.cluster_m);
@@ -33,8 +32,8 @@ class OperandLoader {
 #pragma unroll 1
     for (int i = 0; i < min(most_steps, tile.steps.count); ++i) {
 #pragma unroll
-      for (int panel = 0; panel < Layout::kCount; ++panel) {
-        PrefetchBox(map_, BoxOf(tile, panel, tile.steps.first + i));
+      for (int panel = 0; panel < kCopies; ++panel) {
+        PrefetchBox(MapOf(panel), BoxOf(tile, panel, tile.steps.first + i));
       }
     }
   }
@@ -53,7 +52,10 @@ class OperandLoader {
   // Beside prepacked weights, each of a step's boxes of tokens is a copy of its own.
   static constexpr bool kTokenBoxes = MIXED_INPUT && !kWeights;
   using Layout = Panels<kWeights ? BLOCK_N : BLOCK_M, kAlongK>;
-  static constexpr int kCopies = kTokenBoxes ? kStepBoxes : Layout::kCount;
+  // So are the gate and up.
+  static constexpr bool kHalves = GATED && kWeights;
+  static constexpr int kCopies = kTokenBoxes ? kStepBoxes : kHalves ? 2 : Layout::kCount;
+  static constexpr int kCopyBytes = Layout::kPanelBytes / (kHalves ? 2 : 1);
   static constexpr int kLineBytes = MIXED_INPUT && kWeights ? kWeightStepBytes : Layout::kLineBytes;
 
   template <bool kMulticast>
@@ -67,15 +69,23 @@ class OperandLoader {
       const u32 first = (kWeights ? stage.weights() : stage.tokens()) + first_line_ * kLineBytes;
 #pragma unroll
       for (int panel = 0; panel < kCopies; ++panel) {
-        const u32 target = first + panel * Layout::kPanelBytes;
+        const u32 target = first + panel * kCopyBytes;
         if constexpr (kMulticast) {
-          MulticastBox(target, map_, BoxOf(tile, panel, step), stage.full(), eviction_, ranks_);
+          MulticastBox(target, MapOf(panel), BoxOf(tile, panel, step), stage.full(), eviction_,
+                       ranks_);
         } else {
-          LoadBox(target, map_, BoxOf(tile, panel, step), stage.full(), eviction_);
+          LoadBox(target, MapOf(panel), BoxOf(tile, panel, step), stage.full(), eviction_);
         }
       }
       scales.Load(stage, step);
     }
+  }
+
+  DEVICE_FUNCTION const TensorMap& MapOf([[maybe_unused]] int panel) const {
+#if GATED
+    if (kHalves && panel == 1) return params_.up_map;
+#endif
+    return kWeights ? params_.b_map : params_.a_map;
   }
 
   DEVICE_FUNCTION Coordinates BoxOf(const Tile& tile, int panel, int step) const {
@@ -89,7 +99,6 @@ class OperandLoader {
   }
 
   const Params& params_;
-  const TensorMap& map_;
   Eviction eviction_;
   u16 ranks_ = 0;
   int first_line_ = 0;

@@ -1,4 +1,5 @@
-// Each family's first candidate for prepacked weights compiles, with nothing spilled or serialized.
+// Each family's first candidate for prepacked weights, and for layers, compiles, with nothing
+// spilled or serialized.
 #include "kernels_src/families.h"
 #include "tests/server/tuning/fixture.h"
 
@@ -23,6 +24,11 @@ const std::vector<PrepackedSample> kPrepackedSamples = {
      "op=grouped_stacked groups=8 shape=256x512x512 weights=fp8_block quantize=1"},
     {"sm_90", "hopper_many_rows", "shape=4096x4096x4096 weights=int8 quantize=1"},
     {"sm_90", "hopper_many_rows", "shape=4096x4096x4096 weights=nvfp4 dtype=f16"},
+    {"sm_90", "hopper_mixed", "shape=64x4096x4096 weights=int4 residual=1 activation=silu"},
+    {"sm_90", "hopper_many_rows", "op=gated shape=4096x4096x4096"},
+    {"sm_90", "hopper_many_rows", "shape=4096x4096x4096 residual=1 activation=gelu bias=1"},
+    {"sm_90", "sequence", "op=experts shape=2048x512x512 groups=8 top_k=2 dtype=f16"},
+    {"gfx1201", "sequence", "op=gated shape=64x512x512 norm=1"},
     {"gfx950", "amd_matrix", "shape=64x512x512 weights=int4 dtype=f16"},
 };
 

@@ -4,16 +4,6 @@
 namespace gemmtune {
 namespace {
 
-Status EmulateFamily(const std::string& arch, const std::string& family, const std::string& problem,
-                     const Config& wanted = {}) {
-  GT_ASSIGN_OR_RETURN(const Target target, EmulatedTarget(arch, problem));
-  for (const Choice& choice : ListChoices(target, wanted)) {
-    if (choice.family->name() == family)
-      return Annotate(Emulate(target, choice), problem + " by " + choice.Describe());
-  }
-  return Unmet("{} has no such candidate for {}", family, problem);
-}
-
 TEST(EmulatedMixedInput, DequantizesEachFormatForBothTypesOfToken) {
   for (const char* weights : {"fp8_tensor", "fp8_block dtype=f16 bias=1", "int8", "int8 dtype=f16",
                               "int4", "int4 group_size=32", "int4_zero group_size=64 dtype=f16",

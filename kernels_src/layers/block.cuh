@@ -1,0 +1,120 @@
+// What lets a layer's steps run on a GPU and on a CPU, where a block is one thread.
+#pragma once
+
+#include "kernels_src/layers/params.cuh"
+#if defined(__CUDACC_RTC__) || defined(__HIP__)
+#include "kernels_src/device/wave.cuh"
+#else
+#include "kernels_src/device/cpu_block.cuh"
+#endif
+
+// A thread's place in a grid of one dimension.
+struct Place {
+  i64 block;
+  u32 thread;
+  u32 threads;
+  u32* shared;  // The launch's shared memory.
+};
+
+#if defined(__CUDACC_RTC__) || defined(__HIP__)
+
+// Defines the kernel `entry`, which calls `function` with its parameters and its Place.
+#define LAYER_KERNEL(entry, Params, function, threads)                                            \
+  PORTABLE_KERNEL entry(const Params params) {                                                    \
+    portable::PdlLaunchDependents();                                                              \
+    portable::PdlWait();                                                                          \
+    function(params, {portable::BlockX(), portable::Thread(), threads, portable::SharedWords()}); \
+  }
+
+using portable::FetchAdd;
+using portable::kMostThreads;
+using portable::SyncBlock;
+
+// All of the block's threads call it. The terms are added in a fixed order.
+template <typename Value>
+DEVICE_FUNCTION Value SumOfBlock(Value value, const Place& place) {
+  using namespace portable;
+  for (u32 distance = 1; distance < kWaveSize; distance *= 2) value += FromLaneAt(distance, value);
+  Value* const of_waves = reinterpret_cast<Value*>(place.shared);
+  if (place.thread % kWaveSize == 0) of_waves[place.thread / kWaveSize] = value;
+  SyncBlock();
+  Value sum = 0;
+  for (u32 wave = 0; wave < place.threads / kWaveSize; ++wave) sum += of_waves[wave];
+  return sum;
+}
+
+#else
+
+#define LAYER_KERNEL(entry, Params, function, threads)                                     \
+  extern "C" void entry(const Params* params, const Block* block) {                        \
+    function(Params(*params), {block->index[0], 0, 1, static_cast<u32*>(block->scratch)}); \
+  }
+
+DEVICE_FUNCTION void SyncBlock() {}
+
+DEVICE_FUNCTION u32 FetchAdd(u32& counter, u32 amount) { return (counter += amount) - amount; }
+
+template <typename Value>
+DEVICE_FUNCTION Value SumOfBlock(Value value, const Place& /*place*/) {
+  return value;
+}
+
+#endif
+
+// Neighbouring elements of TYPE, in a row that may have any alignment. Those past its end are
+// zeros.
+class Run {
+ public:
+  static constexpr int kCount = gemmtune::layers::kRunElements;
+
+  DEVICE_FUNCTION Run(const u8* row, u32 first, u32 end) {
+    const u16* const elements = reinterpret_cast<const u16*>(row) + first;
+    if (IsWhole(elements, first, end)) {
+      bits_ = *reinterpret_cast<const Bits*>(elements);
+      return;
+    }
+#pragma unroll
+    for (u32 i = 0; i < kCount; ++i)
+      bits_.words[i / 2] |= (first + i < end ? u32{elements[i]} : 0) << i % 2 * 16;
+  }
+
+  DEVICE_FUNCTION explicit Run(const float (&values)[kCount]) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      bits_.words[i / 2] |= u32{Number<TYPE>::FromFloat(values[i])} << i % 2 * 16;
+  }
+
+  DEVICE_FUNCTION float operator[](int i) const {
+#ifdef __CUDACC_RTC__
+    if (TYPE == kF16) return portable::WidenF16(Code(i));
+#endif
+    return Number<TYPE>::ToFloat(Code(i));
+  }
+
+  DEVICE_FUNCTION void Store(u8* row, u32 first, u32 end) const {
+    u16* const elements = reinterpret_cast<u16*>(row) + first;
+    if (IsWhole(elements, first, end)) {
+      *reinterpret_cast<Bits*>(elements) = bits_;
+      return;
+    }
+#pragma unroll
+    for (u32 i = 0; i < kCount; ++i) {
+      if (first + i < end) elements[i] = Code(i);
+    }
+  }
+
+ private:
+  struct alignas(2 * kCount) Bits {
+    u32 words[kCount / 2];
+  };
+
+  static DEVICE_FUNCTION bool IsWhole(const u16* elements, u32 first, u32 end) {
+    return first + kCount <= end && reinterpret_cast<u64>(elements) % sizeof(Bits) == 0;
+  }
+
+  DEVICE_FUNCTION u16 Code(int i) const {
+    return static_cast<u16>(bits_.words[i / 2] >> i % 2 * 16);
+  }
+
+  Bits bits_ = {};
+};

@@ -1,0 +1,200 @@
+// The family that runs a layer as a Sequence. A candidate has one of another family's for each
+// GEMM: the GEMM `down` by hopper_few_rows is down_hopper_few_rows=1, down_block_m=8 and so on.
+#include <algorithm>
+#include <map>
+
+#include "base/numbers.h"
+#include "kernels_src/families.h"
+#include "kernels_src/framework/splice.h"
+#include "kernels_src/layers/sequence.h"
+#include "ops/problem.h"
+#include "ops/row_range.h"
+
+namespace gemmtune {
+namespace layers {
+namespace {
+
+// With one, two or three GEMMs to choose for, each has about this many choices.
+constexpr std::array<size_t, 3> kShortlistSizes = {64, 10, 4};
+// Estimates differ between families, so each also gets its first few in, unless they are hopeless.
+constexpr size_t kLeastOfFamily = 2;
+constexpr double kHopeless = 1.5;
+constexpr size_t kMostSequences = 160;
+// The steps' memory ends, and that of the GEMMs starts, at a multiple of this.
+constexpr int64_t kGemmWorkspaceAlignment = 256;
+
+// The choices for some of a sequence's GEMMs, by their estimates.
+using Ranking = std::multimap<double, Config>;
+
+Ranking Shortlist(const Target& target, const std::string& name, size_t size) {
+  std::multimap<double, std::pair<const Family*, Config>> all;
+  for (const Family* family : BuiltInFamilies()) {
+    if (family->is_library() || family == &SequenceFamily()) continue;
+    for (Config& config : family->Candidates(target)) {
+      if (family->Check(target, config).has_value()) continue;
+      const double estimate = family->Estimate(target, config);
+      all.emplace(estimate, std::pair(family, std::move(config)));
+    }
+  }
+  Ranking shortlist;
+  std::map<const Family*, size_t> listed;
+  for (const auto& [estimate, choice] : all) {
+    const bool few_of_family =
+        ++listed[choice.first] <= kLeastOfFamily && estimate <= kHopeless * all.begin()->first;
+    if (shortlist.size() >= size && !few_of_family) continue;
+    Config& config =
+        shortlist.emplace(estimate, Config{{name + "_" + choice.first->name(), 1}})->second;
+    for (const auto& [parameter, value] : choice.second) config[name + "_" + parameter] = value;
+  }
+  return shortlist;
+}
+
+// Returns the best combinations of a choice for each of the sequence's GEMMs.
+Ranking Combinations(const Target& target, const Sequence& sequence, bool fused) {
+  std::map<std::string, const GemmStep*> gemms;
+  for (const auto& step : sequence.steps) {
+    if (const auto* const gemm = std::get_if<GemmStep>(&step)) gemms.try_emplace(gemm->name, gemm);
+  }
+  if (gemms.empty()) return {};
+  Ranking combined = {{sequence.micros, Config{{"fused", fused}}}};
+  for (const auto& [name, gemm] : gemms) {
+    Ranking longer;
+    for (const auto& [estimate, choice] :
+         Shortlist({target.device, gemm->problem}, name, kShortlistSizes.at(gemms.size() - 1))) {
+      for (const auto& [so_far, config] : combined) {
+        longer.emplace(so_far + estimate, config)->second.insert(choice.begin(), choice.end());
+      }
+    }
+    while (longer.size() > kMostSequences) longer.erase(std::prev(longer.end()));
+    combined = std::move(longer);
+  }
+  return combined;
+}
+
+// One GEMM's share of a candidate.
+struct Choice {
+  const GemmStep& step;
+  Target target;
+  const Family* family = nullptr;
+  Config config;
+
+  Choice(const v1::Device& device, const GemmStep& gemm, const Config& whole)
+      : step(gemm), target{device, gemm.problem} {
+    const std::string prefix = gemm.name + "_";
+    for (const auto& [name, value] : whole) {
+      if (name.starts_with(prefix)) config[name.substr(prefix.size())] = value;
+    }
+    for (const Family* each : BuiltInFamilies()) {
+      if (config.erase(each->name()) != 0) family = each;
+    }
+  }
+};
+
+// A candidate on its target.
+class Composition {
+ public:
+  Composition(const Target& target, const Config& config)
+      : target_(target), sequence_(Sequence::Of(target, config.at("fused") != 0)) {
+    for (const auto& step : sequence_.steps) {
+      if (const auto* const gemm = std::get_if<GemmStep>(&step))
+        choices_.emplace_back(target.device, *gemm, config);
+    }
+  }
+
+  std::optional<Skip> Check() const {
+    for (const Choice& choice : choices_) {
+      if (auto skip = choice.family->Check(ForWholeRange(choice), choice.config)) return skip;
+    }
+    return std::nullopt;
+  }
+
+  double Estimate() const {
+    double micros = sequence_.micros;
+    for (const Choice& choice : choices_)
+      micros += choice.family->Estimate(choice.target, choice.config);
+    return micros;
+  }
+
+  // The GEMMs run one after another, so they share their part of the workspace.
+  v1::Plan Plan(std::vector<Source>& sources) const {
+    v1::Plan plan;
+    *plan.mutable_workspace_bytes() = Constant(sequence_.workspace_bytes);
+    const auto index_of = [&](Source source) {
+      if (std::ranges::count(sources, source) == 0) sources.push_back(source);
+      return static_cast<int>(std::ranges::find(sources, source) - sources.begin());
+    };
+    auto choice = choices_.begin();
+    for (const auto& step : sequence_.steps) {
+      if (const auto* const launch = std::get_if<v1::Launch>(&step)) {
+        (*plan.add_steps()->mutable_launch() = *launch)
+            .set_binary(index_of(StepsSource(target_.problem)));
+        continue;
+      }
+      const Target whole = ForWholeRange(*choice);
+      Splice splice{
+          .operands = choice->step.operands,
+          .rows_of_row = sequence_.rows_of_token,
+          .most_rows = MostTokens(),
+          .workspace_offset = RoundUp(sequence_.workspace_bytes, kGemmWorkspaceAlignment)};
+      for (Source& source : choice->family->Sources(whole, choice->config))
+        splice.binaries.push_back(index_of(std::move(source)));
+      splice.Append(choice->family->MakePlan(whole, choice->config), plan);
+      ++choice;
+    }
+    return plan;
+  }
+
+ private:
+  int64_t MostTokens() const { return RowRange::Of(RowsOf(target_.problem)).most; }
+
+  // The range of a GEMM with several rows for each token may end before the layer's does.
+  Target ForWholeRange(const Choice& choice) const {
+    if (sequence_.rows_of_token == 1) return choice.target;
+    return {target_.device,
+            WithRows(choice.target.problem, MostTokens() * sequence_.rows_of_token)};
+  }
+
+  const Target& target_;
+  Sequence sequence_;
+  std::vector<Choice> choices_;
+};
+
+class LayerSequences final : public Family {
+ public:
+  std::string name() const override { return "sequence"; }
+
+  std::vector<Config> Candidates(const Target& target) const override {
+    std::vector<Config> configs;
+    for (const bool fused : {true, false}) {
+      for (auto& [estimate, config] : Combinations(target, Sequence::Of(target, fused), fused))
+        configs.push_back(std::move(config));
+    }
+    return configs;
+  }
+
+  std::optional<Skip> Check(const Target& target, const Config& config) const override {
+    return Composition(target, config).Check();
+  }
+
+  double Estimate(const Target& target, const Config& config) const override {
+    return Composition(target, config).Estimate();
+  }
+
+  std::vector<Source> Sources(const Target& target, const Config& config) const override {
+    std::vector<Source> sources;
+    Composition(target, config).Plan(sources);
+    return sources;
+  }
+
+  v1::Plan MakePlan(const Target& target, const Config& config) const override {
+    std::vector<Source> sources;
+    return Composition(target, config).Plan(sources);
+  }
+};
+
+}  // namespace
+}  // namespace layers
+
+const Family& SequenceFamily() { return Instance<layers::LayerSequences>(); }
+
+}  // namespace gemmtune

@@ -1,0 +1,221 @@
+#include "kernels_src/layers/sequence.h"
+
+#include "kernels_src/framework/family_helpers.h"
+#include "kernels_src/layers/params.cuh"
+#include "kernels_src/steps/step.h"
+#include "ops/experts.h"
+#include "ops/row_range.h"
+
+namespace gemmtune::layers {
+namespace {
+
+constexpr int64_t kElementBytes = 2;
+// Up to this many, each block of the gather finds its own row, which saves a launch.
+constexpr int64_t kMostUnroutedPicks = 1024;
+// A block's sum has a word for each wave.
+constexpr int64_t kSumWords = kBlockThreads / kWarpThreads;
+
+class SequenceBuilder {
+ public:
+  SequenceBuilder(const Target& target, int64_t rows_of_token)
+      : target_(target), problem_(target.problem) {
+    sequence_.rows_of_token = rows_of_token;
+  }
+
+  Sequence Linear(const GemmSpec& spec, bool fused) && {
+    v1::Problem whole = problem_;
+    whole.clear_norm();
+    if (fused ? !spec.norm : spec.parts() == 1 && !spec.residual) return {};
+    const View tokens = spec.norm ? AddNormalize(spec.k) : View::Of(v1::SLOT_A);
+    if (spec.norm) whole.mutable_align()->set_a(kFullAlignment);
+    if (!fused) {
+      AddEachPart(spec, whole, tokens);
+      return std::move(sequence_);
+    }
+    GemmStep step{"gemm", whole, {{v1::SLOT_A, tokens}}};
+    for (const Operand& operand : GemmSpec::Of(whole)->Operands())
+      step.operands.try_emplace(operand.slot, View::Of(operand.slot));
+    sequence_.steps.emplace_back(std::move(step));
+    return std::move(sequence_);
+  }
+
+  Sequence Mixture(const Experts& layer, bool fused) && {
+    if (fused && problem_.bias()) return {};
+    const View counts = {Reserve(layer.count * sizeof(int64_t))};
+    const v1::Pointer row_experts = Reserve(MostRows() * sizeof(uint32_t));
+    const Routing routing{.ids = v1::SLOT_IDS,
+                          .int32_ids = ScalarAt(LayerScalars::kInt32Ids),
+                          .picks = FromRows(1, layer.top_k),
+                          .top_k = layer.top_k,
+                          .experts = layer.count,
+                          .counts = counts.data,
+                          .places = Reserve(MostRows() * sizeof(int32_t))};
+    // The results of down take the place of the gathered tokens.
+    const View outer = ReserveRows(layer.hidden);
+    const View inner = ReserveRows(layer.width);
+    const auto add_gemm = [&](const char* name, int part, const View& in,
+                              const View& out) -> GemmStep& {
+      return std::get<GemmStep>(
+          sequence_.steps.emplace_back(GemmStep{name,
+                                                Experts::PartOf(problem_, part),
+                                                {{v1::SLOT_A, in},
+                                                 {v1::SLOT_B, View::Of(kWeightSlots[part])},
+                                                 {v1::SLOT_OUT, out},
+                                                 {v1::SLOT_ROW_COUNTS, counts}}}));
+    };
+
+    AddGather(layer, routing, outer, row_experts);
+    if (fused) {
+      GemmStep& both = add_gemm("gate", 0, outer, inner);
+      both.problem.set_op(v1::OPERATION_GATED);
+      both.problem.set_activation(problem_.activation());
+      both.operands[v1::SLOT_B2] = View::Of(v1::SLOT_B2);
+    } else {
+      const View up = ReserveRows(layer.width);
+      add_gemm("gate", 0, outer, inner);
+      add_gemm("gate", 1, outer, up);
+      AddFinish(inner, up, inner, layer.width, /*gated=*/true, row_experts);
+    }
+    add_gemm("down", Experts::kDown, inner, outer);
+    AddStep("layer_combine", PiecesOfRows(RunsOf(layer.hidden), kBlockThreads), layer.hidden,
+            CombineParams{.routing = routing,
+                          .rows = outer,
+                          .bias = v1::SLOT_BIAS3,
+                          .shares = v1::SLOT_SHARES,
+                          .half_shares = ScalarAt(LayerScalars::kHalfShares),
+                          .out = v1::SLOT_OUT,
+                          .tokens = FromRows(),
+                          .columns = layer.hidden});
+    return std::move(sequence_);
+  }
+
+ private:
+  static int64_t RunsOf(int64_t columns) { return CeilDiv(columns, kRunElements); }
+
+  int64_t MostRows() const {
+    return RowRange::Of(problem_.shape(0)).most * sequence_.rows_of_token;
+  }
+
+  v1::Pointer Reserve(int64_t bytes) {
+    const v1::Pointer place = gemmtune::Reserve(scratch_, bytes);
+    sequence_.workspace_bytes = scratch_.workspace_bytes().addend();
+    return place;
+  }
+
+  View ReserveRows(int64_t columns) {
+    const int64_t pitch = RoundUp(columns * kElementBytes, kFullAlignment);
+    return {Reserve(MostRows() * pitch), Constant(pitch), Constant(0)};
+  }
+
+  // The step reads and writes `moved_columns` for each row of the GEMMs.
+  template <typename Params>
+  void AddStep(const std::string& entry, const v1::Integer& blocks, int64_t moved_columns,
+               const Params& params, int64_t shared_words = 0, int threads = kBlockThreads) {
+    constexpr double kCpuBytesOfMicro = 4e3;
+    const v1::Device& device = target_.device;
+    const bool on_cpu = device.backend() == v1::BACKEND_CPU;
+    v1::Launch& launch = on_cpu ? AddLaunch(scratch_, entry)
+                                : portable::AddGpuLaunch(scratch_, device, entry, threads);
+    *launch.add_grid() = blocks;
+    launch.set_shared_bytes(shared_words * int64_t{sizeof(uint32_t)});
+    AddParams(launch, params);
+    sequence_.steps.emplace_back(std::move(launch));
+    const double bytes =
+        1.0 * kElementBytes * moved_columns * problem_.shape(0) * sequence_.rows_of_token;
+    sequence_.micros += on_cpu ? bytes / kCpuBytesOfMicro : steps::StepMicros(device, bytes);
+  }
+
+  View AddNormalize(int64_t k) {
+    View out = ReserveRows(k);
+    AddStep("layer_normalize", FromRows(), 2 * k,
+            NormalizeParams{.tokens = v1::SLOT_A,
+                            .weight = v1::SLOT_NORM,
+                            .out = out,
+                            .k = k,
+                            .eps = ScalarAt(LayerScalars::kEps)},
+            kSumWords);
+    return out;
+  }
+
+  // With `row_experts` it adds the experts' biases.
+  void AddFinish(const View& first, const View& second, const View& out, int64_t columns,
+                 bool gated, const v1::Pointer& row_experts = {}) {
+    const auto bias = [&](v1::Slot slot) {
+      return row_experts.has_workspace_offset() ? PointerTo(slot) : v1::Pointer();
+    };
+    AddStep("layer_finish", PiecesOfRows(sequence_.rows_of_token * RunsOf(columns), kBlockThreads),
+            3 * columns,
+            FinishParams{.first = first,
+                         .second = second,
+                         .out = out,
+                         .rows = FromRows(1, sequence_.rows_of_token),
+                         .columns = columns,
+                         .gated = gated,
+                         .first_bias = bias(v1::SLOT_BIAS),
+                         .second_bias = bias(v1::SLOT_BIAS2),
+                         .row_experts = row_experts,
+                         .experts = problem_.groups()});
+  }
+
+  void AddGather(const Experts& layer, const Routing& routing, const View& rows,
+                 const v1::Pointer& row_experts) {
+    const bool routed = MostRows() > kMostUnroutedPicks;
+    if (routed) AddStep("layer_route", Constant(1), 0, routing, 2 * layer.count + 1, kRouteThreads);
+    AddStep("layer_gather", FromRows(1, layer.top_k, routed ? 0 : 1), layer.hidden,
+            GatherParams{.routing = routing,
+                         .routed = routed,
+                         .tokens = v1::SLOT_A,
+                         .rows = rows,
+                         .columns = layer.hidden,
+                         .row_experts = row_experts},
+            routed ? 0 : std::max(layer.count + 1, kSumWords));
+  }
+
+  // Each matrix of weights gets a GEMM of its own.
+  void AddEachPart(const GemmSpec& spec, const v1::Problem& whole, const View& tokens) {
+    constexpr std::array kNames = {"first", "second", "third"};
+    const bool finishes = spec.gated || spec.residual;
+    std::vector<View> results;
+    std::map<int64_t, std::string> names;
+    for (int part = 0; part < spec.parts(); ++part) {
+      const GemmSpec own = spec.Part(part);
+      results.push_back(finishes ? ReserveRows(own.n) : View::Of(kResultSlots[part]));
+      v1::Problem problem = PlainProblemOf(whole, v1::OPERATION_GEMM, own.m, own.n, own.k);
+      problem.set_activation(static_cast<v1::Activation>(own.activation));
+      if (finishes) problem.mutable_align()->set_out(kFullAlignment);
+      sequence_.steps.emplace_back(GemmStep{names.try_emplace(own.n, kNames[part]).first->second,
+                                            problem,
+                                            {{v1::SLOT_A, tokens},
+                                             {v1::SLOT_B, View::Of(kWeightSlots[part])},
+                                             {v1::SLOT_BIAS, View::Of(kBiasSlots[part])},
+                                             {v1::SLOT_OUT, results.back()}}});
+    }
+    if (finishes)
+      AddFinish(results[0], spec.gated ? results[1] : View::Of(v1::SLOT_RESIDUAL),
+                View::Of(v1::SLOT_OUT), spec.n, spec.gated);
+  }
+
+  const Target& target_;
+  const v1::Problem& problem_;
+  Sequence sequence_;
+  v1::Plan scratch_;  // The plan builder's functions work on it.
+};
+
+}  // namespace
+
+Sequence Sequence::Of(const Target& target, bool fused) {
+  if (const auto layer = Experts::Of(target.problem))
+    return SequenceBuilder(target, layer->top_k).Mixture(*layer, fused);
+  const std::optional<GemmSpec> spec = GemmSpec::Of(target.problem);
+  return spec.has_value() ? SequenceBuilder(target, 1).Linear(*spec, fused) : Sequence();
+}
+
+// Only a gate's activation is applied by a step.
+Source StepsSource(const v1::Problem& problem) {
+  const bool gates = problem.op() == v1::OPERATION_GATED || problem.op() == v1::OPERATION_EXPERTS;
+  return EmbeddedKernel(
+      "kernels_src/layers/steps.cu",
+      {{"TYPE", problem.dtype()}, {"ACTIVATION", gates ? problem.activation() : 0}});
+}
+
+}  // namespace gemmtune::layers

@@ -1,0 +1,41 @@
+// Layers on the emulator: fused in one kernel, and as sequences.
+#include "tests/emulator/fixture.h"
+
+namespace gemmtune {
+namespace {
+
+TEST(EmulatedLayers, AreFusedForPlainWeights) {
+  for (const char* problem : {"op=linears shape=5x110x512 widths=41,33,36 bias=1",
+                              "op=gated shape=9x37x512 activation=swiglu_clamped dtype=f16",
+                              "shape=3x50x512 bias=1 activation=gelu residual=1"}) {
+    EXPECT_OK(EmulateFamily("sm_100", "direct_mma", problem));
+  }
+}
+
+TEST(EmulatedLayers, AreFusedForPrepackedWeights) {
+  for (const char* problem :
+       {"op=linears shape=5x200x600 widths=130,70 bias=1 weights=fp8_block",
+        "op=gated shape=9x70x600 activation=gelu_tanh weights=nvfp4",
+        "shape=3x50x600 activation=relu residual=1 weights=int4_zero dtype=f16"}) {
+    EXPECT_OK(EmulateFamily("sm_100", "mixed_mma", problem));
+  }
+}
+
+TEST(EmulatedLayers, RunAsSequences) {
+  EXPECT_OK(EmulateFamily("sm_86", "sequence", "op=gated shape=9x40x600 norm=1 weights=int4",
+                          {{"fused", 1}}));
+  EXPECT_OK(EmulateFamily("gfx942", "sequence",
+                          "op=linears shape=9x70x301 widths=30,20,20 norm=1 bias=1"));
+  EXPECT_OK(
+      EmulateFamily("gfx1100", "sequence", "shape=9x71x300 residual=1 activation=silu dtype=f16"));
+}
+
+// With more picks, a launch of their own sorts them.
+TEST(EmulatedLayers, RouteExperts) {
+  EXPECT_OK(EmulateFamily("sm_86", "sequence",
+                          "op=experts shape=5x40x72 groups=5 top_k=3 bias=1 weights=mxfp4"));
+  EXPECT_OK(EmulateFamily("gfx942", "sequence", "op=experts shape=130x8x16 groups=3 top_k=6"));
+}
+
+}  // namespace
+}  // namespace gemmtune
