@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/python.h"
 #include "base/text.h"
 #include "manifest/kernel.h"
 #include "ops/problem.h"
@@ -12,7 +13,7 @@ namespace gemmtune {
 namespace {
 
 StatusOr<ModelOptions> ModelOptionsOf(const Options& options) {
-  ModelOptions model{.unfused = options.unfused};
+  ModelOptions model{.unfused = options.unfused, .pythons = PythonsToTry()};
   GT_ASSIGN_OR_RETURN(model.tokens, ParseWholeNumbers("a count in --tokens", options.tokens));
   if (!options.tensor_parallel.empty()) {
     GT_ASSIGN_OR_RETURN(model.tensor_parallel, ParseWholeNumber("--tp", options.tensor_parallel));

@@ -2,6 +2,8 @@
 
 #include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
+#include <rapidjson/stringbuffer.h>
+#include <rapidjson/writer.h>
 #include <re2/re2.h>
 
 #include "base/numbers.h"
@@ -16,18 +18,27 @@ constexpr size_t kMostValues = 10000;
 constexpr size_t kMostItems = 100000;
 constexpr size_t kLongestText = 200;
 constexpr size_t kMostInputs = 32;
+constexpr size_t kLongestDocument = 16 * kMiB;
+
+constexpr unsigned kLenient = rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag |
+                              rapidjson::kParseNanAndInfFlag;
 
 // RapidJSON's concept of an input stream.
 struct Stream {
   using Ch = char;
   char Peek() const { return input.Peek(); }
-  char Take() const { return input.Take(); }
+  char Take() const {
+    const char taken = input.Take();
+    if (!document.has_events && document.text.size() < kLongestDocument) document.text += taken;
+    return taken;
+  }
   static size_t Tell() { return 0; }
   static char* PutBegin() { return nullptr; }
   static void Put(char /*c*/) {}
   static size_t PutEnd(char* /*begin*/) { return 0; }
 
   Input& input;
+  JsonDocument& document;
 };
 
 class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
@@ -169,6 +180,18 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 
 }  // namespace
 
+StatusOr<std::string> StrictJsonOf(const JsonDocument& document) {
+  if (document.text.size() == kLongestDocument) return BadInput("the JSON is longer than 16 MiB");
+  rapidjson::StringStream stream(document.text.c_str());
+  rapidjson::StringBuffer text;
+  rapidjson::Writer<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::UTF8<>,
+                    rapidjson::CrtAllocator, rapidjson::kWriteNanAndInfFlag>
+      writer(text);
+  const rapidjson::ParseResult result = rapidjson::Reader().Parse<kLenient>(stream, writer);
+  if (!result.IsError()) return text.GetString();
+  return BadInput("this is not JSON: {}", rapidjson::GetParseError_En(result.Code()));
+}
+
 bool AtJson(Input& input) {
   static const RE2 kJson(R"(^\s*(\{\s*["/}]|\[\s*\{))");
   static const RE2 kLeadIn(R"(^[ \t]*(//|```|\r|\n))");
@@ -179,11 +202,10 @@ bool AtJson(Input& input) {
 
 StatusOr<JsonDocument> ReadJson(Input& input, bool (*wanted)(std::string_view name),
                                 const std::function<bool(const TraceEvent&)>& visit) {
-  constexpr unsigned kFlags = rapidjson::kParseStopWhenDoneFlag | rapidjson::kParseCommentsFlag |
-                              rapidjson::kParseNumbersAsStringsFlag |
-                              rapidjson::kParseTrailingCommasFlag | rapidjson::kParseNanAndInfFlag;
-  Stream stream{input};
+  constexpr unsigned kFlags =
+      kLenient | rapidjson::kParseStopWhenDoneFlag | rapidjson::kParseNumbersAsStringsFlag;
   Handler handler(input, wanted, visit);
+  Stream stream{input, handler.document()};
   const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, handler);
   if (!result.IsError() || handler.stopped()) return std::move(handler.document());
   if (input.Ahead(1).empty()) return BadInput("the JSON is cut short");

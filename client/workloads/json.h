@@ -41,7 +41,12 @@ struct JsonDocument {
   bool has_events = false;
   // What is near the root and not an event, by its path: "text_config.hidden_size".
   std::map<std::string, JsonValue> values;
+  // The document as it was written. Of a long one, or one with events, this is only the start.
+  std::string text;
 };
+
+// The document without its comments and trailing commas.
+StatusOr<std::string> StrictJsonOf(const JsonDocument& document);
 
 // Skips blank lines and comments, and says whether a JSON document follows.
 bool AtJson(Input& input);

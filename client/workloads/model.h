@@ -1,69 +1,75 @@
-// A transformer's dimensions, from its Hugging Face config.json.
+// A model's layers, from its Hugging Face config.json, and the problems that they ask for.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
+#include "base/files.h"
 #include "base/status.h"
 #include "client/workloads/json.h"
 #include "client/workloads/tally.h"
 #include "client/workloads/workload.h"
+#include "gemmtune/v1/problem.pb.h"
 
 namespace gemmtune {
 
-struct Model {
-  // DeepSeek's attention, through low-rank projections. Absent if `kv_rank` is 0.
-  struct Latent {
-    int64_t q_rank = 0;
-    int64_t kv_rank = 0;
-    int64_t plain_dim = 0;
-    int64_t rotary_dim = 0;
-    int64_t value_dim = 0;
+// One of a model's GEMMs, on one device and at any token count.
+struct Layer {
+  // How tensor parallelism shares out a stretch of N or K.
+  enum class Share {
+    kWhole,
+    kUnknown,  // It is taken to be whole, with a note.
+    kHeads,
+    kKeyValueHeads,  // With fewer of them than devices, each device keeps a copy of one.
+    kColumns,
+    kVocabulary,  // It is rounded up.
   };
 
-  struct Experts {
-    int64_t layers = 0;
-    int64_t count = 0;
-    int64_t top_k = 0;
-    int64_t width = 0;
-    // This is the total width of the shared experts, which every token visits.
-    int64_t shared_width = 0;
-    bool shared_gate = false;
+  struct Part {
+    int64_t size = 0;
+    Share share = Share::kWhole;
+    // It consists of this many equal pieces, which cannot be divided.
+    int64_t pieces = 1;
   };
 
-  int64_t layers = 0;
-  int64_t hidden = 0;
-  // 0 if it has no output layer over words.
-  int64_t vocabulary = 0;
-
-  int64_t attention_layers = 0;
-  int64_t heads = 0;
-  int64_t kv_heads = 0;
-  int64_t head_dim = 0;
-  Latent latent;
-
-  // This width applies to the layers that have no experts.
-  int64_t mlp_width = 0;
-  bool gated = true;
-  Experts experts;
-
-  bool qkv_bias = false;
-  bool output_bias = false;
-  bool mlp_bias = false;
-  // Whether the model's own code has one layer for them, so that there is nothing to take apart.
-  bool born_with_fused_qkv = false;
-  bool born_with_fused_gate = false;
-
-  std::string type;
-  bool fp8 = false;
+  std::string name;
+  std::vector<Part> n;
+  std::vector<Part> k;
+  // It has all but the shape.
+  v1::Problem problem;
+  // The calls in one forward pass.
+  int64_t count = 1;
+  int64_t rows_per_token = 1;
+  int64_t fixed_rows = 0;
+  // Serving engines run the layers that have the same text here as one GEMM.
+  std::string joint;
+  // An index_shuffle of the tokens goes with it. One layer of each set of routed experts has this.
+  bool shuffles = false;
 };
+
+using Layers = std::vector<Layer>;
 
 bool IsModelConfiguration(const JsonDocument& document);
 
+// Says what keeps ReadNatively from reading this configuration just as transformers does, as in
+// `the model_type is "opt"`. It is empty if nothing does.
+std::string WhyNotNative(const JsonDocument& document);
+
 // Nothing if a field is bad, which is then recorded in `tally`. So is whatever had to be assumed.
-std::optional<Model> ParseModel(const JsonDocument& document, Tally& tally);
+std::optional<Layers> ReadNatively(const JsonDocument& document, Tally& tally);
+
+// Has the Python package build the model on the meta device, in the first of `pythons` that has
+// transformers. If none does, the error gives `why_not_native` as the reason for asking.
+// `quantization` is ModelOpt's hf_quant_config.json, or empty.
+StatusOr<Layers> AskTransformers(const JsonDocument& document, const Path& quantization,
+                                 const std::string& why_not_native,
+                                 const std::vector<std::string>& pythons, Tally& tally);
+
+Status CheckModelOptions(const ModelOptions& options);
 
 // The GEMMs of one forward pass on one device, at each of the token counts.
-Status AddLayers(const Model& model, const ModelOptions& options, Tally& tally);
+Status AddLayers(const Layers& layers, const ModelOptions& options, Tally& tally);
 
 }  // namespace gemmtune

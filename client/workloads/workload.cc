@@ -27,8 +27,31 @@ void CheckNothingFollows(Input& input, Tally& tally) {
   }
 }
 
+// ModelOpt leaves config.json as it was, and describes the weights beside it.
+Path QuantizationBeside(const Path& path) {
+  std::error_code ignored;
+  const Path beside = path.parent_path() / "hf_quant_config.json";
+  return path.filename() == "config.json" && exists(beside, ignored) ? beside : Path();
+}
+
+Status AddModel(const JsonDocument& document, const Path& path, const ModelOptions& options,
+                Tally& tally) {
+  GT_RETURN_IF_ERROR(CheckModelOptions(options));
+  const Path quantization = QuantizationBeside(path);
+  const std::string why =
+      quantization.empty() ? WhyNotNative(document) : "it has an hf_quant_config.json";
+  if (!why.empty()) {
+    GT_ASSIGN_OR_RETURN(const Layers layers,
+                        AskTransformers(document, quantization, why, options.pythons, tally));
+    return AddLayers(layers, options, tally);
+  }
+  const std::optional<Layers> layers = ReadNatively(document, tally);
+  return layers.has_value() ? AddLayers(*layers, options, tally) : OkStatus();
+}
+
 // Returns the format's name, or "" for a document that is of none.
-StatusOr<std::string> ReadDocument(Input& input, const ModelOptions& options, Tally& tally) {
+StatusOr<std::string> ReadDocument(Input& input, const Path& path, const ModelOptions& options,
+                                   Tally& tally) {
   TraceReader trace(tally);
   const StatusOr<JsonDocument> document =
       ReadJson(input, TraceReader::IsProduct, std::bind_front(&TraceReader::Add, &trace));
@@ -47,9 +70,7 @@ StatusOr<std::string> ReadDocument(Input& input, const ModelOptions& options, Ta
     return "";
   }
   CheckNothingFollows(input, tally);
-  if (const std::optional<Model> model = ParseModel(*document, tally)) {
-    GT_RETURN_IF_ERROR(AddLayers(*model, options, tally));
-  }
+  GT_RETURN_IF_ERROR(AddModel(*document, path, options, tally));
   return kModel;
 }
 
@@ -57,7 +78,7 @@ StatusOr<std::string> ReadInto(const Path& path, const ModelOptions& options, Ta
   GT_ASSIGN_OR_RETURN(Input input, Input::Open(path));
   std::string format;
   if (AtJson(input)) {
-    GT_ASSIGN_OR_RETURN(format, ReadDocument(input, options, tally));
+    GT_ASSIGN_OR_RETURN(format, ReadDocument(input, path, options, tally));
   } else if (input.Ahead(1).empty() && input.status().ok()) {
     return BadInput("the file is empty");
   }
@@ -82,9 +103,11 @@ StatusOr<std::string> ReadInto(const Path& path, const ModelOptions& options, Ta
 
 StatusOr<Workload> ReadWorkload(const Path& path, const ModelOptions& options,
                                 size_t most_problems) {
-  const std::string name = path == "-" ? "standard input" : path.string();
+  std::error_code ignored;
+  const Path file = path != "-" && is_directory(path, ignored) ? path / "config.json" : path;
+  const std::string name = file == "-" ? "standard input" : file.string();
   Tally tally(most_problems);
-  StatusOr<std::string> format = ReadInto(path, options, tally);
+  StatusOr<std::string> format = ReadInto(file, options, tally);
   if (!format.ok()) return Annotate(format.status(), name);
   const bool is_empty = tally.empty();
   GT_ASSIGN_OR_RETURN(Workload workload, std::move(tally).Finish(name, *format));

@@ -18,8 +18,10 @@ struct ModelOptions {
   std::vector<int64_t> tokens;
   // The number of devices that share each layer.
   int64_t tensor_parallel = 1;
-  // Q, K, V, gate and up are GEMMs of their own.
+  // Only the model's own layers are wanted, and not those that serving engines join.
   bool unfused = false;
+  // The interpreters to try, for a model that transformers must build.
+  std::vector<std::string> pythons;
 };
 
 struct CountedProblem {
@@ -50,9 +52,10 @@ struct Workload {
 constexpr size_t kMostWorkloadProblems = 1'000'000;
 
 // Finds the format from the content, and reads the file once, in memory that does not grow with its
-// size. "-" is standard input. A bad row fails the whole file, as INVALID_ARGUMENT with
-// "file:line: cause". `problems` is empty only if every row was left out or the table has none.
-// Reading stops, with an error, at the first problem past `most_problems`.
+// size. "-" is standard input, and a directory stands for its config.json. A bad row fails the
+// whole file, as INVALID_ARGUMENT with "file:line: cause". `problems` is empty only if every row
+// was left out or the table has none. Reading stops, with an error, at the first problem past
+// `most_problems`.
 StatusOr<Workload> ReadWorkload(const Path& path, const ModelOptions& options = {},
                                 size_t most_problems = kMostWorkloadProblems);
 

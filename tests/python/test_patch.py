@@ -268,7 +268,7 @@ def test_explain_has_a_row_for_each_layer():
     ]
     assert (
         str(gemmtune.explain(model[:1]))
-        == "layer  type    runs      reason\n0      Linear  gemmtune"
+        == "layer  type    weights  runs      reason\n0      Linear  plain    gemmtune"
     )
 
 

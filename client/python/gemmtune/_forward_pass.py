@@ -47,9 +47,6 @@ class Product(NamedTuple):
     batch: int = 1
     experts: int = 0  # Each token has a row for each expert that it picks, out of this many.
 
-    def rows(self, tokens: int) -> int:
-        return self.fixed_rows + self.rows_per_token * tokens
-
     def with_rows(self, rows: int) -> "Product":
         if rows % _TOKENS:
             return self._replace(rows_per_token=0, fixed_rows=rows)
@@ -98,7 +95,7 @@ def products_of_pass(model: Any) -> Counter[Product]:
         ids = torch.zeros(_TOKENS, 1, dtype=torch.int64)
         inputs = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
         with recorder:
-            model(input_ids=ids, **inputs)
+            model(input_ids=ids, use_cache=False, **inputs)
     return recorder.products
 
 
@@ -118,6 +115,7 @@ class _Recorder(TorchDispatchMode):
         self.weights = {
             _storage_of(weight): (name, weight.dtype, weight)
             for name, weight in model.named_parameters()
+            if weight.dim() > 1
         }
         for name, module in model.named_modules():
             if can_route(module):

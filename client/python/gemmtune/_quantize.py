@@ -94,7 +94,7 @@ def _accelerate_hooks(layer: nn.Module) -> tuple[object, ...]:
 def _layers_to_round(model: nn.Module, bits: int) -> Iterator[tuple[str, nn.Module]]:
     kept: set[nn.Module] = set()
     for parent in model.modules():
-        kept.update(child for name, child in parent.named_children() if _keeps(parent, name))
+        kept.update(child for name, child in parent.named_children() if stays_plain(parent, name))
         if parent in kept:
             kept.update(parent.modules())
     others = [module for module in model.modules() if module in kept or not matrices_of(module)]
@@ -109,7 +109,7 @@ def _layers_to_round(model: nn.Module, bits: int) -> Iterator[tuple[str, nn.Modu
                 yield name, module
 
 
-def _keeps(parent: nn.Module, name: str) -> bool:
+def stays_plain(parent: nn.Module, name: str) -> bool:
     """Whether a child stays plain: a router, a LoRA adapter, or a layer that is not called."""
     if name == "gate":
         return any("expert" in sibling for sibling, _ in parent.named_children())

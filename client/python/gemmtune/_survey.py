@@ -1,47 +1,48 @@
 """explain, shapes and warmup: what a patched model's layers ask for."""
 
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from . import _route as route
-from ._forward_pass import (
-    Product,
-    build_on_meta,
-    is_language_model,
-    products_of_pass,
-)
-from ._gemm import linear_recipe
-from ._launch import warm
+from ._calls import Call, PlainCall, QuantizedCall, device_of, device_type_of, under_autocast
+from ._forward_pass import Product, build_on_meta, is_language_model, products_of_pass
 from ._layers import check_model
-from ._table import Row, Table, with_progress
-from ._views import signature
+from ._quantized import QuantizedExperts, QuantizedModule
+from ._table import Table, with_progress
+from ._weight_gemm import TOKEN_DTYPES
 
-TYPE_NAMES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
+# How often a forward pass calls a layer, by the rows for each token and the rows besides.
+Uses = Counter[tuple[int, int]]
 
 
 def explain(model: nn.Module) -> Table:
-    """A row for each layer: "layer", "type", "runs" ("gemmtune" or "pytorch"), and "reason" where
-    PyTorch runs it, or ran its last eager call. Print the result to see a table."""
+    """A row for each layer: "layer", "type", "weights", "runs" ("gemmtune" or "pytorch"), and the
+    "reason" if PyTorch runs it, or ran its last eager call. Print the result to see a table."""
     check_model(model)
-    rows = Table()
+    rows, tokens_dtype = Table(), _tokens_dtype(model)
     for name, module in model.named_modules():
-        if route.is_linear(module):
-            reason = _reason(module)
+        if isinstance(module, QuantizedModule):
+            weights, reason = (
+                next(iter(module.layouts.values())).format,
+                _reason(module, tokens_dtype),
+            )
+        elif route.is_linear(module):
             own = route.route_of(module)
-            reason = reason or (own.last_reason if own else "it is not patched")
-        elif _holds_other_matrices(module):
-            reason = "it multiplies by its weights itself"
+            reason = _reason(module, tokens_dtype) or (
+                own.last_reason if own else "it is not patched"
+            )
+            weights = "plain"
+        elif holds_other_matrices(module):
+            weights, reason = "plain", "it multiplies by its weights itself"
         else:
             continue
-        runs = "pytorch" if reason else "gemmtune"
-        rows.append(
-            {"layer": name, "type": type(module).__name__, "runs": runs, "reason": reason or ""}
-        )
+        row = {"layer": name, "type": type(module).__name__, "weights": weights}
+        rows.append(row | {"runs": "pytorch" if reason else "gemmtune", "reason": reason or ""})
     return rows
 
 
@@ -53,9 +54,9 @@ def shapes(model: nn.Module, tokens: Iterable[int] | int = (1, 16)) -> Table:
     """
     check_model(model)
     counts: Counter[tuple[tuple[str, Any], ...]] = Counter()
-    for call, count in _calls(model, _token_counts(tokens)).items():
-        counts[tuple(call.fields().items())] += count
-    return Table({**dict(fields), "count": count} for fields, count in counts.items())
+    for call, count in _calls(model, _token_counts(tokens), _passes(model)):
+        counts[tuple(call.columns().items())] += count
+    return Table({**dict(columns), "count": count} for columns, count in counts.items())
 
 
 def warmup(
@@ -71,12 +72,21 @@ def warmup(
     """
     check_model(model)
     counts = _token_counts(tokens)
-    layers = [layer for layer in model.modules() if _is_tuned(layer)]
-    calls = [*_calls(model, counts), *(_Call(layer, count) for count in counts for layer in layers)]
-    distinct = {call.key(): call for call in calls if _device_of(call.layer).type != "meta"}
+    # Text alone does not reach every layer: a vision encoder's, for one.
+    passes = {name: uses for name, uses in _passes(model).items() if uses}
+    calls = (call for call, _ in _calls(model, counts, passes))
+    distinct = {call.key(): call for call in calls if device_of(call.layer).type != "meta"}
     shown = sys.stderr.isatty() if progress is None else progress
     for call in with_progress("gemmtune: warming up", list(distinct.values()), shown):
         call.warm()
+
+
+def holds_other_matrices(module: nn.Module) -> bool:
+    """Routers, stacked experts and nn.MultiheadAttention, but no table, convolution or norm."""
+    kind = type(module).__name__
+    return any(word in kind for word in ("Router", "Experts", "MultiheadAttention")) and any(
+        weight.dim() > 1 for weight in module.parameters(recurse=False)
+    )
 
 
 def _token_counts(tokens: Iterable[int] | int) -> list[int]:
@@ -86,137 +96,84 @@ def _token_counts(tokens: Iterable[int] | int) -> list[int]:
     return counts
 
 
-def _holds_other_matrices(module: nn.Module) -> bool:
-    """Routers, stacked experts and nn.MultiheadAttention, but no table, convolution or norm."""
-    kind = type(module).__name__
-    return any(word in kind for word in ("Router", "Experts", "MultiheadAttention")) and any(
-        weight.dim() > 1 for weight in module.parameters(recurse=False)
-    )
+def _tokens_dtype(model: nn.Module) -> torch.dtype:
+    """A quantized weight does not say what type its tokens have, but the rest of the model does."""
+    dtypes = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
+    return next(dtypes, torch.bfloat16)
 
 
-def _device_of(layer: Any) -> torch.device:
-    """accelerate keeps an offloaded weight on the meta device between calls."""
-    device: torch.device = layer.weight.device
-    offloaded_from = getattr(getattr(layer, "_hf_hook", None), "execution_device", None)
-    return (
-        torch.device(offloaded_from)
-        if device.type == "meta" and offloaded_from is not None
-        else device
-    )
-
-
-def _device_type(layer: nn.Module) -> str:
-    """A model on the meta device is taken to be bound for a GPU."""
-    parameter = layer._parameters.get("weight")
-    return "cuda" if parameter is None or (kind := _device_of(layer).type) == "meta" else kind
-
-
-def _reason(layer: nn.Module) -> str | None:
+def _reason(layer: nn.Module, tokens_dtype: torch.dtype) -> str | None:
+    """Why PyTorch gets every call of a linear or quantized layer."""
+    if (device_type := device_type_of(layer)) not in ("cpu", "cuda"):
+        return route.ODD_DEVICE
+    if isinstance(layer, QuantizedModule):
+        fits = under_autocast(layer, tokens_dtype) in TOKEN_DTYPES
+        return None if fits else "its tokens are not bf16 or f16"
     if not route.can_route(layer):
         return route.OWN_FORWARD
     if isinstance(layer, nn.modules.linear.NonDynamicallyQuantizableLinear):
         return "its parent multiplies by its weight"  # It is nn.MultiheadAttention's.
-    if (device_type := _device_type(layer)) not in ("cpu", "cuda"):
-        return route.ODD_DEVICE
     return route.reason_of_layer(layer, route.is_conv1d(layer), device_type)
 
 
-def _is_tuned(module: nn.Module) -> bool:
-    return route.is_linear(module) and _reason(module) is None
-
-
-class _Call(NamedTuple):
-    """A layer that gemmtune runs, at a row count."""
-
-    layer: Any
-    rows: int
-
-    def dtype(self) -> torch.dtype:
-        device_type = _device_type(self.layer)
-        autocast = torch.is_autocast_enabled(device_type)
-        return torch.get_autocast_dtype(device_type) if autocast else self.layer.weight.dtype
-
-    def weight(self) -> Tensor:
-        """The weight as [N, K]."""
-        weight: Tensor = self.layer.weight.detach()
-        return weight.t() if route.is_conv1d(self.layer) else weight
-
-    def fields(self) -> Row:
-        weight = self.weight()
-        n, k = weight.shape
-        return {
-            "op": "gemm",
-            "shape": f"{self.rows}x{n}x{k}",
-            "dtype": TYPE_NAMES[self.dtype()],
-            "layout": "nt" if k == 1 or weight.stride(1) == 1 else "nn",
-            "bias": self.layer.bias is not None,
-        }
-
-    def key(self) -> tuple[Any, ...]:
-        """Equal for calls that one plan serves."""
-        weight = self.weight()
-        return (
-            *self.fields().values(),
-            weight.stride(),
-            weight.data_ptr() % 16,
-            _device_of(self.layer),
-        )
-
-    def warm(self) -> None:
-        weight, place = self.weight(), (self.dtype(), _device_of(self.layer), Tensor)
-        if weight.dtype != self.dtype():
-            weight = weight.to("meta", self.dtype())
-        n, k = weight.shape
-        bias = None if self.layer.bias is None else ((n,), (1,), *place)
-        x, w = ((self.rows, k), (k, 1), *place), (*signature(weight)[:2], *place)
-        warm(linear_recipe(x, w, bias, 0, None), weight)
-
-
-def _calls(model: nn.Module, tokens: list[int]) -> Counter[_Call]:
-    passes = dict(_passes(model, ""))
-    uses = [
-        (layer, _uses_of(name, passes))
+def _calls(
+    model: nn.Module, tokens: list[int], passes: dict[str, Uses]
+) -> Iterator[tuple[Call, int]]:
+    tokens_dtype = _tokens_dtype(model)
+    layers: list[tuple[Any, Uses]] = [
+        (layer, _uses_of(name, layer, passes))
         for name, layer in model.named_modules(remove_duplicate=False)
-        if _is_tuned(layer)
+        if route.is_linear(layer) or isinstance(layer, QuantizedModule)
+        if _reason(layer, tokens_dtype) is None
     ]
-    calls: Counter[_Call] = Counter()
     for count in tokens:
-        for layer, products in uses:
-            for product, times in products.items():
-                calls[_Call(layer, product.rows(count))] += times
-    return calls
+        for layer, uses in layers:
+            for (rows_per_token, fixed_rows), times in uses.items():
+                rows = rows_per_token * count + fixed_rows
+                if isinstance(layer, QuantizedModule):
+                    dtype = under_autocast(layer, tokens_dtype)
+                    for name in layer.layouts:
+                        yield QuantizedCall(layer, rows, dtype, name), times
+                else:
+                    yield PlainCall(layer, rows, under_autocast(layer, layer.weight.dtype)), times
 
 
-def _passes(module: nn.Module, prefix: str) -> Iterator[tuple[str, Counter[Product]]]:
-    """The calls of each linear layer within a transformers language model, by the layer's name.
-
-    They are seen in a twin on the meta device, so that no hook or cache of the model is touched.
-    """
-    if not is_language_model(module):
-        for name, child in module.named_children():
-            yield from _passes(child, f"{prefix}{name}.")
-        return
-    try:
-        twin = build_on_meta(type(module), module.config, torch.bfloat16)
-        names = [
-            name
-            for name, each in twin.named_modules(remove_duplicate=False)
-            if route.can_route(each)
-        ]
-        products = products_of_pass(twin)
-    except Exception:
-        return  # Its code depends on its data. Each layer then counts once.
-    uses: dict[str, Counter[Product]] = defaultdict(Counter)
-    for product, count in products.items():
-        uses[product.name][product] = count
-    yield from ((prefix + name, uses[name]) for name in names)
-
-
-def _uses_of(name: str, passes: dict[str, Counter[Product]]) -> Counter[Product]:
+def _uses_of(name: str, layer: Any, passes: dict[str, Uses]) -> Uses:
     """An adapter's layers are called as the layer that it has replaced was."""
     while name and name not in passes:
         name = name.rpartition(".")[0]
-    return passes.get(name, _ONCE)
+    if name in passes:
+        return passes[name]
+    is_routed = isinstance(layer, QuantizedExperts)
+    return Counter([(getattr(layer.config, "num_experts_per_tok", 1) if is_routed else 1, 0)])
 
 
-_ONCE = Counter([Product("", 0, 0, torch.float32)])
+def _passes(module: nn.Module, prefix: str = "") -> dict[str, Uses]:
+    """The calls of each layer within a transformers language model, by the layer's name.
+
+    They are seen in a twin on the meta device, so that no hook or cache of the model is touched.
+    """
+    passes: dict[str, Uses] = {}
+    if not is_language_model(module):
+        for name, child in module.named_children():
+            passes |= _passes(child, f"{prefix}{name}.")
+        return passes
+    try:
+        twin = build_on_meta(type(module), module.config, torch.bfloat16)
+        layers = twin.named_modules(remove_duplicate=False)
+        passes = {prefix + name: Counter() for name, each in layers if route.can_route(each)}
+        products = products_of_pass(twin)
+    except Exception:
+        return {}  # Its code depends on its data. Each layer then counts once.
+    for product, count in products.items():
+        if (owner := _layer_name(product)) is not None:
+            uses = passes.setdefault(prefix + owner, Counter())
+            uses[product.rows_per_token, product.fixed_rows] += count
+    return passes
+
+
+def _layer_name(product: Product) -> str | None:
+    """The calls of a module of experts are those of its last GEMM."""
+    if not product.experts:
+        return product.name
+    return product.name.removesuffix(".down_proj") if product.name.endswith(".down_proj") else None

@@ -84,7 +84,7 @@ TEST(Files, AreRefusedWithTheirCause) {
   std::string damaged = packed;
   damaged[packed.size() - 6] ^= 1;
   EXPECT_THAT(ReadWorkload("/no/such/file"), IsRefused("/no/such/file: cannot open it"));
-  EXPECT_THAT(ReadWorkload(Scratch().path()), IsRefused("Is a directory"));
+  EXPECT_THAT(ReadWorkload(Scratch().path()), IsRefused("/config.json: cannot open it"));
   EXPECT_THAT(ReadText(""), IsRefused("the file is empty"));
   EXPECT_THAT(ReadText("hello\n"), IsRefused("no problems were found"));
   EXPECT_THAT(ReadText("{\"a\": 1}"), IsRefused("no problems were found"));

@@ -109,15 +109,13 @@ constexpr std::string_view kDenseModel = R"({
   "torch_dtype": "float16"
 })";
 
-constexpr std::string_view kLatentModel = R"({"model_type": "deepseek_v3", "hidden_size": 256,
+constexpr std::string_view kSparseModel = R"({"model_type": "qwen3_moe", "hidden_size": 256,
   "intermediate_size": 704, "moe_intermediate_size": 96, "num_attention_heads": 4,
-  "num_hidden_layers": 5, "first_k_dense_replace": 2, "n_routed_experts": 16,
-  "n_shared_experts": 2, "num_experts_per_tok": 3, "q_lora_rank": 128, "kv_lora_rank": 64,
-  "qk_nope_head_dim": 32, "qk_rope_head_dim": 16, "v_head_dim": 40, "vocab_size": 1000,
-  "dtype": "bfloat16", "quantization_config": {"quant_method": "fp8", "weight_block_size": [8, 8]}})";
+  "num_key_value_heads": 2, "num_hidden_layers": 5, "mlp_only_layers": [0, 1], "num_experts": 16,
+  "num_experts_per_tok": 3, "vocab_size": 1000, "dtype": "bfloat16"})";
 
 constexpr std::string_view kEveryFormat[] = {kTable,          kTunableOp,        kCublasLt,
                                              kHipblasLtBench, kHipblasLtProfile, kHipblasLtResults,
-                                             kTrace,          kDenseModel,       kLatentModel};
+                                             kTrace,          kDenseModel,       kSparseModel};
 
 }  // namespace gemmtune

@@ -1,0 +1,114 @@
+"""A tuned layer's call at some row count: the problem that it asks for, and how to warm it up."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ._gemm import linear_recipe
+from ._launch import warm
+from ._packing import INT4_FORMATS, WHOLE_ROW, Layout
+from ._route import is_conv1d
+from ._table import Row
+from ._views import signature
+from ._weight_gemm import warm_weight
+
+TYPE_NAMES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
+
+
+def device_of(layer: nn.Module) -> torch.device:
+    """Where the layer runs. Between calls, a weight that accelerate offloads is on meta."""
+    tensors = (*layer.buffers(recurse=False), *layer.parameters(recurse=False))
+    device = tensors[0].device if tensors else torch.device("meta")
+    hooked = getattr(getattr(layer, "_hf_hook", None), "execution_device", None)
+    return torch.device(hooked) if device.type == "meta" and hooked is not None else device
+
+
+def device_type_of(layer: nn.Module) -> str:
+    """A model on the meta device is taken to be bound for a GPU."""
+    return "cuda" if (kind := device_of(layer).type) == "meta" else kind
+
+
+def under_autocast(layer: nn.Module, dtype: torch.dtype) -> torch.dtype:
+    """The type in which the layer now computes, if that of its tokens is `dtype`."""
+    kind = device_type_of(layer)
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else dtype
+
+
+def weight_columns(layout: Layout, quantize_tokens: bool) -> Row:
+    """The columns of a shape file that describe a quantized weight."""
+    columns: Row = {"weights": layout.format}
+    if layout.format in INT4_FORMATS:
+        columns["group_size"] = layout.shape[-1] if layout.group == WHOLE_ROW else layout.group
+        columns |= {"scale_dtype": TYPE_NAMES[layout.scale_dtype], "act_order": layout.act_order}
+    elif layout.bits == 8:
+        columns["quantize"] = quantize_tokens
+    return columns
+
+
+class PlainCall(NamedTuple):
+    layer: Any
+    rows: int
+    dtype: torch.dtype
+
+    def _weight(self) -> Tensor:
+        """The weight as [N, K]. A copy that autocast would make is on the meta device."""
+        weight: Tensor = self.layer.weight.detach()
+        weight = weight if weight.dtype == self.dtype else weight.to("meta", self.dtype)
+        return weight.t() if is_conv1d(self.layer) else weight
+
+    def columns(self) -> Row:
+        weight = self._weight()
+        n, k = weight.shape
+        return {
+            "op": "gemm",
+            "shape": f"{self.rows}x{n}x{k}",
+            "dtype": TYPE_NAMES[self.dtype],
+            "layout": "nt" if k == 1 or weight.stride(1) == 1 else "nn",
+            "bias": self.layer.bias is not None,
+        }
+
+    def key(self) -> tuple[Any, ...]:
+        """It is equal for calls that one plan serves."""
+        weight = self._weight()
+        alignment = (weight.stride(), weight.data_ptr() % 16)
+        return *self.columns().values(), *alignment, device_of(self.layer)
+
+    def warm(self) -> None:
+        weight, place = self._weight(), (self.dtype, device_of(self.layer), Tensor)
+        n, k = weight.shape
+        bias = None if self.layer.bias is None else ((n,), (1,), *place)
+        x, w = ((self.rows, k), (k, 1), *place), (*signature(weight)[:2], *place)
+        warm(linear_recipe(x, w, bias, 0, None), weight)
+
+
+class QuantizedCall(NamedTuple):
+    layer: Any
+    rows: int
+    dtype: torch.dtype
+    weight_name: str
+
+    def _has_bias(self) -> bool:
+        """Experts add their biases after the GEMM."""
+        return self.weight_name == "weight" and self.layer.bias is not None
+
+    def columns(self) -> Row:
+        layout = self.layer.layouts[self.weight_name]
+        *stack, n, k = layout.shape
+        return {
+            "op": "grouped_stacked" if stack else "gemm",
+            "shape": f"{self.rows}x{n}x{k}",
+            "dtype": TYPE_NAMES[self.dtype],
+            **({"groups": stack[0]} if stack else {"bias": self._has_bias()}),
+            **weight_columns(layout, self.layer.quantize_tokens),
+        }
+
+    def key(self) -> tuple[Any, ...]:
+        return *self.columns().values(), device_of(self.layer)
+
+    def warm(self) -> None:
+        weight = self.layer.weights()[self.weight_name]
+        warm_weight(weight, self.rows, self.dtype, self._has_bias(), self.layer.launch_flags)
+
+
+Call = PlainCall | QuantizedCall

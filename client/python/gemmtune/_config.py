@@ -1,0 +1,186 @@
+"""A model's layers, from its config.json, for `gemmtune shapes`, `batch` and `report`.
+
+client/workloads/model_transformers.cc calls `main`, and model.h there describes the answer.
+"""
+
+import json
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.models.auto import modeling_auto
+
+from ._calls import TYPE_NAMES
+from ._config_formats import Formats
+from ._forward_pass import (
+    Product,
+    build_on_meta,
+    is_language_model,
+    product_of_layer,
+    products_of_pass,
+)
+from ._route import is_linear
+from ._schemes import Quantization, read_quantization
+from ._sharding import joint_of, parts_of
+from ._survey import holds_other_matrices
+from ._table import Row
+from ._weight_gemm import TOKEN_DTYPES
+
+_MOST_LAYERS = 4096
+
+# Each of these would have transformers fetch or run code that is not its own.
+_FOREIGN_CODE = re.compile(r"auto_map|custom_pipelines|_?(attn|experts)_implementation.*")
+
+
+def main(config_path: str, answer_path: str, quantization_path: str = "") -> None:
+    """ModelOpt keeps what others put into `quantization_config` in a file of its own."""
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    try:
+        fields = json.loads(Path(config_path).read_text(errors="replace"))
+        if quantization_path and not fields.get("quantization_config"):
+            fields["quantization_config"] = json.loads(Path(quantization_path).read_bytes())
+        answer = describe(fields)
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        known = type(error) is ValueError
+        answer = {"error": cause if known else f"{type(error).__name__}: {cause}"}
+    Path(answer_path).write_text(json.dumps(answer))
+
+
+def describe(fields: dict[str, Any]) -> dict[str, Any]:
+    notes: list[str] = []
+    quantization = _quantization(fields)
+    model = _build(fields, quantization is not None, notes)
+    formats = quantization and Formats(model, quantization)
+    products, left_out = _products(model, notes)
+    layers = [
+        _layer(model, part, columns, count)
+        for product, count in products.items()
+        for part, columns in (formats.as_stored(product) if formats else [(product, {})])
+    ]
+    return {"layers": layers, "notes": notes, "left_out": left_out}
+
+
+def _quantization(fields: dict[str, Any]) -> Quantization | None:
+    sections = (fields, fields.get("text_config") or {})
+    given = next(filter(None, (each.get("quantization_config") for each in sections)), None)
+    return read_quantization(given) if given else None
+
+
+def _build(fields: dict[str, Any], is_quantized: bool, notes: list[str]) -> Any:
+    """The model on the meta device, in the types that transformers would load it in."""
+    if "auto_map" in fields:
+        notes.append("the model's own code is not run; its layers are those of transformers' class")
+    config = _configuration(_without_foreign_code(fields))
+    dtype = config.dtype or config.get_text_config().dtype
+    if dtype is None:
+        notes.append("the configuration names no dtype, so it is read as bf16")
+    elif dtype not in TYPE_NAMES:
+        raise ValueError(f"the dtype is {dtype}, but must be bfloat16, float16 or float32")
+    if dtype is None or (is_quantized and dtype not in TOKEN_DTYPES):
+        dtype = torch.bfloat16
+    kind = _model_class(config)
+    if not isinstance(config, kind.config_class):
+        config = config.get_text_config()
+    model = build_on_meta(kind, config, dtype)
+    for pattern, kept in model._get_dtype_plan(dtype).items():
+        for name, weight in model.named_parameters():
+            if re.search(pattern.replace("*", ".*"), name):
+                weight.data = weight.data.to(kept)
+    return model
+
+
+def _without_foreign_code(fields: dict[str, Any]) -> dict[str, Any]:
+    for name in ("num_hidden_layers", "n_layer", "n_layers", "num_layers"):
+        if isinstance(count := fields.get(name), int) and count > _MOST_LAYERS:
+            raise ValueError(f"{name} is {count}, but must be from 1 to {_MOST_LAYERS}")
+    return {
+        name: _without_foreign_code(value) if isinstance(value, dict) else value
+        for name, value in fields.items()
+        if not _FOREIGN_CODE.fullmatch(name) and name != "quantization_config"
+    }
+
+
+def _named_class(architectures: list[str] | None) -> Any:
+    kind = getattr(transformers, architectures[0], None) if architectures else None
+    is_model = isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)
+    return kind if is_model else None
+
+
+def _configuration(fields: dict[str, Any]) -> Any:
+    if (model_type := fields.get("model_type")) not in transformers.CONFIG_MAPPING:
+        # Kimi K2, for one, has a type of its own and DeepSeek's class.
+        if (kind := _named_class(fields.get("architectures"))) is None:
+            raise ValueError(
+                f"transformers {transformers.__version__} does not have the model_type "
+                f"{json.dumps(model_type)}, and a model's own code is never run"
+            )
+        fields["model_type"] = kind.config_class.model_type
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "config.json").write_text(json.dumps(fields))
+        return transformers.AutoConfig.from_pretrained(directory, trust_remote_code=False)
+
+
+def _model_class(config: Any) -> Any:
+    kind = _named_class(config.architectures)
+    if kind is not None and isinstance(config, kind.config_class):
+        return kind
+    mappings = [
+        modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING if config.is_encoder_decoder else {},
+        modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING,
+        modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+        modeling_auto.MODEL_MAPPING,
+    ]
+    for mapping in mappings:
+        if type(config) in mapping:
+            return mapping[type(config)]
+    raise ValueError(f"transformers has no model of its own for a {type(config).__name__}")
+
+
+def _products(model: Any, notes: list[str]) -> tuple[Counter[Product], list[str]]:
+    """The products of a forward pass, and a name for each module that is left out."""
+    if model.config.is_encoder_decoder:
+        notes.append("the encoder and the decoder are both given each token count")
+    if {"vision_config", "audio_config"} & set(model.config.sub_configs):
+        notes.append("only the language model is read, and not its vision or audio encoder")
+    cause = "its input is not tokens"
+    if is_language_model(model):
+        try:
+            return products_of_pass(model), []
+        except Exception as error:
+            cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+    notes.append(
+        f"the model was not run on the meta device ({cause}), so each linear layer is listed once "
+        "with a row for each token; a profiler's trace has the exact problems"
+    )
+    modules = list(model.named_modules())
+    layers = Counter(product_of_layer(name, each) for name, each in modules if is_linear(each))
+    others = (type(each).__name__ for _, each in modules if holds_other_matrices(each))
+    return layers, [f"the products of {kind}" for kind in others]
+
+
+def _layer(model: Any, product: Product, weight_columns: Row, count: int) -> dict[str, Any]:
+    columns: Row = {"dtype": TYPE_NAMES[product.dtype], "bias": product.bias, **weight_columns}
+    if product.experts:
+        columns |= {"op": "grouped_stacked", "groups": product.experts}
+    else:
+        columns |= {"batch": product.batch > 1 and product.batch}
+        columns |= {"layout": product.transposed and "nn"}
+    n, k = parts_of(model, product)
+    return {
+        "name": product.name,
+        "count": count,
+        "rows_per_token": product.rows_per_token,
+        "fixed_rows": product.fixed_rows,
+        "n": n,
+        "k": k,
+        "fields": {
+            name: str(1 if text is True else text) for name, text in columns.items() if text
+        },
+        "joint": joint_of(product.name),
+        "shuffles": bool(product.experts) and product.name.endswith("down_proj"),
+    }

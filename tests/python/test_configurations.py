@@ -1,0 +1,224 @@
+"""`gemmtune shapes` and `batch` on a model's config.json."""
+
+import csv
+import json
+import os
+import random
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import gemmtune
+import pytest
+import torch
+from gemmtune import _config
+from support import PREFIX, cli, routes
+from transformers import AutoConfig, AutoModelForCausalLM
+
+# Each table lists the weights of its configuration's model, as transformers 5.17 builds it.
+CONFIGURATIONS = Path(__file__).parent / "configurations"
+SMALL = {"dtype": "bfloat16", "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+SMALL |= {"vocab_size": 99, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+
+
+def shapes_command(path, *flags, python, **options):
+    environment = {**os.environ, "GEMMTUNE_PYTHON": str(python)}
+    command = [PREFIX / "bin" / "gemmtune", "shapes", path, *flags]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, **options)
+
+
+def rows_of(done):
+    """ "2 gemm 8x16x32 bf16 bias=1" for each problem."""
+    assert done.returncode == 0, done.stderr
+    rows = []
+    for row in csv.DictReader(done.stdout.splitlines()):
+        head = [row.pop(name) for name in ("count", "op", "shape", "dtype")]
+        rows.append(" ".join(head + [f"{name}={text}" for name, text in row.items() if text]))
+    return rows
+
+
+@pytest.fixture
+def ask(tmp_path):
+    """Reads a configuration by way of transformers, whatever its type. This process, which has
+    imported transformers already, works out the answer that the command's Python would give."""
+
+    def run(fields, *flags):
+        path, answer, python = (tmp_path / name for name in ("asked.json", "answer.json", "python"))
+        path.write_text(json.dumps(fields))
+        _config.main(path, answer)
+        path.write_text(json.dumps(fields | {"auto_map": {"AutoModel": "own.Model"}}))
+        python.write_text(f'#!/bin/sh\ncp "{answer}" "$5"\n')
+        python.chmod(0o755)
+        return shapes_command(path, *flags, python=python)
+
+    return run
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in CONFIGURATIONS.glob("*.json")))
+def test_a_model_has_the_layers_that_transformers_builds(ask, name):
+    fields = json.loads((CONFIGURATIONS / f"{name}.json").read_text())
+    want = Counter()
+    for row in csv.DictReader((CONFIGURATIONS / f"{name}.csv").read_text().splitlines()):
+        if row["kind"] == "linear":
+            want["gemm", row["extents"], row["bias"] == "1"] += int(row["count"])
+        else:
+            experts, extents = row["extents"].split("x", 1)
+            want["grouped_stacked", f"2x{extents}", f"groups={experts}"] += int(row["count"])
+    got = Counter()
+    for row in rows_of(ask(fields, "--tokens", "1", "--unfused")):
+        count, op, shape, _, *rest = row.split()
+        if op != "index_shuffle":
+            got[op, shape, rest == ["bias=1"] if op == "gemm" else rest[0]] += int(count)
+    assert got == want
+
+
+def drawn_configuration(model_type, draw):
+    fields = SMALL | {"model_type": model_type, "num_hidden_layers": draw.randint(1, 4)}
+    fields |= {"hidden_size": 32 * draw.randint(1, 4), "intermediate_size": 8 * draw.randint(1, 9)}
+    fields |= {"num_key_value_heads": draw.choice([1, 2, 4]), "num_experts_per_tok": 2}
+    fields |= {"moe_intermediate_size": 24, draw.choice(["num_experts", "num_local_experts"]): 6}
+    optional = {
+        "head_dim": draw.choice([8, 48]),
+        "attention_bias": True,
+        "mlp_bias": True,
+        "tie_word_embeddings": True,
+        "decoder_sparse_step": draw.randint(2, 3),
+        "mlp_only_layers": [draw.randint(0, 2)],
+        "dtype": "float16",
+    }
+    fields |= {name: value for name, value in optional.items() if draw.random() < 0.5}
+    if model_type == "llama" and draw.random() < 0.5:
+        del fields["num_key_value_heads"]
+    return {"head_dim": 16} | fields if model_type == "qwen3" else fields
+
+
+@pytest.mark.parametrize("kind", ["llama", "mistral", "qwen2", "qwen3", "mixtral", "qwen3_moe"])
+def test_a_type_that_needs_no_python_reads_as_transformers_builds_it(ask, tmp_path, kind):
+    draw, path = random.Random(kind), tmp_path / "config.json"
+    for flags in [[], ["--unfused"], ["--tp", "2"], ["--tp", "4", "--unfused"]] * 2:
+        fields, flags = drawn_configuration(kind, draw), ["--tokens", "1,7", *flags]
+        path.write_text(json.dumps(fields))
+        native = shapes_command(path, *flags, python=tmp_path / "none")
+        assert sorted(rows_of(native)) == sorted(rows_of(ask(fields, *flags))), fields
+
+
+def test_a_layer_that_is_born_joined_is_shared_by_its_heads(ask):
+    fields = SMALL | {"model_type": "phi3", "num_key_value_heads": 2, "intermediate_size": 160}
+    assert rows_of(ask(fields, "--tokens", "4", "--tp", "4")) == [
+        "2 gemm 4x48x64 bf16",  # It has one head each of Q, K and V.
+        "2 gemm 4x64x16 bf16",
+        "2 gemm 4x80x64 bf16",
+        "2 gemm 4x64x40 bf16",
+        "1 gemm 4x25x64 bf16",
+    ]
+
+
+def test_latent_attention_and_shared_experts_are_joined_and_shared(ask):
+    fields = SMALL | {"model_type": "kimi_k2", "architectures": ["DeepseekV3ForCausalLM"]}
+    fields |= {"hidden_size": 256, "intermediate_size": 704, "moe_intermediate_size": 96}
+    fields |= {"num_hidden_layers": 5, "first_k_dense_replace": 2, "num_key_value_heads": 4}
+    fields |= {"n_routed_experts": 16, "n_shared_experts": 2, "num_experts_per_tok": 3}
+    fields |= {"q_lora_rank": 128, "kv_lora_rank": 64, "qk_nope_head_dim": 32, "v_head_dim": 40}
+    fields |= {"qk_rope_head_dim": 16, "n_group": 1, "topk_group": 1}
+    assert sorted(rows_of(ask(fields, "--tokens", "4", "--tp", "2"))) == [
+        "1 gemm 4x50x256 bf16",
+        "2 gemm 4x256x352 bf16",
+        "2 gemm 4x704x256 bf16",
+        "3 gemm 4x16x256 f32",  # transformers keeps this router in f32.
+        "3 gemm 4x192x256 bf16",
+        "3 gemm 4x256x96 bf16",
+        "3 grouped_stacked 12x256x48 bf16 groups=16",
+        "3 grouped_stacked 12x96x256 bf16 groups=16",
+        "3 index_shuffle 4x16 bf16 top_k=3",
+        "5 gemm 4x144x64 bf16",
+        "5 gemm 4x208x256 bf16",
+        "5 gemm 4x256x80 bf16",
+        "5 gemm 4x96x128 bf16",
+    ]
+
+
+def test_llama_4s_experts_are_routed_and_its_vision_encoder_is_not_read(ask):
+    text = SMALL | {"num_key_value_heads": 4, "head_dim": 16, "interleave_moe_layer_step": 2}
+    text |= {"num_local_experts": 8, "intermediate_size": 80, "intermediate_size_mlp": 112}
+    fields = {"model_type": "llama4", "architectures": ["Llama4ForConditionalGeneration"]}
+    fields |= {"text_config": text, "vision_config": {"num_hidden_layers": 1}}
+    done = ask(fields, "--tokens", "4", "--unfused")
+    assert sorted(rows_of(done)) == [
+        "1 gemm 4x64x112 bf16",
+        "1 gemm 4x64x80 bf16",
+        "1 gemm 4x8x64 bf16",
+        "1 gemm 4x99x64 bf16",
+        "1 grouped_stacked 4x160x64 bf16 groups=8",
+        "1 grouped_stacked 4x64x80 bf16 groups=8",
+        "1 index_shuffle 4x8 bf16",
+        "2 gemm 4x112x64 bf16",
+        "2 gemm 4x80x64 bf16",
+        "8 gemm 4x64x64 bf16",
+    ]
+    assert "not its vision" in done.stderr
+
+
+def test_layers_that_no_rule_shares_out_are_named(ask):
+    done = ask(json.loads((CONFIGURATIONS / "nemotron_h.json").read_text()), "--tokens=1", "--tp=2")
+    assert "2 gemm 1x1096x256 bf16" in rows_of(done)
+    assert "each GPU has them whole: in_proj, out_proj" in done.stderr
+
+
+def test_a_model_that_cannot_be_run_says_what_is_assumed_and_left_out(ask):
+    done = ask(SMALL | {"model_type": "jetmoe", "kv_channels": 16}, "--tokens", "4")
+    assert "1 gemm 4x99x64 bf16" in rows_of(done)
+    assert "each linear layer is listed once" in done.stderr
+    assert "the products of JetMoeParallelExperts (count 8)" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"model_type": "novel"}, 'does not have the model_type "novel"'),
+        ({"model_type": "opt", "dtype": "int8"}, "must be bfloat16, float16 or float32"),
+        ({"model_type": "opt", "num_hidden_layers": 10**9}, "must be from 1 to 4096"),
+        ({"model_type": "opt", "ffn_dim": "wide"}, "ffn_dim"),
+    ],
+)
+def test_what_transformers_cannot_build_is_refused_with_the_way_out(ask, fields, words):
+    done = ask(SMALL | fields, "--tokens", "1")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert words in done.stderr
+    assert "profiler's trace" in done.stderr
+
+
+def test_without_transformers_another_type_is_refused_with_the_way_out(tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
+    python.chmod(0o755)
+    done = shapes_command(CONFIGURATIONS / "opt.json", "--tokens", "1", python=python)
+    assert (done.returncode, done.stdout) == (2, "")
+    for words in ('model_type is "opt"', "pip install torch transformers", "it has no torch"):
+        assert words in done.stderr
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_the_snapshot_of_a_directorys_batch_serves_the_patched_model(
+    device, configure, server, tmp_path, monkeypatch, kind
+):
+    """No other test tunes these layers near 20 rows. The directory, which is also the working one,
+    has code that must not run."""
+    config = AutoConfig.for_model(kind, **SMALL, intermediate_size=256)
+    model = AutoModelForCausalLM.from_config(config).to(device).eval()
+    if kind == "gpt2":
+        config.auto_map = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    config.save_pretrained(tmp_path)
+    for module in ("own", "torch", "transformers", "json"):
+        (tmp_path / f"{module}.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    monkeypatch.setenv("GEMMTUNE_PYTHON", sys.executable)
+    monkeypatch.chdir(tmp_path)
+    cli("batch", ".", "--tokens", "20", "--device", device, "--server", server.address)
+    cli("export", "snapshot", "--server", server.address)
+    assert not (tmp_path / "ran").exists()
+
+    configure(server=None, snapshot=tmp_path / "snapshot", on_miss="error", library=True)
+    gemmtune.patch(model)(torch.randint(3, 99, (4, 5), device=device))
+    calls = gemmtune.stats()
+    assert calls == routes(jit=calls["jit"], library={"llama": 15, "gpt2": 9}[kind] - calls["jit"])
