@@ -60,6 +60,8 @@ StatusOr<Factor> FactorOf(std::string_view line, std::string_view name,
 Scales ScalesOfMode(std::string_view mode) {
   if (mode == "VEC32_UE8M0") return Scales::kMx;
   if (mode == "VEC16_UE4M3") return Scales::kNv;
+  if (mode == "VEC128_32F") return Scales::kRowBlocks;
+  if (mode == "BLK128x128_32F") return Scales::kSquareBlocks;
   const bool in_blocks = mode.starts_with("VEC") || mode.starts_with("BLK");
   return in_blocks ? Scales::kOtherBlocks : Scales::kNotInBlocks;
 }

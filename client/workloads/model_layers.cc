@@ -10,6 +10,7 @@
 #include "client/workloads/model.h"
 #include "ops/index_shuffle.h"
 #include "ops/operation.h"
+#include "ops/weight_formats.h"
 
 namespace gemmtune {
 namespace {
@@ -48,12 +49,26 @@ void NoteUnknownShares(const Layers& layers, Tally& tally) {
                   fmt::join(names, ", ")));
 }
 
+// An engine rounds the tokens beforehand, where an operation takes them so.
+void TakeRoundedTokens(v1::Problem& problem) {
+  const bool by_rows = problem.weights() == v1::WEIGHT_FORMAT_FP8_ROW ||
+                       problem.weights() == v1::WEIGHT_FORMAT_FP8_TENSOR;
+  if (!by_rows || !problem.quantize() || problem.dtype() != v1::DATA_TYPE_BF16) return;
+  problem.set_op(problem.groups() > 0 ? v1::OPERATION_FP8_GROUPED_STACKED
+                                      : v1::OPERATION_FP8_ROWWISE);
+  problem.set_dtype(v1::DATA_TYPE_E4M3);
+  problem.clear_weights();
+  problem.clear_quantize();
+  problem.clear_constant_weights();
+}
+
 // An engine keeps each weight as [N, K], and joins those of a block that share their input.
 Layers AsEnginesRunThem(const Layers& layers) {
   Layers joined;
   absl::flat_hash_map<std::string, size_t> places;
   for (Layer layer : layers) {
     layer.problem.clear_layout();
+    TakeRoundedTokens(layer.problem);
     const std::string key =
         fmt::format("{} {} {} {} {}", layer.joint, layer.k.front().size, layer.count,
                     layer.rows_per_token, layer.problem.SerializeAsString());
@@ -83,8 +98,10 @@ class ForwardPass {
       for (const int64_t extent : {layer.fixed_rows + layer.rows_per_token * tokens_, n, k}) {
         problem.add_shape(extent);
       }
+      // A group that is the whole row shrinks with the row.
+      if (problem.group_size() > kUsualGroupSize) problem.set_group_size(k);
+      if (layer.shuffles && earlier.empty()) GT_RETURN_IF_ERROR(AddShuffle(layer));
       if (earlier.contains(*added_.insert(problem.SerializeAsString()).first)) continue;
-      if (layer.shuffles) GT_RETURN_IF_ERROR(AddShuffle(layer));
       GT_RETURN_IF_ERROR(AddGemm(problem, layer.count));
     }
     return OkStatus();

@@ -17,10 +17,39 @@ struct ScaledFormat {
 };
 
 constexpr ScaledFormat kScaledFormats[] = {
-    {"e2m1", Scales::kMx, "mxfp4"},      {"e2m3", Scales::kMx, "mxfp6_e2m3"},
-    {"e3m2", Scales::kMx, "mxfp6_e3m2"}, {"e4m3", Scales::kMx, "mxfp8"},
+    {"e2m1", Scales::kMx, "mxfp4"},
+    {"e2m3", Scales::kMx, "mxfp6_e2m3"},
+    {"e3m2", Scales::kMx, "mxfp6_e3m2"},
+    {"e4m3", Scales::kMx, "mxfp8"},
     {"e2m1", Scales::kNv, "nvfp4"},
+    {"e4m3", Scales::kRowBlocks, "1x128-scaled e4m3"},
+    {"e4m3", Scales::kSquareBlocks, "128x128-scaled e4m3"},
 };
+
+// A GEMM of these inputs is a linear layer with quantized weights.
+struct QuantizedInputs {
+  std::string_view tokens;  // It is empty if they are bf16 or f16, and so are not rounded.
+  std::string_view weights;
+  v1::WeightFormat format;
+};
+
+constexpr QuantizedInputs kQuantizedInputs[] = {
+    {"int8", "int8", v1::WEIGHT_FORMAT_INT8},
+    {"1x128-scaled e4m3", "128x128-scaled e4m3", v1::WEIGHT_FORMAT_FP8_BLOCK},
+    {"", "int8", v1::WEIGHT_FORMAT_INT8},
+    {"", "128x128-scaled e4m3", v1::WEIGHT_FORMAT_FP8_BLOCK},
+    {"", "nvfp4", v1::WEIGHT_FORMAT_NVFP4},
+};
+
+bool IsHalf(std::string_view type) { return type == "bf16" || type == "f16"; }
+
+const QuantizedInputs* FindQuantized(std::string_view tokens, std::string_view weights) {
+  const auto* const found =
+      std::ranges::find_if(kQuantizedInputs, [&](const QuantizedInputs& each) {
+        return each.weights == weights && each.tokens == (IsHalf(tokens) ? "" : tokens);
+      });
+  return found == std::end(kQuantizedInputs) ? nullptr : found;
+}
 
 // The result is unspecified for a type or a format that no problem has.
 v1::DataType TypeNamed(const std::string& name) {
@@ -69,8 +98,10 @@ int AlignmentOf(const LoggedProduct::Matrix& matrix, int64_t rows, int64_t cols,
 }  // namespace
 
 Scales ScalesOfRecipe(int64_t recipe) {
+  constexpr Scales kFromTwo[] = {Scales::kNv, Scales::kMx, Scales::kRowBlocks,
+                                 Scales::kSquareBlocks};
   if (recipe <= 1) return Scales::kNotInBlocks;
-  return recipe == 2 ? Scales::kNv : recipe == 3 ? Scales::kMx : Scales::kOtherBlocks;
+  return recipe - 2 < std::ssize(kFromTwo) ? kFromTwo[recipe - 2] : Scales::kOtherBlocks;
 }
 
 std::string WithScales(const std::string& element, Scales scales) {
@@ -88,26 +119,41 @@ std::optional<std::string> ChooseOperation(const ProductKind& kind, v1::Problem&
     return fmt::format("{}{} products", kind.grouping == Grouping::kNone ? "" : "grouped ",
                        a == b ? a : a + " by " + b);
   };
-  const v1::DataType input = TypeNamed(b);
+  const QuantizedInputs* const quantized = FindQuantized(a, b);
+  // Such a layer takes tokens of its result's type, and rounds them itself.
+  const std::string result = IsHalf(kind.out) ? kind.out : "bf16";
+  const v1::DataType input = TypeNamed(quantized == nullptr ? b : IsHalf(a) ? a : result);
   const v1::DataType out = TypeNamed(kind.out);
   const GemmSpelling* const spelling = SpellingFor(input, kind.grouping);
   if (spelling == nullptr) return products();
-  if (a != b && (a != "bf16" || !HasField(*spelling, "weight_only"))) return products();
+  const bool weight_only = quantized == nullptr && a != b;
+  if (weight_only && (a != "bf16" || !HasField(*spelling, "weight_only"))) return products();
+  if (quantized != nullptr && !spelling->takes_weight_formats) return products();
+  const auto has = [&](std::string_view field) {
+    return quantized == nullptr && HasField(*spelling, field);
+  };
   if (!kind.fused.empty()) return fmt::format("{} with a fused {}", products(), kind.fused);
-  if (!kind.out.empty() && !Gives(*spelling, input, out)) {
+  if (!kind.out.empty() && (quantized == nullptr ? !Gives(*spelling, input, out) : out != input)) {
     return fmt::format("{} with {} output", products(), kind.out);
   }
   if (problem.bias() && !HasField(*spelling, "bias")) return products() + " with a bias";
   if (problem.batch() == 1) problem.clear_batch();
-  if (problem.batch() > 1 && !HasField(*spelling, "batch")) return "batched " + products();
+  if (problem.batch() > 1 && !has("batch")) return "batched " + products();
   if (problem.layout() == v1::LAYOUT_NT) problem.clear_layout();
-  if (problem.layout() != v1::LAYOUT_UNSPECIFIED && !HasField(*spelling, "layout")) {
+  if (problem.layout() != v1::LAYOUT_UNSPECIFIED && !has("layout")) {
     return fmt::format("{} in layout {}", products(), NameOf(problem.layout()));
   }
   problem.set_op(spelling->op);
   problem.set_dtype(input);
   problem.set_out_dtype(out);
-  if (a != b) problem.set_weight_only(true);
+  if (weight_only) problem.set_weight_only(true);
+  if (quantized != nullptr) {
+    problem.set_weights(quantized->format);
+    if (!IsHalf(a)) problem.set_quantize(true);
+    // The weights are packed, and the pitch of rounded tokens is not that of the layer's input.
+    problem.mutable_align()->clear_b();
+    if (!IsHalf(a)) problem.mutable_align()->clear_a();
+  }
   return std::nullopt;
 }
 

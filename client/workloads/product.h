@@ -12,9 +12,11 @@ namespace gemmtune {
 
 // How an input's elements are scaled.
 enum class Scales {
-  kNotInBlocks,  // It has no scale, one for the tensor, or one for each row.
-  kMx,           // Each 32 elements along K share an E8M0 scale.
-  kNv,           // Each 16 share an E4M3 scale.
+  kNotInBlocks,   // It has no scale, one for the tensor, or one for each row.
+  kMx,            // Each 32 elements along K share an E8M0 scale.
+  kNv,            // Each 16 share an E4M3 scale.
+  kRowBlocks,     // Each 128 share an f32 scale.
+  kSquareBlocks,  // Each 128 by 128 share one.
   kOtherBlocks,
 };
 

@@ -123,7 +123,7 @@ Header::Header(const Cells& titles, char separator, std::string_view file_name)
   const google::protobuf::Descriptor& problem = *v1::Problem::descriptor();
   for (int i = 0; i < problem.field_count(); ++i) {
     const std::string& name = problem.field(i)->name();
-    if (name != "shape" && !name.ends_with("dtype") && Has(KeyOf(name)))
+    if (name != "shape" && name != "dtype" && name != "out_dtype" && Has(KeyOf(name)))
       fields_.push_back(problem.field(i));
   }
 }

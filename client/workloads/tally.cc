@@ -40,10 +40,16 @@ Status Tally::AddProduct(v1::Problem problem, ProductKind kind, int64_t count) {
     *type = "f32";
     Note("products that ran in TF32 are tuned in full f32");
   }
+  const bool allowed_rounding = problem.quantize();
   const std::optional<std::string> lacking = ChooseOperation(kind, problem);
-  if (!lacking.has_value()) return Add(problem, count);
-  LeaveOut(*lacking, count);
-  return OkStatus();
+  if (lacking.has_value()) {
+    LeaveOut(*lacking, count);
+    return OkStatus();
+  }
+  if (problem.quantize() && !allowed_rounding) {
+    Note("int8 and block-scaled products are tuned as layers that also round their tokens");
+  }
+  return Add(problem, count);
 }
 
 Status Tally::AddProduct(const LoggedProduct& product, int64_t count) {

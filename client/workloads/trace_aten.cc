@@ -3,7 +3,9 @@
 #include <absl/strings/numbers.h>
 
 #include <algorithm>
+#include <array>
 
+#include "base/numbers.h"
 #include "client/workloads/trace_inputs.h"
 #include "client/workloads/trace_operators.h"
 
@@ -49,7 +51,17 @@ Status AddPlain(const TraceEvent& event, Tally& tally) {
   GT_ASSIGN_OR_RETURN(LoggedProduct product, FactorsAt(event, kAdds, kRank, kRank, tally));
   const bool typed = At(event.types, kAdds ? 5 : 2) == "Scalar";
   if (typed) product.kind.out = ScalarTypeAt(event, kAdds + 2);
+  if (product.kind.a == "int8") product.kind.out = event.name == "aten::_int_mm" ? "int32" : "int8";
   product.bias = kAdds && kRank == 2 && AddsBias(event, product, typed ? 4 : 3);
+  return tally.AddProduct(product);
+}
+
+// The inputs are x [M, K], int8 weights [N, K] and a scale for each of their rows.
+Status AddInt8Weights(const TraceEvent& event, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(const TracedTensor x, TracedTensor::Of(event, 0, 2, 2));
+  GT_ASSIGN_OR_RETURN(TracedTensor w, TracedTensor::Of(event, 1, 2, 2));
+  w.Transpose();
+  GT_ASSIGN_OR_RETURN(const LoggedProduct product, ProductOfTensors(x, w));
   return tally.AddProduct(product);
 }
 
@@ -94,6 +106,14 @@ StatusOr<Scales> ScalesAt(const TraceEvent& event, size_t index, bool recipes, d
                                                           : Scales::kOtherBlocks;
 }
 
+// Whether the input has a scale for each block of `rows` by 128 in one matrix of `extent` by `k`.
+bool ScalesBlocks(const TraceEvent& event, size_t index, int64_t extent, int64_t k, int64_t rows) {
+  const StatusOr<TracedTensor> scale = TracedTensor::Of(event, index, 2, 2);
+  return scale.ok() && scale->type == "f32" &&
+         std::ranges::is_permutation(scale->dims,
+                                     std::array{CeilDiv(extent, rows), CeilDiv(k, 128)});
+}
+
 Status AddBySchema(const TraceEvent& event, const Schema& schema, Tally& tally) {
   GT_ASSIGN_OR_RETURN(const auto contraction, NumbersAt(event, schema.contraction));
   const bool splits_weights = schema.grouped && At(event.dims, schema.factors + 1).size() == 2;
@@ -110,7 +130,12 @@ Status AddBySchema(const TraceEvent& event, const Schema& schema, Tally& tally) 
   GT_ASSIGN_OR_RETURN(Scales b, ScalesAt(event, schema.b_scales, schema.recipes,
                                          batch * product.groups * product.n));
   // Where K is one block, the scales of a row's blocks look like those of rows.
-  if (!schema.recipes && std::max(a, b) == Scales::kOtherBlocks) a = b = Scales::kOtherBlocks;
+  if (!schema.recipes && std::max(a, b) == Scales::kOtherBlocks) {
+    const bool is_usual = ScalesBlocks(event, schema.a_scales, product.m, product.k, 1) &&
+                          ScalesBlocks(event, schema.b_scales, product.n, product.k, 128);
+    a = is_usual ? Scales::kRowBlocks : Scales::kOtherBlocks;
+    b = is_usual ? Scales::kSquareBlocks : Scales::kOtherBlocks;
+  }
   ProductKind& kind = product.kind;
   if (schema.out_dtype == Schema::kLacking) {
     GT_ASSIGN_OR_RETURN(const TracedTensor added, TracedTensor::Of(event, 0, 0, 2));
@@ -163,6 +188,7 @@ constexpr TracedOperator kAtenOperators[] = {
     {.name = "aten::baddbmm", .add = AddPlain<3, true>, .is_generic = true},
     {.name = "aten::baddbmm_", .add = AddPlain<3, true>, .is_generic = true},
     {"aten::_int_mm", AddPlain<2, false>},
+    {"aten::_weight_int8pack_mm", AddInt8Weights},
     {"aten::_addmm_activation", AddActivated},
     {"aten::_scaled_mm", AddScaled},
     {"aten::_scaled_mm_v2", AddWith<kScaledV2>},
@@ -174,7 +200,6 @@ constexpr TracedOperator kAtenOperators[] = {
     {.name = "aten::_weight_int4pack_mm", .cause = "int4 weights"},
     {.name = "aten::_weight_int4pack_mm_for_cpu", .cause = "int4 weights"},
     {.name = "aten::_weight_int4pack_mm_with_scales_and_zeros", .cause = "int4 weights"},
-    {.name = "aten::_weight_int8pack_mm", .cause = "int8 weights"},
     {.name = "aten::_mixed_dtypes_linear", .cause = "integer weights"},
     {.name = "aten::_cslt_sparse_mm", .cause = "a sparse matrix"},
     {.name = "aten::_sparse_semi_structured_mm", .cause = "a sparse matrix"},

@@ -1,7 +1,9 @@
 // The Python package's calls. Each becomes the problem that the package asks the launcher for.
 
 #include <algorithm>
+#include <array>
 
+#include "base/text.h"
 #include "client/workloads/trace_inputs.h"
 #include "client/workloads/trace_operators.h"
 #include "ops/format.h"
@@ -47,6 +49,37 @@ Status AddRowwise(const TraceEvent& event, Tally& tally) {
   GT_ASSIGN_OR_RETURN(LoggedProduct product, LayerOf(event));
   product.bias = !At(event.dims, 4).empty();
   return AddWithFlags(event, 5, product, tally);
+}
+
+// The package wraps each call with a Weight in this event, as a trace does not keep the text in
+// which its operators take the format. The inputs are x and numbers.
+Status AddQuantized(const TraceEvent& event, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(const TracedTensor x, TracedTensor::Of(event, 0, 1, TracedTensor::kAnyRank));
+  std::array<int64_t, 8> numbers{};
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    GT_ASSIGN_OR_RETURN(numbers[i],
+                        ParseWholeNumber(fmt::format("input {}", i + 2), At(event.values, i + 1)));
+  }
+  const auto [n, groups, format, group_size, f16_scales, act_order, quantize, bias] = numbers;
+  if (format >= v1::WEIGHT_FORMAT_BF16) return BadInput("the format {} is unknown", format);
+  const int64_t k = x.dims.back();
+  GT_ASSIGN_OR_RETURN(LoggedProduct product, ProductOfTensors(x, {{k, n}, {1, k}, x.type}));
+  if (x.type == "f32" || product.m == 0) {
+    tally.LeaveOut("products of a Weight with no tokens, or with f32 ones");
+    return OkStatus();
+  }
+  if (product.a.transposed) product.a = {};  // The package copies such tokens.
+  product.groups = groups;
+  product.kind.grouping = groups > 0 ? Grouping::kContiguous : Grouping::kNone;
+  product.bias = bias != 0;
+  product.constant_weights = true;
+  v1::Problem problem = ToProblem(product);
+  problem.set_weights(static_cast<v1::WeightFormat>(format));
+  problem.set_group_size(group_size);
+  if (group_size > 0) problem.set_scale_dtype(f16_scales ? v1::DATA_TYPE_F16 : v1::DATA_TYPE_BF16);
+  problem.set_act_order(act_order != 0);
+  problem.set_quantize(quantize != 0);
+  return tally.AddProduct(std::move(problem), product.kind, 1);
 }
 
 // Gives `tensor` the batch that it has in common with `other`.
@@ -148,6 +181,7 @@ Status AddShuffle(const TraceEvent& event, Tally& tally) {
 
 constexpr TracedOperator kOwnOperators[] = {
     {"gemmtune::linear", AddLinear},
+    {"gemmtune::quantized", AddQuantized},
     {"gemmtune::matmul", AddMatmul},
     {"gemmtune::fp8_rowwise", AddRowwise},
     {"gemmtune::grouped", AddGrouped<false>},

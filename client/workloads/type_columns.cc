@@ -35,7 +35,8 @@ std::optional<TypeColumns::NamedFormat> TypeColumns::FormatInName(const std::str
       {"a4w4.*(scale|gemm)|f4gemm", {"e2m1", Scales::kMx}},
       {"a6w6.*(scale|gemm)", {"e2m3", Scales::kMx}},
       {"a8w8.*mxfp8", {"e4m3", Scales::kMx}},
-      {"(a8w8|fp8gemm).*(block|mx)scale", {"e4m3", Scales::kOtherBlocks}},
+      {"(a8w8|fp8gemm).*mxscale", {"e4m3", Scales::kOtherBlocks}},
+      {"(a8w8|fp8gemm).*blockscale", {"e4m3", Scales::kSquareBlocks}},
       {"asm_a8w8|i8gemm", {"int8"}},
       {"(^| )bf16_((un)?tuned|batched)|a16w16", {"bf16"}},
   };
@@ -96,6 +97,8 @@ Status TypeColumns::Complete(const Record& row, ProductKind& kind, Tally& tally)
           fmt::format("rows are read as {}, as the name of their file or kernel says", format));
     }
     kind.a = kind.b = format;
+    // Tokens have no blocks of rows.
+    if (named->scales == Scales::kSquareBlocks) kind.a = WithScales("e4m3", Scales::kRowBlocks);
     if (kind.out.empty()) kind.out = "bf16";
   }
   return CheckHints(row, kind);

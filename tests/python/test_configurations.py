@@ -43,14 +43,20 @@ def ask(tmp_path):
     """Reads a configuration by way of transformers, whatever its type. This process, which has
     imported transformers already, works out the answer that the command's Python would give."""
 
-    def run(fields, *flags):
-        path, answer, python = (tmp_path / name for name in ("asked.json", "answer.json", "python"))
+    def run(fields, *flags, beside=None):
+        directory = tmp_path / "asked"
+        directory.mkdir(exist_ok=True)
+        path, answer, python = (directory / name for name in ("config.json", "answer", "python"))
+        quantization = directory / "hf_quant_config.json" if beside else ""
         path.write_text(json.dumps(fields))
-        _config.main(path, answer)
-        path.write_text(json.dumps(fields | {"auto_map": {"AutoModel": "own.Model"}}))
-        python.write_text(f'#!/bin/sh\ncp "{answer}" "$5"\n')
+        if beside:
+            quantization.write_text(json.dumps(beside))
+        _config.main(path, answer, quantization)
+        if not beside:
+            path.write_text(json.dumps(fields | {"auto_map": {"AutoModel": "own.Model"}}))
+        python.write_text(f'#!/bin/sh\n[ "$6" = "{quantization}" ] && cp "{answer}" "$5"\n')
         python.chmod(0o755)
-        return shapes_command(path, *flags, python=python)
+        return shapes_command(directory, *flags, python=python)
 
     return run
 
@@ -159,6 +165,62 @@ def test_llama_4s_experts_are_routed_and_its_vision_encoder_is_not_read(ask):
     assert "not its vision" in done.stderr
 
 
+MIXTRAL = SMALL | {"model_type": "mixtral", "hidden_size": 256, "intermediate_size": 512}
+MIXTRAL |= {"num_key_value_heads": 2, "num_local_experts": 8, "num_experts_per_tok": 2}
+
+
+def test_a_quantization_config_gives_each_layer_its_format(ask):
+    """The lists have the checkpoint's names, which are not those of transformers' modules."""
+    int4 = {"num_bits": 4, "type": "int", "strategy": "group", "group_size": 64, "symmetric": False}
+    fp8 = {"num_bits": 8, "type": "float", "strategy": "block", "block_structure": [128, 128]}
+    groups = {
+        "a": {"targets": ["Linear"], "weights": fp8, "input_activations": fp8},
+        "b": {"targets": [r"re:.*block_sparse_moe\.experts.*w\d"], "weights": int4},
+    }
+    ignored = ["lm_head", "model.layers.0.self_attn.o_proj", "re:.*[kv]_proj"]
+    config = {"quant_method": "compressed-tensors", "config_groups": groups, "ignore": ignored}
+    done = ask(MIXTRAL | {"quantization_config": config}, "--tokens", "4", "--unfused")
+    experts = "bf16 groups=8 constant_weights=1 weights=int4_zero group_size=64"
+    assert sorted(rows_of(done)) == [
+        "1 gemm 4x256x256 bf16",
+        "1 gemm 4x99x256 bf16",
+        "2 gemm 4x8x256 bf16",
+        f"2 grouped_stacked 8x256x512 {experts}",
+        "2 index_shuffle 4x8 bf16 top_k=2",
+        "3 gemm 4x256x256 bf16 constant_weights=1 weights=fp8_block quantize=1",
+        "4 gemm 4x128x256 bf16",
+        f"4 grouped_stacked 8x512x256 {experts}",
+    ]
+
+
+def test_an_engine_takes_fp8_that_is_scaled_by_rows_with_its_tokens_rounded(ask):
+    rows = rows_of(ask(MIXTRAL | {"quantization_config": {"quant_method": "fp8"}}, "--tokens=4"))
+    own = "constant_weights=1 weights=fp8_tensor quantize=1"
+    assert {
+        "2 fp8_rowwise 4x512x256 e4m3",
+        "2 fp8_grouped_stacked 8x1024x256 e4m3 groups=8",
+        "2 index_shuffle 4x8 bf16 top_k=2",
+        f"4 gemm 4x128x256 bf16 {own}",
+        f"4 grouped_stacked 8x512x256 bf16 groups=8 {own}",
+    } <= set(rows)
+
+
+def test_a_group_that_is_a_whole_row_is_shared_with_the_row(ask):
+    config = {"quant_method": "gptq", "bits": 4, "group_size": -1}
+    done = ask(MIXTRAL | {"quantization_config": config}, "--tokens=4", "--tp=2")
+    down = "grouped_stacked 8x256x256 bf16 groups=8 constant_weights=1 weights=int4"
+    assert f"2 {down} group_size=256 scale_dtype=f16" in rows_of(done)
+
+
+def test_modelopts_own_file_gives_the_format(ask):
+    quantization = {"quantization": {"quant_algo": "NVFP4", "exclude_modules": ["lm_head"]}}
+    rows = rows_of(ask(MIXTRAL, "--tokens=4", beside=quantization))
+    assert {
+        "2 gemm 4x512x256 bf16 constant_weights=1 weights=nvfp4",
+        "1 gemm 4x99x256 bf16",
+    } <= set(rows)
+
+
 def test_layers_that_no_rule_shares_out_are_named(ask):
     done = ask(json.loads((CONFIGURATIONS / "nemotron_h.json").read_text()), "--tokens=1", "--tp=2")
     assert "2 gemm 1x1096x256 bf16" in rows_of(done)
@@ -178,6 +240,7 @@ def test_a_model_that_cannot_be_run_says_what_is_assumed_and_left_out(ask):
         ({"model_type": "novel"}, 'does not have the model_type "novel"'),
         ({"model_type": "opt", "dtype": "int8"}, "must be bfloat16, float16 or float32"),
         ({"model_type": "opt", "num_hidden_layers": 10**9}, "must be from 1 to 4096"),
+        ({"model_type": "opt", "quantization_config": {"quant_method": "hqq"}}, "'hqq'"),
         ({"model_type": "opt", "ffn_dim": "wide"}, "ffn_dim"),
     ],
 )

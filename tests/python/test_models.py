@@ -5,6 +5,7 @@ from collections import Counter
 
 import gemmtune
 import pytest
+import tiny_models
 import torch
 from support import cli, routes
 from test_profiler import problems_in
@@ -32,8 +33,17 @@ def build(kind, device="cpu"):
 def counted(rows):
     counts = Counter()
     for row in rows:
-        key = (row["shape"], row["dtype"], row.get("layout", "nt"), bool(row.get("bias")))
-        counts[key] += int(row["count"])
+        texts = {name: str(1 if cell is True else cell) for name, cell in row.items() if cell}
+        # The command leaves out what has its default.
+        defaults = {"layout": "nt", "group_size": "128", "scale_dtype": texts["dtype"]}
+        count = int(texts.pop("count"))
+        counts[
+            " ".join(
+                f"{name}={text}"
+                for name, text in sorted(texts.items())
+                if text != defaults.get(name)
+            )
+        ] += count
     return counts
 
 
@@ -55,6 +65,27 @@ def test_shapes_are_what_the_patched_model_asks_for(configure, tmp_path, kind):
     assert counted(gemmtune.shapes(build(kind, "meta"), 6)) == asked
 
 
+@pytest.mark.parametrize(
+    ("kind", "format"), [("gpt2", "int8"), ("qwen3_moe", "fp8_block"), ("gpt_oss", "int4_zero")]
+)
+def test_shapes_are_what_a_quantized_model_asks_for(configure, tmp_path, kind, format):
+    configure(on_miss="fallback")
+    model = gemmtune.patch(tiny_models.build(kind), quantize=format, quantize_tokens=True)
+    asked = asked_for(model, torch.randint(3, 96, (2, 3)), tmp_path / "trace.json")
+    assert counted(gemmtune.shapes(model, 6)) == asked
+    rows = gemmtune.explain(model)
+    assert {row["runs"] for row in rows if row["weights"] == format} == {"gemmtune"}
+
+
+@torch.no_grad()
+def test_after_warmup_a_quantized_model_has_no_miss(device, configure):
+    configure(on_miss="error")
+    model = gemmtune.patch(tiny_models.build("qwen3_moe").to(device), quantize="int8")
+    gemmtune.warmup(model, 6)
+    model(torch.randint(3, 96, (2, 3), device=device))
+    assert gemmtune.stats() == routes(jit=8)
+
+
 def test_shapes_cover_a_models_adapters(configure, tmp_path):
     import peft
 
@@ -63,7 +94,7 @@ def test_shapes_cover_a_models_adapters(configure, tmp_path):
     model = gemmtune.patch(peft.get_peft_model(build("llama"), lora))
     asked = asked_for(model, torch.randint(3, 96, (2, 3)), tmp_path / "trace.json")
     assert counted(gemmtune.shapes(model, 6)) == asked
-    assert asked["6x32x64", "f32", "nt", False] == 2
+    assert asked["dtype=f32 op=gemm shape=6x32x64"] == 2
 
 
 def test_shapes_call_none_of_the_models_hooks():

@@ -69,9 +69,9 @@ def test_autocast_runs_a_tuned_kernel_of_its_type(device, configure, compiled):
     configure(on_miss="error")
     layer = gemmtune.patch(layer_of(device, torch.float32))
     x = normal(M, K, device=device, dtype=torch.float32)
-    for _ in range(2):
+    for mode in (torch.no_grad, torch.inference_mode):
         layer.weight.data.neg_()
-        with torch.autocast(device, torch.bfloat16):
+        with mode(), torch.autocast(device, torch.bfloat16):
             gemmtune.warmup(layer, M)
             got = maybe_compiled(layer, compiled)(x)
         assert got.dtype == torch.bfloat16

@@ -37,7 +37,7 @@ def under_autocast(layer: nn.Module, dtype: torch.dtype) -> torch.dtype:
 
 def weight_columns(layout: Layout, quantize_tokens: bool) -> Row:
     """The columns of a shape file that describe a quantized weight."""
-    columns: Row = {"weights": layout.format}
+    columns: Row = {"constant_weights": True, "weights": layout.format}
     if layout.format in INT4_FORMATS:
         columns["group_size"] = layout.shape[-1] if layout.group == WHOLE_ROW else layout.group
         columns |= {"scale_dtype": TYPE_NAMES[layout.scale_dtype], "act_order": layout.act_order}

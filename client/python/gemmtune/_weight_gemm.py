@@ -27,6 +27,7 @@ from ._launch import (
     warm,
 )
 from ._packing import FORMATS, INT4_FORMATS, Layout, parse_layout
+from ._trace import traced
 from ._views import (
     Shape,
     Signature,
@@ -189,7 +190,12 @@ def _run_stacked(
     return out
 
 
-_linear_operator = torch.library.custom_op("gemmtune::weight_linear", _run_linear, mutates_args=())
+def _run_traced(x: Tensor, blob: Tensor, layout: str, bias: Tensor | None, flags: int) -> Tensor:
+    with traced(x, layout, bias is not None, flags):
+        return _run_linear(x, blob, layout, bias, flags)
+
+
+_linear_operator = torch.library.custom_op("gemmtune::weight_linear", _run_traced, mutates_args=())
 
 
 @torch.library.custom_op("gemmtune::weight_linear_backward", mutates_args=())
@@ -199,14 +205,16 @@ def _backward_operator(grad: Tensor, blob: Tensor, layout: str) -> Tensor:
 
 @torch.library.custom_op("gemmtune::weight_stacked", mutates_args=())
 def _stacked_operator(x: Tensor, blob: Tensor, layout: str, m_sizes: Tensor, flags: int) -> Tensor:
-    return _run_stacked(x, blob, layout, m_sizes, flags, None)
+    with traced(x, layout, False, flags):
+        return _run_stacked(x, blob, layout, m_sizes, flags, None)
 
 
 @torch.library.custom_op("gemmtune::weight_stacked_into", mutates_args=["out"])
 def _stacked_into_operator(
     x: Tensor, blob: Tensor, layout: str, m_sizes: Tensor, flags: int, out: Tensor
 ) -> None:
-    _run_stacked(x, blob, layout, m_sizes, flags, out)
+    with traced(x, layout, False, flags):
+        _run_stacked(x, blob, layout, m_sizes, flags, out)
 
 
 @_linear_operator.register_fake
@@ -219,7 +227,7 @@ _library: Any = torch.library.Library("gemmtune", "FRAGMENT")  # type: ignore[no
 _library.define(
     "weight_linear.no_grad(Tensor x, Tensor blob, str layout, Tensor? bias, int flags) -> Tensor"
 )
-_library.impl("weight_linear.no_grad", _run_linear, "CompositeExplicitAutograd")
+_library.impl("weight_linear.no_grad", _run_traced, "CompositeExplicitAutograd")
 torch.library.register_fake("gemmtune::weight_linear.no_grad", _fake_linear, lib=_library)
 _linear_without_gradient: Callable[..., Tensor] = torch.ops.gemmtune.weight_linear.no_grad
 

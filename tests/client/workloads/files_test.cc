@@ -127,6 +127,8 @@ TEST(Files, ReadBackWhatIsWritten) {
       {ProblemOf("shape=3x5x7 dtype=f16 out_dtype=f32 layout=tt batch=2 bias=1"), 7},
       {ProblemOf("shape=8x8x8 align=2,16,4 constant_weights=1"), int64_t{1} << 40},
       {ProblemOf("op=fp8_rowwise shape=8x16x32 precise=1"), 1},
+      {ProblemOf("shape=8x16x256 weights=int4 group_size=64 scale_dtype=f16 act_order=1"), 1},
+      {ProblemOf("op=grouped_stacked shape=8x16x32 groups=2 weights=int8 quantize=1"), 1},
       {ProblemOf("op=fp8_grouped_dynamic shape=8x16x32 groups=1 no_zero_output=1"), 2}};
   ASSERT_OK_AND_ASSIGN(const Workload read, ReadText(ToShapeFile(problems)));
   ASSERT_EQ(read.problems.size(), problems.size());
@@ -225,10 +227,10 @@ Outcome Shapes(std::string_view text, CommandLine flags = {}) {
 }
 
 TEST(ShapesCommand, PrintsProblemsAndNamesTheRestOnStandardError) {
-  const Outcome outcome = Shapes("M,N,K,dtype\n8,16,32,f16\n8,8,8,int8\n8,16,32,half\n");
+  const Outcome outcome = Shapes("M,N,K,dtype\n8,16,32,f16\n8,8,8,int4\n8,16,32,half\n");
   EXPECT_EQ(outcome.exit.code, 0);
   EXPECT_EQ(outcome.out, "op,shape,dtype,count\ngemm,8x16x32,f16,2\n");
-  EXPECT_THAT(outcome.err, HasSubstr("int8 products (count 1)"));
+  EXPECT_THAT(outcome.err, HasSubstr("int4 products (count 1)"));
 }
 
 TEST(ShapesCommand, TakesAModelsFlags) {

@@ -34,7 +34,9 @@ TEST(TunableOp, ReadsCudasScaledProducts) {
       {With(row, "a_Float8_e4m3fn", "a_Float8_e5m2"), "1 left out: e4m3 by e5m2 products"},
       {With(row, "c_BFloat16", "c_Half"), "1 left out: e4m3 products with f16 output"},
       {With(row, "dscale_0", "dscale_1"), "1 left out: e4m3 products with a fused output scale"},
-      {With(row, "ast_1_bst_1", "ast_5_bst_4"), "1 left out: block-scaled e4m3 products"},
+      {With(row, "ast_1_bst_1", "ast_5_bst_4"), "1 gemm 8x48x128 bf16 weights=fp8_block quantize"},
+      {With(row, "ast_1_bst_1", "ast_4_bst_5"),
+       "1 left out: 128x128-scaled e4m3 by 1x128-scaled e4m3 products"},
       {With(With(row, "ast_1_bst_1", "ast_3_bst_3"), "None", "None_swz_SWIZZLE_MN_K4_NO_SWIZZLE"),
        "1 left out: mxfp8 products"},
   };
@@ -132,7 +134,9 @@ TEST(CublasLt, ReadsEpiloguesScalesAndBatches) {
   EXPECT_EQ(RowsIn(scaled("R_8F_E4M3", "OUTER_VEC_32F") + scaled("R_4F_E2M1", "VEC32_UE8M0") +
                    scaled("R_4F_E2M1", "VEC16_UE4M3") + scaled("R_8F_E4M3", "VEC128_32F")),
             (Rows{"1 fp8_rowwise 8x48x32 e4m3", "1 mx_gemm 8x48x32 mxfp4 out_dtype=bf16",
-                  "1 left out: nvfp4 products", "1 left out: block-scaled e4m3 products"}));
+                  "1 left out: nvfp4 products", "1 left out: 1x128-scaled e4m3 products"}));
+  EXPECT_EQ(RowsIn(With(scaled("R_8F_E4M3", "VEC128_32F"), "VEC128", "BLK128x128")),
+            Rows{"1 gemm 8x48x32 bf16 weights=fp8_block quantize"});
   EXPECT_EQ(RowsIn(With(kCublasLt, "Ddesc=[", "Ddesc=[batchCount=3 ")),
             Rows{"1 gemm 8x48x32 bf16 batch=3"});
 }

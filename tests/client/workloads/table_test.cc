@@ -48,16 +48,35 @@ TEST(Table, ReadsAitersColumns) {
             Rows{"1 gemm 8x16x32 f16 out_dtype=f32 batch=4 bias"});
   EXPECT_EQ(RowsIn("M,N,K,q_dtype_w\n8, 16, 32,torch.float8_e4m3fnuz\n8,8,8,torch.int8\n"
                    "4,4,4,torch.int8\n"),
-            (Rows{"1 fp8_rowwise 8x16x32 e4m3", "2 left out: int8 products"}));
+            (Rows{"1 fp8_rowwise 8x16x32 e4m3", "1 gemm 8x8x8 bf16 weights=int8 quantize",
+                  "1 gemm 4x4x4 bf16 weights=int8 quantize"}));
+}
+
+TEST(Table, ReadsQuantizedInputsAsTheLayersThatTheyAre) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"int8,int8,f16,,", "1 gemm 8x16x32 f16 weights=int8 quantize"},
+      {"f16,int8,,,", "1 gemm 8x16x32 f16 weights=int8"},
+      {"bf16,nvfp4,,,", "1 gemm 8x16x32 bf16 weights=nvfp4"},
+      {"bf16,int4,,,", "1 left out: bf16 by int4 products"},
+      {"f16,int8,bf16,,", "1 left out: f16 by int8 products with bf16 output"},
+      {"int8,int8,f32,,", "1 left out: int8 products with f32 output"},
+      {"int8,int8,,nn,", "1 left out: int8 products in layout nn"},
+      {"int8,int8,,,4", "1 left out: batched int8 products"},
+  };
+  const std::string header = "shape,a_type,b_type,out_dtype,layout,batch\n8x16x32,";
+  for (const auto& [row, expected] : cases) EXPECT_EQ(RowsIn(header + row), Rows{expected}) << row;
+  EXPECT_THAT(NotesOn(header + cases[0].first), HasSubstr("also round their tokens"));
 }
 
 TEST(Table, TakesAitersFormatFromTheFilesName) {
   const std::pair<const char*, const char*> cases[] = {
       {"a4w4_blockscale_untuned_gemm.csv", "1 mx_gemm 8x16x128 mxfp4 out_dtype=bf16"},
       {"a6w6_blockscale_untuned_gemm.csv", "1 mx_gemm 8x16x128 mxfp6_e2m3 out_dtype=bf16"},
-      {"a8w8_blockscale_bpreshuffle_untuned_gemm.csv", "1 left out: block-scaled e4m3 products"},
+      {"a8w8_blockscale_bpreshuffle_untuned_gemm.csv",
+       "1 gemm 8x16x128 bf16 weights=fp8_block quantize"},
+      {"a8w8_mxscale_untuned_gemm.csv", "1 left out: block-scaled e4m3 products"},
       {"a8w8_bpreshuffle_mxfp8_untuned_gemm.csv", "1 left out: mxfp8 products"},
-      {"asm_a8w8_gemm.csv", "1 left out: int8 products"},
+      {"asm_a8w8_gemm.csv", "1 gemm 8x16x128 bf16 weights=int8 quantize"},
       {"a8w8_untuned_batched_gemm.csv", "1 left out: a8w8 products"},
       {"Llama-W4A16.csv", "1 left out: w4a16 products"},
       {"bf16_untuned_batched_gemm.csv", "1 gemm 8x16x128 bf16"},
@@ -75,7 +94,7 @@ TEST(Table, PutsItsOwnColumnsBeforeTheFilesName) {
   EXPECT_EQ(
       RowsIn("op,M,N,K,dtype\n,8,8,8,f16\ngemm,4,4,4,\nfp8_rowwise,8,8,8,\n,8,8,8,fp8\n", {}, name),
       (Rows{"1 gemm 8x8x8 f16", "1 gemm 4x4x4 bf16", "1 fp8_rowwise 8x8x8 e4m3",
-            "1 left out: block-scaled e4m3 products"}));
+            "1 gemm 8x8x8 bf16 weights=fp8_block quantize"}));
   EXPECT_EQ(RowsIn("M,N,K,q_dtype_w\n8,8,8,torch.float8_e4m3fn\n", {}, "a8w8_tuned_gemm.csv"),
             Rows{"1 fp8_rowwise 8x8x8 e4m3"});
 }
@@ -87,8 +106,9 @@ TEST(Table, TakesAitersFormatFromAKernelsName) {
                    "256,3,8,64,asm,2,0,5.4,_ZN5aiter9I8gemm_bf16_perTokenI8_8x8E\n"
                    "256,4,8,64,ck,2,0,5.4,a8w8_rowwise_64x16_v2\n"
                    "256,5,8,64,ck,2,0,5.4,bf16_batched_64x16_v2\n"),
-            (Rows{"1 mx_gemm 1x8x64 mxfp4 out_dtype=bf16", "1 gemm 5x8x64 bf16",
-                  "1 left out: block-scaled e4m3 products", "1 left out: int8 products",
+            (Rows{"1 mx_gemm 1x8x64 mxfp4 out_dtype=bf16",
+                  "1 gemm 2x8x64 bf16 weights=fp8_block quantize",
+                  "1 gemm 3x8x64 bf16 weights=int8 quantize", "1 gemm 5x8x64 bf16",
                   "1 left out: a8w8 products"}));
 }
 
@@ -99,7 +119,8 @@ TEST(Table, ReadsRocblasTypes) {
   EXPECT_EQ(RowsIn(text), Rows{"1 gemm 24x384x256 f16"});
   EXPECT_EQ(RowsIn(With(text, "384,f16_r,f16_r", "385,f16_r,f32_r")),
             Rows{"1 gemm 24x384x256 f16 out_dtype=f32 align=16,16,4"});
-  EXPECT_EQ(RowsIn(With(text, "f16_r,f16_r", "i8_r,i32_r")), Rows{"1 left out: int8 products"});
+  EXPECT_EQ(RowsIn(With(text, "f16_r,f16_r", "i8_r,i32_r")),
+            Rows{"1 left out: int8 products with int32 output"});
 }
 
 TEST(Table, IsNotBf16WhereAColumnHintsAtAnotherType) {

@@ -89,6 +89,21 @@ TEST(Trace, ReadsScaledProducts) {
                   "1 left out: e4m3 products with e4m3 output"}));
 }
 
+TEST(Trace, TellsTheUsualBlocksByTheShapesOfTheirScales) {
+  Event blocks = {"_scaled_mm", "[8,256],[256,384],[8,2],[2,3]", "[256,1],[1,256]",
+                  R"("c10::Float8_e4m3fn","c10::Float8_e4m3fn","float","float")",
+                  R"("","","","","","","15","False")"};
+  EXPECT_EQ(RowsIn(TraceOf({blocks})), Rows{"1 gemm 8x384x256 bf16 weights=fp8_block quantize"});
+  blocks.dims = "[8,256],[256,384],[8,2],[2,384]";
+  EXPECT_EQ(RowsIn(TraceOf({blocks})), Rows{"1 left out: block-scaled e4m3 products"});
+}
+
+TEST(Trace, ReadsInt8Weights) {
+  EXPECT_EQ(RowsIn(TraceOf({{"_weight_int8pack_mm", "[8,32],[48,32],[48]", "[32,1],[32,1],[1]",
+                             R"("c10::Half","signed char","c10::Half")"}})),
+            Rows{"1 gemm 8x48x32 f16 weights=int8"});
+}
+
 TEST(Trace, ReadsScalingRecipes) {
   const std::string trace = TraceOf(
       {{"_scaled_mm_v2", "[16,64],[64,48],[[16,1]],[],[],[[1,48]],[],[],[],[],[],[]",
@@ -103,7 +118,9 @@ TEST(Trace, ReadsScalingRecipes) {
   const std::pair<std::string, const char*> cases[] = {
       {trace, "1 fp8_rowwise 16x48x64 e4m3"},
       {With(trace, "[[1,48]],[],[],[]", "[[1,48]],[],[],[48]"), "1 fp8_rowwise 16x48x64 e4m3 bias"},
-      {both(trace, R"("[1]")", R"("[4]")"), "1 left out: block-scaled e4m3 products"},
+      {both(trace, R"("[1]")", R"("[4]")"), "1 left out: 1x128-scaled e4m3 products"},
+      {With(With(trace, R"("[1]")", R"("[4]")"), R"("[1]")", R"("[5]")"),
+       "1 gemm 16x48x64 bf16 weights=fp8_block quantize"},
       {both(trace, R"("[1]")", R"("[3]")"), "1 left out: mxfp8 products"},
       {both(fp4, R"("[1]")", R"("[3]")"), "1 mx_gemm 16x48x128 mxfp4 out_dtype=bf16"},
       {both(fp4, R"("[1]")", R"("[2, 0]")"), "1 left out: nvfp4 products"},
@@ -141,7 +158,8 @@ TEST(Trace, NamesWhatNoOperationComputes) {
                             {"_addmm_activation", "[48],[8,32],[32,48]", "",
                              R"("float","float","float")", R"("","","","1","1","True")"},
                             {"_weight_int4pack_mm"}})),
-            (Rows{"1 left out: int8 products", "1 left out: f32 products with a fused GELU",
+            (Rows{"1 left out: int8 products with int32 output",
+                  "1 left out: f32 products with a fused GELU",
                   "1 left out: aten::_weight_int4pack_mm, which takes int4 weights"}));
 }
 
@@ -200,7 +218,7 @@ TEST(Trace, CountsWhatATensorSubclassReallyRuns) {
                             {.name = "_int_mm",
                              .types = R"("signed char","signed char")",
                              .when = R"("ts":12,"dur":5)"}})),
-            Rows{"1 left out: int8 products"});
+            Rows{"1 left out: int8 products with int32 output"});
 }
 
 TEST(Trace, CountsOnlyWhatAutocastReallyRuns) {
