@@ -207,6 +207,36 @@ def test_any_view_of_the_input_hits_the_plan_that_was_warmed(device, configure):
     assert gemmtune.stats() == routes(jit=len(views))
 
 
+def at_offset(tensor, offset):
+    """A copy that starts this many bytes past a multiple of 16, as one in a mapped file may."""
+    memory = torch.empty(tensor.nbytes + offset, dtype=torch.uint8).untyped_storage()[offset:]
+    return tensor.new_empty(0).set_(memory, 0, tensor.shape).copy_(tensor)
+
+
+@pytest.mark.parametrize("offset", [8, 13])
+@pytest.mark.parametrize("warmed", [False, True])
+def test_a_weight_that_is_mapped_from_a_file_hits_a_fresh_ones_plan(configure, offset, warmed):
+    configure(on_miss="error")
+    gemmtune.warmup(layer_of(), M)
+    layer, x = gemmtune.patch(layer_of()), normal(M, K)
+    for parameter in layer.parameters():
+        parameter.data = at_offset(parameter.data, offset)
+    with torch.inference_mode():
+        if warmed:
+            gemmtune.warmup(layer, M)
+        got = maybe_compiled(layer, warmed)(x)
+    assert_rounded(got, exact_linear(x, layer.weight, layer.bias).detach())
+    assert gemmtune.stats() == routes(jit=1)
+    layer(x).sum().backward()
+    assert layer.weight.grad.shape == (N, K)
+
+
+def test_a_tensor_that_starts_within_an_element_falls_back():
+    x, w = normal(M, K), normal(N, K)
+    assert_rounded(gemmtune.linear(x, at_offset(w, 13)), exact_linear(x, w), summation=2**-6)
+    assert gemmtune.stats() == routes(fallback=1)
+
+
 @torch.no_grad()
 def test_a_forward_that_the_user_has_set_stays():
     before, after, x = layer_of(), gemmtune.patch(layer_of()), normal(M, K)

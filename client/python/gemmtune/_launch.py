@@ -169,11 +169,18 @@ def launch(
         status = _launch(launcher, problem, operands)
         if not status:
             return True
-        if status == native.NO_PLAN:
+        if status == native.NO_PLAN or (
+            status == native.INVALID_ARGUMENT and _is_misaligned(a, b, bias)
+        ):
             return _leave_to_pytorch(own_kernel)
         if status != native.WORKSPACE_TOO_SMALL:
             native.check(status)
         size = _ask_workspace_size(launcher, problem, operands)
+
+
+def _is_misaligned(*tensors: Tensor | None) -> bool:
+    """A tensor that is mapped from a file may start at any byte, and PyTorch takes it so."""
+    return any(each is not None and each.data_ptr() % each.element_size() for each in tensors)
 
 
 def _leave_to_pytorch(own_kernel: str | None) -> bool:

@@ -89,6 +89,8 @@ class Route:
 
     def _run(self, x: Tensor, weight: Any, bias: Tensor | None) -> Tensor:
         device_type = "cuda" if x.is_cuda else "cpu"
+        if device_type == "cpu" and not needs_operator():
+            align(weight, bias)
         if _is_autocast_enabled(device_type):
             dtype = torch.get_autocast_dtype(device_type)
             x, weight = x.to(dtype), _autocast(weight, dtype)
@@ -239,6 +241,15 @@ def _autocast(parameter: Tensor, dtype: torch.dtype) -> Tensor:
     if parameter.dtype is torch.float32 and parameter.requires_grad and not needs_operator():
         parameter = torch.mm(_SECOND_OPERAND, parameter)
     return parameter.to(dtype)
+
+
+def align(*parameters: Tensor | None) -> None:
+    """Copies into memory of its own a parameter that safetensors has mapped from wherever it lies
+    in its file. No plan that was tuned for a fresh tensor could read it there."""
+    for each in parameters:
+        if each is not None and each.data_ptr() % 16 and each.storage_offset() == 0:
+            with torch.inference_mode(each.is_inference()):
+                each.data = each.data.clone()
 
 
 def _evenly_spaced(x: Tensor) -> Tensor:

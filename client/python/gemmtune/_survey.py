@@ -74,7 +74,9 @@ def warmup(
     counts = _token_counts(tokens)
     # Text alone does not reach every layer: a vision encoder's, for one.
     passes = {name: uses for name, uses in _passes(model).items() if uses}
-    calls = (call for call, _ in _calls(model, counts, passes))
+    calls = [call for call, _ in _calls(model, counts, passes)]
+    for layer in {call.layer for call in calls if isinstance(call, PlainCall)}:
+        route.align(layer.weight, layer.bias)
     distinct = {call.key(): call for call in calls if device_of(call.layer).type != "meta"}
     shown = sys.stderr.isatty() if progress is None else progress
     for call in with_progress("gemmtune: warming up", list(distinct.values()), shown):
