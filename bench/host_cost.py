@@ -38,7 +38,7 @@ def compare(name: str, ours: Callable[[], object], theirs: Callable[[], object])
 def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", default="16x4096x4096" if device == "cuda" else "1x16x32")
+    parser.add_argument("--shape", default="16x4096x4096" if device == "cuda" else "1x64x64")
     parser.add_argument("--db", help="the store to use (default: a new, empty one)")
     arguments = parser.parse_args()
     m, n, k = map(int, arguments.shape.split("x"))
@@ -56,6 +56,8 @@ def main() -> None:
             lambda: functional.linear(x, w, bias),
         )
         compare("patched nn.Linear", lambda: patched(x), lambda: plain(x))
+        with torch.enable_grad():
+            compare("patched nn.Linear with a gradient", lambda: patched(x), lambda: plain(x))
         print(f"calls: {gemmtune.stats()}")
 
 

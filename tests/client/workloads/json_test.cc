@@ -1,5 +1,7 @@
 // Model configurations.
 
+#include "client/workloads/json.h"
+
 #include "tests/client/workloads/reading.h"
 
 namespace gemmtune {
@@ -49,6 +51,11 @@ TEST(Model, ToleratesHandEditing) {
   const std::string text = "// mine\n" + With(With(kDenseModel, "256", "\"256.0\" /* was 128 */"),
                                               "\"float16\"", "\"FP16\", \"limit\": Infinity,");
   EXPECT_THAT(RowsIn(text, {.tokens = {4}}), Contains("3 gemm 4x768x256 f16"));
+}
+
+TEST(Model, GoesToPythonWithoutWhatHandEditingAdded) {
+  EXPECT_EQ(StrictJsonOf({.text = R"({"a": [1, 1e-5, null,], /* b */ "c": -Infinity,})"}).value(),
+            R"({"a":[1,0.00001,null],"c":-Infinity})");
 }
 
 TEST(Model, RefusesWhatItCannotRead) {
