@@ -24,6 +24,8 @@ constexpr Example kExamples[] = {
     {"tune", "A linear layer in bf16", "tune --shape 16x4096x4096"},
     {"tune", "An FP8 GEMM, within two seconds",
      "tune --op fp8_rowwise --shape 64x8192x1024 --budget 2"},
+    {"tune", "A gated MLP of int4 weights, behind a norm",
+     "tune --op gated --shape 16x512x1024 --weights int4 --norm"},
     {"tune", "Every candidate with these tiles",
      "tune --shape 4096x4096x4096 --set block_m=128,256 --exhaustive"},
     {"tune", "Your own kernel", "tune --kernel my_gemm.toml --shape 512x512x512"},

@@ -187,7 +187,14 @@ class MixedInput final : public HopperFamily {
 
  private:
   void List(const FamilyContext& context, Listing& listing) const override {
-    for (const int block_m : TokenTiles(context)) {
+    std::set<int> heights = TokenTiles(context);
+    // Each height is a binary, so those that share the rows out evenly come in large steps.
+    const int64_t fewest = CeilDiv(context.spec.m, kTokenTiles.back());
+    for (int64_t tiles = fewest; !context.grouped() && context.spec.m > 128 && tiles <= fewest + 1;
+         ++tiles) {
+      heights.insert(static_cast<int>(RoundUp(CeilDiv(context.spec.m, tiles), kWidthSpan)));
+    }
+    for (const int block_m : heights) {
       for (int slabs = 1; slabs <= 4; ++slabs) {
         const Variant tile{context,
                            {.block_m = block_m, .block_n = slabs * kMmaRows, .warps = slabs * 4}};

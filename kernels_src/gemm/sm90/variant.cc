@@ -110,10 +110,9 @@ bool Variant::SuitsPrepacked() const {
   if (tma == 0 || ((mixed || block_scaled()) && Peers() > 2)) return false;
   if (spec.b.element == v1::DATA_TYPE_INT8) return MmaColumns() <= 32 || MmaColumns() % 16 == 0;
   if (!mixed && !block_scaled()) return true;
-  if (swapped)
-    return block_n % kWarpRows == 0 && Registers() <= (Consumers() <= 2   ? 232
-                                                       : Consumers() == 3 ? 128
-                                                                          : 96);
+  // Two or three consumers can have the producer's registers too. See device/gemm.cuh.
+  const int most_registers = Consumers() <= 2 ? 232 : Consumers() == 3 ? 160 : RegistersAtLaunch();
+  if (swapped) return block_n % kWarpRows == 0 && Registers() <= most_registers;
   return block_n - std::gcd(block_n, kScaleBlock) <= kScaleBlock;
 }
 

@@ -20,8 +20,6 @@ constexpr int kWidthSpan = 32;
 
 constexpr int kMostCluster = 8;
 constexpr int kRegisterFile = 65536;
-// Registers are handed out for whole warpgroups, of which the producer has one too.
-constexpr int kMostRegistersOfTwoConsumers = 168;
 
 // The parameters, which docs/internals/hopper.md describes.
 struct Choices {
@@ -89,8 +87,13 @@ struct Variant : FamilyContext, Choices {
   int Consumers() const { return warps / 4; }
   // Whether the consumers need the registers of a producer, which must then be a whole warpgroup.
   bool MovesRegisters() const {
-    return !swapped || AccumulatorRegisters() > 128 ||
-           (prepacked() && Consumers() == 2 && Registers() > kMostRegistersOfTwoConsumers);
+    if (!swapped || AccumulatorRegisters() > 128) return true;
+    return prepacked() && (Consumers() == 2 || Consumers() == 3) &&
+           Registers() > RegistersAtLaunch();
+  }
+  // Registers are handed out for whole warpgroups, of which the producer has one too.
+  int RegistersAtLaunch() const {
+    return kRegisterFile / ((Consumers() + 1) * kWarpgroupThreads) / 8 * 8;
   }
   // The largest tiles would take longer to add up than a split saves, and longer to compile.
   bool CanSplit() const { return ping_pong == 0 && AccumulatorRegisters() <= 128; }

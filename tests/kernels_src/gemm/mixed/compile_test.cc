@@ -43,17 +43,19 @@ TEST_P(PrepackedSources, CompileWithNoLostPerformance) {
   request.set_arch(arch);
   const std::vector<Config> candidates = family.Candidates(target);
   for (const auto& [parameter, value] : candidates.at(0)) {
+    if (value <= 1 && &family == &SequenceFamily()) continue;  // A scope cannot hold them all.
     v1::Restriction& restriction = *request.mutable_scope()->add_restrictions();
     restriction.set_name(parameter);
     restriction.add_values(value);
   }
   ASSERT_OK_AND_ASSIGN(const v1::CompileResult result,
                        Start({&family})->Compile(request, {}, nullptr));
-  ASSERT_EQ(result.trials_size(), 1);
-  const v1::Trial& trial = result.trials(0);
-  EXPECT_EQ(trial.status(), v1::TRIAL_STATUS_COMPILED) << trial.reason();
-  EXPECT_EQ(trial.resources().spill_bytes(), 0);
-  EXPECT_THAT(trial.resources().notes(), testing::IsEmpty());
+  ASSERT_GE(result.trials_size(), 1);
+  for (const v1::Trial& trial : result.trials()) {
+    EXPECT_EQ(trial.status(), v1::TRIAL_STATUS_COMPILED) << trial.reason();
+    EXPECT_EQ(trial.resources().spill_bytes(), 0);
+    EXPECT_THAT(trial.resources().notes(), testing::IsEmpty());
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, PrepackedSources, testing::ValuesIn(kPrepackedSamples),
