@@ -11,7 +11,7 @@ from gemmtune._schemes import Scheme, read_quantization
 from safetensors.torch import load_file, save_file
 from tiny_models import assert_same_logits, build, formats_of, logits
 from torch.utils._python_dispatch import TorchDispatchMode
-from transformers import AutoModel, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 BLOCK_FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
@@ -79,6 +79,13 @@ def test_block_fp8_loads_with_no_weight_in_16_bits(kind, layers, device, tmp_pat
     assert {each.device.type for each in (*model.parameters(), *model.buffers())} == {device}
     assert model.model.layers[0].self_attn.q_proj.quantize_tokens
     assert_same_logits(gemmtune.from_pretrained(tmp_path, quantize_tokens=False), twin)
+
+
+def test_a_config_and_f32_may_be_asked_for(tmp_path):
+    twin = write_block_fp8("qwen3_moe", tmp_path)
+    config = AutoConfig.from_pretrained(tmp_path)
+    assert_same_logits(gemmtune.from_pretrained(tmp_path, config=config, dtype=torch.float32), twin)
+    assert config.quantization_config == BLOCK_FP8
 
 
 def test_another_head_and_an_offloaded_model_load(tmp_path):

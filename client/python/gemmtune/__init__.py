@@ -42,12 +42,12 @@ _NEED_TORCH = (
 
 if TYPE_CHECKING or _find_spec("torch") is not None:
     from . import _flops as _flops
-    from ._experts import experts as experts
     from ._formats import dequantize_mx as dequantize_mx
     from ._formats import fp8_dtype as fp8_dtype
     from ._formats import quantize_fp8_rowwise as quantize_fp8_rowwise
     from ._formats import quantize_mx as quantize_mx
     from ._fp8 import fp8_rowwise as fp8_rowwise
+    from ._fused import experts as experts
     from ._fused import gated as gated
     from ._fused import linear as linear
     from ._fused import linears as linears

@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import register_flop_formula
 
-from . import _fp8, _gemm, _grouped, _mx, _weight_gemm  # noqa: F401 (They define the operators.)
+from . import _fp8, _gemm, _grouped, _layer_call, _mx  # noqa: F401 (They define the operators.)
+from . import _native as native
 from ._formats import MX_BLOCK
+from ._layer_recipe import IDS, WEIGHTS, X, parse_layouts
 
 _OPERATORS = torch.ops.gemmtune
 Extents = Sequence[int]
@@ -32,3 +34,12 @@ def _grouped_into(x: Extents, w: Extents, *_: Any, **__: Any) -> int:
 def _mx_gemm(*inputs: Any, out_shape: Extents, **_: Any) -> int:
     b_scale: Extents = inputs[3]
     return 2 * math.prod(out_shape) * b_scale[-1] * MX_BLOCK
+
+
+@register_flop_formula(_OPERATORS.layer)
+def _layer(*inputs: Any, **_: Any) -> int:
+    """Every pick of an expert counts, as only the device knows which are in range."""
+    op, _, _, _, layouts, *shapes = inputs
+    pairs = zip(parse_layouts(layouts), shapes[WEIGHTS], strict=False)
+    weights = sum(math.prod((layout.shape if layout else shape)[-2:]) for layout, shape in pairs)
+    return int(2 * weights * math.prod(shapes[IDS] if op == native.EXPERTS else shapes[X][:-1]))

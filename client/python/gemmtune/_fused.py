@@ -1,25 +1,15 @@
-"""linear, linears and gated: a layer's products with what surrounds them.
-
-Each is computed from its parts, and so runs their winners.
-"""
+"""linear, linears, gated and experts: a layer's products with what surrounds them."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from . import _gemm as gemm
+from . import _layer_parts as parts
 from . import _native as native
-from ._activations import (
-    ACTIVATIONS,
-    GATE_ACTIVATIONS,
-    activate,
-    apply_gate,
-    check_activation,
-    rms_norm,
-)
+from ._layer_call import run_layer
+from ._layer_recipe import MOST_WEIGHTS
 from ._weight import Weight
-from ._weight_gemm import TOKEN_DTYPES, weight_linear
 
 
 def linear(
@@ -49,30 +39,13 @@ def linear(
         activation: "relu", "silu", "gelu" or "gelu_tanh".
         residual: A tensor of the result's shape and type.
     """
-    if norm is not None:
-        x = rms_norm(x, norm, eps)
-    if not isinstance(w, Weight):
-        y = gemm.linear(x, w, bias, constant_weights, out_dtype=out_dtype)
-    elif isinstance(x, Tensor) and x.dtype not in TOKEN_DTYPES:
-        raise TypeError(f"x is {x.dtype}, but with a Weight it must be bfloat16 or float16")
-    elif out_dtype is not None and out_dtype != x.dtype:
-        raise TypeError(f"out_dtype is {out_dtype}, but with a Weight it must be that of x")
-    else:
-        y = weight_linear(x, w, bias, native.QUANTIZE if quantize else 0)
-    if activation is not None:
-        check_activation(activation, ACTIVATIONS)
-        y = activate(y, activation)
-    return y if residual is None else _add_residual(y, residual)
-
-
-def _add_residual(y: Tensor, residual: Tensor) -> Tensor:
-    if residual.dtype != y.dtype:
-        raise TypeError(f"residual is {residual.dtype}, but must be {y.dtype}")
-    if residual.shape != y.shape:
-        raise ValueError(
-            f"residual has the shape {list(residual.shape)}, but must have {list(y.shape)}"
-        )
-    return y + residual
+    flags = native.QUANTIZE if quantize else 0
+    flags |= native.CONSTANT_WEIGHTS if constant_weights else 0
+    if norm is None and activation is None and residual is None:
+        return parts.product(x, w, bias, flags, out_dtype)
+    if out_dtype is not None and out_dtype != getattr(x, "dtype", None):
+        return parts.linear(x, w, bias, flags, norm, eps, activation, residual, out_dtype)
+    return run_layer(native.GEMM, flags, activation, x, (w,), (bias,), norm, eps, residual)[0]
 
 
 def linears(
@@ -90,9 +63,15 @@ def linears(
     biases = [None] * len(weights) if biases is None else biases
     if len(biases) != len(weights):
         raise ValueError(f"there are {len(biases)} biases for {len(weights)} weights")
-    x = rms_norm(x, norm, eps)
-    pairs = zip(weights, biases, strict=True)
-    return tuple([linear(x, w, bias, quantize=quantize) for w, bias in pairs])
+    flags = native.QUANTIZE if quantize else 0
+    results: list[Tensor] = []
+    for start in range(0, len(weights), MOST_WEIGHTS):
+        some, theirs = weights[start : start + MOST_WEIGHTS], biases[start : start + MOST_WEIGHTS]
+        if len(some) == 1:
+            results.append(linear(x, some[0], theirs[0], quantize=quantize, norm=norm, eps=eps))
+        else:
+            results += run_layer(native.LINEARS, flags, None, x, some, theirs, norm, eps)
+    return tuple(results)
 
 
 def gated(
@@ -110,12 +89,39 @@ def gated(
     The activation may also be gpt-oss's "swiglu_clamped": g * sigmoid(1.702 g) * (u + 1), with g at
     most 7, and u within 7 of zero.
     """
-    check_activation(activation, GATE_ACTIVATIONS)
-    gates, ups = linears(x, (gate, up), norm=norm, eps=eps, quantize=quantize)
-    check_same_shape(gate, up)
-    return apply_gate(gates, ups, activation)
+    flags = native.QUANTIZE if quantize else 0
+    return run_layer(native.GATED, flags, activation, x, (gate, up), (None, None), norm, eps)[0]
 
 
-def check_same_shape(gate: Tensor | Weight, up: Tensor | Weight) -> None:
-    if up.shape != gate.shape:
-        raise ValueError(f"up has the shape {list(up.shape)}, but gate has {list(gate.shape)}")
+def experts(
+    x: Tensor,
+    gate: Tensor | Weight,
+    up: Tensor | Weight,
+    down: Tensor | Weight,
+    ids: Tensor,
+    shares: Tensor,
+    *,
+    biases: Sequence[Tensor | None] | None = None,
+    activation: str = "silu",
+    quantize: bool = False,
+) -> Tensor:
+    """For each token, the sum over its experts e of `share * down[e](gated(x, gate[e], up[e]))`.
+
+    Nothing waits for the host, and equal inputs give equal bits.
+
+    Args:
+        x: bf16 or f16 [..., H].
+        gate, up: [E, I, H], each a tensor of the type of `x`, or a `Weight`.
+        down: [E, H, I], likewise.
+        ids: int32 or int64 [T, top_k], for the T tokens. An id outside 0..E-1 adds nothing.
+        shares: [T, top_k], in f32 or the type of `x`.
+        biases: Those of gate [E, I], up [E, I] and down [E, H]. Any may be None.
+        activation, quantize: As for `gated`.
+    """
+    biases = (None, None, None) if biases is None else biases
+    if len(biases) != 3:
+        raise ValueError(f"biases has {len(biases)} entries, but must have gate's, up's and down's")
+    flags, stacks = native.QUANTIZE if quantize else 0, (gate, up, down)
+    return run_layer(native.EXPERTS, flags, activation, x, stacks, biases, ids=ids, shares=shares)[
+        0
+    ]

@@ -34,7 +34,7 @@ from ._views import (
     views_of,
 )
 from ._weight import Weight
-from ._weight_gemm import weight_stacked
+from ._weight_gemm import TOKEN_DTYPES, weight_stacked
 
 _MASKED = (native.GROUPED_DYNAMIC, native.FP8_GROUPED_DYNAMIC)
 _FP8 = (native.FP8_GROUPED_DYNAMIC, native.FP8_GROUPED_STACKED)
@@ -74,6 +74,7 @@ def grouped_stacked(
     rows that are left. Rows of the result [M, N] past the total are left untouched. `w` may also be
     a stacked `Weight`. `linear` describes the keywords. Without `out`, it has gradients.
     """
+    check_dtype("x", View(*signature(x)), *TOKEN_DTYPES)
     flags = flags_of(False, constant_weights) | (native.QUANTIZE if quantize else 0)
     return run_stacked(x, w, m_sizes, out, flags)
 
@@ -81,6 +82,7 @@ def grouped_stacked(
 def run_stacked(
     x: Tensor, w: Tensor | Weight, m_sizes: Tensor, out: Tensor | None, flags: int
 ) -> Tensor:
+    """It also takes f32 tokens, which have no kernel and so always fall back."""
     if isinstance(w, Weight):
         return weight_stacked(x, w, m_sizes, out, flags)
     flags &= ~native.QUANTIZE
@@ -151,7 +153,7 @@ def _check(op: int, *views: Any) -> Shape:
             raise TypeError("x_scale and w_scale must be tensors, not None")
         check_fp8_operands(x, w, x_scale, w_scale)
     else:
-        check_dtype("x", x, torch.bfloat16, torch.float16)
+        check_dtype("x", x, *TOKEN_DTYPES, *([] if op in _MASKED else [torch.float32]))
         check_dtype("w", w, x.dtype)
         check_same_k(x, w)
     shape = (*x.shape[:-1], w.shape[1])
@@ -173,6 +175,8 @@ def _recipe(op: int, flags: int, *signatures: Signature | None) -> Recipe:
     ]
     if op in _FP8:
         strides += [x_scale.as_matrices(row_batch_dims), w_scale.as_matrices(1)]
+    elif x.dtype not in TOKEN_DTYPES:
+        return Recipe(b"", shape, -1)
     groups, n, k = w.shape
     return make_recipe(op, x, shape, (shape[-2], n, k, groups), strides, flags).if_dense(counts)
 

@@ -105,7 +105,7 @@ def pack_recipe(
     strides: list[Strides | None],
     flags: int = 0,
     layout: int = 0,
-    rest: Sequence[int] = (),
+    rest: Sequence[float] = (),
 ) -> Recipe:
     """`strides` start with A's, and `rest` with top_k, both in the order of the struct. Strides of
     None are those of an operand that no plan takes."""
@@ -114,8 +114,8 @@ def pack_recipe(
     backend, ordinal = (_GPU, device.index) if device.type == "cuda" else (native.CPU, -1)
     if max(extents) > native.LARGEST_EXTENT or None in strides:
         return Recipe(b"", shape, ordinal)
-    numbers = [number for each in strides if each is not None for number in each]
-    numbers += [0] * (10 - len(numbers)) + [*rest] + [0] * (14 - len(rest))
+    numbers: list[float] = [number for each in strides if each is not None for number in each]
+    numbers += [0] * (10 - len(numbers)) + [*rest] + [0] * (native.FIELDS_AFTER_STRIDES - len(rest))
     # The workspace is allocated when the launcher asks for it, so an older plan is never needed.
     flags |= native.LATEST_PLAN_ONLY
     head = (native.PROBLEM.size, op, backend, max(ordinal, 0), *types, layout, flags)
@@ -135,9 +135,10 @@ def launch(
     expert_indices: int = 0,
     token_indices: int = 0,
     own_kernel: str | None = None,
+    layer: bytes = b"",
 ) -> bool:
     """Queues the work on the current stream. False if it is left to PyTorch, which the work of a
-    user's `own_kernel` never is."""
+    user's `own_kernel` never is. `layer` is a packed LAYER_OPERANDS."""
     problem, _, ordinal = recipe
     if not problem:
         return _leave_to_pytorch(own_kernel)
@@ -151,7 +152,7 @@ def launch(
             start = workspace.data_ptr()
             start += -start % native.WORKSPACE_ALIGNMENT
         operands = _pack(
-            _OPERANDS_SIZE,
+            _OPERANDS_SIZE + len(layer),
             _raw_stream(ordinal) if ordinal >= 0 else 0,
             a.data_ptr(),
             0 if b is None else b.data_ptr(),
@@ -166,11 +167,12 @@ def launch(
             expert_indices,
             token_indices,
         )
+        operands += layer
         status = _launch(launcher, problem, operands)
         if not status:
             return True
         if status == native.NO_PLAN or (
-            status == native.INVALID_ARGUMENT and _is_misaligned(a, b, bias)
+            status == native.INVALID_ARGUMENT and is_misaligned(a, b, bias)
         ):
             return _leave_to_pytorch(own_kernel)
         if status != native.WORKSPACE_TOO_SMALL:
@@ -178,7 +180,7 @@ def launch(
         size = _ask_workspace_size(launcher, problem, operands)
 
 
-def _is_misaligned(*tensors: Tensor | None) -> bool:
+def is_misaligned(*tensors: Tensor | None) -> bool:
     """A tensor that is mapped from a file may start at any byte, and PyTorch takes it so."""
     return any(each is not None and each.data_ptr() % each.element_size() for each in tensors)
 

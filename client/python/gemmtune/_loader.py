@@ -1,5 +1,6 @@
 """A quantizer with which transformers loads all of a model but its quantized weights."""
 
+import copy
 import json
 import re
 from pathlib import Path
@@ -96,9 +97,13 @@ def load(path: Any, model_class: Any, quantize_tokens: bool | None, options: dic
     hub = {name: options[name] for name in _HUB_OPTIONS if name in options}
     dtype = options.pop("dtype", None) or options.pop("torch_dtype", None) or "auto"
     trust = {name: options[name] for name in ["trust_remote_code"] if name in options}
-    config, options = transformers.AutoConfig.from_pretrained(
-        path, return_unused_kwargs=True, **options
-    )
+    config = options.pop("config", None) or path
+    if isinstance(config, transformers.PreTrainedConfig):
+        config = copy.deepcopy(config)  # The caller's keeps its quantization_config.
+    else:
+        config, options = transformers.AutoConfig.from_pretrained(
+            config, return_unused_kwargs=True, **options
+        )
     quantization = _take_quantization(path, config, hub)
     if dtype == "auto" and quantization and config.dtype not in (torch.bfloat16, torch.float16):
         dtype = torch.bfloat16

@@ -14,21 +14,25 @@ NO_LIBRARY, NO_LIBRARY_FALLBACK = 1, 2
 CPU, CUDA, HIP = 1, 2, 3
 GEMM, FP8_ROWWISE, FP8_GROUPED_DYNAMIC, FP8_GROUPED_STACKED = 1, 2, 3, 4
 MX_GEMM, INDEX_SHUFFLE, SUM, GROUPED_DYNAMIC, GROUPED_STACKED = range(5, 10)
+LINEARS, GATED, EXPERTS = 10, 11, 12
 BF16, F16, F32, E4M3, MXFP4, MXFP6_E2M3, MXFP6_E3M2 = range(1, 8)
 NT, NN, TN, TT = 1, 2, 3, 4
 BIAS, PRECISE, NO_ZERO_OUTPUT, CONSTANT_WEIGHTS = 1, 2, 4, 8
 LATEST_PLAN_ONLY, COMPARED_ONLY, WEIGHT_ONLY, AWAIT_LOOKUP = 16, 32, 64, 128
-QUANTIZE, ACT_ORDER = 256, 512
+QUANTIZE, ACT_ORDER, NORM, RESIDUAL, INT32_IDS, HALF_SHARES = (1 << bit for bit in range(8, 14))
 
 BROADCAST = -1
 MOST_RANK = 5
+MOST_EXPERTS, MOST_TOP_K = 4096, 64
 LARGEST_EXTENT = 1 << 30
 WORKSPACE_ALIGNMENT = 256
 
 # Structs on the path of a launch are packed as bytes, which is several times quicker than ctypes.
-PROBLEM = struct.Struct("=I6iI4q10q4i5qQ4i112x")
+PROBLEM = struct.Struct("=I6iI4q10q4i5qQ4id13q")
 FIELDS_BEFORE_WEIGHTS = 10  # Those of a problem from `top_k` to `dims`.
+FIELDS_AFTER_STRIDES = 28  # These start with `top_k`.
 OPERANDS = struct.Struct("=10Qq3Q")
+LAYER_OPERANDS = struct.Struct("=10Q")  # For a layer, these follow: from `b2` to `shares`.
 
 
 class Options(ctypes.Structure):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from . import _native as native
-from ._experts import run_experts
+from ._layer_call import run_layer
 from ._packing import Layout
 from ._weight import Weight, meta_weight
 from ._weight_gemm import weight_linear
@@ -180,15 +180,15 @@ class QuantizedExperts(QuantizedModule):
             experts._hold(name, stacks[name])
 
     def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
-        x, biases = _autocast(hidden_states), None
+        x = _autocast(hidden_states)
+        biases: tuple[Tensor | None, ...] = (None, None, None)
         if self.has_bias:
             both = _autocast(self.gate_up_proj_bias)
             biases = (*split_gate_up(self, both), _autocast(self.down_proj_bias))
-        gate, up, down = self._weight("gate"), self._weight("up"), self._weight("down")
+        stacks = self._weight("gate"), self._weight("up"), self._weight("down")
         shares = top_k_weights if top_k_weights.dtype == x.dtype else top_k_weights.float()
-        y = run_experts(
-            x, gate, up, down, top_k_index, shares, biases, self.activation, self.launch_flags
-        )
+        call = (native.EXPERTS, self.launch_flags, self.activation)
+        (y,) = run_layer(*call, x, stacks, biases, ids=top_k_index, shares=shares)
         return y.to(hidden_states.dtype)
 
 

@@ -112,7 +112,7 @@ def _check_linear(layout: Layout, x: View, blob: View, bias: View | None) -> Sha
 
 def _check_stacked(layout: Layout, x: View, blob: View, m_sizes: View, out: View | None) -> Shape:
     check_devices(x=x, w=blob, m_sizes=m_sizes, out=out)
-    check_dtype("x", x, *TOKEN_DTYPES)
+    check_dtype("x", x, *TOKEN_DTYPES, torch.float32)
     check_rank("x", x, "M, K")
     _check_weight(layout, x, blob, "G, N, K")
     check_dtype("m_sizes", m_sizes, torch.int64)
@@ -123,6 +123,20 @@ def _check_stacked(layout: Layout, x: View, blob: View, m_sizes: View, out: View
     return shape
 
 
+def weight_fields(layout: Layout | None, flags: int) -> tuple[int, tuple[int, int, int]]:
+    """A problem's flags, and its `weights`, `group_size` and `scale_dtype`. A plain tensor has no
+    layout."""
+    if layout is None or layout.bits == 4:
+        flags &= ~native.QUANTIZE  # These have no 8-bit type.
+    if layout is None:
+        return flags, (0, 0, 0)
+    flags |= native.CONSTANT_WEIGHTS | (native.ACT_ORDER if layout.act_order else 0)
+    weights = FORMATS.index(layout.format) + 1
+    if layout.format in INT4_FORMATS:
+        return flags, (weights, layout.group, DTYPES[layout.scale_dtype])
+    return flags, (weights, 0, 0)
+
+
 def _recipe(op: int, layout: Layout, flags: int, x: View, out: View | None, shape: Shape) -> Recipe:
     rows, (n, k) = math.prod(shape[:-1]), layout.shape[-2:]
     strides = [x.as_matrices(), Strides(), Strides() if out is None else out.as_matrices()]
@@ -130,12 +144,8 @@ def _recipe(op: int, layout: Layout, flags: int, x: View, out: View | None, shap
         strides = [None]
     elif rows == 0:
         strides = []
-    flags |= native.CONSTANT_WEIGHTS | (native.ACT_ORDER if layout.act_order else 0)
-    if layout.bits == 4:
-        flags &= ~native.QUANTIZE  # These formats have no 8-bit type.
-    rest = [*[0] * native.FIELDS_BEFORE_WEIGHTS, FORMATS.index(layout.format) + 1]
-    if layout.format in INT4_FORMATS:
-        rest += [layout.group, DTYPES[layout.scale_dtype]]
+    flags, packing = weight_fields(layout, flags)
+    rest = [*[0] * native.FIELDS_BEFORE_WEIGHTS, *packing]
     types, extents = (DTYPES[x.dtype], 0), (rows, n, k, layout.experts)
     return pack_recipe(op, x.device, types, shape, extents, strides, flags, rest=rest)
 

@@ -1,0 +1,130 @@
+"""Running a whole layer: as one problem where that has a winner, and else from its parts."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _layer_parts as parts
+from . import _native as native
+from ._launch import is_misaligned, is_transformed, launch, needs_operator
+from ._layer_recipe import (
+    BIASES,
+    MOST_WEIGHTS,
+    WEIGHTS,
+    LayerRecipe,
+    layer_recipe,
+    parse_layouts,
+)
+from ._views import signature
+from ._weight import Weight
+
+_pack = native.LAYER_OPERANDS.pack
+_ABSENT = (None,) * MOST_WEIGHTS
+
+
+def run_layer(
+    op: int,
+    flags: int,
+    activation: str | None,
+    x: Tensor,
+    weights: parts.Weights,
+    biases: parts.Biases,
+    norm: Tensor | None = None,
+    eps: float = 0.0,
+    residual: Tensor | None = None,
+    ids: Tensor | None = None,
+    shares: Tensor | None = None,
+) -> list[Tensor]:
+    """The layer's results. It has at most three weights, and a bias or None for each."""
+    stored = [w.blob if isinstance(w, Weight) else w for w in weights]
+    layouts = ";".join([w.layout.text if isinstance(w, Weight) else "" for w in weights])
+    absent = _ABSENT[len(weights) :]
+    operands = (x, *stored, *absent, *biases, *absent, norm, residual, ids, shares)
+    if not is_transformed():
+        if not needs_operator(*operands):
+            return _run(op, flags, activation, eps, layouts, *operands)
+        if _is_opaque(operands):
+            return _operator(op, flags, activation, eps, layouts, *operands)
+    return _from_parts(op, flags, activation, eps, weights, operands)
+
+
+def _is_opaque(operands: Sequence[Any]) -> bool:
+    """Whether a trace may hold the layer as one operator. Only its parts have gradients, which an
+    exported program may be asked for."""
+    if torch.compiler.is_exporting():
+        return False
+    wants_gradient = any(isinstance(each, Tensor) and each.requires_grad for each in operands)
+    return not (wants_gradient and torch.is_grad_enabled())
+
+
+def _run(
+    op: int, flags: int, activation: str | None, eps: float, layouts: str, *operands: Any
+) -> list[Tensor]:
+    signatures = [None if each is None else signature(each) for each in operands[1:]]
+    recipe = layer_recipe(op, flags, activation, eps, layouts, signature(operands[0]), *signatures)
+    results = None if recipe is None else _launch(recipe, operands)
+    return results or _from_stored_parts(op, flags, activation, eps, layouts, *operands)
+
+
+def _launch(recipe: LayerRecipe, operands: Sequence[Any]) -> list[Tensor] | None:
+    if recipe.copied or recipe.zeroed:
+        operands = list(operands)
+        for place in recipe.copied:
+            operands[place] = operands[place].contiguous()
+        for place, shape in recipe.zeroed:
+            operands[place] = operands[0].new_zeros(shape)
+    x, b, b2, b3, bias, bias2, bias3, *others = operands
+    results = [x.new_empty(*shape) for shape in recipe.results]
+    more = (b2, b3, bias2, bias3, *results[1:], *_ABSENT[len(results) :], *others)
+    pointers = _pack(*[0 if each is None else each.data_ptr() for each in more])
+    try:
+        return results if launch(recipe.launch, x, b, results[0], bias, layer=pointers) else None
+    except native.MissError:
+        return None  # The parts raise it if they have no winners either.
+    except ValueError:
+        if is_misaligned(*more):
+            return None
+        raise
+
+
+def _from_stored_parts(
+    op: int, flags: int, activation: str | None, eps: float, layouts: str, *operands: Any
+) -> list[Tensor]:
+    pairs = zip(parse_layouts(layouts), operands[WEIGHTS], strict=False)
+    weights = [stored if layout is None else Weight(layout, stored) for layout, stored in pairs]
+    return _from_parts(op, flags, activation, eps, weights, operands)
+
+
+def _from_parts(
+    op: int,
+    flags: int,
+    activation: Any,
+    eps: float,
+    weights: parts.Weights,
+    operands: Sequence[Any],
+) -> list[Tensor]:
+    x, *_, norm, residual, ids, shares = operands
+    biases = operands[BIASES][: len(weights)]
+    if op == native.GEMM:
+        results = [parts.linear(x, weights[0], biases[0], flags, norm, eps, activation, residual)]
+    elif op == native.LINEARS:
+        results = parts.linears(x, weights, biases, flags, norm, eps)
+    elif op == native.GATED:
+        results = [parts.gated(x, weights, flags, norm, eps, activation)]
+    else:
+        results = [parts.experts(x, weights, biases, flags, ids, shares, activation)]
+    return [each.contiguous() for each in results]
+
+
+# This skips custom_op's wrappers, which take longer than the launch.
+_library: Any = torch.library.Library("gemmtune", "FRAGMENT")  # type: ignore[no-untyped-call]
+_library.define(
+    "layer(int op, int flags, str? activation, float eps, str layouts, Tensor x, Tensor w,"
+    " Tensor? w2, Tensor? w3, Tensor? bias, Tensor? bias2, Tensor? bias3, Tensor? norm,"
+    " Tensor? residual, Tensor? ids, Tensor? shares) -> Tensor[]"
+)
+_library.impl("layer", _run, "CompositeExplicitAutograd")
+torch.library.register_fake("gemmtune::layer", _from_stored_parts, lib=_library)
+_operator: Callable[..., list[Tensor]] = torch.ops.gemmtune.layer.default

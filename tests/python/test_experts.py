@@ -1,0 +1,92 @@
+"""A mixture of experts in one call."""
+
+import gemmtune
+import pytest
+import torch
+from layers import LIMIT, exact_experts, mixture
+from support import capture, normal, routes
+from weights import assert_near, random_weight
+
+
+@pytest.mark.parametrize(("format", "activation"), [("bf16", "silu"), ("mxfp4", "swiglu_clamped")])
+def test_experts_sum_each_tokens_shares(format, activation, device, route):
+    arguments, biases, wanted = mixture(format, device)
+    arguments[-1][5] = torch.nan  # This token's experts are elsewhere.
+    y = gemmtune.experts(*arguments, biases=biases, activation=activation)
+    assert_near(y, wanted(activation), LIMIT)
+    assert not y[5].any()
+    assert torch.equal(y, gemmtune.experts(*arguments, biases=biases, activation=activation))
+    assert gemmtune.stats() == (routes(jit=2) if route == "jit" else routes(fallback=6))
+
+
+def test_ids_shares_and_biases_come_in_any_form(device, route):
+    (x, *stacks, ids, shares), biases, wanted = mixture("bf16", device)
+    biases = [biases[0].T.contiguous().T, None, biases[2]]
+    shares.copy_(shares.bfloat16())
+    ids[:] = 2  # One expert has every pick.
+    for routing in [
+        (ids.int(), shares.bfloat16()),
+        (ids.T.contiguous().T, shares.T.contiguous().T),
+    ]:
+        y = gemmtune.experts(x.view(2, 3, -1), *stacks, *routing, biases=biases)
+        assert_near(y.view(x.shape), wanted(biases=biases), LIMIT)
+    assert gemmtune.stats()["jit"] == (2 if route == "jit" else 0)
+
+
+def test_the_halves_of_one_tensor_are_read_in_place(device):
+    (x, gate, up, down, *routing), biases, wanted = mixture("bf16", device)
+    y = gemmtune.experts(x, *torch.cat([gate, up], 1).chunk(2, 1), down, *routing, biases=biases)
+    assert_near(y, wanted(), LIMIT)
+    assert gemmtune.stats() == routes(jit=1)
+
+
+def test_what_no_problem_holds_runs_as_parts(configure):
+    configure(on_miss="fallback")
+    (x, *stacks, ids, shares), _, wanted = mixture("mxfp4")
+    assert gemmtune.experts(x[:0], *stacks, ids[:0].int(), shares[:0]).shape == (0, 128)
+    assert_near(
+        gemmtune.experts(x.float(), *stacks, ids, shares), wanted(biases=[None] * 3), 2**-18
+    )
+
+    x, many = normal(6, 256), (torch.randint(3, (6, 65)), torch.rand(6, 65))
+    for group, routing in ((256, (ids, shares)), (128, many)):
+        w, exact = random_weight("int4", 3, 256, 256, group=group)
+        y = gemmtune.experts(x, w, w, w, *routing)
+        assert_near(y, exact_experts(x, exact, exact, exact, *routing), LIMIT)
+
+
+@pytest.mark.parametrize("how", ["eager", "compiled", "func"])
+@pytest.mark.parametrize("format", ["bf16", "mxfp4"])
+def test_the_gradients_are_pytorchs(format, how, device, configure):
+    configure(on_miss="fallback")
+    (x, *stacks, ids, shares), biases, _ = mixture(format, device)
+    given = [x, shares, *biases, *(stacks if format == "bf16" else [])]
+    values = [w if format == "bf16" else w.dequantize() for w in stacks]
+
+    def ours(x, shares, *rest):
+        return gemmtune.experts(x, *(rest[3:] or stacks), ids, shares, biases=rest[:3])
+
+    def exact(x, shares, *rest):
+        return exact_experts(x, *(rest[3:] or values), ids, shares, rest[:3])
+
+    grad = torch.randn_like(x)
+    if how == "func":
+        got = torch.func.vjp(ours, *given)[1](grad)
+    else:
+        ours = torch.compile(ours, fullgraph=True, backend="aot_eager", disable=how == "eager")
+        got = torch.autograd.grad(ours(*[each.requires_grad_() for each in given]), given, grad)
+    doubles = [each.detach().double().requires_grad_() for each in given]
+    wanted = torch.autograd.grad(exact(*doubles), doubles, grad.double())
+    for each, right in zip(got, wanted, strict=True):
+        assert_near(each.flatten(), right.flatten(), LIMIT)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("format", ["bf16", "mxfp4"])
+def test_a_graph_replays_experts_with_other_picks(format, cuda, route):
+    arguments, biases, wanted = mixture(format, cuda)
+    gemmtune.experts(*arguments, biases=biases)
+    graph, y = capture(lambda: gemmtune.experts(*arguments, biases=biases))
+    arguments[-2].random_(4)
+    graph.replay()
+    assert_near(y, wanted(), LIMIT)
