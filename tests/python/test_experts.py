@@ -5,6 +5,7 @@ import pytest
 import torch
 from layers import LIMIT, exact_experts, mixture
 from support import capture, normal, routes
+from tiny_models import build
 from weights import assert_near, random_weight
 
 
@@ -90,3 +91,27 @@ def test_a_graph_replays_experts_with_other_picks(format, cuda, route):
     arguments[-2].random_(4)
     graph.replay()
     assert_near(y, wanted(), LIMIT)
+
+
+@pytest.mark.parametrize(("kind", "format"), [("gpt_oss", "mxfp4"), ("qwen3_moe", "fp8_block")])
+def test_a_models_experts_are_one_problem_that_warmup_tunes(kind, format, device, configure):
+    model = gemmtune.patch(build(kind).to(device), quantize=format, quantize_tokens=True)
+    experts = model.model.layers[0].mlp.experts
+    width = experts.layouts["gate"].shape[1]
+    (row,) = [row for row in gemmtune.shapes(model, 5) if row["op"] != "gemm"]
+    assert (row["op"], row["shape"], row["top_k"]) == ("experts", f"5x{width}x128", 3)
+    assert gemmtune.shapes(experts, 5) == [row]
+    assert gemmtune.explain(experts)[0]["runs"] == "gemmtune"
+
+    configure(on_miss="error")
+    gemmtune.warmup(experts, 5)
+    fields = {name: each for name, each in row.items() if name != "count"}
+    assert gemmtune.lookup(**fields, device="cpu" if device == "cpu" else None)
+    x, shares = normal(5, 128, device=device), torch.rand(5, 3, device=device).bfloat16()
+    ids = torch.randint(3, (5, 3), device=device)
+    y = experts(x, ids, shares)
+    assert gemmtune.stats() == routes(jit=1)
+    configure(on_miss="fallback")
+    in_f32 = experts.float()(x.float(), ids, shares)
+    # Tokens may be rounded to E4M3 twice.
+    assert_near(y, in_f32.double(), 0.08 if format == "fp8_block" else LIMIT)

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from . import _native as native
 from ._gemm import linear_recipe
 from ._launch import warm
+from ._layer_recipe import LayerRecipe, layer_recipe
 from ._packing import INT4_FORMATS, WHOLE_ROW, Layout
 from ._route import is_conv1d
 from ._table import Row
-from ._views import signature
+from ._views import Shape, Signature, signature
 from ._weight_gemm import warm_weight
 
 TYPE_NAMES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
@@ -111,4 +113,62 @@ class QuantizedCall(NamedTuple):
         warm_weight(weight, self.rows, self.dtype, self._has_bias(), self.layer.launch_flags)
 
 
-Call = PlainCall | QuantizedCall
+class ExpertsCall(NamedTuple):
+    """Quantized experts as one problem."""
+
+    layer: Any
+    tokens: int
+    top_k: int
+    dtype: torch.dtype
+
+    def recipe(self, device: torch.device) -> LayerRecipe | None:
+        """It is None if they run as their parts."""
+
+        def fresh(shape: Shape, dtype: torch.dtype = self.dtype) -> Signature:
+            return shape, torch.empty(shape, device="meta").stride(), dtype, device, Tensor
+
+        layer, picks = self.layer, (self.tokens, self.top_k)
+        layouts = [layer.layouts[name] for name in ("gate", "up", "down")]
+        return layer_recipe(
+            *(native.EXPERTS, layer.launch_flags, layer.activation, 0.0),
+            ";".join(layout.text for layout in layouts),
+            fresh((self.tokens, layouts[0].shape[-1])),
+            *(fresh((layout.nbytes,), torch.uint8) for layout in layouts),
+            *(fresh(layout.shape[:-1]) if layer.has_bias else None for layout in layouts),
+            *(None, None, fresh(picks, torch.int64), fresh(picks)),
+        )
+
+    def columns(self) -> Row:
+        layout = self.layer.layouts["gate"]
+        count, width, hidden = layout.shape
+        return {
+            "op": "experts",
+            "shape": f"{self.tokens}x{width}x{hidden}",
+            "dtype": TYPE_NAMES[self.dtype],
+            "bias": self.layer.has_bias,
+            "groups": count,
+            "top_k": self.top_k,
+            "activation": self.layer.activation,
+            **weight_columns(layout, self.layer.quantize_tokens),
+        }
+
+    def key(self) -> tuple[Any, ...]:
+        return *self.columns().values(), device_of(self.layer)
+
+    def warm(self) -> None:
+        if recipe := self.recipe(device_of(self.layer)):
+            warm(recipe.launch, self.layer.gate_blob)
+
+
+def quantized_calls(
+    layer: Any, tokens: int, rows: int, dtype: torch.dtype
+) -> list[QuantizedCall | ExpertsCall]:
+    """Experts have a row for each of a token's picks."""
+    if "gate" in layer.layouts and rows % tokens == 0:
+        whole = ExpertsCall(layer, tokens, rows // tokens, dtype)
+        if whole.recipe(torch.device("cpu")):
+            return [whole]
+    return [QuantizedCall(layer, rows, dtype, name) for name in layer.layouts]
+
+
+Call = PlainCall | QuantizedCall | ExpertsCall

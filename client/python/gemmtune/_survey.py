@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from . import _route as route
-from ._calls import Call, PlainCall, QuantizedCall, device_of, device_type_of, under_autocast
+from ._calls import Call, PlainCall, device_of, device_type_of, quantized_calls, under_autocast
 from ._forward_pass import Product, build_on_meta, is_language_model, products_of_pass
 from ._layers import check_model
 from ._quantized import QuantizedExperts, QuantizedModule
@@ -134,8 +134,8 @@ def _calls(
                 rows = rows_per_token * count + fixed_rows
                 if isinstance(layer, QuantizedModule):
                     dtype = under_autocast(layer, tokens_dtype)
-                    for name in layer.layouts:
-                        yield QuantizedCall(layer, rows, dtype, name), times
+                    for call in quantized_calls(layer, count, rows, dtype):
+                        yield call, times
                 else:
                     yield PlainCall(layer, rows, under_autocast(layer, layer.weight.dtype)), times
 
