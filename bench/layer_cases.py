@@ -23,12 +23,13 @@ ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
 # Rounding random tokens to E4M3 changes a product by 2.7 %.
 TOKEN_ROUNDING = 0.032
 
-torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 4096
-
 
 @cache
 def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return torch.compile(function, dynamic=False, fullgraph=True, disable=not timing.on_gpu())
+    if not timing.on_gpu():
+        return function
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 4096
+    return torch.compile(function, dynamic=False, fullgraph=True)
 
 
 def normal(row: Problem, *shape: int) -> Tensor:
