@@ -48,6 +48,8 @@ def test_what_no_problem_holds_runs_as_parts(configure):
     assert_near(
         gemmtune.experts(x.float(), *stacks, ids, shares), wanted(biases=[None] * 3), 2**-18
     )
+    none = normal(0, 128, 128)  # This is a rank's share when experts are fewer than ranks.
+    assert not gemmtune.experts(x, none, none, none, ids, shares, biases=[none[:, 0]] * 3).any()
 
     x, many = normal(6, 256), (torch.randint(3, (6, 65)), torch.rand(6, 65))
     for group, routing in ((256, (ids, shares)), (128, many)):

@@ -61,6 +61,8 @@ def needs_operator(*tensors: Tensor | None) -> bool:
         return True
     with_grad = _is_grad_enabled()
     for tensor in tensors:
+        if tensor is None:
+            continue  # This is quicker than isinstance, and a layer lacks most of its operands.
         if isinstance(tensor, Tensor) and (with_grad and tensor.requires_grad or tensor.is_neg()):
             return True
     return False

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from . import _gemm as gemm
 from . import _native as native
@@ -108,7 +109,7 @@ def experts(
     def project(rows: Tensor, w: Tensor | Weight, bias: Tensor | None) -> Tensor:
         y = run_stacked(rows, w, m_sizes, None, flags)
         if bias is not None:
-            y = (y + bias.float()[owners.clamp(max=count - 1)]).to(y.dtype)
+            y = (y + functional.pad(bias.float(), (0, 0, 0, 1))[owners]).to(y.dtype)
         # A NaN in a row that was never written would reach the gradients.
         return torch.where(owners[:, None] < count, y, 0)
 

@@ -127,4 +127,4 @@ def _take_quantization(path: Any, config: Any, hub: dict[str, Any]) -> Quantizat
     file = cached_file(
         path, "hf_quant_config.json", _raise_exceptions_for_missing_entries=False, **hub
     )
-    return read_quantization(json.loads(Path(file).read_text())) if file else None
+    return read_quantization(json.loads(Path(file).read_bytes())) if file else None
