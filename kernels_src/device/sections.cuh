@@ -3,7 +3,8 @@
 
 namespace gemmtune {
 
-constexpr int kPackingStep = 128;  // K is padded to whole steps of this many elements.
+// K is padded to whole steps of this many elements.
+[[maybe_unused]] constexpr int kPackingStep = 128;
 
 // The last four are offsets in bytes from the start of a matrix, which is where its codes are.
 template <typename Int>
