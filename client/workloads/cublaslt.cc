@@ -66,13 +66,17 @@ Scales ScalesOfMode(std::string_view mode) {
   return in_blocks ? Scales::kOtherBlocks : Scales::kNotInBlocks;
 }
 
-// "EPILOGUE_GELU_BIAS" fuses "GELU".
-std::string FusedIn(const Record& compute) {
+// "EPILOGUE_GELU_BIAS" fuses "GELU_TANH".
+std::string FusedIn(const Record& compute, std::string_view line) {
+  static const RE2 kBeta(R"(\bbeta=([^\s\[]+))");
   static const RE2 kPlainParts("^EPILOGUE|_DEFAULT$|_BIAS|_EXT$");
   std::string epilogue(compute.Text("epilogue"));
   RE2::GlobalReplace(&epilogue, kPlainParts, "");
-  if (!epilogue.empty()) return FusedName(epilogue.substr(1));
-  return compute.Has("amaxDPointer") ? "amax" : "";
+  if (compute.Has("amaxDPointer")) return "amax";
+  if (epilogue.empty()) return "";
+  std::string beta;
+  RE2::PartialMatch(line, kBeta, &beta);
+  return EpilogueName(epilogue.substr(1), IsNonZero(beta));
 }
 
 Status AddCall(std::string_view line, Tally& tally) {
@@ -107,8 +111,8 @@ Status AddCall(std::string_view line, Tally& tally) {
                         .kind = {.a = format(a, "aScaleMode"),
                                  .b = format(b, "bScaleMode"),
                                  .out = d.type,
-                                 .fused = FusedIn(compute)},
-                        .bias = compute.Text("epilogue").ends_with("_BIAS")};
+                                 .fused = FusedIn(compute, line)},
+                        .bias = compute.Text("epilogue").find("_BIAS") != std::string_view::npos};
   if (!d.storage.transposed) return tally.AddProduct(FromColumnMajor(call));
   // A row-major result makes it our GEMM as it stands, whose "n" is row-major storage.
   call.a.transposed = !call.a.transposed;

@@ -35,7 +35,9 @@ std::string FusedByOptions(const Record& call) {
   for (const auto& [name, meaning] : kSwitches) {
     if (!IsOff(call.Text(name))) return meaning;
   }
-  return FusedName(call.Text("activation_type", call.Text("activation")));
+  const std::string name = EpilogueName(call.Text("activation_type", call.Text("activation")),
+                                        IsNonZero(call.Text("beta")));
+  return name.empty() || IsOff(call.Text("use_e")) ? name : name + " and an auxiliary output";
 }
 
 ProductKind KindOf(const Record& call) {

@@ -29,6 +29,8 @@ struct TraceEvent {
   Lists strides;
   std::vector<std::string> types;
   std::vector<std::string> values;
+  // TraceReader sets this if the operator ran a GELU as a call of its own.
+  bool calls_gelu = false;
 };
 
 struct JsonValue {

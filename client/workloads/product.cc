@@ -1,8 +1,11 @@
 #include "client/workloads/product.h"
 
+#include <absl/strings/numbers.h>
+
 #include <algorithm>
 #include <map>
 
+#include "client/workloads/values.h"
 #include "ops/gemm_spellings.h"
 #include "ops/names.h"
 #include "ops/problem.h"
@@ -83,6 +86,24 @@ bool Gives(const GemmSpelling& spelling, v1::DataType input, v1::DataType out) {
   });
 }
 
+// Only an activation of a bf16 or f16 linear layer can be fused. For anything else this gives the
+// words, if any, that its name needs.
+std::optional<std::string> MisfitOfFusion(const ProductKind& kind, const GemmSpelling& spelling,
+                                          v1::DataType input, const v1::Problem& problem) {
+  if (kind.fused.empty()) return std::nullopt;
+  const v1::Activation activation = ActivationNamed(kind.fused);
+  if (activation == v1::ACTIVATION_UNSPECIFIED || activation == v1::ACTIVATION_SWIGLU_CLAMPED ||
+      spelling.op != v1::OPERATION_GEMM || BitsOf(input) != 16) {
+    return "";
+  }
+  if (!kind.out.empty() && TypeNamed(kind.out) != input) return " and " + kind.out + " output";
+  if (problem.batch() > 1) return " and a batch";
+  if (problem.layout() == v1::LAYOUT_UNSPECIFIED || problem.layout() == v1::LAYOUT_NT) {
+    return std::nullopt;
+  }
+  return fmt::format(" in layout {}", NameOf(problem.layout()));
+}
+
 std::string InputType(const std::string& own, const std::string& other) {
   return !own.empty() ? own : !other.empty() ? other : "bf16";
 }
@@ -112,6 +133,31 @@ std::string WithScales(const std::string& element, Scales scales) {
   return "block-scaled " + element;
 }
 
+v1::Activation ActivationNamed(std::string_view fused) {
+  static const std::map<std::string, v1::Activation> kActivations = {
+      {"relu", v1::ACTIVATION_RELU},
+      {"silu", v1::ACTIVATION_SILU},
+      {"swish", v1::ACTIVATION_SILU},
+      {"gelu", v1::ACTIVATION_GELU},
+      {"gelutanh", v1::ACTIVATION_GELU_TANH},
+      {"gelunew", v1::ACTIVATION_GELU_TANH},
+      {"gelupytorchtanh", v1::ACTIVATION_GELU_TANH},
+      {"swigluclamped", v1::ACTIVATION_SWIGLU_CLAMPED}};
+  const auto found = kActivations.find(KeyOf(fused));
+  return found == kActivations.end() ? v1::ACTIVATION_UNSPECIFIED : found->second;
+}
+
+std::string EpilogueName(std::string_view spelling, bool has_beta) {
+  const std::string name = KeyOf(spelling) == "gelu" ? "GELU_TANH" : FusedName(spelling);
+  const bool is_activation = ActivationNamed(name) != v1::ACTIVATION_UNSPECIFIED;
+  return is_activation && has_beta ? name + " and a non-zero beta" : name;
+}
+
+bool IsNonZero(std::string_view factor) {
+  double value = 0;
+  return !factor.empty() && (!absl::SimpleAtod(std::string(factor), &value) || value != 0);
+}
+
 std::optional<std::string> ChooseOperation(const ProductKind& kind, v1::Problem& problem) {
   const std::string a = InputType(kind.a, kind.b);
   const std::string b = InputType(kind.b, kind.a);
@@ -132,7 +178,9 @@ std::optional<std::string> ChooseOperation(const ProductKind& kind, v1::Problem&
   const auto has = [&](std::string_view field) {
     return quantized == nullptr && HasField(*spelling, field);
   };
-  if (!kind.fused.empty()) return fmt::format("{} with a fused {}", products(), kind.fused);
+  if (const auto misfit = MisfitOfFusion(kind, *spelling, input, problem)) {
+    return fmt::format("{} with a fused {}{}", products(), kind.fused, *misfit);
+  }
   if (!kind.out.empty() && (quantized == nullptr ? !Gives(*spelling, input, out) : out != input)) {
     return fmt::format("{} with {} output", products(), kind.out);
   }
@@ -146,6 +194,7 @@ std::optional<std::string> ChooseOperation(const ProductKind& kind, v1::Problem&
   problem.set_op(spelling->op);
   problem.set_dtype(input);
   problem.set_out_dtype(out);
+  problem.set_activation(ActivationNamed(kind.fused));
   if (weight_only) problem.set_weight_only(true);
   if (quantized != nullptr) {
     problem.set_weights(quantized->format);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "gemmtune/v1/problem.pb.h"
 #include "ops/gemm_spec.h"
@@ -26,6 +27,17 @@ Scales ScalesOfRecipe(int64_t recipe);
 // The name of the format: "e2m1" with kMx is "mxfp4".
 std::string WithScales(const std::string& element, Scales scales);
 
+// The activation that a fused function's name means, in any spelling, or else none. "GELU" is the
+// exact one.
+v1::Activation ActivationNamed(std::string_view fused);
+
+// Names an epilogue of cuBLASLt's or hipBLASLt's. Their GELU is the approximation by tanh. They add
+// beta times a matrix before the activation, where a problem's residual comes after it.
+std::string EpilogueName(std::string_view spelling, bool has_beta);
+
+// Whether the text is that of a factor other than zero.
+bool IsNonZero(std::string_view factor);
+
 // What decides a GEMM's operation. Types are named as FindType and WithScales name them. An input
 // that has none takes the other's or bf16, and a result takes the operation's default.
 struct ProductKind {
@@ -33,12 +45,13 @@ struct ProductKind {
   std::string b;
   std::string out;
   Grouping grouping = Grouping::kNone;
-  // It names what the kernel does besides the GEMM and its bias: "GELU".
+  // It names what the kernel does besides the GEMM and its bias: "GELU" or "amax".
   std::string fused;
 };
 
-// Sets the operation and the types of `problem`. If no operation computes exactly this GEMM, it
-// returns the reason instead, as a name for all such GEMMs: "e4m3 products in layout nn".
+// Sets the operation, the types and the activation of `problem`. If no operation computes exactly
+// this GEMM, it returns the reason instead, as a name for all such GEMMs: "e4m3 products in layout
+// nn".
 std::optional<std::string> ChooseOperation(const ProductKind& kind, v1::Problem& problem);
 
 // A GEMM that a program ran, in row-major terms.

@@ -51,7 +51,7 @@ std::string ColumnKey(std::string_view title) {
 }
 
 std::set<std::string> KeysThatAreRead() {
-  std::set<std::string> keys = {"m", "n", "k", "count", "atype", "btype", "activation"};
+  std::set<std::string> keys = {"m", "n", "k", "count", "atype", "btype"};
   const google::protobuf::Descriptor& problem = *v1::Problem::descriptor();
   for (int i = 0; i < problem.field_count(); ++i) keys.insert(KeyOf(problem.field(i)->name()));
   return keys;
@@ -95,7 +95,10 @@ StatusOr<std::string> PlainText(const Record& row, const FieldDescriptor& field)
 
 // The row names its operation, so one that cannot compute the row makes it a bad one.
 Status AddOperation(v1::Problem problem, const ProductKind& kind, int64_t count, Tally& tally) {
-  if (!kind.fused.empty()) {
+  const bool has_gate =
+      problem.op() == v1::OPERATION_GATED || problem.op() == v1::OPERATION_EXPERTS;
+  if (has_gate) problem.set_activation(ActivationNamed(kind.fused));
+  if (!kind.fused.empty() && problem.activation() == v1::ACTIVATION_UNSPECIFIED) {
     tally.LeaveOut(fmt::format("{} with a fused {}", NameOf(problem.op()), kind.fused), count);
     return OkStatus();
   }
@@ -123,8 +126,8 @@ Header::Header(const Cells& titles, char separator, std::string_view file_name)
   const google::protobuf::Descriptor& problem = *v1::Problem::descriptor();
   for (int i = 0; i < problem.field_count(); ++i) {
     const std::string& name = problem.field(i)->name();
-    if (name != "shape" && name != "dtype" && name != "out_dtype" && Has(KeyOf(name)))
-      fields_.push_back(problem.field(i));
+    const bool is_of_kind = name == "dtype" || name == "out_dtype" || name == "activation";
+    if (name != "shape" && !is_of_kind && Has(KeyOf(name))) fields_.push_back(problem.field(i));
   }
 }
 
@@ -142,6 +145,7 @@ Status Header::AddRowMajor(const Record& row, Tally& tally) const {
   if (problem.op() != v1::OPERATION_UNSPECIFIED && problem.op() != v1::OPERATION_GEMM) {
     return AddOperation(std::move(problem), kind, count, tally);
   }
+  if (kind.a.empty() && problem.weights() == v1::WEIGHT_FORMAT_F16) kind.a = kind.b = "f16";
   GT_RETURN_IF_ERROR(types_.Complete(row, kind, tally));
   if (kind.a.empty() && !Has("dtype") && !Has("op")) tally.Note(kUntypedNote);
   return tally.AddProduct(std::move(problem), std::move(kind), count);

@@ -50,7 +50,7 @@ class Header {
   std::vector<Column> columns_;
   char separator_;
   bool is_blas_;
-  // These are the fields of Problem that have a column, but for the shape and the types.
+  // These are the fields of Problem that have a column, but for the shape and a ProductKind's.
   std::vector<const google::protobuf::FieldDescriptor*> fields_;
   TypeColumns types_;
 };

@@ -9,6 +9,8 @@
 namespace gemmtune {
 namespace {
 
+constexpr std::string_view kGelu = "aten::gelu_";
+
 const TracedOperator* FindOperator(std::string_view name) {
   for (const std::span<const TracedOperator> operators : {AtenOperators(), OwnOperators()}) {
     const auto found = std::ranges::find(operators, name, &TracedOperator::name);
@@ -35,11 +37,18 @@ bool StandsFor(const TraceEvent& inner, const TraceEvent& outer) {
 
 }  // namespace
 
-bool TraceReader::IsProduct(std::string_view name) { return FindOperator(name) != nullptr; }
+bool TraceReader::Wants(std::string_view name) {
+  return name == kGelu || FindOperator(name) != nullptr;
+}
 
 bool TraceReader::Add(const TraceEvent& event) {
   // Flows and the ends of spans repeat their operator's name.
   if (!event.phase.empty() && event.phase != "X" && event.phase != "B") return true;
+  if (event.name == kGelu) {
+    const auto outer = last_.find({event.process, event.thread});
+    if (outer != last_.end() && Encloses(outer->second, event)) outer->second.calls_gelu = true;
+    return true;
+  }
   constexpr size_t kMostThreads = 1024;
   if (last_.size() == kMostThreads) Finish();
   const auto [entry, is_first] = last_.try_emplace({event.process, event.thread}, event);

@@ -14,8 +14,8 @@ class TraceReader {
  public:
   explicit TraceReader(Tally& tally) : tally_(tally) {}
 
-  // Whether an event of this name is a GEMM itself, and not an operator around one.
-  static bool IsProduct(std::string_view name);
+  // Whether an event of this name is a GEMM itself, or tells what one computes.
+  static bool Wants(std::string_view name);
 
   // The result is false once there is no use in going on.
   bool Add(const TraceEvent& event);

@@ -65,11 +65,21 @@ Status AddInt8Weights(const TraceEvent& event, Tally& tally) {
   return tally.AddProduct(product);
 }
 
+// The inputs are addmm's and use_gelu. A GPU's GELU is its library's epilogue. The CPU's is the
+// exact one, and a call of its own.
 Status AddActivated(const TraceEvent& event, Tally& tally) {
   GT_ASSIGN_OR_RETURN(LoggedProduct product, FactorsAt(event, 1, 2, 2, tally));
   const std::string& use_gelu = At(event.values, 5);
-  product.kind.fused = use_gelu.empty() ? "activation" : use_gelu == "True" ? "GELU" : "RELU";
   product.bias = AddsBias(event, product, 3);
+  const bool has_beta = !product.bias && IsNonZero(At(event.values, 3));
+  if (use_gelu.empty()) {
+    product.kind.fused = "activation";
+  } else if (event.calls_gelu && !has_beta) {
+    product.kind.fused = "GELU";
+    tally.Note("an aten::_addmm_activation that calls aten::gelu_ is read as the CPU's exact GELU");
+  } else {
+    product.kind.fused = EpilogueName(use_gelu == "True" ? "GELU" : "RELU", has_beta);
+  }
   return tally.AddProduct(product);
 }
 

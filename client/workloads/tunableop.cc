@@ -125,12 +125,13 @@ Status AddRow(const std::string& name, const std::string& suffix, const std::str
     return BadInput("the operator ends in {}, but must name one type or three", Quoted(suffix));
   }
   if (scaled) GT_RETURN_IF_ERROR(SetScaledFormats(fields, call.kind, tally));
-  if (fields.Has("act")) call.kind.fused = FusedName(fields.Text("act"));
   const std::string_view bias = fields.Text("bias");
   if (!bias.empty() && KeyOf(bias) != "none" && !FindType(bias).has_value()) {
     return BadInput("the bias is {}, but must be a type or None", Quoted(bias));
   }
   call.bias = bias.empty() ? key == "gemmandbias" : KeyOf(bias) != "none";
+  // Without a bias, GemmAndBias adds a whole matrix.
+  if (fields.Has("act")) call.kind.fused = EpilogueName(fields.Text("act"), !call.bias);
   return tally.AddProduct(FromColumnMajor(call));
 }
 

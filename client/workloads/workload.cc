@@ -54,7 +54,7 @@ StatusOr<std::string> ReadDocument(Input& input, const Path& path, const ModelOp
                                    Tally& tally) {
   TraceReader trace(tally);
   const StatusOr<JsonDocument> document =
-      ReadJson(input, TraceReader::IsProduct, std::bind_front(&TraceReader::Add, &trace));
+      ReadJson(input, TraceReader::Wants, std::bind_front(&TraceReader::Add, &trace));
   if (!document.ok()) {
     tally.Check(input.line(), document.status());
     return "JSON";

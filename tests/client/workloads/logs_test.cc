@@ -66,8 +66,8 @@ TEST(TunableOp, ReadsBlockScaledProducts) {
 TEST(TunableOp, ReadsEpilogues) {
   const std::string row = "GemmAndBiasTunableOp_Half_TN,tn_48_8_32_ld_32_32_48";
   EXPECT_EQ(RowsIn(row + "_bias_None\n" + row + "_act_GELU\n" + row + "_act_RELU_bias_None\n"),
-            (Rows{"1 gemm 8x48x32 f16", "1 left out: f16 products with a fused GELU",
-                  "1 left out: f16 products with a fused RELU"}));
+            (Rows{"1 gemm 8x48x32 f16", "1 gemm 8x48x32 f16 bias activation=gelu_tanh",
+                  "1 left out: f16 products with a fused RELU and a non-zero beta"}));
 }
 
 TEST(TunableOp, ReadsEveryModeOfF32) {
@@ -125,8 +125,17 @@ TEST(CublasLt, ReadsEpiloguesScalesAndBatches) {
       RowsIn(computing("epilogue=EPILOGUE_BIAS") + computing("epilogue=EPILOGUE_DEFAULT") +
              computing("epilogue=EPILOGUE_GELU_BIAS") + computing("epilogue=EPILOGUE_BGRADA")),
       (Rows{"1 gemm 8x48x32 bf16 bias", "1 gemm 8x48x32 bf16",
-            "1 left out: bf16 products with a fused GELU",
+            "1 gemm 8x48x32 bf16 bias activation=gelu_tanh",
             "1 left out: bf16 products with a fused BGRADA"}));
+  EXPECT_EQ(
+      RowsIn(computing("epilogue=EPILOGUE_SWISH_BIAS_EXT") + computing("epilogue=EPILOGUE_RELU") +
+             computing("epilogue=EPILOGUE_GELU_AUX_BIAS") +
+             computing("epilogue=EPILOGUE_RELU amaxDPointer=0X40") +
+             With(computing("epilogue=EPILOGUE_RELU"), "beta=0", "beta=1")),
+      (Rows{"1 gemm 8x48x32 bf16 bias activation=silu", "1 gemm 8x48x32 bf16 activation=relu",
+            "1 left out: bf16 products with a fused GELU_AUX",
+            "1 left out: bf16 products with a fused amax",
+            "1 left out: bf16 products with a fused RELU and a non-zero beta"}));
   const auto scaled = [&](const std::string& type, const std::string& mode) {
     const std::string call = computing(fmt::format("aScaleMode={0} bScaleMode={0}", mode).c_str());
     return With(With(call, "R_16BF", type), "R_16BF", type);
@@ -225,13 +234,24 @@ TEST(HipblasLt, ReadsGroupsThatShareNAndK) {
 
 TEST(HipblasLt, NamesWhatNoOperationComputes) {
   const auto with = [](const char* more) { return With(kHipblasLtBench, "--transB N", more); };
-  EXPECT_EQ(RowsIn(with("--activation_type gelu") + with("--gradient --bias_vector") +
+  EXPECT_EQ(RowsIn(with("--activation_type clamp") + with("--gradient --bias_vector") +
                    with("-n 0") + with("--activation_type none")),
-            (Rows{"1 gemm 8x48x32 bf16", "1 left out: bf16 products with a fused GELU",
+            (Rows{"1 gemm 8x48x32 bf16", "1 left out: bf16 products with a fused CLAMP",
                   "1 left out: bf16 products with a fused gradient",
                   "1 left out: products with an extent of 0"}));
   EXPECT_EQ(RowsIn(With(kHipblasLtProfile, "call_count", "activation: RELU, call_count")),
-            Rows{"5 left out: f16 products with a fused RELU"});
+            Rows{"5 left out: f16 products with a fused RELU and f32 output"});
+}
+
+TEST(HipblasLt, ReadsActivations) {
+  const auto with = [](const char* more) { return With(kHipblasLtBench, "--transB N", more); };
+  EXPECT_EQ(
+      RowsIn(with("--activation_type gelu --bias_vector --beta 0.000000") +
+             with("--activation_type swish") + with("--activation_type relu --beta 1.0") +
+             with("--activation_type gelu --use_e")),
+      (Rows{"1 gemm 8x48x32 bf16 bias activation=gelu_tanh", "1 gemm 8x48x32 bf16 activation=silu",
+            "1 left out: bf16 products with a fused RELU and a non-zero beta",
+            "1 left out: bf16 products with a fused GELU_TANH and an auxiliary output"}));
 }
 
 TEST(HipblasLt, RefusesADamagedRow) {

@@ -1,5 +1,6 @@
 // Tables.
 
+#include "client/workloads/shape_file.h"
 #include "tests/client/workloads/reading.h"
 
 namespace gemmtune {
@@ -152,13 +153,50 @@ TEST(Table, IsBf16WhereNoColumnSaysOtherwise) {
 }
 
 TEST(Table, ChoosesTheOperationByTheTypes) {
-  EXPECT_EQ(RowsIn("op,shape,a_type,b_type,activation\n,8x8x32,mxfp4,,\n,8x8x32,bf16,mxfp4,\n"
-                   ",8x8x8,tf32,,\n,8x8x8,,,gelu\nfp8_rowwise,8x8x8,,,SiLU\n"),
-            (Rows{"1 mx_gemm 8x8x32 mxfp4", "1 mx_gemm 8x8x32 mxfp4 weight_only",
-                  "1 gemm 8x8x8 f32", "1 left out: bf16 products with a fused GELU",
-                  "1 left out: fp8_rowwise with a fused SILU"}));
+  EXPECT_EQ(
+      RowsIn("op,shape,a_type,b_type,activation\n,8x8x32,mxfp4,,\n,8x8x32,bf16,mxfp4,\n"
+             ",8x8x8,tf32,,\n,8x8x8,,,gelu\nfp8_rowwise,8x8x8,,,SiLU\n"),
+      (Rows{"1 mx_gemm 8x8x32 mxfp4", "1 mx_gemm 8x8x32 mxfp4 weight_only", "1 gemm 8x8x8 f32",
+            "1 gemm 8x8x8 bf16 activation=gelu", "1 left out: fp8_rowwise with a fused SILU"}));
   EXPECT_THAT(ReadText("op,shape,a_type,b_type\nfp8_rowwise,8x8x8,e4m3,e5m2\n"),
               IsRefused("takes one type"));
+}
+
+TEST(Table, ReadsWholeLayersAsItPrintsThem) {
+  const std::string text =
+      "op,shape,weights,norm,bias,activation,residual,widths,groups,top_k\n"
+      "linears,1x48x64,bf16,1,,none,,32 8 8,,\n"
+      "gated,1x48x64,int8,1,,,,,,\n"
+      "gated,2x48x64,,,,GELU_pytorch_tanh,,,,\n"
+      "linear,1x48x64,f16,,1,ReLU,1,,,\n"
+      "experts,1x48x64,mxfp4,,1,swiglu_clamped,,,32,4\n";
+  const Rows want = {"1 linears 1x48x64 bf16 norm widths=32,8,8",
+                     "1 gated 1x48x64 bf16 weights=int8 norm",
+                     "1 gated 2x48x64 bf16 activation=gelu_tanh",
+                     "1 gemm 1x48x64 f16 bias activation=relu residual",
+                     "1 experts 1x48x64 bf16 bias groups=32 top_k=4 weights=mxfp4 "
+                     "activation=swiglu_clamped"};
+  EXPECT_EQ(RowsIn(text), want);
+  EXPECT_EQ(RowsIn(ToShapeFile(ReadText(text).value().problems)), want);
+}
+
+TEST(Table, FusesAnActivationOnlyIntoALinearLayer) {
+  const std::pair<const char*, const char*> cases[] = {
+      {",int8,,,,swish", "gemm 8x8x8 bf16 weights=int8 quantize activation=silu"},
+      {",,,,,tanh", "left out: bf16 products with a fused TANH"},
+      {",,,,,swiglu_clamped", "left out: bf16 products with a fused SWIGLU_CLAMPED"},
+      {",f32,,,,relu", "left out: f32 products with a fused RELU"},
+      {",fp8,,,,relu", "left out: e4m3 products with a fused RELU"},
+      {",,f32,,,relu", "left out: bf16 products with a fused RELU and f32 output"},
+      {",,,nn,,relu", "left out: bf16 products with a fused RELU in layout nn"},
+      {",,,,2,relu", "left out: bf16 products with a fused RELU and a batch"},
+      {"gated,,,,,relu2", "left out: gated with a fused RELU2"},
+  };
+  for (const auto& [row, want] : cases) {
+    EXPECT_EQ(
+        RowsIn(fmt::format("op,dtype,out_dtype,layout,batch,activation,shape\n{},8x8x8", row)),
+        Rows{fmt::format("1 {}", want)});
+  }
 }
 
 TEST(Table, ReadsMxProductsShufflesAndSums) {

@@ -159,8 +159,28 @@ TEST(Trace, NamesWhatNoOperationComputes) {
                              R"("float","float","float")", R"("","","","1","1","True")"},
                             {"_weight_int4pack_mm"}})),
             (Rows{"1 left out: int8 products with int32 output",
-                  "1 left out: f32 products with a fused GELU",
+                  "1 left out: f32 products with a fused GELU_TANH",
                   "1 left out: aten::_weight_int4pack_mm, which takes int4 weights"}));
+}
+
+TEST(Trace, TellsTheCpusGeluFromAGpusEpilogue) {
+  const auto activated = [](const char* added, const char* values, const char* when) {
+    return Event{
+        "_addmm_activation", added, "", R"("c10::Half","c10::Half","c10::Half")", values, when};
+  };
+  const char* const bias = "[48],[8,32],[32,48]";
+  const char* const gelu = R"("","","","1","1","True")";
+  const char* const relu = R"("","","","1","1","False")";
+  EXPECT_EQ(RowsIn(TraceOf({activated(bias, gelu, R"("ts":10,"dur":9)"),
+                            {.name = "gelu_", .when = R"("ts":12,"dur":2)"},
+                            activated(bias, gelu, R"("ts":20,"dur":9)"),
+                            {.name = "gelu_", .when = R"("ts":30,"dur":2)"},
+                            activated(bias, relu, R"("ts":40,"dur":9)"),
+                            activated("[8,48],[8,32],[32,48]", relu, R"("ts":50,"dur":9)")})),
+            (Rows{"1 gemm 8x48x32 f16 bias activation=gelu",
+                  "1 gemm 8x48x32 f16 bias activation=gelu_tanh",
+                  "1 gemm 8x48x32 f16 bias activation=relu",
+                  "1 left out: f16 products with a fused RELU and a non-zero beta"}));
 }
 
 TEST(Trace, ReadsThePackagesOwnCalls) {
