@@ -15,7 +15,7 @@
 
 namespace gemmtune {
 
-// One of a model's GEMMs, on one device and at any token count.
+// One of a model's GEMMs, or its routed experts, on one device and at any token count.
 struct Layer {
   // How tensor parallelism shares out a stretch of N or K.
   enum class Share {
@@ -45,7 +45,8 @@ struct Layer {
   int64_t fixed_rows = 0;
   // Serving engines run the layers that have the same text here as one GEMM.
   std::string joint;
-  // An index_shuffle of the tokens goes with it. One layer of each set of routed experts has this.
+  // An index_shuffle of the tokens goes with it. Of routed experts that are no `experts` problem,
+  // one GEMM has this.
   bool shuffles = false;
 };
 

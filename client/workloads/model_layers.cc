@@ -53,6 +53,7 @@ void NoteUnknownShares(const Layers& layers, Tally& tally) {
 void TakeRoundedTokens(v1::Problem& problem) {
   const bool by_rows = problem.weights() == v1::WEIGHT_FORMAT_FP8_ROW ||
                        problem.weights() == v1::WEIGHT_FORMAT_FP8_TENSOR;
+  if (problem.op() == v1::OPERATION_EXPERTS) return;
   if (!by_rows || !problem.quantize() || problem.dtype() != v1::DATA_TYPE_BF16) return;
   problem.set_op(problem.groups() > 0 ? v1::OPERATION_FP8_GROUPED_STACKED
                                       : v1::OPERATION_FP8_ROWWISE);
@@ -112,7 +113,7 @@ class ForwardPass {
     if (problem.groups() == 0 || problem.dtype() != v1::DATA_TYPE_F32) {
       return tally_.Add(problem, count);
     }
-    tally_.LeaveOut("grouped f32 products", count);
+    tally_.LeaveOut("f32 experts", count);
     return OkStatus();
   }
 

@@ -7,6 +7,7 @@
 #include "client/workloads/configuration.h"
 #include "client/workloads/model.h"
 #include "client/workloads/values.h"
+#include "ops/experts.h"
 #include "ops/problem_text.h"
 
 namespace gemmtune {
@@ -124,16 +125,11 @@ class Decoder {
     const int64_t experts = config_.Size("num_local_experts");
     const int64_t top_k = config_.Size("num_experts_per_tok", {}, experts);
     Add({.n = {{experts}}, .k = {hidden_}, .count = count});
-    Layer stack = {.problem = plain_, .count = count, .rows_per_token = top_k};
-    stack.problem.set_op(v1::OPERATION_GROUPED_STACKED);
-    stack.problem.set_groups(experts);
-    stack.n = {width, width};
-    stack.k = {hidden_};
-    layers_.push_back(stack);
-    stack.n = {hidden_};
-    stack.k = {width};
-    stack.shuffles = true;
-    layers_.push_back(stack);
+    Layer routed = {.n = {width}, .k = {hidden_}, .problem = plain_, .count = count};
+    routed.problem.set_op(v1::OPERATION_EXPERTS);
+    routed.problem.set_groups(experts);
+    routed.problem.set_top_k(top_k);
+    layers_.push_back(std::move(routed));
   }
 
   Layer::Part Columns(const char* field) {
@@ -164,7 +160,7 @@ bool IsModelConfiguration(const JsonDocument& document) {
 
 std::string WhyNotNative(const JsonDocument& document) {
   Tally unused(0);
-  const Configuration config(document, unused);
+  Configuration config(document, unused);
   const NativeType* const type = FindNativeType(config);
   if (type == nullptr)
     return fmt::format("the model_type is {}", Quoted(config.Text("model_type")));
@@ -173,6 +169,15 @@ std::string WhyNotNative(const JsonDocument& document) {
   }
   if (config.Has("architectures") && !config.Text("architectures").ends_with("ForCausalLM")) {
     return fmt::format("the architecture is {}", Quoted(config.Text("architectures")));
+  }
+  if (type->experts != NativeType::Experts::kNone) {
+    if (config.Has("hidden_act") && config.Text("hidden_act") != "silu") {
+      return fmt::format("the hidden_act is {}", Quoted(config.Text("hidden_act")));
+    }
+    if (config.Size("num_local_experts") > Experts::kMostExperts ||
+        config.Size("num_experts_per_tok") > Experts::kMostPicks) {
+      return "it has more experts or picks than an `experts` problem";
+    }
   }
   for (const char* const section : {"quantization_config.", "per_layer_config.", "auto_map."}) {
     const auto next = document.values.lower_bound(section);

@@ -51,17 +51,39 @@ Status AddRowwise(const TraceEvent& event, Tally& tally) {
   return AddWithFlags(event, 5, product, tally);
 }
 
-// The package wraps each call with a Weight in this event, as a trace does not keep the text in
-// which its operators take the format. The inputs are x and numbers.
-Status AddQuantized(const TraceEvent& event, Tally& tally) {
-  GT_ASSIGN_OR_RETURN(const TracedTensor x, TracedTensor::Of(event, 0, 1, TracedTensor::kAnyRank));
-  std::array<int64_t, 8> numbers{};
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    GT_ASSIGN_OR_RETURN(numbers[i],
-                        ParseWholeNumber(fmt::format("input {}", i + 2), At(event.values, i + 1)));
+template <size_t kCount>
+StatusOr<std::array<int64_t, kCount>> NumbersFrom(const TraceEvent& event, size_t first) {
+  std::array<int64_t, kCount> numbers{};
+  for (size_t i = 0; i < kCount; ++i) {
+    GT_ASSIGN_OR_RETURN(numbers[i], ParseWholeNumber(fmt::format("input {}", first + i + 1),
+                                                     At(event.values, first + i)));
   }
+  return numbers;
+}
+
+// A trace does not keep the text in which the package's operators take a Weight's format. So
+// _trace.py wraps their calls in events whose inputs are x and numbers, of which these come first.
+// It sets all that they give but N, which it returns.
+StatusOr<int64_t> ReadWeightNumbers(const TraceEvent& event, v1::Problem& problem) {
+  GT_ASSIGN_OR_RETURN(const auto numbers, NumbersFrom<8>(event, 1));
   const auto [n, groups, format, group_size, f16_scales, act_order, quantize, bias] = numbers;
   if (format >= v1::WEIGHT_FORMAT_BF16) return BadInput("the format {} is unknown", format);
+  problem.set_groups(groups);
+  problem.set_weights(static_cast<v1::WeightFormat>(format));
+  problem.set_constant_weights(format != 0);
+  problem.set_group_size(group_size);
+  if (group_size > 0) problem.set_scale_dtype(f16_scales ? v1::DATA_TYPE_F16 : v1::DATA_TYPE_BF16);
+  problem.set_act_order(act_order != 0);
+  problem.set_quantize(quantize != 0);
+  problem.set_bias(bias != 0);
+  return n;
+}
+
+// This is a product with one Weight.
+Status AddQuantized(const TraceEvent& event, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(const TracedTensor x, TracedTensor::Of(event, 0, 1, TracedTensor::kAnyRank));
+  v1::Problem weight;
+  GT_ASSIGN_OR_RETURN(const int64_t n, ReadWeightNumbers(event, weight));
   const int64_t k = x.dims.back();
   GT_ASSIGN_OR_RETURN(LoggedProduct product, ProductOfTensors(x, {{k, n}, {1, k}, x.type}));
   if (x.type == "f32" || product.m == 0) {
@@ -69,17 +91,41 @@ Status AddQuantized(const TraceEvent& event, Tally& tally) {
     return OkStatus();
   }
   if (product.a.transposed) product.a = {};  // The package copies such tokens.
-  product.groups = groups;
-  product.kind.grouping = groups > 0 ? Grouping::kContiguous : Grouping::kNone;
-  product.bias = bias != 0;
-  product.constant_weights = true;
+  product.kind.grouping = weight.groups() > 0 ? Grouping::kContiguous : Grouping::kNone;
   v1::Problem problem = ToProblem(product);
-  problem.set_weights(static_cast<v1::WeightFormat>(format));
-  problem.set_group_size(group_size);
-  if (group_size > 0) problem.set_scale_dtype(f16_scales ? v1::DATA_TYPE_F16 : v1::DATA_TYPE_BF16);
-  problem.set_act_order(act_order != 0);
-  problem.set_quantize(quantize != 0);
+  problem.MergeFrom(weight);
   return tally.AddProduct(std::move(problem), product.kind, 1);
+}
+
+// This is a call of linears, gated or experts, or of linear with a fusion.
+Status AddWholeLayer(const TraceEvent& event, Tally& tally) {
+  GT_ASSIGN_OR_RETURN(const TracedTensor x, TracedTensor::Of(event, 0, 1, TracedTensor::kAnyRank));
+  v1::Problem problem;
+  GT_ASSIGN_OR_RETURN(const int64_t n, ReadWeightNumbers(event, problem));
+  GT_ASSIGN_OR_RETURN(const auto numbers, NumbersFrom<9>(event, 9));
+  const auto [op, activation, norm, residual, constant, top_k, a, b, out] = numbers;
+  if (op > v1::Operation_MAX || activation > v1::Activation_MAX) {
+    return BadInput("the operation {} or the activation {} is unknown", op, activation);
+  }
+  if (std::max({a, b, out}) > kFullAlignment) return BadInput("an alignment is over 16");
+  GT_ASSIGN_OR_RETURN(const std::vector<int64_t> widths, NumbersAt(event, 18));
+  problem.set_op(static_cast<v1::Operation>(op));
+  for (const int64_t extent : {x.Count(0, x.rank() - 1), n, x.dims.back()}) {
+    problem.add_shape(extent);
+  }
+  GT_RETURN_IF_ERROR(SetField(problem, "dtype", x.type));
+  problem.set_activation(static_cast<v1::Activation>(activation));
+  problem.set_norm(norm != 0);
+  problem.set_residual(residual != 0);
+  if (constant != 0) problem.set_constant_weights(true);
+  problem.set_top_k(top_k);
+  problem.mutable_align()->set_a(static_cast<int>(a));
+  problem.mutable_align()->set_b(static_cast<int>(b));
+  problem.mutable_align()->set_out(static_cast<int>(out));
+  if (problem.op() == v1::OPERATION_LINEARS) {
+    problem.mutable_widths()->Assign(widths.begin(), widths.end());
+  }
+  return tally.Add(problem, 1);
 }
 
 // Gives `tensor` the batch that it has in common with `other`.
@@ -182,6 +228,7 @@ Status AddShuffle(const TraceEvent& event, Tally& tally) {
 constexpr TracedOperator kOwnOperators[] = {
     {"gemmtune::linear", AddLinear},
     {"gemmtune::quantized", AddQuantized},
+    {"gemmtune::whole_layer", AddWholeLayer},
     {"gemmtune::matmul", AddMatmul},
     {"gemmtune::fp8_rowwise", AddRowwise},
     {"gemmtune::grouped", AddGrouped<false>},

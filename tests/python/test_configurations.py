@@ -74,7 +74,12 @@ def test_a_model_has_the_layers_that_transformers_builds(ask, name):
     got = Counter()
     for row in rows_of(ask(fields, "--tokens", "1", "--unfused")):
         count, op, shape, _, *rest = row.split()
-        if op != "index_shuffle":
+        if op == "experts":
+            _, width, hidden = map(int, shape.split("x"))
+            assert rest[1] == "top_k=2"
+            for stack in (f"2x{2 * width}x{hidden}", f"2x{hidden}x{width}"):
+                got["grouped_stacked", stack, rest[0]] += int(count)
+        elif op != "index_shuffle":
             got[op, shape, rest == ["bias=1"] if op == "gemm" else rest[0]] += int(count)
     assert got == want
 
@@ -131,12 +136,10 @@ def test_latent_attention_and_shared_experts_are_joined_and_shared(ask):
         "1 gemm 4x50x256 bf16",
         "2 gemm 4x256x352 bf16",
         "2 gemm 4x704x256 bf16",
+        "3 experts 4x48x256 bf16 groups=16 top_k=3",
         "3 gemm 4x16x256 f32",  # transformers keeps this router in f32.
         "3 gemm 4x192x256 bf16",
         "3 gemm 4x256x96 bf16",
-        "3 grouped_stacked 12x256x48 bf16 groups=16",
-        "3 grouped_stacked 12x96x256 bf16 groups=16",
-        "3 index_shuffle 4x16 bf16 top_k=3",
         "5 gemm 4x144x64 bf16",
         "5 gemm 4x208x256 bf16",
         "5 gemm 4x256x80 bf16",
@@ -180,16 +183,14 @@ def test_a_quantization_config_gives_each_layer_its_format(ask):
     ignored = ["lm_head", "model.layers.0.self_attn.o_proj", "re:.*[kv]_proj"]
     config = {"quant_method": "compressed-tensors", "config_groups": groups, "ignore": ignored}
     done = ask(MIXTRAL | {"quantization_config": config}, "--tokens", "4", "--unfused")
-    experts = "bf16 groups=8 constant_weights=1 weights=int4_zero group_size=64"
+    experts = "bf16 groups=8 top_k=2 constant_weights=1 weights=int4_zero group_size=64"
     assert sorted(rows_of(done)) == [
         "1 gemm 4x256x256 bf16",
         "1 gemm 4x99x256 bf16",
+        f"2 experts 4x512x256 {experts}",
         "2 gemm 4x8x256 bf16",
-        f"2 grouped_stacked 8x256x512 {experts}",
-        "2 index_shuffle 4x8 bf16 top_k=2",
         "3 gemm 4x256x256 bf16 constant_weights=1 weights=fp8_block quantize=1",
         "4 gemm 4x128x256 bf16",
-        f"4 grouped_stacked 8x512x256 {experts}",
     ]
 
 
@@ -198,11 +199,32 @@ def test_an_engine_takes_fp8_that_is_scaled_by_rows_with_its_tokens_rounded(ask)
     own = "constant_weights=1 weights=fp8_tensor quantize=1"
     assert {
         "2 fp8_rowwise 4x512x256 e4m3",
-        "2 fp8_grouped_stacked 8x1024x256 e4m3 groups=8",
-        "2 index_shuffle 4x8 bf16 top_k=2",
         f"4 gemm 4x128x256 bf16 {own}",
-        f"4 grouped_stacked 8x512x256 bf16 groups=8 {own}",
+        f"2 experts 4x512x256 bf16 groups=8 top_k=2 {own}",
     } <= set(rows)
+
+
+def test_experts_have_their_activation_or_else_stay_grouped(ask):
+    def routed(fields):
+        return sorted(row for row in rows_of(ask(fields, "--tokens=4")) if " gemm " not in row)
+
+    assert routed(MIXTRAL | {"hidden_act": "gelu_new"}) == [
+        "2 experts 4x512x256 bf16 groups=8 top_k=2 activation=gelu_tanh"
+    ]
+    grouped = [
+        "2 grouped_stacked 8x1024x256 bf16 groups=8",
+        "2 grouped_stacked 8x256x512 bf16 groups=8",
+        "2 index_shuffle 4x8 bf16 top_k=2",
+    ]
+    assert routed(MIXTRAL | {"hidden_act": "relu2"}) == grouped
+    fp8 = {"hidden_act": "relu2", "quantization_config": {"quant_method": "fp8"}}
+    assert "2 fp8_grouped_stacked 8x1024x256 e4m3 groups=8" in routed(MIXTRAL | fp8)
+    gpt_oss = MIXTRAL | {"model_type": "gpt_oss"}
+    assert routed(gpt_oss) == grouped  # Its plain weights are transposed.
+    assert routed(gpt_oss | {"quantization_config": {"quant_method": "mxfp4"}}) == [
+        "2 experts 4x512x256 bf16 bias=1 groups=8 top_k=2 constant_weights=1 weights=mxfp4 "
+        "activation=swiglu_clamped"
+    ]
 
 
 def test_a_group_that_is_a_whole_row_is_shared_with_the_row(ask):
@@ -262,13 +284,13 @@ def test_without_transformers_another_type_is_refused_with_the_way_out(tmp_path)
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+@pytest.mark.parametrize(("kind", "layers"), [("llama", 15), ("gpt2", 9), ("mixtral", 11)])
 def test_the_snapshot_of_a_directorys_batch_serves_the_patched_model(
-    device, configure, server, tmp_path, monkeypatch, kind
+    device, configure, server, tmp_path, monkeypatch, kind, layers
 ):
     """No other test tunes these layers near 20 rows. The directory, which is also the working one,
     has code that must not run."""
-    config = AutoConfig.for_model(kind, **SMALL, intermediate_size=256)
+    config = AutoConfig.for_model(kind, **SMALL, intermediate_size=256, num_key_value_heads=4)
     model = AutoModelForCausalLM.from_config(config).to(device).eval()
     if kind == "gpt2":
         config.auto_map = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
@@ -284,4 +306,4 @@ def test_the_snapshot_of_a_directorys_batch_serves_the_patched_model(
     configure(server=None, snapshot=tmp_path / "snapshot", on_miss="error", library=True)
     gemmtune.patch(model)(torch.randint(3, 99, (4, 5), device=device))
     calls = gemmtune.stats()
-    assert calls == routes(jit=calls["jit"], library={"llama": 15, "gpt2": 9}[kind] - calls["jit"])
+    assert calls == routes(jit=calls["jit"], library=layers - calls["jit"])

@@ -16,6 +16,7 @@ TOKENS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 MODELS = {
     "llama": {"intermediate_size": 96, "num_key_value_heads": 1},
     "gpt2": {},
+    "mixtral": {"intermediate_size": 96, "num_key_value_heads": 1, "num_local_experts": 4},
     # Its layers are one, which is called again and again.
     "albert": {"intermediate_size": 96, "embedding_size": 32},
     # It has layers for cross-attention, which nothing calls.
@@ -36,6 +37,7 @@ def counted(rows):
         texts = {name: str(1 if cell is True else cell) for name, cell in row.items() if cell}
         # The command leaves out what has its default.
         defaults = {"layout": "nt", "group_size": "128", "scale_dtype": texts["dtype"]}
+        defaults["activation"] = "silu"
         count = int(texts.pop("count"))
         counts[
             " ".join(
@@ -83,7 +85,7 @@ def test_after_warmup_a_quantized_model_has_no_miss(device, configure):
     model = gemmtune.patch(tiny_models.build("qwen3_moe").to(device), quantize="int8")
     gemmtune.warmup(model, 6)
     model(torch.randint(3, 96, (2, 3), device=device))
-    assert gemmtune.stats() == routes(jit=8)
+    assert gemmtune.stats() == routes(jit=6)
 
 
 def test_shapes_cover_a_models_adapters(configure, tmp_path):

@@ -6,10 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from . import _native as native
+from ._experts_route import stacks_of
 from ._gemm import linear_recipe
 from ._launch import warm
 from ._layer_recipe import LayerRecipe, layer_recipe
 from ._packing import INT4_FORMATS, WHOLE_ROW, Layout
+from ._quantize import activation_of
 from ._route import is_conv1d
 from ._table import Row
 from ._views import Shape, Signature, signature
@@ -46,6 +48,10 @@ def weight_columns(layout: Layout, quantize_tokens: bool) -> Row:
     elif layout.bits == 8:
         columns["quantize"] = quantize_tokens
     return columns
+
+
+def _fresh(shape: Shape, dtype: torch.dtype, device: torch.device) -> Signature:
+    return shape, torch.empty(shape, device="meta").stride(), dtype, device, Tensor
 
 
 class PlainCall(NamedTuple):
@@ -125,7 +131,7 @@ class ExpertsCall(NamedTuple):
         """It is None if they run as their parts."""
 
         def fresh(shape: Shape, dtype: torch.dtype = self.dtype) -> Signature:
-            return shape, torch.empty(shape, device="meta").stride(), dtype, device, Tensor
+            return _fresh(shape, dtype, device)
 
         layer, picks = self.layer, (self.tokens, self.top_k)
         layouts = [layer.layouts[name] for name in ("gate", "up", "down")]
@@ -160,6 +166,47 @@ class ExpertsCall(NamedTuple):
             warm(recipe.launch, self.layer.gate_blob)
 
 
+class PlainExpertsCall(NamedTuple):
+    layer: Any
+    tokens: int
+    top_k: int
+
+    def recipe(self, device: torch.device) -> LayerRecipe | None:
+        """It is None if they are left to transformers."""
+        both, picks = self.layer.gate_up_proj, (self.tokens, self.top_k)
+        stacks = stacks_of(both, self.layer.down_proj)
+        return layer_recipe(
+            *(native.EXPERTS, 0, activation_of(self.layer.act_fn), 0.0, ";;"),
+            _fresh((self.tokens, both.shape[-1]), both.dtype, device),
+            *((*signature(each)[:3], device, Tensor) for each in stacks),
+            *[None] * 5,
+            *(_fresh(picks, dtype, device) for dtype in (torch.int64, both.dtype)),
+        )
+
+    def columns(self) -> Row:
+        count, hidden, width = self.layer.down_proj.shape
+        return {
+            "op": "experts",
+            "shape": f"{self.tokens}x{width}x{hidden}",
+            "dtype": TYPE_NAMES[self.layer.down_proj.dtype],
+            "groups": count,
+            "top_k": self.top_k,
+            "activation": activation_of(self.layer.act_fn),
+        }
+
+    def key(self) -> tuple[Any, ...]:
+        return *self.columns().values(), device_of(self.layer)
+
+    def warm(self) -> None:
+        if recipe := self.recipe(device_of(self.layer)):
+            warm(recipe.launch, self.layer.gate_up_proj)
+
+
+def plain_experts_calls(layer: Any, tokens: int, rows: int) -> list[PlainExpertsCall]:
+    call = PlainExpertsCall(layer, tokens, rows // tokens)
+    return [call] if rows % tokens == 0 and call.recipe(torch.device("cpu")) else []
+
+
 def quantized_calls(
     layer: Any, tokens: int, rows: int, dtype: torch.dtype
 ) -> list[QuantizedCall | ExpertsCall]:
@@ -171,4 +218,4 @@ def quantized_calls(
     return [QuantizedCall(layer, rows, dtype, name) for name in layer.layouts]
 
 
-Call = PlainCall | QuantizedCall | ExpertsCall
+Call = PlainCall | QuantizedCall | ExpertsCall | PlainExpertsCall

@@ -6,7 +6,7 @@ client/workloads/model_transformers.cc calls `main`, and model.h there describes
 import json
 import re
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,10 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
+from . import _native as native
 from ._calls import TYPE_NAMES
 from ._config_formats import Formats
+from ._experts_route import is_plain_experts
 from ._forward_pass import (
     Product,
     build_on_meta,
@@ -23,6 +25,8 @@ from ._forward_pass import (
     product_of_layer,
     products_of_pass,
 )
+from ._packing import INT4_GROUPS
+from ._quantize import experts_activation
 from ._route import is_linear
 from ._schemes import Quantization, read_quantization
 from ._sharding import joint_of, parts_of
@@ -31,6 +35,8 @@ from ._table import Row
 from ._weight_gemm import TOKEN_DTYPES
 
 _MOST_LAYERS = 4096
+
+Stored = tuple[Product, Row]  # The row has the columns of a quantized weight.
 
 # Each of these would have transformers fetch or run code that is not its own.
 _FOREIGN_CODE = re.compile(r"auto_map|custom_pipelines|_?(attn|experts)_implementation.*")
@@ -57,10 +63,16 @@ def describe(fields: dict[str, Any]) -> dict[str, Any]:
     model = _build(fields, quantization is not None, notes)
     formats = quantization and Formats(model, quantization)
     products, left_out = _products(model, notes)
+    blocks: defaultdict[tuple[object, int], list[Stored]] = defaultdict(list)
+    for product, count in products.items():
+        # The stacks of one call of experts go together.
+        call = (product.name.rpartition(".")[0], product.rows_per_token, product.fixed_rows)
+        stored = formats.as_stored(product) if formats else [(product, {})]
+        blocks[call if product.experts else product, count] += stored
     layers = [
-        _layer(model, part, columns, count)
-        for product, count in products.items()
-        for part, columns in (formats.as_stored(product) if formats else [(product, {})])
+        _layer(model, product, columns, count)
+        for (_, count), block in blocks.items()
+        for product, columns in _as_whole_experts(model, block) or block
     ]
     return {"layers": layers, "notes": notes, "left_out": left_out}
 
@@ -163,10 +175,31 @@ def _products(model: Any, notes: list[str]) -> tuple[Counter[Product], list[str]
     return layers, [f"the products of {kind}" for kind in others]
 
 
-def _layer(model: Any, product: Product, weight_columns: Row, count: int) -> dict[str, Any]:
-    columns: Row = {"dtype": TYPE_NAMES[product.dtype], "bias": product.bias, **weight_columns}
+def _as_whole_experts(model: Any, block: list[Stored]) -> list[Stored]:
+    """The stacks of routed experts as one `experts` problem, or nothing if they are not one."""
+    last, columns = block[-1]
+    if not last.experts:
+        return []
+    name = last.name.rpartition(".")[0]
+    module = model.get_submodule(name)
+    activation = experts_activation(module)
+    fits = last.experts <= native.MOST_EXPERTS and 1 <= last.rows_per_token <= native.MOST_TOP_K
+    fits &= all((each.dtype, own) == (last.dtype, columns) for each, own in block)
+    fits &= columns.get("group_size", INT4_GROUPS[0]) in INT4_GROUPS
+    # Quantized weights are packed, however transformers would have stored them.
+    if not (activation and fits and (columns or is_plain_experts(module))):
+        return []
+    down = next(each for each, _ in block if each.name.endswith(".down_proj"))
+    # Devices share its width as they do that of the gate.
+    whole = down._replace(name=f"{name}.gate_proj", n=down.k, k=down.n, bias=module.has_bias)
+    own = {"op": "experts", "top_k": down.rows_per_token, "activation": activation}
+    return [(whole._replace(rows_per_token=1), columns | own)]
+
+
+def _layer(model: Any, product: Product, own_columns: Row, count: int) -> dict[str, Any]:
+    columns: Row = {"dtype": TYPE_NAMES[product.dtype], "bias": product.bias, **own_columns}
     if product.experts:
-        columns |= {"op": "grouped_stacked", "groups": product.experts}
+        columns = {"op": "grouped_stacked", "groups": product.experts} | columns
     else:
         columns |= {"batch": product.batch > 1 and product.batch}
         columns |= {"layout": product.transposed and "nn"}
@@ -181,6 +214,6 @@ def _layer(model: Any, product: Product, weight_columns: Row, count: int) -> dic
         "fields": {
             name: str(1 if text is True else text) for name, text in columns.items() if text
         },
-        "joint": joint_of(product.name),
+        "joint": "" if columns.get("op") == "experts" else joint_of(product.name),
         "shuffles": bool(product.experts) and product.name.endswith("down_proj"),
     }

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import register_flop_formula
 
-from . import _fp8, _gemm, _grouped, _layer_call, _mx  # noqa: F401 (They define the operators.)
+# These define the operators.
+from . import _experts_route, _fp8, _gemm, _grouped, _layer_call, _mx  # noqa: F401
 from . import _native as native
 from ._formats import MX_BLOCK
 from ._layer_recipe import IDS, WEIGHTS, X, parse_layouts
@@ -43,3 +44,10 @@ def _layer(*inputs: Any, **_: Any) -> int:
     pairs = zip(parse_layouts(layouts), shapes[WEIGHTS], strict=False)
     weights = sum(math.prod((layout.shape if layout else shape)[-2:]) for layout, shape in pairs)
     return int(2 * weights * math.prod(shapes[IDS] if op == native.EXPERTS else shapes[X][:-1]))
+
+
+@register_flop_formula(_OPERATORS.routed_experts)
+def _routed_experts(
+    x: Extents, both: Extents, down: Extents, ids: Extents, *_: Any, **__: Any
+) -> int:
+    return 2 * math.prod(ids) * (math.prod(both[1:]) + math.prod(down[1:]))

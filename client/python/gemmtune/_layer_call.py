@@ -17,6 +17,7 @@ from ._layer_recipe import (
     layer_recipe,
     parse_layouts,
 )
+from ._trace import traced_layer
 from ._views import signature
 from ._weight import Weight
 
@@ -59,13 +60,26 @@ def _is_opaque(operands: Sequence[Any]) -> bool:
     return not (wants_gradient and torch.is_grad_enabled())
 
 
-def _run(
-    op: int, flags: int, activation: str | None, eps: float, layouts: str, *operands: Any
+def run_whole_or(
+    otherwise: Callable[..., list[Tensor]],
+    op: int,
+    flags: int,
+    activation: str | None,
+    eps: float,
+    layouts: str,
+    *operands: Any,
 ) -> list[Tensor]:
+    """`otherwise` gets the other arguments if the layer is no problem, or has no winner."""
+    call = (op, flags, activation, eps, layouts)
     signatures = [None if each is None else signature(each) for each in operands[1:]]
-    recipe = layer_recipe(op, flags, activation, eps, layouts, signature(operands[0]), *signatures)
-    results = None if recipe is None else _launch(recipe, operands)
-    return results or _from_stored_parts(op, flags, activation, eps, layouts, *operands)
+    if (recipe := layer_recipe(*call, signature(operands[0]), *signatures)) is None:
+        return otherwise(*call, *operands)
+    with traced_layer(op, flags, activation, layouts, operands):
+        return _launch(recipe, operands) or otherwise(*call, *operands)
+
+
+def _run(*arguments: Any) -> list[Tensor]:
+    return run_whole_or(_from_stored_parts, *arguments)
 
 
 def _launch(recipe: LayerRecipe, operands: Sequence[Any]) -> list[Tensor] | None:

@@ -5,6 +5,7 @@ from typing import TypeVar
 from torch import nn
 
 from . import _native as native
+from ._experts_route import ExpertsRoute, can_route_experts
 from ._quantize import quantize_model
 from ._route import add_route, can_route, route_of
 
@@ -26,7 +27,7 @@ def patch(
     constant_weights: bool = False,
     require_baseline: bool = True,
 ) -> Model:
-    """Routes the model's linear layers through gemmtune, in place, and returns the model.
+    """Routes the model's linear layers and experts through gemmtune, in place, and returns it.
 
     It reaches no server, and no GPU unless it quantizes, so the process may still fork. `explain`
     lists what it did.
@@ -49,6 +50,8 @@ def patch(
     for layer in model.modules():
         if can_route(layer):
             add_route(layer, flags)
+        elif can_route_experts(layer):
+            add_route(layer, flags, ExpertsRoute)
     return model
 
 

@@ -39,7 +39,11 @@ def experts_activation(module: nn.Module) -> str | None:
         return "swiglu_clamped" if is_usual else None
     if getattr(type(module), "_apply_gate", None) is not moe._default_apply_gate:
         return None
-    return _ACTIVATIONS.get(type(getattr(module, "act_fn", None)).__name__)
+    return activation_of(getattr(module, "act_fn", None))
+
+
+def activation_of(function: object) -> str | None:
+    return _ACTIVATIONS.get(type(function).__name__)
 
 
 def matrices_of(module: nn.Module) -> dict[str, Tensor]:
@@ -58,11 +62,11 @@ def matrices_of(module: nn.Module) -> dict[str, Tensor]:
 
 def replace_weights(module: nn.Module, weights: dict[str, Weight], quantize_tokens: bool) -> None:
     """Makes a module quantized, in place. `weights` stand for its `matrices_of`."""
+    if route := route_of(module):
+        route.remove(module)
     if activation := experts_activation(module):
         QuantizedExperts.take_over(module, weights, activation, quantize_tokens)
         return
-    if route := route_of(module):
-        route.remove(module)
     QuantizedLinear.take_over(module, weights["weight"], quantize_tokens)
 
 

@@ -124,7 +124,7 @@ class Route:
         for name in self._names_in(state):
             del state[name]
         slot = _forward_slot(layer)
-        return _new_layer, (type(layer), slot, self.flags, self.transposed), state
+        return _new_layer, (type(layer), slot, self.flags, self.transposed, type(self)), state
 
     def _replicate_layer(self) -> nn.Module:
         layer: Any = self.layer()
@@ -133,16 +133,18 @@ class Route:
         return replica
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Route, (self.layer(), self.flags, self.transposed)
+        return type(self), (self.layer(), self.flags, self.transposed)
 
 
 _REPLICATE = "_replicate_for_data_parallel"
 _WRAPPED_BY_ACCELERATE = "_old_forward"
 
 
-def _new_layer(kind: type[nn.Module], slot: str, flags: int, transposed: bool) -> nn.Module:
+def _new_layer(
+    kind: type[nn.Module], slot: str, flags: int, transposed: bool, route: type[Route]
+) -> nn.Module:
     layer = kind.__new__(kind)
-    Route(layer, flags, transposed).install(layer, slot)
+    route(layer, flags, transposed).install(layer, slot)
     return layer
 
 
@@ -160,11 +162,11 @@ def route_of(layer: nn.Module) -> Route | None:
     return _route_of_method(vars(layer).get(_forward_slot(layer)))
 
 
-def add_route(layer: nn.Module, flags: int) -> None:
+def add_route(layer: nn.Module, flags: int, kind: type[Route] = Route) -> None:
     if route := route_of(layer):
         route.flags = flags
     else:
-        Route(layer, flags, is_conv1d(layer)).install(layer, _forward_slot(layer))
+        kind(layer, flags, is_conv1d(layer)).install(layer, _forward_slot(layer))
 
 
 def _conv1d() -> Any:
@@ -184,10 +186,14 @@ def can_route(layer: nn.Module) -> bool:
     """Whether it is a linear layer whose forward no subclass or attribute has replaced."""
     if not is_linear(layer):
         return False
-    own = vars(layer).get(_forward_slot(layer))
     standard = (_conv1d() if is_conv1d(layer) else nn.Linear).forward
-    replaced = own is not None and getattr(own, "__func__", None) not in (standard, Route.forward)
-    return type(layer).forward is standard and not replaced
+    return type(layer).forward is standard and not has_other_forward(layer, standard)
+
+
+def has_other_forward(layer: nn.Module, standard: object) -> bool:
+    """Whether the instance has a forward that is neither the `standard` function nor a route's."""
+    own = vars(layer).get(_forward_slot(layer))
+    return not (own is None or getattr(own, "__func__", None) is standard or route_of(layer))
 
 
 def reason_of_layer(layer: nn.Module, transposed: bool, device_type: str) -> str | None:

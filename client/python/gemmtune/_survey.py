@@ -9,7 +9,16 @@ import torch
 from torch import nn
 
 from . import _route as route
-from ._calls import Call, PlainCall, device_of, device_type_of, quantized_calls, under_autocast
+from ._calls import (
+    Call,
+    PlainCall,
+    device_of,
+    device_type_of,
+    plain_experts_calls,
+    quantized_calls,
+    under_autocast,
+)
+from ._experts_route import can_route_experts, is_plain_experts, reason_of_experts
 from ._forward_pass import Product, build_on_meta, is_language_model, products_of_pass
 from ._layers import check_model
 from ._quantized import QuantizedExperts, QuantizedModule
@@ -31,7 +40,7 @@ def explain(model: nn.Module) -> Table:
                 next(iter(module.layouts.values())).format,
                 _reason(module, tokens_dtype),
             )
-        elif route.is_linear(module):
+        elif route.is_linear(module) or is_plain_experts(module):
             own = route.route_of(module)
             reason = _reason(module, tokens_dtype) or (
                 own.last_reason if own else "it is not patched"
@@ -75,8 +84,8 @@ def warmup(
     # Text alone does not reach every layer: a vision encoder's, for one.
     passes = {name: uses for name, uses in _passes(model).items() if uses}
     calls = [call for call, _ in _calls(model, counts, passes)]
-    for layer in {call.layer for call in calls if isinstance(call, PlainCall)}:
-        route.align(layer.weight, layer.bias)
+    for layer in {call.layer for call in calls if not isinstance(call.layer, QuantizedModule)}:
+        route.align(*layer.parameters(recurse=False))
     distinct = {call.key(): call for call in calls if device_of(call.layer).type != "meta"}
     shown = sys.stderr.isatty() if progress is None else progress
     for call in with_progress("gemmtune: warming up", list(distinct.values()), shown):
@@ -105,12 +114,14 @@ def _tokens_dtype(model: nn.Module) -> torch.dtype:
 
 
 def _reason(layer: nn.Module, tokens_dtype: torch.dtype) -> str | None:
-    """Why PyTorch gets every call of a linear or quantized layer."""
+    """Why PyTorch gets every call of a linear layer, of experts, or of a quantized module."""
     if (device_type := device_type_of(layer)) not in ("cpu", "cuda"):
         return route.ODD_DEVICE
     if isinstance(layer, QuantizedModule):
         fits = under_autocast(layer, tokens_dtype) in TOKEN_DTYPES
         return None if fits else "its tokens are not bf16 or f16"
+    if can_route_experts(layer):
+        return reason_of_experts(layer, device_type)
     if not route.can_route(layer):
         return route.OWN_FORWARD
     if isinstance(layer, nn.modules.linear.NonDynamicallyQuantizableLinear):
@@ -125,7 +136,7 @@ def _calls(
     layers: list[tuple[Any, Uses]] = [
         (layer, _uses_of(name, layer, passes))
         for name, layer in model.named_modules(remove_duplicate=False)
-        if route.is_linear(layer) or isinstance(layer, QuantizedModule)
+        if route.is_linear(layer) or is_plain_experts(layer) or isinstance(layer, QuantizedModule)
         if _reason(layer, tokens_dtype) is None
     ]
     for count in tokens:
@@ -136,6 +147,8 @@ def _calls(
                     dtype = under_autocast(layer, tokens_dtype)
                     for call in quantized_calls(layer, count, rows, dtype):
                         yield call, times
+                elif is_plain_experts(layer):
+                    yield from ((call, times) for call in plain_experts_calls(layer, count, rows))
                 else:
                     yield PlainCall(layer, rows, under_autocast(layer, layer.weight.dtype)), times
 
@@ -146,7 +159,7 @@ def _uses_of(name: str, layer: Any, passes: dict[str, Uses]) -> Uses:
         name = name.rpartition(".")[0]
     if name in passes:
         return passes[name]
-    is_routed = isinstance(layer, QuantizedExperts)
+    is_routed = isinstance(layer, QuantizedExperts) or is_plain_experts(layer)
     return Counter([(getattr(layer.config, "num_experts_per_tok", 1) if is_routed else 1, 0)])
 
 

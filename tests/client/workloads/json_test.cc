@@ -33,8 +33,9 @@ TEST(Model, HasRoutedExpertsInTheirOwnType) {
   EXPECT_EQ(RowsIn(kSparseModel, {.tokens = {4}, .tensor_parallel = 2}),
             (Rows{"5 gemm 4x256x256 bf16", "5 gemm 4x256x128 bf16", "2 gemm 4x704x256 bf16",
                   "2 gemm 4x256x352 bf16", "3 gemm 4x16x256 bf16",
-                  "3 grouped_stacked 12x96x256 bf16 groups=16", "3 index_shuffle 4x16 bf16 top_k=3",
-                  "3 grouped_stacked 12x256x48 bf16 groups=16", "1 gemm 4x500x256 bf16"}));
+                  "3 experts 4x48x256 bf16 groups=16 top_k=3", "1 gemm 4x500x256 bf16"}));
+  EXPECT_THAT(RowsIn(With(kSparseModel, "bfloat16", "float32"), {.tokens = {4}}),
+              Contains("3 left out: f32 experts"));
 }
 
 TEST(Model, IsNotGuessedAtWithoutTransformers) {
@@ -45,6 +46,9 @@ TEST(Model, IsNotGuessedAtWithoutTransformers) {
               IsRefused("it has \"quantization_config\", so"));
   EXPECT_THAT(read(With(kDenseModel, "{", R"({"architectures": ["LlamaModel"],)")),
               IsRefused("the architecture is \"LlamaModel\", so"));
+  EXPECT_THAT(read(With(kSparseModel, "{", R"({"hidden_act": "relu2",)")),
+              IsRefused("the hidden_act is \"relu2\", so"));
+  EXPECT_THAT(read(With(kSparseModel, ": 16,", ": 5000,")), IsRefused("more experts or picks"));
 }
 
 TEST(Model, ToleratesHandEditing) {

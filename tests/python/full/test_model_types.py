@@ -83,7 +83,10 @@ def read_rows(answer: dict[str, Any]) -> Rows:
     for layer in answer["layers"]:
         n, k = (sum(part[0] for part in layer[extent]) for extent in "nk")
         each = layer["fixed_rows"] + layer["rows_per_token"] * TOKENS
-        rows[n, k] += each * layer["count"] * int(layer["fields"].get("batch", 1))
+        fields = layer["fields"]
+        each *= layer["count"] * int(fields.get("batch", 1)) * int(fields.get("top_k", 1))
+        for shape in [(2 * n, k), (k, n)] if fields.get("op") == "experts" else [(n, k)]:
+            rows[shape] += each
     return rows
 
 
