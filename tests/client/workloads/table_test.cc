@@ -169,13 +169,12 @@ TEST(Table, ReadsWholeLayersAsItPrintsThem) {
       "gated,1x48x64,int8,1,,,,,,\n"
       "gated,2x48x64,,,,GELU_pytorch_tanh,,,,\n"
       "linear,1x48x64,f16,,1,ReLU,1,,,\n"
-      "experts,1x48x64,mxfp4,,1,swiglu_clamped,,,32,4\n";
-  const Rows want = {"1 linears 1x48x64 bf16 norm widths=32,8,8",
-                     "1 gated 1x48x64 bf16 weights=int8 norm",
-                     "1 gated 2x48x64 bf16 activation=gelu_tanh",
-                     "1 gemm 1x48x64 f16 bias activation=relu residual",
-                     "1 experts 1x48x64 bf16 bias groups=32 top_k=4 weights=mxfp4 "
-                     "activation=swiglu_clamped"};
+      "experts,1x48x64,mxfp4,,,swiglu_clamped,,,32,4\n";
+  const Rows want = {
+      "1 linears 1x48x64 bf16 norm widths=32,8,8", "1 gated 1x48x64 bf16 weights=int8 norm",
+      "1 gated 2x48x64 bf16 activation=gelu_tanh",
+      "1 gemm 1x48x64 f16 bias activation=relu residual",
+      "1 experts 1x48x64 bf16 groups=32 top_k=4 weights=mxfp4 activation=swiglu_clamped"};
   EXPECT_EQ(RowsIn(text), want);
   EXPECT_EQ(RowsIn(ToShapeFile(ReadText(text).value().problems)), want);
 }
