@@ -43,7 +43,7 @@ Status SetAlignment(v1::Problem& problem, std::string_view text) {
 
 Status SetEnum(v1::Problem& problem, const FieldDescriptor& field, std::string_view text) {
   if (text == "fp8_gemm_rowwise") text = "fp8_rowwise";  // tritonbench spells it so.
-  if (field.name() == "op" && text == "linear") text = "gemm";
+  if (field.name() == "op" && absl::AsciiStrToLower(std::string(text)) == "linear") text = "gemm";
   GT_ASSIGN_OR_RETURN(const int number, ParseName(*field.enum_type(), field.name(), text));
   Fields().SetEnumValue(&problem, &field, number);
   return OkStatus();

@@ -93,11 +93,13 @@ StatusOr<std::string> PlainText(const Record& row, const FieldDescriptor& field)
   return text;
 }
 
+bool HasGate(const v1::Problem& problem) {
+  return problem.op() == v1::OPERATION_GATED || problem.op() == v1::OPERATION_EXPERTS;
+}
+
 // The row names its operation, so one that cannot compute the row makes it a bad one.
 Status AddOperation(v1::Problem problem, const ProductKind& kind, int64_t count, Tally& tally) {
-  const bool has_gate =
-      problem.op() == v1::OPERATION_GATED || problem.op() == v1::OPERATION_EXPERTS;
-  if (has_gate) problem.set_activation(ActivationNamed(kind.fused));
+  if (HasGate(problem)) problem.set_activation(ActivationNamed(kind.fused));
   if (!kind.fused.empty() && problem.activation() == v1::ACTIVATION_UNSPECIFIED) {
     tally.LeaveOut(fmt::format("{} with a fused {}", NameOf(problem.op()), kind.fused), count);
     return OkStatus();
@@ -142,6 +144,10 @@ Status Header::AddRowMajor(const Record& row, Tally& tally) const {
   GT_ASSIGN_OR_RETURN(ProductKind kind, TypeColumns::Stated(row));
   GT_ASSIGN_OR_RETURN(const int64_t count, row.Number("count", 1));
   if (count == 0) return BadInput("count is 0, but must be at least 1");
+  if (HasGate(problem) && row.Has("activation") && kind.fused.empty()) {
+    return BadInput("the activation is {}, but a gate needs one; an empty cell is silu",
+                    Quoted(row.Text("activation")));
+  }
   if (problem.op() != v1::OPERATION_UNSPECIFIED && problem.op() != v1::OPERATION_GEMM) {
     return AddOperation(std::move(problem), kind, count, tally);
   }

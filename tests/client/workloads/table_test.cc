@@ -136,6 +136,7 @@ TEST(Table, IsNotBf16WhereAColumnHintsAtAnotherType) {
       {"M,N,K,dtype,scale_block\n8,8,8,fp8,128\n", "scale_block is"},
       {"M,N,K,bias,outdtype,splitK,us\n8,8,8,True,torch.bfloat16,0,1.5\n", "splitK marks"},
       {"M,N,K,activation\n8,8,8,fp8\n", "name that column a_type"},
+      {"op,shape,activation\ngated,8x8x8,none\n", "but a gate needs one"},
       {"cu_num,M,N,K\n80,8,8,8\n", "cu_num marks"},
       {"transA,transB,M,N,K,lda,rocblas-Gflops\nN,T,8,8,8,8,1.5\n", "rocblas-Gflops marks"},
   };
@@ -168,7 +169,7 @@ TEST(Table, ReadsWholeLayersAsItPrintsThem) {
       "linears,1x48x64,bf16,1,,none,,32 8 8,,\n"
       "gated,1x48x64,int8,1,,,,,,\n"
       "gated,2x48x64,,,,GELU_pytorch_tanh,,,,\n"
-      "linear,1x48x64,f16,,1,ReLU,1,,,\n"
+      "Linear,1x48x64,f16,,1,ReLU,1,,,\n"
       "experts,1x48x64,mxfp4,,,swiglu_clamped,,,32,4\n";
   const Rows want = {
       "1 linears 1x48x64 bf16 norm widths=32,8,8", "1 gated 1x48x64 bf16 weights=int8 norm",
