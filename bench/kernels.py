@@ -20,7 +20,7 @@ import suites
 import timing
 from kernel_cases import copies_of, tune
 
-LIBRARIES = {"cublaslt", "hipblaslt"}
+LIBRARIES = {"cublaslt", "hipblaslt", "library_sequence"}
 
 
 @dataclasses.dataclass

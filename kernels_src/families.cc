@@ -4,12 +4,14 @@ namespace gemmtune {
 
 const Families& BuiltInFamilies() {
   static const Families families = {
-      &HopperManyRowsFamily(),  &MxWgmmaFamily(),   &MxStreamFamily(),      &HopperPackedFamily(),
-      &HopperMixedFamily(),     &MixedMmaFamily(),  &HopperFewRowsFamily(), &DirectFamily(),
-      &AmpereFamily(),          &AmdMatrixFamily(), &F32Family(),           &PortableSumFamily(),
-      &PortableShuffleFamily(), &CublasLtFamily(),  &HipBlasLtFamily(),     &CpuPackedFamily(),
-      &CpuDotFamily(),          &CpuMxFamily(),     &CpuShuffleFamily(),    &CpuSumFamily(),
-      &SequenceFamily(),
+      &HopperManyRowsFamily(),  &MxWgmmaFamily(),     &MxStreamFamily(),
+      &HopperPackedFamily(),    &HopperMixedFamily(), &MixedMmaFamily(),
+      &HopperFewRowsFamily(),   &DirectFamily(),      &AmpereFamily(),
+      &AmdMatrixFamily(),       &F32Family(),         &PortableSumFamily(),
+      &PortableShuffleFamily(), &CublasLtFamily(),    &HipBlasLtFamily(),
+      &CpuPackedFamily(),       &CpuDotFamily(),      &CpuMxFamily(),
+      &CpuShuffleFamily(),      &CpuSumFamily(),      &SequenceFamily(),
+      &LibrarySequenceFamily(),
   };
   return families;
 }

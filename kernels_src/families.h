@@ -30,5 +30,6 @@ const Family& CpuMxFamily();
 const Family& CpuShuffleFamily();
 const Family& CpuSumFamily();
 const Family& SequenceFamily();
+const Family& LibrarySequenceFamily();
 
 }  // namespace gemmtune

@@ -34,6 +34,53 @@ class MemsetStep final : public LoadedStep {
   uint8_t value_;
 };
 
+// Runs the library on a part of a layer.
+class LibraryPartStep final : public LoadedStep {
+ public:
+  static StatusOr<std::unique_ptr<LoadedStep>> Load(Driver& driver, const v1::LibraryCall& library,
+                                                    int64_t workspace_bytes) {
+    auto step = std::make_unique<LibraryPartStep>();
+    step->workspace_offset_ = library.workspace_offset();
+    if (step->workspace_offset_ < 0 || step->workspace_offset_ > workspace_bytes) {
+      return BadInput("the library's workspace starts at byte {} of {}", step->workspace_offset_,
+                      workspace_bytes);
+    }
+    for (const v1::Binding& binding : library.operands()) {
+      if (!v1::Slot_IsValid(binding.slot())) return BadInput("a binding names no known operand");
+      Bound& bound = step->operands_.emplace_back(Bound{.slot = binding.slot()});
+      GT_ASSIGN_OR_RETURN(bound.data, Address::From(binding.data()));
+      GT_ASSIGN_OR_RETURN(bound.pitch, Formula::From(binding.pitch()));
+      GT_ASSIGN_OR_RETURN(bound.batch_stride, Formula::From(binding.batch_stride()));
+    }
+    GT_ASSIGN_OR_RETURN(step->kernel_,
+                        driver.LoadLibrary(library, workspace_bytes - step->workspace_offset_));
+    return step;
+  }
+
+  Status Run(const Call& call) const override {
+    Call part{.rows = call.rows,
+              .workspace = static_cast<std::byte*>(call.workspace) + workspace_offset_,
+              .workspace_bytes = call.workspace_bytes - workspace_offset_,
+              .stream = call.stream};
+    for (const auto& [slot, data, pitch, batch_stride] : operands_) {
+      part.operands[slot] = {data.For(call), pitch.For(call), batch_stride.For(call)};
+    }
+    return kernel_->Run(part);
+  }
+
+ private:
+  struct Bound {
+    v1::Slot slot;
+    Address data;
+    Formula pitch;
+    Formula batch_stride;
+  };
+
+  std::unique_ptr<LibraryKernel> kernel_;
+  std::vector<Bound> operands_;
+  int64_t workspace_offset_ = 0;
+};
+
 StatusOr<const v1::Binary*> BinaryOf(const v1::Launch& launch, const v1::Plan& plan,
                                      std::span<const v1::Binary> binaries) {
   if (launch.binary() < 0 || launch.binary() >= plan.binaries_size()) {
@@ -59,7 +106,9 @@ StatusOr<std::unique_ptr<LoadedStep>> LoadStep(Driver& driver, const v1::Step& s
     case v1::Step::kMemset:
       return MemsetStep::Load(driver, step.memset());
     case v1::Step::kLibrary:
-      return driver.LoadLibrary(step.library(), plan.workspace_bytes().addend());
+      return step.library().operands().empty()
+                 ? driver.LoadLibrary(step.library(), plan.workspace_bytes().addend())
+                 : LibraryPartStep::Load(driver, step.library(), plan.workspace_bytes().addend());
     default:
       return BadInput("a step is of no known kind");
   }

@@ -14,11 +14,11 @@ using google::protobuf::FieldDescriptor;
 
 // A client links no kernels, so it has a list of its own, which a test holds to BuiltInFamilies.
 constexpr std::array kFamilyNames = {
-    "amd_matrix",  "ampere_mma",      "cpu_dot",          "cpu_mx",           "cpu_packed",
-    "cpu_shuffle", "cpu_sum",         "cublaslt",         "direct_mma",       "f32_fma",
-    "hipblaslt",   "hopper_few_rows", "hopper_many_rows", "hopper_mixed",     "hopper_packed",
-    "mixed_mma",   "mx_stream",       "mx_wgmma",         "portable_shuffle", "portable_sum",
-    "sequence"};
+    "amd_matrix",       "ampere_mma",      "cpu_dot",          "cpu_mx",       "cpu_packed",
+    "cpu_shuffle",      "cpu_sum",         "cublaslt",         "direct_mma",   "f32_fma",
+    "hipblaslt",        "hopper_few_rows", "hopper_many_rows", "hopper_mixed", "hopper_packed",
+    "library_sequence", "mixed_mma",       "mx_stream",        "mx_wgmma",     "portable_shuffle",
+    "portable_sum",     "sequence"};
 
 // Some types are only those of scales and counts.
 bool SomeOperationTakes(const FieldDescriptor& field, int value) {

@@ -7,7 +7,8 @@
 namespace gemmtune {
 namespace {
 
-constexpr int kSourceFactorLevel = 3;
+// This level has Integer.source_factor and LibraryCall.operands.
+constexpr int kSplicedLevel = 3;
 
 int64_t ValueFor(const v1::Integer& integer, int64_t x) {
   const int64_t value = CeilDiv(x, std::max<int64_t>(integer.divisor(), 1)) *
@@ -53,6 +54,17 @@ void Rebase(const Splice& splice, v1::Argument& argument) {
   for (v1::Integer& stride : *map.mutable_strides()) Rebase(splice, stride);
 }
 
+void Rebase(const Splice& splice, v1::LibraryCall& library) {
+  for (const auto& [slot, view] : splice.operands) {
+    v1::Binding& binding = *library.add_operands();
+    binding.set_slot(slot);
+    *binding.mutable_data() = view.data;
+    *binding.mutable_pitch() = view.pitch;
+    *binding.mutable_batch_stride() = view.batch_stride;
+  }
+  library.set_workspace_offset(splice.workspace_offset);
+}
+
 }  // namespace
 
 void Splice::Append(const v1::Plan& inner, v1::Plan& outer) const {
@@ -61,6 +73,11 @@ void Splice::Append(const v1::Plan& inner, v1::Plan& outer) const {
     if (step.has_memset()) {
       Rebase(*this, *step.mutable_memset()->mutable_target());
       Rebase(*this, *step.mutable_memset()->mutable_bytes());
+      continue;
+    }
+    if (step.has_library()) {
+      Rebase(*this, *step.mutable_library());
+      outer.mutable_needs()->set_feature_level(kSplicedLevel);
       continue;
     }
     v1::Launch& launch = *step.mutable_launch();
@@ -72,7 +89,7 @@ void Splice::Append(const v1::Plan& inner, v1::Plan& outer) const {
   const int64_t end =
       workspace_offset + ValueFor(bytes, bytes.has_rows() ? most_rows * rows_of_row : 0);
   *outer.mutable_workspace_bytes() = Constant(std::max(outer.workspace_bytes().addend(), end));
-  if (rows_of_row > 1) outer.mutable_needs()->set_feature_level(kSourceFactorLevel);
+  if (rows_of_row > 1) outer.mutable_needs()->set_feature_level(kSplicedLevel);
 }
 
 }  // namespace gemmtune

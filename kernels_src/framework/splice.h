@@ -16,7 +16,8 @@ struct Splice {
   int64_t most_rows = 0;    // The outer call has at most this many.
   int64_t workspace_offset = 0;
 
-  // Appends the inner plan's launches, and makes the outer plan's constant workspace hold its own.
+  // Appends the inner plan's steps, and makes the outer plan's constant workspace hold its own. A
+  // library's step must have the outer call's rows.
   void Append(const v1::Plan& inner, v1::Plan& outer) const;
 };
 

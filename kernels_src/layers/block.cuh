@@ -67,7 +67,10 @@ class Run {
  public:
   static constexpr int kCount = gemmtune::layers::kRunElements;
 
+  Run() = default;
+
   DEVICE_FUNCTION Run(const u8* row, u32 first, u32 end) {
+    if (first >= end) return;
     const u16* const elements = reinterpret_cast<const u16*>(row) + first;
     if (IsWhole(elements, first, end)) {
       bits_ = *reinterpret_cast<const Bits*>(elements);

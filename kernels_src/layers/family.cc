@@ -1,4 +1,4 @@
-// The family that runs a layer as a Sequence. A candidate has one of another family's for each
+// The families that run a layer as a Sequence. A candidate has one of another family's for each
 // GEMM: the GEMM `down` by hopper_few_rows is down_hopper_few_rows=1, down_block_m=8 and so on.
 #include <algorithm>
 #include <map>
@@ -26,6 +26,13 @@ constexpr int64_t kGemmWorkspaceAlignment = 256;
 // The choices for some of a sequence's GEMMs, by their estimates.
 using Ranking = std::multimap<double, Config>;
 
+// Spells a family's candidate for one GEMM as a sequence's parameters.
+Config ShareOf(const std::string& gemm, const Family& family, const Config& config) {
+  Config share = {{gemm + "_" + family.name(), 1}};
+  for (const auto& [parameter, value] : config) share[gemm + "_" + parameter] = value;
+  return share;
+}
+
 Ranking Shortlist(const Target& target, const std::string& name, size_t size) {
   std::multimap<double, std::pair<const Family*, Config>> all;
   for (const Family* family : BuiltInFamilies()) {
@@ -42,19 +49,25 @@ Ranking Shortlist(const Target& target, const std::string& name, size_t size) {
     const bool few_of_family =
         ++listed[choice.first] <= kLeastOfFamily && estimate <= kHopeless * all.begin()->first;
     if (shortlist.size() >= size && !few_of_family) continue;
-    Config& config =
-        shortlist.emplace(estimate, Config{{name + "_" + choice.first->name(), 1}})->second;
-    for (const auto& [parameter, value] : choice.second) config[name + "_" + parameter] = value;
+    shortlist.emplace(estimate, ShareOf(name, *choice.first, choice.second));
   }
   return shortlist;
 }
 
-// Returns the best combinations of a choice for each of the sequence's GEMMs.
-Ranking Combinations(const Target& target, const Sequence& sequence, bool fused) {
+Fusion FusionOf(bool fused) { return fused ? Fusion::kAll : Fusion::kActivation; }
+
+std::map<std::string, const GemmStep*> GemmsOf(const Sequence& sequence) {
   std::map<std::string, const GemmStep*> gemms;
   for (const auto& step : sequence.steps) {
     if (const auto* const gemm = std::get_if<GemmStep>(&step)) gemms.try_emplace(gemm->name, gemm);
   }
+  return gemms;
+}
+
+// Returns the best combinations of a choice for each of the sequence's GEMMs.
+Ranking Combinations(const Target& target, bool fused) {
+  const Sequence sequence = Sequence::Of(target, FusionOf(fused));
+  const std::map<std::string, const GemmStep*> gemms = GemmsOf(sequence);
   if (gemms.empty()) return {};
   Ranking combined = {{sequence.micros, Config{{"fused", fused}}}};
   for (const auto& [name, gemm] : gemms) {
@@ -93,8 +106,8 @@ struct Choice {
 // A candidate on its target.
 class Composition {
  public:
-  Composition(const Target& target, const Config& config)
-      : target_(target), sequence_(Sequence::Of(target, config.at("fused") != 0)) {
+  Composition(const Target& target, Sequence sequence, const Config& config)
+      : target_(target), sequence_(std::move(sequence)) {
     for (const auto& step : sequence_.steps) {
       if (const auto* const gemm = std::get_if<GemmStep>(&step))
         choices_.emplace_back(target.device, *gemm, config);
@@ -127,7 +140,7 @@ class Composition {
     for (const auto& step : sequence_.steps) {
       if (const auto* const launch = std::get_if<v1::Launch>(&step)) {
         (*plan.add_steps()->mutable_launch() = *launch)
-            .set_binary(index_of(StepsSource(target_.problem)));
+            .set_binary(index_of(sequence_.StepsSource(target_.problem)));
         continue;
       }
       const Target whole = ForWholeRange(*choice);
@@ -159,42 +172,82 @@ class Composition {
   std::vector<Choice> choices_;
 };
 
-class LayerSequences final : public Family {
+class SequenceFamilyBase : public Family {
+ public:
+  std::optional<Skip> Check(const Target& target, const Config& config) const final {
+    return Compose(target, config).Check();
+  }
+
+  double Estimate(const Target& target, const Config& config) const final {
+    return Compose(target, config).Estimate();
+  }
+
+  std::vector<Source> Sources(const Target& target, const Config& config) const final {
+    std::vector<Source> sources;
+    Compose(target, config).Plan(sources);
+    return sources;
+  }
+
+  v1::Plan MakePlan(const Target& target, const Config& config) const final {
+    std::vector<Source> sources;
+    return Compose(target, config).Plan(sources);
+  }
+
+ private:
+  virtual Composition Compose(const Target& target, const Config& config) const = 0;
+};
+
+class JitSequences final : public SequenceFamilyBase {
  public:
   std::string name() const override { return "sequence"; }
 
   std::vector<Config> Candidates(const Target& target) const override {
     std::vector<Config> configs;
     for (const bool fused : {true, false}) {
-      for (auto& [estimate, config] : Combinations(target, Sequence::Of(target, fused), fused))
+      for (auto& [estimate, config] : Combinations(target, fused))
         configs.push_back(std::move(config));
     }
     return configs;
   }
 
-  std::optional<Skip> Check(const Target& target, const Config& config) const override {
-    return Composition(target, config).Check();
+ private:
+  Composition Compose(const Target& target, const Config& config) const override {
+    return {target, Sequence::Of(target, FusionOf(config.at("fused") != 0)), config};
+  }
+};
+
+// This is a layer as a framework runs it, and so the baseline. Its parameters are the library's,
+// and hold for each of its GEMMs.
+class LibrarySequences final : public SequenceFamilyBase {
+ public:
+  std::string name() const override { return "library_sequence"; }
+  bool is_library() const override { return true; }
+
+  std::vector<Config> Candidates(const Target& target) const override {
+    const Sequence sequence = Sequence::Of(target, Fusion::kNothing);
+    const auto gemms = GemmsOf(sequence);
+    if (gemms.empty()) return {};
+    return LibraryOf(target).Candidates({target.device, gemms.begin()->second->problem});
   }
 
-  double Estimate(const Target& target, const Config& config) const override {
-    return Composition(target, config).Estimate();
+ private:
+  static const Family& LibraryOf(const Target& target) {
+    return target.device.backend() == v1::BACKEND_HIP ? HipBlasLtFamily() : CublasLtFamily();
   }
 
-  std::vector<Source> Sources(const Target& target, const Config& config) const override {
-    std::vector<Source> sources;
-    Composition(target, config).Plan(sources);
-    return sources;
-  }
-
-  v1::Plan MakePlan(const Target& target, const Config& config) const override {
-    std::vector<Source> sources;
-    return Composition(target, config).Plan(sources);
+  Composition Compose(const Target& target, const Config& config) const override {
+    Sequence sequence = Sequence::Of(target, Fusion::kNothing);
+    Config shares;
+    for (const auto& [name, gemm] : GemmsOf(sequence))
+      shares.merge(ShareOf(name, LibraryOf(target), config));
+    return {target, std::move(sequence), shares};
   }
 };
 
 }  // namespace
 }  // namespace layers
 
-const Family& SequenceFamily() { return Instance<layers::LayerSequences>(); }
+const Family& SequenceFamily() { return Instance<layers::JitSequences>(); }
+const Family& LibrarySequenceFamily() { return Instance<layers::LibrarySequences>(); }
 
 }  // namespace gemmtune

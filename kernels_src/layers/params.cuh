@@ -17,7 +17,7 @@ struct NormalizeParams {
   arg::Int eps;  // It holds the bits of a float.
 };
 
-// out = Gated(first, second), or else first + second.
+// out = Gated(first, second), or else Activated(first) + second, where second may be absent.
 struct FinishParams {
   arg::Matrix first;
   arg::Matrix second;
@@ -25,7 +25,8 @@ struct FinishParams {
   arg::Int rows;
   arg::Int columns;
   arg::Int gated;
-  // Experts may have a row of each bias, and each row here then names its expert.
+  arg::Int first_is_f32;  // Its rows are then aligned, and hold whole runs.
+  // These are added first. Experts have a row of each, and each row here then names its expert.
   arg::Ptr<const u8> first_bias;
   arg::Ptr<const u8> second_bias;
   arg::Ptr<const u32> row_experts;

@@ -22,13 +22,15 @@ class SequenceBuilder {
     sequence_.rows_of_token = rows_of_token;
   }
 
-  Sequence Linear(const GemmSpec& spec, bool fused) && {
+  Sequence Linear(const GemmSpec& spec, Fusion fusion) && {
     v1::Problem whole = problem_;
     whole.clear_norm();
-    if (fused ? !spec.norm : spec.parts() == 1 && !spec.residual) return {};
+    if (!spec.fused() || (fusion == Fusion::kAll && !spec.norm)) return {};
+    if (fusion == Fusion::kActivation && spec.parts() == 1 && !spec.residual) return {};
+    if (spec.gated || fusion == Fusion::kNothing) sequence_.activation = problem_.activation();
     const View tokens = spec.norm ? AddNormalize(spec.k) : View::Of(v1::SLOT_A);
     if (spec.norm) whole.mutable_align()->set_a(kFullAlignment);
-    if (!fused) {
+    if (fusion != Fusion::kAll) {
       AddEachPart(spec, whole, tokens);
       return std::move(sequence_);
     }
@@ -39,8 +41,10 @@ class SequenceBuilder {
     return std::move(sequence_);
   }
 
-  Sequence Mixture(const Experts& layer, bool fused) && {
-    if (fused && problem_.bias()) return {};
+  Sequence Mixture(const Experts& layer, Fusion fusion) && {
+    const bool fused = fusion == Fusion::kAll;
+    if (fusion == Fusion::kNothing || (fused && problem_.bias())) return {};
+    sequence_.activation = problem_.activation();
     const View counts = {Reserve(layer.count * sizeof(int64_t))};
     const v1::Pointer row_experts = Reserve(MostRows() * sizeof(uint32_t));
     const Routing routing{.ids = v1::SLOT_IDS,
@@ -137,12 +141,11 @@ class SequenceBuilder {
     return out;
   }
 
-  // With `row_experts` it adds the experts' biases.
+  // With `row_experts` it adds the experts' biases, and to a result in f32 the layer's own.
   void AddFinish(const View& first, const View& second, const View& out, int64_t columns,
                  bool gated, const v1::Pointer& row_experts = {}) {
-    const auto bias = [&](v1::Slot slot) {
-      return row_experts.has_workspace_offset() ? PointerTo(slot) : v1::Pointer();
-    };
+    const bool adds_biases = row_experts.has_workspace_offset() || in_f32_;
+    const auto bias = [&](v1::Slot slot) { return adds_biases ? PointerTo(slot) : v1::Pointer(); };
     AddStep("layer_finish", PiecesOfRows(sequence_.rows_of_token * RunsOf(columns), kBlockThreads),
             3 * columns,
             FinishParams{.first = first,
@@ -151,6 +154,7 @@ class SequenceBuilder {
                          .rows = FromRows(1, sequence_.rows_of_token),
                          .columns = columns,
                          .gated = gated,
+                         .first_is_f32 = in_f32_,
                          .first_bias = bias(v1::SLOT_BIAS),
                          .second_bias = bias(v1::SLOT_BIAS2),
                          .row_experts = row_experts,
@@ -174,14 +178,21 @@ class SequenceBuilder {
   // Each matrix of weights gets a GEMM of its own.
   void AddEachPart(const GemmSpec& spec, const v1::Problem& whole, const View& tokens) {
     constexpr std::array kNames = {"first", "second", "third"};
-    const bool finishes = spec.gated || spec.residual;
+    const bool activates = sequence_.activation != v1::ACTIVATION_UNSPECIFIED;
+    const bool finishes = activates || spec.residual;
+    in_f32_ = activates && !spec.gated;
     std::vector<View> results;
     std::map<int64_t, std::string> names;
     for (int part = 0; part < spec.parts(); ++part) {
       const GemmSpec own = spec.Part(part);
-      results.push_back(finishes ? ReserveRows(own.n) : View::Of(kResultSlots[part]));
+      const int64_t halves = in_f32_ ? 2 * RoundUp(own.n, kRunElements) : own.n;
+      results.push_back(finishes ? ReserveRows(halves) : View::Of(kResultSlots[part]));
       v1::Problem problem = PlainProblemOf(whole, v1::OPERATION_GEMM, own.m, own.n, own.k);
-      problem.set_activation(static_cast<v1::Activation>(own.activation));
+      if (!activates) problem.set_activation(problem_.activation());
+      if (in_f32_) {
+        problem.set_out_dtype(v1::DATA_TYPE_F32);
+        problem.clear_bias();
+      }
       if (finishes) problem.mutable_align()->set_out(kFullAlignment);
       sequence_.steps.emplace_back(GemmStep{names.try_emplace(own.n, kNames[part]).first->second,
                                             problem,
@@ -190,32 +201,32 @@ class SequenceBuilder {
                                              {v1::SLOT_BIAS, View::Of(kBiasSlots[part])},
                                              {v1::SLOT_OUT, results.back()}}});
     }
-    if (finishes)
-      AddFinish(results[0], spec.gated ? results[1] : View::Of(v1::SLOT_RESIDUAL),
-                View::Of(v1::SLOT_OUT), spec.n, spec.gated);
+    if (!finishes) return;
+    results.push_back(spec.residual ? View::Of(v1::SLOT_RESIDUAL) : View());
+    AddFinish(results[0], results[1], View::Of(v1::SLOT_OUT), spec.n, spec.gated);
   }
 
   const Target& target_;
   const v1::Problem& problem_;
   Sequence sequence_;
+  // The GEMM leaves its sums in f32, as a layer's tolerance allows no rounding before its
+  // activation.
+  bool in_f32_ = false;
   v1::Plan scratch_;  // The plan builder's functions work on it.
 };
 
 }  // namespace
 
-Sequence Sequence::Of(const Target& target, bool fused) {
+Sequence Sequence::Of(const Target& target, Fusion fusion) {
   if (const auto layer = Experts::Of(target.problem))
-    return SequenceBuilder(target, layer->top_k).Mixture(*layer, fused);
+    return SequenceBuilder(target, layer->top_k).Mixture(*layer, fusion);
   const std::optional<GemmSpec> spec = GemmSpec::Of(target.problem);
-  return spec.has_value() ? SequenceBuilder(target, 1).Linear(*spec, fused) : Sequence();
+  return spec.has_value() ? SequenceBuilder(target, 1).Linear(*spec, fusion) : Sequence();
 }
 
-// Only a gate's activation is applied by a step.
-Source StepsSource(const v1::Problem& problem) {
-  const bool gates = problem.op() == v1::OPERATION_GATED || problem.op() == v1::OPERATION_EXPERTS;
-  return EmbeddedKernel(
-      "kernels_src/layers/steps.cu",
-      {{"TYPE", problem.dtype()}, {"ACTIVATION", gates ? problem.activation() : 0}});
+Source Sequence::StepsSource(const v1::Problem& problem) const {
+  return EmbeddedKernel("kernels_src/layers/steps.cu",
+                        {{"TYPE", problem.dtype()}, {"ACTIVATION", activation}});
 }
 
 }  // namespace gemmtune::layers

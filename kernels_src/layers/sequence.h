@@ -20,6 +20,13 @@ struct GemmStep {
   std::map<v1::Slot, View> operands;  // It says where the layer has each operand of the problem.
 };
 
+// What the GEMMs of a sequence do beside their products and biases.
+enum class Fusion {
+  kNothing,     // The vendor's library can run them.
+  kActivation,  // Each matrix of weights still has its own GEMM.
+  kAll,         // One GEMM does all that a kernel might fuse.
+};
+
 struct Sequence {
   // Each launch is of StepsSource.
   std::vector<std::variant<v1::Launch, GemmStep>> steps;
@@ -27,11 +34,12 @@ struct Sequence {
   int64_t workspace_bytes = 0;
   double micros = 0;  // This is the estimate for the launches.
 
-  // With `fused`, one GEMM does all that a kernel might fuse. It has no steps if that is no
-  // different from the problem itself, or from the other sequence.
-  static Sequence Of(const Target& target, bool fused);
-};
+  v1::Activation activation = v1::ACTIVATION_UNSPECIFIED;  // A launch applies this one.
 
-Source StepsSource(const v1::Problem& problem);
+  // It has no steps if it would be no different from the problem itself, or from another sequence.
+  static Sequence Of(const Target& target, Fusion fusion);
+
+  Source StepsSource(const v1::Problem& problem) const;
+};
 
 }  // namespace gemmtune::layers

@@ -15,28 +15,42 @@ DEVICE_FUNCTION void ForEachRun(i64 rows, u32 columns, const Place& place, Visit
   }
 }
 
-// A block takes a token.
+// A block takes a token. A thread holds its first runs and their weights in registers, so that up
+// to K = 8192 the GEMM behind it waits for one trip to memory and not for two.
 DEVICE_FUNCTION void Normalize(const NormalizeParams& p, const Place& place) {
+  constexpr int kHeldRuns = 4;
   const u8* const token = p.tokens.Row(place.block);
+  const u32 start = place.thread * kRunElements;
   const u32 stride = place.threads * kRunElements;
+  Run runs[kHeldRuns];
+  Run weights[kHeldRuns];
+#pragma unroll
+  for (int held = 0; held < kHeldRuns; ++held) {
+    runs[held] = Run(token, start + held * stride, p.k);
+    weights[held] = Run(p.weight, start + held * stride, p.k);
+  }
+  const auto for_each_run = [&](auto visit) {
+#pragma unroll
+    for (int held = 0; held < kHeldRuns; ++held) {
+      if (start + held * stride < p.k) visit(start + held * stride, runs[held], weights[held]);
+    }
+    for (u32 first = start + kHeldRuns * stride; first < p.k; first += stride)
+      visit(first, Run(token, first, p.k), Run(p.weight, first, p.k));
+  };
+
   float squares = 0;
-#pragma unroll 2
-  for (u32 first = place.thread * kRunElements; first < p.k; first += stride) {
-    const Run run(token, first, p.k);
+  for_each_run([&](u32 /*first*/, const Run& run, const Run& /*weight*/) {
 #pragma unroll
     for (int i = 0; i < kRunElements; ++i) squares += run[i] * run[i];
-  }
+  });
   const float factor =
       InverseRoot(SumOfBlock(squares, place) / static_cast<float>(p.k) + FloatOfBits(p.eps));
-#pragma unroll 2
-  for (u32 first = place.thread * kRunElements; first < p.k; first += stride) {
-    const Run run(token, first, p.k);
-    const Run weight(p.weight, first, p.k);
+  for_each_run([&](u32 first, const Run& run, const Run& weight) {
     float values[kRunElements];
 #pragma unroll
     for (int i = 0; i < kRunElements; ++i) values[i] = run[i] * factor * weight[i];
     Run(values).Store(p.out.Row(place.block), first, p.k);
-  }
+  });
 }
 
 // It is zeros if there is no bias.
@@ -45,20 +59,35 @@ DEVICE_FUNCTION Run BiasOf(const u8* bias, i64 expert, u32 first, u32 columns) {
                          : Run(bias + expert * columns * sizeof(u16), first, columns);
 }
 
+struct alignas(16) FloatRun {
+  float values[kRunElements];
+};
+
+DEVICE_FUNCTION FloatRun FirstRunOf(const FinishParams& p, i64 row, u32 first) {
+  if (p.first_is_f32)
+    return reinterpret_cast<const FloatRun*>(p.first.Row(row))[first / kRunElements];
+  const Run run(p.first.Row(row), first, p.columns);
+  FloatRun wide;
+#pragma unroll
+  for (int i = 0; i < kRunElements; ++i) wide.values[i] = run[i];
+  return wide;
+}
+
 DEVICE_FUNCTION void Finish(const FinishParams& p, const Place& place) {
   ForEachRun(p.rows, p.columns, place, [&](i64 row, u32 first) {
-    const Run left(p.first.Row(row), first, p.columns);
-    const Run right(p.second.Row(row), first, p.columns);
+    const FloatRun left = FirstRunOf(p, row, first);
+    const Run right(p.second.Row(row), first, p.second.data == nullptr ? 0 : p.columns);
     // A row that no pick has holds anything.
-    const u32 named = p.first_bias == nullptr ? 0 : p.row_experts[row];
+    const u32 named = p.first_bias == nullptr || p.row_experts == nullptr ? 0 : p.row_experts[row];
     const u32 expert = named < p.experts ? named : 0;
     const Run left_bias = BiasOf(p.first_bias, expert, first, p.columns);
     const Run right_bias = BiasOf(p.second_bias, expert, first, p.columns);
     float values[kRunElements];
 #pragma unroll
     for (int i = 0; i < kRunElements; ++i) {
-      values[i] = p.gated ? Gated<ACTIVATION>(left[i] + left_bias[i], right[i] + right_bias[i])
-                          : left[i] + right[i];
+      const float sum = left.values[i] + left_bias[i];
+      values[i] = p.gated ? Gated<ACTIVATION>(sum, right[i] + right_bias[i])
+                          : Activated<ACTIVATION>(sum) + right[i];
     }
     Run(values).Store(p.out.Row(row), first, p.columns);
   });

@@ -113,6 +113,26 @@ TEST_F(HipBlasLt, RefusesWhatItLacks) {
               IsError(StatusCode::kFailedPrecondition, "does not offer"));
 }
 
+// The sweep checks every winner against the reference.
+TEST_F(HipBlasLt, RunsThePartsOfALayer) {
+  const TemporaryDirectory scratch = Scratch();
+  const std::vector<std::vector<std::string>> layers = {
+      {"--op", "linears", "--widths", "16,4,4", "--norm", "--bias"},
+      {"--op", "gated", "--activation", "silu"},
+      {"--activation", "silu", "--bias"},
+      {"--activation", "silu", "--residual", "--norm"}};
+  for (std::vector<std::string> command : layers) {
+    command.insert(command.begin(), {"tune", "--json", "--shape", "4x24x32", "--set", "choice=0",
+                                     "--db", scratch.path() / "store.db"});
+    const Outcome outcome = RunCli(command, {"WAVE_ARCH=gfx942"});
+    v1::TuneResult result;
+    ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(outcome.out, &result).ok())
+        << outcome.err;
+    EXPECT_EQ(result.winner().family(), "library_sequence");
+    EXPECT_GT(result.winner().library_time_us(), 0);
+  }
+}
+
 TEST_F(HipBlasLt, WinsASweepInRocm6AndInRocm7) {
   for (const auto& [version, arch] : {std::pair(1000, "gfx942"), std::pair(100100, "gfx950")}) {
     const TemporaryDirectory scratch = Scratch();

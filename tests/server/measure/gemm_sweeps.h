@@ -61,7 +61,7 @@ inline std::vector<std::string> FaultsOf(const StatusOr<v1::TuneResult>& result)
   std::map<std::pair<std::string, v1::TrialStatus>, std::vector<const v1::Trial*>> failed;
   for (const v1::Trial& trial : result->trials()) {
     const v1::TrialStatus status = trial.status();
-    if (trial.family() != "cublaslt" &&
+    if (trial.family() != "cublaslt" && trial.family() != "library_sequence" &&
         (status == v1::TRIAL_STATUS_COMPILE_FAILED || status == v1::TRIAL_STATUS_WRONG_RESULT ||
          status == v1::TRIAL_STATUS_CRASHED || status == v1::TRIAL_STATUS_TIMED_OUT)) {
       failed[{trial.family(), status}].push_back(&trial);
