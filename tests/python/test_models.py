@@ -63,8 +63,8 @@ def test_shapes_are_what_the_patched_model_asks_for(configure, tmp_path, kind):
     configure(on_miss="fallback")
     model, ids = gemmtune.patch(build(kind)), torch.randint(3, 96, (6, 1))
     asked = asked_for(model, ids, tmp_path / "trace.json")
-    assert counted(gemmtune.shapes(model, 6)) == asked
-    assert counted(gemmtune.shapes(build(kind, "meta"), 6)) == asked
+    assert counted(gemmtune.shapes(model, 6, compiled=False)) == asked
+    assert counted(gemmtune.shapes(build(kind, "meta"), 6, compiled=False)) == asked
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_shapes_are_what_a_quantized_model_asks_for(configure, tmp_path, kind, f
     configure(on_miss="fallback")
     model = gemmtune.patch(tiny_models.build(kind), quantize=format, quantize_tokens=True)
     asked = asked_for(model, torch.randint(3, 96, (2, 3)), tmp_path / "trace.json")
-    assert counted(gemmtune.shapes(model, 6)) == asked
+    assert counted(gemmtune.shapes(model, 6, compiled=False)) == asked
     rows = gemmtune.explain(model)
     assert {row["runs"] for row in rows if row["weights"] == format} == {"gemmtune"}
 
@@ -83,7 +83,7 @@ def test_shapes_are_what_a_quantized_model_asks_for(configure, tmp_path, kind, f
 def test_after_warmup_a_quantized_model_has_no_miss(device, configure):
     configure(on_miss="error")
     model = gemmtune.patch(tiny_models.build("qwen3_moe").to(device), quantize="int8")
-    gemmtune.warmup(model, 6)
+    gemmtune.warmup(model, 6, compiled=False)
     model(torch.randint(3, 96, (2, 3), device=device))
     assert gemmtune.stats() == routes(jit=6)
 
@@ -95,7 +95,7 @@ def test_shapes_cover_a_models_adapters(configure, tmp_path):
     lora = peft.LoraConfig(r=32, target_modules=["q_proj"])
     model = gemmtune.patch(peft.get_peft_model(build("llama"), lora))
     asked = asked_for(model, torch.randint(3, 96, (2, 3)), tmp_path / "trace.json")
-    assert counted(gemmtune.shapes(model, 6)) == asked
+    assert counted(gemmtune.shapes(model, 6, compiled=False)) == asked
     assert asked["dtype=f32 op=gemm shape=6x32x64"] == 2
 
 
@@ -114,7 +114,7 @@ def test_after_warmup_a_model_has_no_miss_eagerly_or_compiled(device, configure,
     model, ids = build(kind, device), torch.randint(3, 96, (2, 3), device=device)
     exact = copy.deepcopy(model).float()(ids).logits
     their_error = (model(ids).logits - exact).norm()
-    gemmtune.warmup(gemmtune.patch(model), 6)
+    gemmtune.warmup(gemmtune.patch(model), 6, compiled=False)
     for forward in (model, torch.compile(model, fullgraph=True, backend="aot_eager")):
         assert (forward(ids).logits - exact).norm() < 2 * their_error
     torch.compiler.reset()

@@ -1,5 +1,6 @@
 """A tuned layer's call at some row count: the problem that it asks for, and how to warm it up."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import torch
@@ -7,17 +8,20 @@ from torch import Tensor, nn
 
 from . import _native as native
 from ._experts_route import stacks_of
+from ._forward_pass import WholeLayer
 from ._gemm import linear_recipe
 from ._launch import warm
-from ._layer_recipe import LayerRecipe, layer_recipe
+from ._layer_recipe import MOST_WEIGHTS, LayerRecipe, layer_recipe
 from ._packing import INT4_FORMATS, WHOLE_ROW, Layout
 from ._quantize import activation_of
+from ._quantized import QuantizedLinear
 from ._route import is_conv1d
 from ._table import Row
 from ._views import Shape, Signature, signature
-from ._weight_gemm import warm_weight
+from ._weight_gemm import TOKEN_DTYPES, warm_weight
 
 TYPE_NAMES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
+OPERATION_NAMES = {native.GEMM: "gemm", native.LINEARS: "linears", native.GATED: "gated"}
 
 
 def device_of(layer: nn.Module) -> torch.device:
@@ -119,6 +123,74 @@ class QuantizedCall(NamedTuple):
         warm_weight(weight, self.rows, self.dtype, self._has_bias(), self.layer.launch_flags)
 
 
+def fusion_kind(layer: Any, dtype: torch.dtype) -> Hashable:
+    """What Inductor's pass groups a tuned layer by, or None if it does not fuse the layer."""
+    if dtype not in TOKEN_DTYPES or under_autocast(layer, dtype) != dtype:
+        return None
+    if isinstance(layer, QuantizedLinear):
+        return layer.launch_flags, layer.layouts["weight"].kind
+    is_fused = isinstance(layer, nn.Linear) and layer.weight.stride(1) == 1
+    return "plain" if is_fused and layer.weight.dtype == dtype else None
+
+
+class WholeLayerCall(NamedTuple):
+    """Linear layers that a compiled model runs as one problem."""
+
+    whole: WholeLayer
+    layers: tuple[Any, ...]
+    rows: int
+    dtype: torch.dtype
+
+    @property
+    def layer(self) -> Any:
+        return self.layers[0]
+
+    def _stored(self) -> list[Tensor]:
+        is_quantized = isinstance(self.layer, QuantizedLinear)
+        return [each.weight_blob if is_quantized else each.weight for each in self.layers]
+
+    def columns(self) -> Row:
+        op, parts, activation, norm, residual = self.whole
+        widths = [part.n for part in (parts if op == native.LINEARS else parts[:1])]
+        columns: Row = {
+            "op": OPERATION_NAMES[op],
+            "shape": f"{self.rows}x{sum(widths)}x{parts[0].k}",
+            "dtype": TYPE_NAMES[self.dtype],
+            "bias": any(part.bias for part in parts),
+            "norm": norm,
+            "residual": residual,
+        }
+        columns |= {"activation": activation} if activation else {}
+        columns |= {"widths": " ".join(map(str, widths))} if op == native.LINEARS else {}
+        if isinstance(self.layer, QuantizedLinear):
+            columns |= weight_columns(self.layer.layouts["weight"], self.layer.quantize_tokens)
+        return columns
+
+    def key(self) -> tuple[Any, ...]:
+        alignments = [(each.stride(), each.data_ptr() % 16) for each in self._stored()]
+        return *self.columns().items(), *alignments, device_of(self.layer)
+
+    def warm(self) -> None:
+        op, parts, activation, norm, residual = self.whole
+        device, stored, (_, n, k, *_) = device_of(self.layer), self._stored(), parts[0]
+        absent = [None] * (MOST_WEIGHTS - len(parts))
+        is_quantized = isinstance(self.layer, QuantizedLinear)
+
+        def fresh(wanted: bool, *shape: int) -> Signature | None:
+            return _fresh(shape, self.dtype, device) if wanted else None
+
+        recipe = layer_recipe(
+            *(op, self.layer.launch_flags if is_quantized else 0, activation, 0.0),
+            ";".join(each.layouts["weight"].text if is_quantized else "" for each in self.layers),
+            fresh(True, self.rows, k),
+            *((*signature(each)[:3], device, Tensor) for each in stored),
+            *(*absent, *(fresh(part.bias, part.n) for part in parts), *absent),
+            *(fresh(norm, k), fresh(residual, self.rows, n), None, None),
+        )
+        if recipe:
+            warm(recipe.launch, stored[0])
+
+
 class ExpertsCall(NamedTuple):
     """Quantized experts as one problem."""
 
@@ -218,4 +290,4 @@ def quantized_calls(
     return [QuantizedCall(layer, rows, dtype, name) for name in layer.layouts]
 
 
-Call = PlainCall | QuantizedCall | ExpertsCall | PlainExpertsCall
+Call = PlainCall | QuantizedCall | WholeLayerCall | ExpertsCall | PlainExpertsCall

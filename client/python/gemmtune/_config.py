@@ -23,7 +23,7 @@ from ._forward_pass import (
     build_on_meta,
     is_language_model,
     product_of_layer,
-    products_of_pass,
+    record_pass,
 )
 from ._packing import INT4_GROUPS
 from ._quantize import experts_activation
@@ -162,7 +162,7 @@ def _products(model: Any, notes: list[str]) -> tuple[Counter[Product], list[str]
     cause = "its input is not tokens"
     if is_language_model(model):
         try:
-            return products_of_pass(model), []
+            return record_pass(model).products, []
         except Exception as error:
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
     notes.append(

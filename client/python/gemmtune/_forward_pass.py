@@ -11,13 +11,16 @@ import math
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.fx import Node
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ._fusion import Gemm, find_fusions
+from ._graph_recorder import GraphRecorder
 from ._route import can_route, is_conv1d
 
 # No dimension of a model is likely to be a multiple of this prime.
@@ -53,6 +56,16 @@ class Product(NamedTuple):
         return self._replace(rows_per_token=rows // _TOKENS)
 
 
+class WholeLayer(NamedTuple):
+    """Products that a compiled model runs as one call, with what surrounds them."""
+
+    op: int
+    parts: tuple[Product, ...]
+    activation: str | None
+    norm: bool
+    residual: bool
+
+
 def is_language_model(module: nn.Module) -> bool:
     utilities = sys.modules.get("transformers.modeling_utils")
     return (
@@ -64,10 +77,11 @@ def is_language_model(module: nn.Module) -> bool:
 
 @contextlib.contextmanager
 def _on_meta() -> Iterator[None]:
-    with torch.device("meta"), torch.no_grad(), warnings.catch_warnings():
+    with torch.device("meta"), torch.inference_mode(False), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            yield
+            with torch.no_grad():
+                yield
 
 
 def build_on_meta(kind: Any, config: Any, dtype: torch.dtype) -> Any:
@@ -88,15 +102,43 @@ def product_of_layer(name: str, layer: Any) -> Product:
     return Product(name, n, k, weight.dtype, layer.bias is not None, transposed)
 
 
-def products_of_pass(model: Any) -> Counter[Product]:
+class Pass(NamedTuple):
+    products: Counter[Product]
+    linear_calls: dict[Node, Product]  # These are nodes of the pass's graph, in their order.
+
+    def compiled(self, kind_of: Callable[[Product], Hashable]) -> Counter[WholeLayer]:
+        """The calls that Inductor's pass makes of the linear layers. `kind_of` is None for one that
+        it does not fuse."""
+        calls = self.linear_calls
+        kinds = {node: kind_of(product) for node, product in calls.items()}
+        gemms = [
+            Gemm(node, node.all_input_nodes[0], product.bias, kinds[node])
+            for node, product in calls.items()
+            if kinds[node] is not None
+        ]
+        return Counter(
+            WholeLayer(
+                each.op,
+                tuple(calls[gemm.node] for gemm in each.gemms),
+                each.activation,
+                each.norm is not None,
+                each.residual is not None,
+            )
+            for each in find_fusions(gemms)
+            if not each.is_plain()
+        )
+
+
+def record_pass(model: Any) -> Pass:
     """Runs a model from `build_on_meta`, which can then not be run again."""
     recorder = _Recorder(model)
     with _on_meta():
         ids = torch.zeros(_TOKENS, 1, dtype=torch.int64)
         inputs = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
         with recorder:
-            model(input_ids=ids, use_cache=False, **inputs)
-    return recorder.products
+            outputs = model(input_ids=ids, use_cache=False, **inputs)
+    recorder.graph.finish(outputs)
+    return Pass(recorder.products, recorder.linear_calls)
 
 
 def _storage_of(tensor: Tensor) -> int:
@@ -110,6 +152,8 @@ class _Recorder(TorchDispatchMode):
     def __init__(self, model: Any) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.products: Counter[Product] = Counter()
+        self.graph = GraphRecorder()
+        self.linear_calls: dict[Node, Product] = {}
         self.top_k = getattr(model.config.get_text_config(), "num_experts_per_tok", None)
         # A parameter's views share its storage. Its copies are kept, so that theirs stay unique.
         self.weights = {
@@ -124,8 +168,11 @@ class _Recorder(TorchDispatchMode):
                 module.forward = functools.partial(self._stack, name, module, module.forward)
 
     def _linear(self, product: Product, x: Tensor) -> Tensor:
-        self.products[product.with_rows(math.prod(x.shape[:-1]))] += 1
-        return x.new_empty(*x.shape[:-1], product.n)
+        product = product.with_rows(math.prod(x.shape[:-1]))
+        y = x.new_empty(*x.shape[:-1], product.n)
+        self.products[product] += 1
+        self.linear_calls[self.graph.node_of(y)] = product
+        return y
 
     def _stack(self, name: str, module: nn.Module, forward: Any, *args: Any, **kwargs: Any) -> Any:
         """transformers calls routed experts with the tokens, their picks and their shares."""
@@ -148,6 +195,7 @@ class _Recorder(TorchDispatchMode):
         if operator is _ATEN._local_scalar_dense and args[0].is_meta:
             return torch.zeros((), dtype=args[0].dtype, device="cpu").item()
         result = func(*args, **kwargs or {})
+        self.graph.add(func, args, kwargs or {}, result)
         if operator in _COPIES and (known := self.weights.get(_storage_of(args[0]))):
             self.weights[_storage_of(result)] = (*known[:2], result)
         elif (first := _PRODUCTS.get(operator)) is not None:

@@ -48,24 +48,13 @@ _LAYOUTS = {
 
 
 def linear(
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor | None = None,
-    constant_weights: bool = False,
-    *,
-    out_dtype: torch.dtype | None = None,
+    x: Tensor, w: Tensor, bias: Tensor | None, flags: int, out_dtype: torch.dtype | None
 ) -> Tensor:
-    """`x @ w.T + bias` for x [..., K], w [N, K] and bias [N], all bf16, f16 or f32.
-
-    `constant_weights` is a promise that no work still in flight writes `w`, so that a kernel may
-    load it before the previous kernels have finished (PDL). With `out_dtype=torch.float32` the
-    accumulators are not rounded, and the bias may be f32 too.
-    """
+    """The product with a plain weight. The package's `linear` describes the arguments."""
     if out_dtype is torch.float32 and isinstance(bias, Tensor) and bias.dtype in GEMM_DTYPES:
         bias = bias.float()
     if is_transformed():
         return _in_pytorch(functional.linear, out_dtype, x, w, bias)
-    flags = native.CONSTANT_WEIGHTS if constant_weights else 0
     run = linear_operator if needs_operator(x, w, bias) else run_linear
     return run(x, w, bias, flags, out_dtype)
 

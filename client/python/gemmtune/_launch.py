@@ -68,6 +68,18 @@ def needs_operator(*tensors: Tensor | None) -> bool:
     return False
 
 
+def ask_for_fusion() -> bool:
+    """A patched layer calls this while Dynamo traces it. It runs then, and is left out of the graph."""
+    from . import _inductor_pass
+
+    _inductor_pass.install()
+    return True
+
+
+# This is all that torch.compiler.assume_constant_result does, but that imports Dynamo.
+ask_for_fusion._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 class Recipe(NamedTuple):
     problem: bytes  # A gemmtune_problem, or empty if no plan can take these views.
     shape: Shape  # The result's.

@@ -37,7 +37,7 @@ def product(
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     if not isinstance(w, Weight):
-        return gemm.linear(x, w, bias, bool(flags & native.CONSTANT_WEIGHTS), out_dtype=out_dtype)
+        return gemm.linear(x, w, bias, flags & ~native.QUANTIZE, out_dtype)
     if isinstance(x, Tensor) and x.dtype not in TOKEN_DTYPES:
         raise TypeError(f"x is {x.dtype}, but with a Weight it must be bfloat16 or float16")
     if out_dtype is not None and out_dtype != x.dtype:

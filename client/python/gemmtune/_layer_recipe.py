@@ -128,9 +128,7 @@ def _are_experts(x: View, ids: View | None, shares: View | None, *stacks: Shape)
 
 def _have_one_format(op: int, layouts: list[Layout | None]) -> bool:
     """No kernel of experts has int4 with one scale for a row."""
-    kinds = {
-        each and (each.format, each.group, each.scale_dtype, each.act_order) for each in layouts
-    }
+    kinds = {each and each.kind for each in layouts}
     first = layouts[0]
     by_rows = first is not None and first.format in INT4_FORMATS and first.group == WHOLE_ROW
     return len(kinds) == 1 and not (op == native.EXPERTS and by_rows)

@@ -59,6 +59,11 @@ class Layout:
         object.__setattr__(self, "text", text)
 
     @property
+    def kind(self) -> tuple[object, ...]:
+        """It is equal for weights that can be part of one problem."""
+        return self.format, self.group, self.scale_dtype, self.act_order
+
+    @property
     def experts(self) -> int:
         return math.prod(self.shape[:-2])
 

@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 
 from . import _native as native
+from ._launch import ask_for_fusion
 from ._layer_call import run_layer
 from ._packing import Layout
 from ._weight import Weight, meta_weight
@@ -160,6 +162,8 @@ class QuantizedLinear(QuantizedModule):
         return weight
 
     def forward(self, input: Tensor) -> Tensor:
+        if is_dynamo_compiling():
+            ask_for_fusion()
         x, bias = _autocast(input), _autocast(self._parameters["bias"])
         return weight_linear(x, self._weight("weight"), bias, self.launch_flags)
 

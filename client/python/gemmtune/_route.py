@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from . import _session as session
 from ._gemm import GEMM_DTYPES, linear_without_gradient, run_linear
-from ._launch import is_transformed, needs_operator
+from ._launch import ask_for_fusion, is_transformed, needs_operator
 
 # On a weight of fewer elements, the call costs more than a tuned kernel can save.
 SMALLEST_WEIGHT = 2048
@@ -63,6 +63,8 @@ class Route:
         if not is_dynamo_compiling():
             self.last_reason = reason
             session.left_to_pytorch += reason is not None
+        elif reason is None:
+            ask_for_fusion()
         if reason is None:
             return self._run(x, weight, bias)
         if type(layer) is nn.Linear and weight is not None and "bias" in parameters:

@@ -1,8 +1,8 @@
 """explain, shapes and warmup: what a patched model's layers ask for."""
 
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -12,14 +12,16 @@ from . import _route as route
 from ._calls import (
     Call,
     PlainCall,
+    WholeLayerCall,
     device_of,
     device_type_of,
+    fusion_kind,
     plain_experts_calls,
     quantized_calls,
     under_autocast,
 )
 from ._experts_route import can_route_experts, is_plain_experts, reason_of_experts
-from ._forward_pass import Product, build_on_meta, is_language_model, products_of_pass
+from ._forward_pass import Product, WholeLayer, build_on_meta, is_language_model, record_pass
 from ._layers import check_model
 from ._quantized import QuantizedExperts, QuantizedModule
 from ._table import Table, with_progress
@@ -55,21 +57,35 @@ def explain(model: nn.Module) -> Table:
     return rows
 
 
-def shapes(model: nn.Module, tokens: Iterable[int] | int = (1, 16)) -> Table:
+def shapes(
+    model: nn.Module, tokens: Iterable[int] | int = (1, 16), *, compiled: bool | None = None
+) -> Table:
     """The problems that the patched model asks for, in one forward pass at each token count.
 
     A row has the columns of a shape file, "count" among them. The model may be on the meta device,
     and is not run.
+
+    Args:
+        compiled: True lists a pass under torch.compile, which fuses layers, and False an eager one.
+            By default a problem of either is listed, with the greater of its counts.
     """
     check_model(model)
-    counts: Counter[tuple[tuple[str, Any], ...]] = Counter()
-    for call, count in _calls(model, _token_counts(tokens), _passes(model)):
-        counts[tuple(call.columns().items())] += count
-    return Table({**dict(columns), "count": count} for columns, count in counts.items())
+    token_counts, survey = _token_counts(tokens), _Survey(model)
+    listed: Counter[tuple[tuple[str, Any], ...]] = Counter()
+    for mode in _modes(compiled):
+        counts: Counter[tuple[tuple[str, Any], ...]] = Counter()
+        for call, count in survey.calls(token_counts, mode):
+            counts[tuple(call.columns().items())] += count
+        listed |= counts
+    return Table({**dict(columns), "count": count} for columns, count in listed.items())
 
 
 def warmup(
-    model: nn.Module, tokens: Iterable[int] | int = (1, 16), *, progress: bool | None = None
+    model: nn.Module,
+    tokens: Iterable[int] | int = (1, 16),
+    *,
+    compiled: bool | None = None,
+    progress: bool | None = None,
 ) -> None:
     """Tunes and loads the model's layers for these token counts, whatever `on_miss` is.
 
@@ -77,19 +93,26 @@ def warmup(
     in. A token count is the product of all the dimensions of a layer's input but the last.
 
     Args:
+        compiled: True or False saves time, by preparing only for torch.compile or only for eager
+            calls.
         progress: Whether to draw a bar on standard error. By default, if that is a terminal.
     """
     check_model(model)
-    counts = _token_counts(tokens)
+    counts, survey = _token_counts(tokens), _Survey(model)
     # Text alone does not reach every layer: a vision encoder's, for one.
-    passes = {name: uses for name, uses in _passes(model).items() if uses}
-    calls = [call for call, _ in _calls(model, counts, passes)]
-    for layer in {call.layer for call in calls if not isinstance(call.layer, QuantizedModule)}:
-        route.align(*layer.parameters(recurse=False))
+    survey.uses = {name: uses for name, uses in survey.uses.items() if uses}
+    calls = [call for mode in _modes(compiled) for call, _ in survey.calls(counts, mode)]
+    for layer in survey.tuned.values():
+        if not isinstance(layer, QuantizedModule):
+            route.align(*layer.parameters(recurse=False))
     distinct = {call.key(): call for call in calls if device_of(call.layer).type != "meta"}
     shown = sys.stderr.isatty() if progress is None else progress
     for call in with_progress("gemmtune: warming up", list(distinct.values()), shown):
         call.warm()
+
+
+def _modes(compiled: bool | None) -> tuple[bool, ...]:
+    return (False, True) if compiled is None else (compiled,)
 
 
 def holds_other_matrices(module: nn.Module) -> bool:
@@ -129,62 +152,80 @@ def _reason(layer: nn.Module, tokens_dtype: torch.dtype) -> str | None:
     return route.reason_of_layer(layer, route.is_conv1d(layer), device_type)
 
 
-def _calls(
-    model: nn.Module, tokens: list[int], passes: dict[str, Uses]
-) -> Iterator[tuple[Call, int]]:
-    tokens_dtype = _tokens_dtype(model)
-    layers: list[tuple[Any, Uses]] = [
-        (layer, _uses_of(name, layer, passes))
-        for name, layer in model.named_modules(remove_duplicate=False)
-        if route.is_linear(layer) or is_plain_experts(layer) or isinstance(layer, QuantizedModule)
-        if _reason(layer, tokens_dtype) is None
-    ]
-    for count in tokens:
-        for layer, uses in layers:
-            for (rows_per_token, fixed_rows), times in uses.items():
-                rows = rows_per_token * count + fixed_rows
-                if isinstance(layer, QuantizedModule):
-                    dtype = under_autocast(layer, tokens_dtype)
-                    for call in quantized_calls(layer, count, rows, dtype):
-                        yield call, times
-                elif is_plain_experts(layer):
-                    yield from ((call, times) for call in plain_experts_calls(layer, count, rows))
-                else:
-                    yield PlainCall(layer, rows, under_autocast(layer, layer.weight.dtype)), times
+class _Survey:
+    """A transformers language model's calls are seen in a twin on the meta device, so that no hook
+    or cache of the model is touched. Any other layer counts once, and is not fused."""
 
+    def __init__(self, model: nn.Module) -> None:
+        self._dtype = _tokens_dtype(model)
+        self.tuned: dict[str, Any] = {
+            name: layer
+            for name, layer in model.named_modules(remove_duplicate=False)
+            if route.is_linear(layer)
+            or is_plain_experts(layer)
+            or isinstance(layer, QuantizedModule)
+            if _reason(layer, self._dtype) is None
+        }
+        self.uses: dict[str, Uses] = {}
+        self._whole_layers: Counter[tuple[str, WholeLayer]] = Counter()  # The text starts its names.
+        self._visit(model, "")
 
-def _uses_of(name: str, layer: Any, passes: dict[str, Uses]) -> Uses:
-    """An adapter's layers are called as the layer that it has replaced was."""
-    while name and name not in passes:
-        name = name.rpartition(".")[0]
-    if name in passes:
-        return passes[name]
-    is_routed = isinstance(layer, QuantizedExperts) or is_plain_experts(layer)
-    return Counter([(getattr(layer.config, "num_experts_per_tok", 1) if is_routed else 1, 0)])
+    def calls(self, token_counts: list[int], compiled: bool) -> Iterator[tuple[Call, int]]:
+        whole_layers = self._whole_layers if compiled else {}
+        fused: defaultdict[str, Uses] = defaultdict(Counter)
+        for (prefix, whole), times in whole_layers.items():
+            for part in whole.parts:
+                fused[prefix + part.name][part.rows_per_token, part.fixed_rows] += times
+        for tokens in token_counts:
+            for name, layer in self.tuned.items():
+                for (per_token, fixed), times in (self._uses_of(name, layer) - fused[name]).items():
+                    calls = self._calls_of(layer, tokens, per_token * tokens + fixed)
+                    yield from ((call, times) for call in calls)
+            for (prefix, whole), times in whole_layers.items():
+                layers = tuple(self.tuned[prefix + part.name] for part in whole.parts)
+                rows = whole.parts[0].rows_per_token * tokens + whole.parts[0].fixed_rows
+                yield WholeLayerCall(whole, layers, rows, self._dtype), times
 
+    def _calls_of(self, layer: Any, tokens: int, rows: int) -> Sequence[Call]:
+        if isinstance(layer, QuantizedModule):
+            return quantized_calls(layer, tokens, rows, under_autocast(layer, self._dtype))
+        if is_plain_experts(layer):
+            return plain_experts_calls(layer, tokens, rows)
+        return [PlainCall(layer, rows, under_autocast(layer, layer.weight.dtype))]
 
-def _passes(module: nn.Module, prefix: str = "") -> dict[str, Uses]:
-    """The calls of each layer within a transformers language model, by the layer's name.
+    def _uses_of(self, name: str, layer: Any) -> Uses:
+        """An adapter's layers are called as the layer that it has replaced was."""
+        while name and name not in self.uses:
+            name = name.rpartition(".")[0]
+        if name in self.uses:
+            return self.uses[name]
+        is_routed = isinstance(layer, QuantizedExperts) or is_plain_experts(layer)
+        return Counter([(getattr(layer.config, "num_experts_per_tok", 1) if is_routed else 1, 0)])
 
-    They are seen in a twin on the meta device, so that no hook or cache of the model is touched.
-    """
-    passes: dict[str, Uses] = {}
-    if not is_language_model(module):
-        for name, child in module.named_children():
-            passes |= _passes(child, f"{prefix}{name}.")
-        return passes
-    try:
-        twin = build_on_meta(type(module), module.config, torch.bfloat16)
-        layers = twin.named_modules(remove_duplicate=False)
-        passes = {prefix + name: Counter() for name, each in layers if route.can_route(each)}
-        products = products_of_pass(twin)
-    except Exception:
-        return {}  # Its code depends on its data. Each layer then counts once.
-    for product, count in products.items():
-        if (owner := _layer_name(product)) is not None:
-            uses = passes.setdefault(prefix + owner, Counter())
-            uses[product.rows_per_token, product.fixed_rows] += count
-    return passes
+    def _visit(self, module: nn.Module, prefix: str) -> None:
+        if not is_language_model(module):
+            for name, child in module.named_children():
+                self._visit(child, f"{prefix}{name}.")
+            return
+        try:
+            twin = build_on_meta(type(module), module.config, torch.bfloat16)
+            layers = twin.named_modules(remove_duplicate=False)
+            linear_names = [name for name, each in layers if route.can_route(each)]
+            recorded = record_pass(twin)
+        except Exception:
+            return  # Its code depends on its data.
+        self.uses |= {prefix + name: Counter() for name in linear_names}
+        for product, count in recorded.products.items():
+            if (owner := _layer_name(product)) is not None:
+                uses = self.uses.setdefault(prefix + owner, Counter())
+                uses[product.rows_per_token, product.fixed_rows] += count
+
+        def kind_of(product: Product) -> Hashable:
+            layer = self.tuned.get(prefix + product.name)
+            return None if layer is None else fusion_kind(layer, self._dtype)
+
+        for whole, count in recorded.compiled(kind_of).items():
+            self._whole_layers[prefix, whole] += count
 
 
 def _layer_name(product: Product) -> str | None:
