@@ -52,6 +52,10 @@ void ForEachGrid(const Variant& tile, Add add) {
     variant.*parameter = value;
     variant.stages = variant.StagesFor(1);
     add(variant);
+    // See Variant::WarpStagingBytes.
+    if (!variant.block_scaled() || variant.split_k > 1) return;
+    ++variant.stages;
+    if (variant.SharedBytes() <= variant.target.device.shared_bytes()) add(variant);
   };
   add_with(&Choices::persistent, 1);
   if (tile.ping_pong != 0) return;

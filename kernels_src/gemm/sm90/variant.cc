@@ -126,10 +126,14 @@ int Variant::StoreColumns() const {
   return HasSeveralWidths() ? widest : std::gcd(ResultWidth(), widest);
 }
 
-// Two boxes for each warp of three consumers would cost a stage.
+// Two boxes for each warp of three consumers would cost a stage. With block scales they can cost
+// two consumers one too, so a variant that has that stage makes do with one box.
 int64_t Variant::WarpStagingBytes() const {
-  const int64_t boxes = swapped ? 0 : Consumers() == 2 ? 2 : 1;
-  return boxes * kStoreRows * kStepBytes;
+  constexpr int64_t kBoxBytes = int64_t{kStoreRows} * kStepBytes;
+  if (swapped) return 0;
+  const int64_t with_two = kBarrierBytes + 2 * kBoxBytes * warps + stages * StageBytes();
+  const bool crowded = block_scaled() && with_two > target.device.shared_bytes();
+  return Consumers() == 2 && !crowded ? 2 * kBoxBytes : kBoxBytes;
 }
 
 bool Variant::HasRoomForPartials() const { return PartialBytes() <= kMostSeparatePartialBytes; }

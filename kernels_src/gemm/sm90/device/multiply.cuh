@@ -86,7 +86,9 @@ DEVICE_FUNCTION void MultiplyFast(Accumulators& sums, const StageReader& reader,
 
 // Without block scales, a stage's sums are added as they are.
 struct PlainPromotion {
-  DEVICE_FUNCTION PlainPromotion(const Tile& /*tile*/, Stage /*stage*/, int /*slab*/) {}
+  DEVICE_FUNCTION explicit PlainPromotion(const Tile& /*tile*/) {}
+
+  DEVICE_FUNCTION void Load(Stage /*stage*/, int /*slab*/) {}
 
   template <int kCount>
   DEVICE_FUNCTION void Add(Slab& sums, const Fragment (&part)[kCount]) const {
@@ -96,29 +98,33 @@ struct PlainPromotion {
 };
 
 // Multiplies a stage's sums by the scales of their token and of their block of weights. They are
-// loaded while the tensor cores work.
+// loaded while the tensor cores work. The assembler puts those loads between a slab's wgmmas, so
+// their addresses must be ready, or the second wgmma would start late.
 class ScaledPromotion {
  public:
-  DEVICE_FUNCTION ScaledPromotion(const Tile& tile, Stage stage, int slab) {
-    const auto load = [&](u32 offset) { return FloatOfBits(LoadShared(stage.scales() + offset)); };
-    const int row = RowOfWarp(Warp()) + slab * kMmaRows;
-    if constexpr (kSwapped) {
-      const float weights = load(StagedScales::OfWeights(tile, row));
+  DEVICE_FUNCTION explicit ScaledPromotion(const Tile& tile)
+      : boundary_((kScaleBlock - static_cast<u32>(tile.n) % kScaleBlock) / 8) {
+    const int row = RowOfWarp(Warp());
+    token_ = StagedScales::OfToken(tile, kSwapped ? Lane() % 4 * 2 : row + Lane() / 4);
+    Pin(token_);
 #pragma unroll
-      for (int i = 0; i < kFactors; ++i) {
-        factors_[i] = weights * load(StagedScales::OfToken(tile, Lane() % 4 * 2) +
-                                     (i / 2 * 8 + i % 2) * sizeof(float));
-      }
+    for (int slab = 0; slab < kSlabs; ++slab)
+      weights_[slab] = StagedScales::OfWeights(tile, kSwapped ? row + slab * kMmaRows : 0);
+  }
+
+  DEVICE_FUNCTION void Load(Stage stage, int slab) {
+    const auto load = [&](u32 offset, int index) {
+      return FloatOfBits(LoadShared(stage.scales() + offset + index * sizeof(float)));
+    };
+    if constexpr (kSwapped) {
+      const float weights = load(weights_[slab], 0);
+#pragma unroll
+      for (int i = 0; i < kFactors; ++i) factors_[i] = weights * load(token_, i / 2 * 8 + i % 2);
     } else {
       // A tile's weights lie in one block, or in two.
-      boundary_ = (kScaleBlock - static_cast<u32>(tile.n) % kScaleBlock) / 8;
-      const u32 weights = StagedScales::OfWeights(tile, 0);
-      const u32 token = StagedScales::OfToken(tile, row + Lane() / 4);
 #pragma unroll
-      for (int i = 0; i < kFactors; ++i) {
-        factors_[i] =
-            load(weights + i / 2 * sizeof(float)) * load(token + i % 2 * 8 * sizeof(float));
-      }
+      for (int i = 0; i < kFactors; ++i)
+        factors_[i] = load(weights_[slab], i / 2) * load(token_, slab * kMmaRows + i % 2 * 8);
     }
   }
 
@@ -143,7 +149,9 @@ class ScaledPromotion {
   static constexpr int kFactors = kSwapped ? 2 * kFragments : 4;
 
   float factors_[kFactors];
-  int boundary_ = 0;  // The second block starts at this fragment.
+  u32 weights_[kSlabs];  // These and the next are offsets among a stage's scales.
+  u32 token_;
+  int boundary_;  // The second block starts at this fragment.
 };
 
 #if BLOCK_SCALED
@@ -157,6 +165,7 @@ template <int kColumns>
 DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, const StageReader& reader,
                                        Pipeline& pipeline, const Tile& tile) {
   Fragment part[kColumns / 8];
+  Promotion promotion(tile);
 #pragma unroll 1
   for (int step = 0; step < tile.steps.count; ++step) {
     const Stage stage = pipeline.AwaitFull();
@@ -166,7 +175,7 @@ DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, const StageReader& re
       BeginMmas();
       reader.Start<kColumns>(part, stage, slab, false);
       CommitMmas();
-      const Promotion promotion(tile, stage, slab);
+      promotion.Load(stage, slab);
       AwaitMmas<0>();
       Pin(part);
       if (slab == kSlabs - 1) pipeline.Release(stage);
