@@ -29,7 +29,8 @@ using Ranking = std::multimap<double, Config>;
 // Spells a family's candidate for one GEMM as a sequence's parameters.
 Config ShareOf(const std::string& gemm, const Family& family, const Config& config) {
   Config share = {{gemm + "_" + family.name(), 1}};
-  for (const auto& [parameter, value] : config) share[gemm + "_" + parameter] = value;
+  for (const auto& [parameter, value] : config)
+    share[fmt::format("{}_{}", gemm, parameter)] = value;
   return share;
 }
 
@@ -132,7 +133,7 @@ class Composition {
   v1::Plan Plan(std::vector<Source>& sources) const {
     v1::Plan plan;
     *plan.mutable_workspace_bytes() = Constant(sequence_.workspace_bytes);
-    const auto index_of = [&](Source source) {
+    const auto index_of = [&](const Source& source) {
       if (std::ranges::count(sources, source) == 0) sources.push_back(source);
       return static_cast<int>(std::ranges::find(sources, source) - sources.begin());
     };
@@ -149,8 +150,8 @@ class Composition {
           .rows_of_row = sequence_.rows_of_token,
           .most_rows = MostTokens(),
           .workspace_offset = RoundUp(sequence_.workspace_bytes, kGemmWorkspaceAlignment)};
-      for (Source& source : choice->family->Sources(whole, choice->config))
-        splice.binaries.push_back(index_of(std::move(source)));
+      for (const Source& source : choice->family->Sources(whole, choice->config))
+        splice.binaries.push_back(index_of(source));
       splice.Append(choice->family->MakePlan(whole, choice->config), plan);
       ++choice;
     }

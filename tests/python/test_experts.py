@@ -100,7 +100,7 @@ def test_a_models_experts_are_one_problem_that_warmup_tunes(kind, format, device
     model = gemmtune.patch(build(kind).to(device), quantize=format, quantize_tokens=True)
     experts = model.model.layers[0].mlp.experts
     width = experts.layouts["gate"].shape[1]
-    (row,) = [row for row in gemmtune.shapes(model, 5) if row["op"] != "gemm"]
+    (row,) = [row for row in gemmtune.shapes(model, 5, compiled=False) if row["op"] != "gemm"]
     assert (row["op"], row["shape"], row["top_k"]) == ("experts", f"5x{width}x128", 3)
     assert gemmtune.shapes(experts, 5) == [row]
     assert gemmtune.explain(experts)[0]["runs"] == "gemmtune"

@@ -16,6 +16,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._inductor import config as inductor_config
 from torch._inductor.decomposition import select_decomp_table
 from torch.nn import functional
+from torch.utils._pytree import tree_leaves
 from weights import assert_near
 
 K = 64
@@ -114,7 +115,10 @@ FUSED = {
     ),
     "gate with a bias": (lambda m, x: m.biased(x).relu() * m.b(x), ["linear relu", "plain"]),
     "gate of other tokens": (lambda m, x: m.a(x).relu() * m.b(x + 1), ["linear relu", "plain"]),
-    "up that is kept": (of_product(lambda m, x, y: (m.b(x).relu() * y, y)), ["plain", "linear relu"]),
+    "up that is kept": (
+        of_product(lambda m, x, y: (m.b(x).relu() * y, y)),
+        ["plain", "linear relu"],
+    ),
 }
 LEFT_ALONE = {
     "gemma's norm": lambda m, x: m.a((normalized(x) * (1 + m.w.float())).to(x.dtype)),
@@ -139,7 +143,7 @@ CASES = FUSED | {name: (formula, ["plain"]) for name, formula in LEFT_ALONE.item
 
 
 def assert_like_twin(forward, twin, x):
-    for got, want in zip(*map(torch.utils._pytree.tree_leaves, (forward(x), twin(x.float())))):
+    for got, want in zip(tree_leaves(forward(x)), tree_leaves(twin(x.float())), strict=True):
         assert_near(got, want.double(), 0.02)
 
 

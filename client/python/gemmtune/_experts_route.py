@@ -13,7 +13,7 @@ from . import _layer_parts as parts
 from . import _native as native
 from . import _route as route
 from . import _session as session
-from ._launch import is_transformed, needs_operator
+from ._launch import is_exporting, is_transformed, needs_operator
 from ._layer_call import run_whole_or
 from ._quantize import activation_of, experts_activation
 from ._weight_gemm import TOKEN_DTYPES
@@ -104,7 +104,7 @@ def _reason_of_call(layer: Any, x: Any, ids: Any, shares: Any) -> str | None:
         return route.GRADIENT
     if is_transformed():
         return route.TRANSFORMED
-    if torch.compiler.is_exporting():
+    if is_exporting():
         return EXPORTED
     if not (both.is_cuda or both.is_cpu):
         return route.ODD_DEVICE

@@ -240,7 +240,7 @@ def _input_gradient(grad: Tensor, w: Tensor) -> Tensor:
 
 def _by_pytorch(a: Tensor, b: Tensor) -> Tensor:
     """A weight's gradient goes here: its K is the token count, so each count would cost a sweep."""
-    session.left_to_pytorch += not torch.compiler.is_compiling()
+    session.left_to_pytorch += type(a) is Tensor  # A trace has subclasses, and is no call.
     with torch.autocast(a.device.type, enabled=False):
         return a @ b
 

@@ -9,8 +9,8 @@ from torch.utils import _pytree as pytree
 
 
 class GraphRecorder:
-    """The graph is for reading, and cannot be run. As in Inductor's, an operator that works in place
-    becomes one that does not."""
+    """The graph is for reading, and cannot be run. As in Inductor's, an operator that works in
+    place becomes one that does not."""
 
     def __init__(self) -> None:
         self._graph = Graph()

@@ -50,7 +50,8 @@ def _arguments_of(node: Node) -> tuple[Any, ...]:
     """The tokens, weight, layout, bias and flags of a GEMM. Any other node has none."""
     if node.target is _OPERATORS.linear.no_grad:
         return *node.args[:2], "", *node.args[2:]
-    return node.args if getattr(node.target, "overloadpacket", 0) is _OPERATORS.weight_linear else ()
+    quantized = (_OPERATORS.weight_linear.default, _OPERATORS.weight_linear.no_grad)
+    return node.args if node.target in quantized else ()
 
 
 def _gemm_of(node: Node) -> Gemm | None:
@@ -73,8 +74,8 @@ def _insert_call(graph: Graph, fusion: Fusion) -> list[tuple[Node, Node]]:
     tokens, weights, layouts, biases, flags = zip(*calls, strict=True)
     x, norm, eps = fusion.norm or (tokens[0], None, 0.0)
     absent = (None,) * (MOST_WEIGHTS - len(weights))
-    arguments = (fusion.op, flags[0], fusion.activation, eps, ";".join(layouts), x)
-    arguments += (*weights, *absent, *biases, *absent, norm, fusion.residual, None, None)
+    operands = (x, *weights, *absent, *biases, *absent, norm, fusion.residual, None, None)
+    arguments = (fusion.op, flags[0], fusion.activation, eps, ";".join(layouts), *operands)
     with graph.inserting_before(fusion.results[0]):
         call = graph.call_function(_OPERATORS.layer.default, arguments)
         results = [

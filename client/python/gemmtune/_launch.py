@@ -68,16 +68,26 @@ def needs_operator(*tensors: Tensor | None) -> bool:
     return False
 
 
+def runs_while_tracing(function: Callable[P, T]) -> Callable[P, T]:
+    """Has Dynamo call the function, and take its result for a constant. This is all that
+    torch.compiler.assume_constant_result does, but that imports Dynamo."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+@runs_while_tracing
+def is_exporting() -> bool:
+    """Where PyTorch 2.11 traces its own function, that is true under torch.compile too."""
+    return torch.compiler.is_exporting()
+
+
+@runs_while_tracing
 def ask_for_fusion() -> bool:
-    """A patched layer calls this while Dynamo traces it. It runs then, and is left out of the graph."""
+    """A patched layer calls this while it is being compiled."""
     from . import _inductor_pass
 
     _inductor_pass.install()
     return True
-
-
-# This is all that torch.compiler.assume_constant_result does, but that imports Dynamo.
-ask_for_fusion._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 class Recipe(NamedTuple):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from . import _layer_parts as parts
 from . import _native as native
-from ._launch import is_misaligned, is_transformed, launch, needs_operator
+from ._launch import is_exporting, is_misaligned, is_transformed, launch, needs_operator
 from ._layer_recipe import (
     BIASES,
     MOST_WEIGHTS,
@@ -54,7 +54,7 @@ def run_layer(
 def _is_opaque(operands: Sequence[Any]) -> bool:
     """Whether a trace may hold the layer as one operator. Only its parts have gradients, which an
     exported program may be asked for."""
-    if torch.compiler.is_exporting():
+    if is_exporting():
         return False
     wants_gradient = any(isinstance(each, Tensor) and each.requires_grad for each in operands)
     return not (wants_gradient and torch.is_grad_enabled())

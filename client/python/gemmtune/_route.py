@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from . import _session as session
 from ._gemm import GEMM_DTYPES, linear_without_gradient, run_linear
-from ._launch import ask_for_fusion, is_transformed, needs_operator
+from ._launch import ask_for_fusion, is_transformed, needs_operator, runs_while_tracing
 
 # On a weight of fewer elements, the call costs more than a tuned kernel can save.
 SMALLEST_WEIGHT = 2048
@@ -220,14 +220,11 @@ def reason_of_layer(layer: nn.Module, transposed: bool, device_type: str) -> str
     return None
 
 
+@runs_while_tracing
 def _f32_is_rounded(device_type: str) -> bool:
     """Whether PyTorch may multiply f32 on tensor cores, which no exact kernel keeps up with."""
     backend: Any = torch.backends.cuda if device_type == "cuda" else torch.backends.mkldnn
     return backend.matmul.fp32_precision in ("tf32", "bf16")
-
-
-# This is all that torch.compiler.assume_constant_result does, but that imports Dynamo.
-_f32_is_rounded._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 class _SecondOperand(Tensor):

@@ -167,7 +167,8 @@ class _Survey:
             if _reason(layer, self._dtype) is None
         }
         self.uses: dict[str, Uses] = {}
-        self._whole_layers: Counter[tuple[str, WholeLayer]] = Counter()  # The text starts its names.
+        # Each is paired with the start of its parts' names.
+        self._whole_layers: Counter[tuple[str, WholeLayer]] = Counter()
         self._visit(model, "")
 
     def calls(self, token_counts: list[int], compiled: bool) -> Iterator[tuple[Call, int]]:

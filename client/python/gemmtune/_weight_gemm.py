@@ -20,6 +20,7 @@ from ._launch import (
     RECIPES_KEPT,
     Recipe,
     fall_back,
+    is_exporting,
     is_transformed,
     launch,
     needs_operator,
@@ -55,7 +56,7 @@ def weight_linear(x: Tensor, w: Weight, bias: Tensor | None, flags: int) -> Tens
     operands = (x, w.blob, w.layout.text, bias, flags)
     if not needs_operator(x, bias):
         return _run_linear(*operands)
-    with_grad = torch.is_grad_enabled() or torch.compiler.is_exporting()
+    with_grad = torch.is_grad_enabled() or is_exporting()
     return (_linear_operator if with_grad else _linear_without_gradient)(*operands)
 
 

@@ -55,7 +55,7 @@ TEST_P(EveryLayer, IsRightInEveryFamily) {
     random_.seed(seed);
     const std::string problem = Draw(number);
     ExpectRight(problem);
-    if (!kOnCpu) std::cout << "checked " << problem << std::endl;
+    if (!kOnCpu) std::cout << "checked " << problem << '\n' << std::flush;
   }
 }
 

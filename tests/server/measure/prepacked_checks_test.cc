@@ -33,7 +33,8 @@ constexpr auto kMistakes = std::to_array<Mistake>({
      "weights.TokenColumn(k + i)", "k + i"},
     {"DivisionByAZeroScale", "shape=4x40x256 weights=int8", "- zero) * scale",
      "- zero) * (scale * scale) / scale", 1},
-    {"WeightsThatUnderflowF16", "shape=4x40x256 weights=fp8_row dtype=f16", kWeight, kWeightInF16, 1},
+    {"WeightsThatUnderflowF16", "shape=4x40x256 weights=fp8_row dtype=f16", kWeight, kWeightInF16,
+     1},
     {"WeightsThatOverflowF16", "shape=4x40x256 weights=fp8_block dtype=f16", kWeight, kWeightInF16,
      2},
 });

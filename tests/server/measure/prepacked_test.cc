@@ -40,7 +40,7 @@ TEST_P(EveryWeightFormat, IsRightInEveryFamily) {
     random_.seed(seed);
     const std::string problem = Draw(static_cast<int>(number));
     ExpectRight(problem);
-    if (!kOnCpu) std::cout << "checked " << problem << std::endl;
+    if (!kOnCpu) std::cout << "checked " << problem << '\n' << std::flush;
   }
 }
 

@@ -40,7 +40,7 @@ DEVICE_FUNCTION void MultiplyStep(Accumulators& sums, Ring& ring, u32 tokens) {
 #pragma unroll
     for (int k = 0; k < kBlockPairs; k += 2) {
       Wgmma<kBf16>(sums, {rows[0][k], rows[1][k], rows[0][k + 1], rows[1][k + 1]},
-            columns + OffsetOfPair(block, k) / 16);
+                   columns + OffsetOfPair(block, k) / 16);
     }
     CommitMmas();
   }
