@@ -99,7 +99,7 @@ Status Commands::Report() {
   GT_RETURN_IF_ERROR(CheckFlags(options_, path));
   std::optional<Workload> workload;
   if (!options_.file.empty()) {
-    GT_ASSIGN_OR_RETURN(workload, LoadWorkload(options_));
+    GT_ASSIGN_OR_RETURN(workload, LoadWorkload(options_, /*one_pass=*/true));
   }
   GT_ASSIGN_OR_RETURN(const auto connection, Connect());
   Findings findings(options_.details);

@@ -39,8 +39,9 @@ bool IsSame(const StatusOr<v1::Problem>& made, const v1::Problem& problem) {
 
 }  // namespace
 
-StatusOr<Workload> LoadWorkload(const Options& options) {
-  GT_ASSIGN_OR_RETURN(const ModelOptions model, ModelOptionsOf(options));
+StatusOr<Workload> LoadWorkload(const Options& options, bool one_pass) {
+  GT_ASSIGN_OR_RETURN(ModelOptions model, ModelOptionsOf(options));
+  model.one_pass = one_pass;
   GT_ASSIGN_OR_RETURN(Workload workload, ReadWorkload(options.file, model));
   for (const std::string& note : workload.notes) SayOfFile("note: " + note);
   for (const LeftOut& rows : workload.left_out) {

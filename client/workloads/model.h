@@ -48,6 +48,8 @@ struct Layer {
   // An index_shuffle of the tokens goes with it. Of routed experts that are no `experts` problem,
   // one GEMM has this.
   bool shuffles = false;
+  // It is a fusion of other layers, which a patched model runs in their place under torch.compile.
+  bool compiled = false;
 };
 
 using Layers = std::vector<Layer>;
@@ -71,6 +73,6 @@ StatusOr<Layers> AskTransformers(const JsonDocument& document, const Path& quant
 Status CheckModelOptions(const ModelOptions& options);
 
 // The GEMMs of one forward pass on one device, at each of the token counts.
-Status AddLayers(const Layers& layers, const ModelOptions& options, Tally& tally);
+Status AddLayers(const Layers& all, const ModelOptions& options, Tally& tally);
 
 }  // namespace gemmtune

@@ -154,14 +154,20 @@ Status CheckModelOptions(const ModelOptions& options) {
   return OkStatus();
 }
 
-Status AddLayers(const Layers& layers, const ModelOptions& options, Tally& tally) {
+Status AddLayers(const Layers& all, const ModelOptions& options, Tally& tally) {
+  Layers layers;
+  Layers compiled;
+  for (const Layer& layer : all) (layer.compiled ? compiled : layers).push_back(layer);
   if (options.tensor_parallel > 1) NoteUnknownShares(layers, tally);
   const Layers joined = AsEnginesRunThem(layers);
+  // `patch` does not split layers among devices.
+  const bool for_patch = options.tensor_parallel == 1 && !options.unfused && !options.one_pass;
   for (const int64_t tokens : options.tokens) {
     ForwardPass pass(tokens, options.tensor_parallel, tally);
-    if (!options.unfused) GT_RETURN_IF_ERROR(pass.Add(joined));
-    // These are what `patch` asks for, and it does not split layers among devices.
-    if (options.unfused || options.tensor_parallel == 1) GT_RETURN_IF_ERROR(pass.Add(layers));
+    GT_RETURN_IF_ERROR(pass.Add(options.unfused ? layers : joined));
+    if (!for_patch) continue;
+    GT_RETURN_IF_ERROR(pass.Add(layers));
+    GT_RETURN_IF_ERROR(pass.Add(compiled));
   }
   return OkStatus();
 }

@@ -59,12 +59,15 @@ class Decoder {
     ReadType(tally);
     hidden_ = {config_.Size("hidden_size")};
     const int64_t depth = config_.Size("num_hidden_layers", {}, kMostLayers);
-    const int64_t sparse = LayersWithExperts(depth);
-    AddAttention(depth);
+    const std::vector<bool> is_sparse = LayersWithExperts(depth);
+    const int64_t sparse = std::ranges::count(is_sparse, true);
+    // A norm is fused where its tokens are a GEMM's result, as those of a dense MLP are.
+    AddAttention(depth, std::count(is_sparse.begin(), is_sparse.end() - 1, false));
     if (sparse < depth) AddMlp(depth - sparse);
     if (sparse > 0) AddExperts(sparse);
     const int64_t words = config_.Size("vocab_size", {}, kLargestVocabulary);
     Add({.n = {{words, Share::kVocabulary, words}}, .k = {hidden_}});
+    if (!is_sparse.back()) AddCompiled(layers_.back(), {.norm = true});
     return std::move(layers_);
   }
 
@@ -81,19 +84,18 @@ class Decoder {
     }
   }
 
-  int64_t LayersWithExperts(int64_t depth) {
-    if (type_.experts == NativeType::Experts::kNone) return 0;
-    if (type_.experts == NativeType::Experts::kInEveryLayer) return depth;
+  std::vector<bool> LayersWithExperts(int64_t depth) {
+    std::vector<bool> is_sparse(depth, type_.experts == NativeType::Experts::kInEveryLayer);
+    if (type_.experts != NativeType::Experts::kBySparseStep) return is_sparse;
     const int64_t step = config_.Size("decoder_sparse_step", 1);
     const std::vector<std::string> dense = config_.List("mlp_only_layers");
-    int64_t count = 0;
     for (int64_t layer = step - 1; layer < depth; layer += step) {
-      if (std::ranges::count(dense, std::to_string(layer)) == 0) ++count;
+      is_sparse[layer] = std::ranges::count(dense, std::to_string(layer)) == 0;
     }
-    return count;
+    return is_sparse;
   }
 
-  void AddAttention(int64_t count) {
+  void AddAttention(int64_t count, int64_t with_fused_norm) {
     const int64_t heads = config_.Size("num_attention_heads", {}, hidden_.size);
     const int64_t kv_heads = config_.Size("num_key_value_heads", heads);
     const int64_t head_dim = config_.Size("head_dim", hidden_.size / heads);
@@ -105,7 +107,15 @@ class Decoder {
       Add({.n = {n}, .k = {hidden_}, .count = count, .joint = "qkv"},
           bias || type_.biases == NativeType::Biases::kOnQkv);
     }
+    Layer qkv = {.n = {q, kv, kv}, .k = {hidden_}, .problem = layers_.back().problem};
+    qkv.problem.set_op(v1::OPERATION_LINEARS);
+    for (const Layer::Part& n : qkv.n) qkv.problem.add_widths(n.size);
+    qkv.count = count - with_fused_norm;
+    AddCompiled(qkv, {});
+    qkv.count = with_fused_norm;
+    AddCompiled(qkv, {.norm = true});
     Add({.n = {hidden_}, .k = {q}, .count = count}, bias);
+    AddCompiled(layers_.back(), {.residual = true});
   }
 
   void AddMlp(int64_t count) {
@@ -115,7 +125,13 @@ class Decoder {
     const Layer gate_or_up = {.n = {width}, .k = {hidden_}, .count = count, .joint = "gate_up"};
     Add(gate_or_up, bias);
     Add(gate_or_up, bias);
+    Layer gate = layers_.back();
+    // With biases the two stay apart, and so neither can have the norm.
+    if (!bias) gate.problem.set_op(v1::OPERATION_GATED);
+    gate.problem.set_activation(v1::ACTIVATION_SILU);
+    AddCompiled(gate, {.norm = !bias});
     Add({.n = {hidden_}, .k = {width}, .count = count}, bias);
+    AddCompiled(layers_.back(), {.residual = true});
   }
 
   void AddExperts(int64_t count) {
@@ -140,6 +156,19 @@ class Decoder {
   void Add(Layer layer, bool bias = false) {
     layer.problem = plain_;
     layer.problem.set_bias(bias);
+    layers_.push_back(std::move(layer));
+  }
+
+  struct Fusions {
+    bool norm = false;
+    bool residual = false;
+  };
+
+  void AddCompiled(Layer layer, Fusions fusions) {
+    if (layer.count == 0 || plain_.dtype() == v1::DATA_TYPE_F32) return;
+    layer.problem.set_norm(fusions.norm);
+    layer.problem.set_residual(fusions.residual);
+    layer.compiled = true;
     layers_.push_back(std::move(layer));
   }
 
@@ -170,14 +199,13 @@ std::string WhyNotNative(const JsonDocument& document) {
   if (config.Has("architectures") && !config.Text("architectures").ends_with("ForCausalLM")) {
     return fmt::format("the architecture is {}", Quoted(config.Text("architectures")));
   }
-  if (type->experts != NativeType::Experts::kNone) {
-    if (config.Has("hidden_act") && config.Text("hidden_act") != "silu") {
-      return fmt::format("the hidden_act is {}", Quoted(config.Text("hidden_act")));
-    }
-    if (config.Size("num_local_experts") > Experts::kMostExperts ||
-        config.Size("num_experts_per_tok") > Experts::kMostPicks) {
-      return "it has more experts or picks than an `experts` problem";
-    }
+  if (config.Has("hidden_act") && config.Text("hidden_act") != "silu") {
+    return fmt::format("the hidden_act is {}", Quoted(config.Text("hidden_act")));
+  }
+  if (type->experts != NativeType::Experts::kNone &&
+      (config.Size("num_local_experts") > Experts::kMostExperts ||
+       config.Size("num_experts_per_tok") > Experts::kMostPicks)) {
+    return "it has more experts or picks than an `experts` problem";
   }
   for (const char* const section : {"quantization_config.", "per_layer_config.", "auto_map."}) {
     const auto next = document.values.lower_bound(section);

@@ -51,7 +51,12 @@ Status AddPlain(const TraceEvent& event, Tally& tally) {
   GT_ASSIGN_OR_RETURN(LoggedProduct product, FactorsAt(event, kAdds, kRank, kRank, tally));
   const bool typed = At(event.types, kAdds ? 5 : 2) == "Scalar";
   if (typed) product.kind.out = ScalarTypeAt(event, kAdds + 2);
-  if (product.kind.a == "int8") product.kind.out = event.name == "aten::_int_mm" ? "int32" : "int8";
+  if (event.name == "aten::_int_mm") {
+    product.kind.out = "bf16";
+    tally.Note("aten::_int_mm gives int32, and is read as the int8 layer in bf16 that scales it");
+  } else if (product.kind.a == "int8") {
+    product.kind.out = "int8";
+  }
   product.bias = kAdds && kRank == 2 && AddsBias(event, product, typed ? 4 : 3);
   return tally.AddProduct(product);
 }

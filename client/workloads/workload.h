@@ -20,6 +20,8 @@ struct ModelOptions {
   int64_t tensor_parallel = 1;
   // Only the model's own layers are wanted, and not those that serving engines join.
   bool unfused = false;
+  // The counts are to add up to one forward pass, so no layer is listed in several forms.
+  bool one_pass = false;
   // The interpreters to try, for a model that transformers must build.
   std::vector<std::string> pythons;
 };

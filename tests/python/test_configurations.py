@@ -14,6 +14,8 @@ import pytest
 import torch
 from gemmtune import _config
 from support import PREFIX, cli, routes
+from test_models import counted
+from test_profiler import problems_in
 from transformers import AutoConfig, AutoModelForCausalLM
 
 # Each table lists the weights of its configuration's model, as transformers 5.17 builds it.
@@ -114,6 +116,16 @@ def test_a_type_that_needs_no_python_reads_as_transformers_builds_it(ask, tmp_pa
         assert sorted(rows_of(native)) == sorted(rows_of(ask(fields, *flags))), fields
 
 
+@pytest.mark.parametrize("kind", ["llama", "gemma2", "opt"])
+def test_the_problems_include_those_of_the_compiled_model(ask, kind):
+    fields = SMALL | {"model_type": kind, "num_key_value_heads": 2, "intermediate_size": 96}
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**fields))
+    compiled = counted(gemmtune.shapes(model, 7, compiled=True))
+    assert any("op=linears" in problem for problem in compiled)
+    assert compiled <= counted(problems_in(ask(fields, "--tokens", "7").stdout))
+
+
 def test_a_layer_that_is_born_joined_is_shared_by_its_heads(ask):
     fields = SMALL | {"model_type": "phi3", "num_key_value_heads": 2, "intermediate_size": 160}
     assert rows_of(ask(fields, "--tokens", "4", "--tp", "4")) == [
@@ -206,7 +218,7 @@ def test_an_engine_takes_fp8_that_is_scaled_by_rows_with_its_tokens_rounded(ask)
 
 def test_experts_have_their_activation_or_else_stay_grouped(ask):
     def routed(fields):
-        return sorted(row for row in rows_of(ask(fields, "--tokens=4")) if " gemm " not in row)
+        return sorted(row for row in rows_of(ask(fields, "--tokens=4")) if row.split()[1] not in ("gemm", "linears"))
 
     assert routed(MIXTRAL | {"hidden_act": "gelu_new"}) == [
         "2 experts 4x512x256 bf16 groups=8 top_k=2 activation=gelu_tanh"

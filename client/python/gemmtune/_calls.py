@@ -21,7 +21,6 @@ from ._views import Shape, Signature, signature
 from ._weight_gemm import TOKEN_DTYPES, warm_weight
 
 TYPE_NAMES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
-OPERATION_NAMES = {native.GEMM: "gemm", native.LINEARS: "linears", native.GATED: "gated"}
 
 
 def device_of(layer: nn.Module) -> torch.device:
@@ -150,18 +149,9 @@ class WholeLayerCall(NamedTuple):
         return [each.weight_blob if is_quantized else each.weight for each in self.layers]
 
     def columns(self) -> Row:
-        op, parts, activation, norm, residual = self.whole
-        widths = [part.n for part in (parts if op == native.LINEARS else parts[:1])]
-        columns: Row = {
-            "op": OPERATION_NAMES[op],
-            "shape": f"{self.rows}x{sum(widths)}x{parts[0].k}",
-            "dtype": TYPE_NAMES[self.dtype],
-            "bias": any(part.bias for part in parts),
-            "norm": norm,
-            "residual": residual,
-        }
-        columns |= {"activation": activation} if activation else {}
-        columns |= {"widths": " ".join(map(str, widths))} if op == native.LINEARS else {}
+        shape = f"{self.rows}x{sum(self.whole.widths)}x{self.whole.parts[0].k}"
+        columns: Row = {"op": "", "shape": shape, "dtype": TYPE_NAMES[self.dtype]}
+        columns |= self.whole.columns()
         if isinstance(self.layer, QuantizedLinear):
             columns |= weight_columns(self.layer.layouts["weight"], self.layer.quantize_tokens)
         return columns

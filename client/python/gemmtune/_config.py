@@ -7,6 +7,7 @@ import json
 import re
 import tempfile
 from collections import Counter, defaultdict
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ._calls import TYPE_NAMES
 from ._config_formats import Formats
 from ._experts_route import is_plain_experts
 from ._forward_pass import (
+    Pass,
     Product,
     build_on_meta,
     is_language_model,
@@ -29,7 +31,7 @@ from ._packing import INT4_GROUPS
 from ._quantize import experts_activation
 from ._route import is_linear
 from ._schemes import Quantization, read_quantization
-from ._sharding import joint_of, parts_of
+from ._sharding import Part, joint_of, parts_of
 from ._survey import holds_other_matrices
 from ._table import Row
 from ._weight_gemm import TOKEN_DTYPES
@@ -61,10 +63,10 @@ def describe(fields: dict[str, Any]) -> dict[str, Any]:
     notes: list[str] = []
     quantization = _quantization(fields)
     model = _build(fields, quantization is not None, notes)
-    formats = quantization and Formats(model, quantization)
-    products, left_out = _products(model, notes)
+    formats = None if quantization is None else Formats(model, quantization)
+    recorded, left_out = _record(model, notes)
     blocks: defaultdict[tuple[object, int], list[Stored]] = defaultdict(list)
-    for product, count in products.items():
+    for product, count in recorded.products.items():
         # The stacks of one call of experts go together.
         call = (product.name.rpartition(".")[0], product.rows_per_token, product.fixed_rows)
         stored = formats.as_stored(product) if formats else [(product, {})]
@@ -74,6 +76,7 @@ def describe(fields: dict[str, Any]) -> dict[str, Any]:
         for (_, count), block in blocks.items()
         for product, columns in _as_whole_experts(model, block) or block
     ]
+    layers += _compiled_layers(model, recorded, formats)
     return {"layers": layers, "notes": notes, "left_out": left_out}
 
 
@@ -153,8 +156,8 @@ def _model_class(config: Any) -> Any:
     raise ValueError(f"transformers has no model of its own for a {type(config).__name__}")
 
 
-def _products(model: Any, notes: list[str]) -> tuple[Counter[Product], list[str]]:
-    """The products of a forward pass, and a name for each module that is left out."""
+def _record(model: Any, notes: list[str]) -> tuple[Pass, list[str]]:
+    """A forward pass, and a name for each module that is left out."""
     if model.config.is_encoder_decoder:
         notes.append("the encoder and the decoder are both given each token count")
     if {"vision_config", "audio_config"} & set(model.config.sub_configs):
@@ -162,7 +165,7 @@ def _products(model: Any, notes: list[str]) -> tuple[Counter[Product], list[str]
     cause = "its input is not tokens"
     if is_language_model(model):
         try:
-            return record_pass(model).products, []
+            return record_pass(model), []
         except Exception as error:
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
     notes.append(
@@ -172,7 +175,26 @@ def _products(model: Any, notes: list[str]) -> tuple[Counter[Product], list[str]
     modules = list(model.named_modules())
     layers = Counter(product_of_layer(name, each) for name, each in modules if is_linear(each))
     others = (type(each).__name__ for _, each in modules if holds_other_matrices(each))
-    return layers, [f"the products of {kind}" for kind in others]
+    return Pass(layers, {}), [f"the products of {kind}" for kind in others]
+
+
+def _compiled_layers(model: Any, recorded: Pass, formats: Formats | None) -> list[dict[str, Any]]:
+    """The whole layers that the patched model runs under torch.compile."""
+
+    def as_stored(product: Product) -> Stored:
+        return next(formats.as_stored(product)) if formats else (product, {})
+
+    def kind_of(product: Product) -> Hashable:
+        stored, columns = as_stored(product)
+        is_fused = stored.dtype in TOKEN_DTYPES and not stored.transposed
+        return tuple(columns.items()) if is_fused else None
+
+    layers = []
+    for whole, count in recorded.compiled(kind_of).items():
+        first, columns = as_stored(whole.parts[0])
+        sizes = {"n": [Part(sum(whole.widths))], "k": [Part(first.k)], "compiled": True}
+        layers.append(_layer(model, first, columns | whole.columns(), count) | sizes)
+    return layers
 
 
 def _as_whole_experts(model: Any, block: list[Stored]) -> list[Stored]:

@@ -19,12 +19,16 @@ from torch import Tensor, nn
 from torch.fx import Node
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from . import _native as native
 from ._fusion import Gemm, find_fusions
 from ._graph_recorder import GraphRecorder
 from ._route import can_route, is_conv1d
+from ._table import Row
 
 # No dimension of a model is likely to be a multiple of this prime.
 _TOKENS = 251
+
+_OPERATION_NAMES = {native.GEMM: "gemm", native.LINEARS: "linears", native.GATED: "gated"}
 
 _ATEN = torch.ops.aten
 _PRODUCTS = {
@@ -64,6 +68,23 @@ class WholeLayer(NamedTuple):
     activation: str | None
     norm: bool
     residual: bool
+
+    @property
+    def widths(self) -> list[int]:
+        """The columns of each result."""
+        return [part.n for part in (self.parts if self.op == native.LINEARS else self.parts[:1])]
+
+    def columns(self) -> Row:
+        """The columns of a shape file that neither the shape nor the weights' format gives."""
+        columns: Row = {
+            "op": _OPERATION_NAMES[self.op],
+            "bias": any(part.bias for part in self.parts),
+            "norm": self.norm,
+            "residual": self.residual,
+        }
+        columns |= {"activation": self.activation} if self.activation else {}
+        widths = " ".join(map(str, self.widths))
+        return columns | ({"widths": widths} if self.op == native.LINEARS else {})
 
 
 def is_language_model(module: nn.Module) -> bool:

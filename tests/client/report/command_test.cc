@@ -110,6 +110,12 @@ TEST_F(ReportCommand, WeighsAWorkloadFileAndNamesWhatIsNotTuned) {
               HasSubstr("\"before_us\": 45,"));
 }
 
+TEST_F(ReportCommand, CountsEachLayerOfAModelOnce) {
+  Write("config.json", R"({"model_type": "llama", "dtype": "bfloat16", "hidden_size": 64,
+      "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 80, "vocab_size": 99})");
+  EXPECT_EQ(Report(" @/config.json --tokens 4").sections(0).gaps_size(), 5);
+}
+
 TEST_F(ReportCommand, HasEveryWinnerOfManyPagesAsDoesTheCsv) {
   std::vector<v1::Winner> winners;
   for (int m = 1; m <= 1200; ++m) winners.push_back(RecordOf(fmt::format("shape={}x8x8", m)));

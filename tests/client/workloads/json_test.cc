@@ -9,12 +9,16 @@ namespace {
 
 using testing::Contains;
 
-TEST(Model, HasAnEnginesJoinedLayersAndThenTheModelsOwn) {
+TEST(Model, HasAnEnginesJoinedLayersAndThenThoseOfThePatchedModel) {
   EXPECT_EQ(RowsIn(kDenseModel, {.tokens = {4}}),
             (Rows{"3 gemm 4x768x256 f16", "3 gemm 4x256x512 f16", "3 gemm 4x1408x256 f16",
                   "3 gemm 4x256x704 f16", "1 gemm 4x1001x256 f16", "3 gemm 4x512x256 f16",
-                  "6 gemm 4x128x256 f16", "6 gemm 4x704x256 f16"}));
-  EXPECT_EQ(RowsIn(kDenseModel, {.tokens = {1, 4, 16}}).size(), 24U);
+                  "6 gemm 4x128x256 f16", "6 gemm 4x704x256 f16",
+                  "1 linears 4x768x256 f16 widths=512,128,128",
+                  "2 linears 4x768x256 f16 norm widths=512,128,128",
+                  "3 gemm 4x256x512 f16 residual", "3 gated 4x704x256 f16 norm",
+                  "3 gemm 4x256x704 f16 residual", "1 gemm 4x1001x256 f16 norm"}));
+  EXPECT_EQ(RowsIn(kDenseModel, {.tokens = {1, 4, 16}}).size(), 42U);
 }
 
 TEST(Model, KeepsLayersApartWhenUnfused) {

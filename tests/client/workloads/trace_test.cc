@@ -154,11 +154,11 @@ TEST(Trace, ReadsGroupedProducts) {
 }
 
 TEST(Trace, NamesWhatNoOperationComputes) {
-  EXPECT_EQ(RowsIn(TraceOf({{.name = "_int_mm", .types = R"("signed char","signed char")"},
+  EXPECT_EQ(RowsIn(TraceOf({{.types = R"("signed char","signed char")"},
                             {"_addmm_activation", "[48],[8,32],[32,48]", "",
                              R"("float","float","float")", R"("","","","1","1","True")"},
                             {"_weight_int4pack_mm"}})),
-            (Rows{"1 left out: int8 products with int32 output",
+            (Rows{"1 left out: int8 products with int8 output",
                   "1 left out: f32 products with a fused GELU_TANH",
                   "1 left out: aten::_weight_int4pack_mm, which takes int4 weights"}));
 }
@@ -238,7 +238,7 @@ TEST(Trace, CountsWhatATensorSubclassReallyRuns) {
                             {.name = "_int_mm",
                              .types = R"("signed char","signed char")",
                              .when = R"("ts":12,"dur":5)"}})),
-            Rows{"1 left out: int8 products with int32 output"});
+            Rows{"1 gemm 8x48x32 bf16 weights=int8 quantize"});
 }
 
 TEST(Trace, CountsOnlyWhatAutocastReallyRuns) {
