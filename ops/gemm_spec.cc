@@ -110,7 +110,7 @@ int64_t GemmSpec::TypicalRows() const {
 double GemmSpec::TypicalTilesAlongM(int block_m) const {
   if (!grouped()) return static_cast<double>(batches * CeilDiv(m, block_m));
   const auto rows = static_cast<double>(TypicalRows());
-  const double groups = std::min(static_cast<double>(batches), rows);
+  const auto groups = static_cast<double>(TypicalBatches());
   return std::max(groups, rows / block_m + groups / 2);
 }
 
@@ -153,7 +153,7 @@ Work GemmSpec::Cost() const {
   const auto rows = static_cast<double>(TypicalRows());
   const auto columns = static_cast<double>(n);
   const double weight_columns = gated ? 2 * columns : columns;
-  const double weight_rows = std::min(static_cast<double>(batches), rows) * weight_columns;
+  const double weight_rows = static_cast<double>(TypicalBatches()) * weight_columns;
   const double written_rows = zero_unused_rows || residual ? 2 * rows : rows;
   return {.flops = 2 * rows * weight_columns * static_cast<double>(k),
           .bytes = rows * BytesOfRow(a, k) + weight_rows * BytesOfRow(b, k) +

@@ -1,6 +1,7 @@
 // The one description of a GEMM, from a request to a kernel.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -65,6 +66,8 @@ struct GemmSpec {
   // There, masked groups are half full.
   int64_t TypicalRows() const;
   int64_t TypicalRowsOfOne() const { return CeilDiv(TypicalRows(), batches); }
+  // Only this many of the GEMMs can have rows in such a call, and so read their weights.
+  int64_t TypicalBatches() const { return std::min(batches, TypicalRows()); }
   // Counts the tiles of `block_m` rows in such a call, over all the GEMMs.
   double TypicalTilesAlongM(int block_m) const;
 

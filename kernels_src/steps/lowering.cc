@@ -7,6 +7,7 @@
 #include "kernels_src/steps/dequantize.h"
 #include "kernels_src/steps/prepacked.h"
 #include "kernels_src/steps/reduce.h"
+#include "ops/row_range.h"
 
 namespace gemmtune {
 namespace {
@@ -79,7 +80,10 @@ GemmParams GemmParamsOf(const GemmSpec& spec, const Inputs& inputs, const View& 
 v1::Integer ForEachTileAlongM(const GemmSpec& spec, int64_t block_m, int64_t across, int64_t cap) {
   if (spec.grouping != Grouping::kContiguous)
     return FromRows(block_m, across * spec.batches, 0, cap);
-  // Each group but one may add a tile that is not full.
+  // Every tile has a row, and each group but one may add a tile that is not full. The first bound
+  // is the lower one for a few tokens among many experts.
+  const int64_t most = RowRange::Of(spec.m).most;
+  if (most < CeilDiv(most, block_m) + spec.batches) return FromRows(1, across, 0, cap);
   return FromRows(block_m, across, (spec.batches - 1) * across, cap);
 }
 

@@ -87,7 +87,7 @@ double MemoryBytes(const Variant& variant) {
   const GemmSpec& spec = variant.spec;
   const double rows = spec.TypicalRows();
   return Bytes(rows * spec.k, variant.spec.a.element) +
-         Bytes(1.0 * spec.batches * spec.n * spec.k, spec.b.element) +
+         Bytes(1.0 * spec.TypicalBatches() * spec.n * spec.k, spec.b.element) +
          Bytes(rows * spec.n, spec.out_type);
 }
 

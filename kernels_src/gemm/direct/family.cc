@@ -1,6 +1,7 @@
 // The host's side of gemm.cu.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/numbers.h"
 #include "kernels_src/families.h"
@@ -19,6 +20,8 @@ namespace direct {
 namespace {
 
 constexpr int kMostRows = 32;
+// A group of more rows takes several tiles, each of which reads its weights.
+constexpr int kRowsOfGroup = 8;
 constexpr int64_t kMostBatches = 65535;  // A grid's limit along y.
 constexpr size_t kMostCandidates = 32;
 
@@ -43,7 +46,10 @@ constexpr auto kParameters = ParametersOf<Choices>({{"block_m", &Choices::block_
 
 bool Suits(const Target& target, const GemmSpec& spec) {
   const v1::Alignment& align = target.problem.align();
-  return NearestNvidiaArch(target.device) != nullptr && spec.m <= kMostRows &&
+  const bool has_few_rows = spec.grouped() ? spec.grouping == Grouping::kContiguous &&
+                                                 spec.TypicalRowsOfOne() <= kRowsOfGroup
+                                           : spec.m <= kMostRows;
+  return NearestNvidiaArch(target.device) != nullptr && has_few_rows &&
          spec.batches <= kMostBatches && std::min(align.a(), align.b()) == kFullAlignment;
 }
 
@@ -73,7 +79,7 @@ struct Variant : Choices {
   // Only the CTAs that the device holds at once can start, under PDL, before the previous kernel
   // has finished.
   int64_t PrefetchingBlocks() const {
-    if (spec.constant_weights || !portable::HasDependentLaunch(device)) return 0;
+    if (spec.constant_weights || spec.grouped() || !portable::HasDependentLaunch(device)) return 0;
     return int64_t{device.multiprocessors()} * ResidentBlocks() / spec.batches;
   }
 
@@ -86,7 +92,11 @@ struct Variant : Choices {
            ResidentBlocks() > 0;
   }
 
-  static std::optional<Skip> Check() { return std::nullopt; }
+  std::optional<Skip> Check() const {
+    const double down = spec.grouped() ? RowRange::Of(spec.m).most / block_m + spec.batches : 1;
+    if (down * Tiles() <= std::numeric_limits<int32_t>::max()) return std::nullopt;
+    return Skip{v1::TRIAL_STATUS_OVER_LIMIT, "it has more tiles than a grid has blocks"};
+  }
 
   const v1::Device& device;
   GemmSpec spec;
@@ -107,19 +117,21 @@ double EstimateOf(const Variant& variant) {
 
   const GemmSpec& spec = variant.spec;
   const double multiprocessors = variant.device.multiprocessors();
-  const double blocks = variant.Tiles() * spec.batches;
+  const double blocks = variant.Tiles() * spec.TypicalTilesAlongM(variant.block_m);
+  const double tokens = spec.TypicalRowsOfOne();
   const double resident = multiprocessors * variant.ResidentBlocks();
   const double waves = std::ceil(blocks / resident);
   const double row_bytes = spec.k * kElementBytes;
 
-  const bool tokens_stay = spec.batches == 1 && spec.m * row_bytes <= kTokenCacheBytes;
+  const bool tokens_stay = spec.batches == 1 && tokens * row_bytes <= kTokenCacheBytes;
   const double readers = tokens_stay ? std::min(blocks, resident) : blocks;
-  const double rows = blocks * variant.block_n + readers * kTokenCost * spec.m * spec.m;
+  const double rows = blocks * variant.block_n + readers * kTokenCost * tokens * tokens;
   const double streaming = rows * row_bytes / NearestNvidiaArch(variant.device)->memory_bytes;
 
-  const double turns = waves * CeilDiv(variant.Chunks(), int64_t{variant.warps});
-  const double awaited_rows =
-      std::ceil(blocks / multiprocessors) * (variant.block_n + spec.m / 2.0);
+  // Finding its group costs a CTA about as much as two turns.
+  const double turns =
+      waves * (CeilDiv(variant.Chunks(), int64_t{variant.warps}) + (spec.grouped() ? 2 : 0));
+  const double awaited_rows = std::ceil(blocks / multiprocessors) * (variant.block_n + tokens / 2);
   const double waiting = turns * kTurnMicros + awaited_rows * row_bytes * kQueueMicros;
 
   // A soft maximum, as each slows the other where they are close.
@@ -131,6 +143,7 @@ std::vector<Source> SourcesOf(const Variant& variant) {
   const Source source = EmbeddedKernel("kernels_src/gemm/direct/gemm.cu",
                                        {{"TYPE", variant.spec.b.element},
                                         {"OUT_TYPE", variant.spec.out_type},
+                                        {"GROUPED", variant.spec.grouped()},
                                         {"BLOCK_M", variant.block_m},
                                         {"BLOCK_N", variant.block_n},
                                         {"BLOCK_K", variant.block_k},
@@ -143,8 +156,10 @@ v1::Plan PlanOf(const Variant& variant) {
   v1::Plan plan;
   v1::Launch& launch =
       portable::AddGpuLaunch(plan, variant.device, "direct_mma", variant.Threads());
-  *launch.add_grid() = Constant(variant.Tiles());
-  *launch.add_grid() = Constant(variant.spec.batches);
+  const GemmSpec& spec = variant.spec;
+  *launch.add_grid() = spec.grouped() ? ForEachTileAlongM(spec, variant.block_m, variant.Tiles())
+                                      : Constant(variant.Tiles());
+  *launch.add_grid() = Constant(spec.grouped() ? 1 : spec.batches);
   launch.set_shared_bytes(variant.SharedBytes());
   AddParams(launch, Params{.a = v1::SLOT_A,
                            .m = FromRows(),
@@ -152,8 +167,11 @@ v1::Plan PlanOf(const Variant& variant) {
                            .stagger = variant.Stagger(),
                            .early = variant.early,
                            .prefetching_blocks = variant.PrefetchingBlocks(),
-                           .constant_weights = variant.spec.constant_weights,
-                           .weights = GemmPartsOf(variant.spec, variant.block_n)});
+                           .constant_weights = spec.constant_weights,
+                           .weights = GemmPartsOf(spec, variant.block_n),
+                           .row_counts = v1::SLOT_ROW_COUNTS,
+                           .groups = spec.batches,
+                           .tiles_n = variant.Tiles()});
   return plan;
 }
 
@@ -163,14 +181,14 @@ class MmaFamily final : public TypedFamily<Variant> {
       : TypedFamily("direct_mma",
                     {.inputs = {formats::kBf16, formats::kF16},
                      .results = {v1::DATA_TYPE_BF16, v1::DATA_TYPE_F16, v1::DATA_TYPE_F32},
-                     .features = GemmSupport::kBatches | GemmSupport::kBias |
+                     .features = GemmSupport::kBatches | GemmSupport::kGroups | GemmSupport::kBias |
                                  GemmSupport::kActivation | GemmSupport::kResidual |
                                  GemmSupport::kGated | GemmSupport::kSeveralResults}) {}
 
  private:
   std::vector<Config> Enumerate(const Target& target, const GemmSpec& spec) const override {
     if (!Suits(target, spec)) return {};
-    const int block_m = RowRange::Of(spec.m).most;
+    const int block_m = spec.grouped() ? kRowsOfGroup : RowRange::Of(spec.m).most;
     std::vector<Config> configs;
     for (const int block_n : {16, 24, 8, 32}) {
       for (const int block_k : {128, 64, 256}) {

@@ -10,7 +10,9 @@
 // In a gated GEMM, the first half of a CTA's rows are the gate's, and the rest are the same rows of
 // up.
 #include "kernels_src/device/epilogue.cuh"
+#include "kernels_src/device/group_window.cuh"
 #include "kernels_src/device/ptx.cuh"
+#include "kernels_src/device/warp_lanes.cuh"
 #include "kernels_src/gemm/direct/params.cuh"
 
 constexpr int kThreads = WARPS * kWarpThreads;
@@ -34,6 +36,35 @@ using gemmtune::direct::Params;
 
 using Accumulators = float[kOctets][kWeightQuads][4];
 
+struct Tile {
+  u32 across;  // It numbers the tile along N.
+  u32 group;   // Its weights are this matrix of B.
+  u32 first_token;
+  u32 tokens;
+
+  // Its tokens and results are in this matrix of theirs.
+  DEVICE_FUNCTION u32 batch() const { return GROUPED ? 0 : group; }
+};
+
+// CTAs that share a group's weights are neighbours. It returns false for one that no group needs.
+DEVICE_FUNCTION bool FindTile(const Params& params, Tile& tile) {
+  tile = {blockIdx.x, blockIdx.y, 0, static_cast<u32>(params.m)};
+  if constexpr (GROUPED) {
+    PdlWait();
+    GroupOfTile found;
+    if (!GroupWindow<WarpLanes, BLOCK_M, true>(params.row_counts, params.groups, params.m,
+                                               params.tiles_n)
+             .Find(blockIdx.x, found)) {
+      return false;
+    }
+    tile.across = found.down == 1 ? found.index : found.index / found.down;
+    tile.group = found.group;
+    tile.first_token = found.first_row + (found.index - tile.across * found.down) * BLOCK_M;
+    tile.tokens = min(found.row_end - tile.first_token, u32{BLOCK_M});
+  }
+  return true;
+}
+
 // A lane's share of a chunk.
 struct Chunk {
   u32 weights[kWeightQuads][kLines][4];
@@ -47,12 +78,15 @@ DEVICE_FUNCTION int ByteInLine() { return Lane() % 8 * 16; }
 // in for those past it.
 class Reader {
  public:
-  DEVICE_FUNCTION Reader(const Params& params, const GemmPart& part, u32 first_row)
+  DEVICE_FUNCTION Reader(const Params& params, const Tile& tile, const GemmPart& part,
+                         u32 first_row)
       : params_(params),
+        tile_(tile),
         parts_(&part),
         first_row_(first_row),
         // CTAs start at different chunks, so that they do not all ask for the same tokens at once.
-        first_chunk_(__umulhi(blockIdx.x * static_cast<u32>(params.stagger),
+        // The order of a token's sum must not depend on its place in its group.
+        first_chunk_(__umulhi(tile.across * static_cast<u32>(params.stagger),
                               static_cast<u32>(params.chunks))) {}
 
   DEVICE_FUNCTION void PrefetchWeights(u32 turn) const {
@@ -68,8 +102,9 @@ class Reader {
   DEVICE_FUNCTION void LoadTokens(u32 turn, Chunk& chunk) const {
 #pragma unroll
     for (int quad = 0; quad < kTokenQuads; ++quad) {
-      const u32 token = min(quad * 4 + RowInQuad(), static_cast<int>(params_.m) - 1);
-      const u8* const start = params_.a.Row(blockIdx.y, token) + ByteInLine() + Offset(turn);
+      const u32 token = min(quad * 4 + RowInQuad(), static_cast<int>(tile_.tokens) - 1);
+      const u8* const start =
+          params_.a.Row(tile_.batch(), tile_.first_token + token) + ByteInLine() + Offset(turn);
 #pragma unroll
       for (int line = 0; line < kLines; ++line) {
         LoadGlobal(start + line * kLineBytes, chunk.tokens[quad][line]);
@@ -89,7 +124,7 @@ class Reader {
     for (int matrix = 0; matrix < kMatrices; ++matrix) {
       const Operand& weights = parts_[matrix].b;
       const u8* row =
-          weights.Row(blockIdx.y, first_row_ + RowInQuad()) + ByteInLine() + Offset(turn);
+          weights.Row(tile_.group, first_row_ + RowInQuad()) + ByteInLine() + Offset(turn);
 #pragma unroll
       for (int quad = 0; quad < kColumns / 4; ++quad, row += 4 * weights.pitch) {
 #pragma unroll
@@ -100,6 +135,7 @@ class Reader {
   }
 
   const Params& params_;
+  Tile tile_;
   const GemmPart* parts_;
   u32 first_row_;
   u32 first_chunk_;
@@ -158,10 +194,10 @@ DEVICE_FUNCTION float Total(int token, int row) {
 }
 
 // The columns before `own_column` belong to the previous CTA.
-DEVICE_FUNCTION void Store(const Params& params, const GemmPart& part, u32 first_row,
-                           u32 own_column) {
+DEVICE_FUNCTION void Store(const Params& params, const Tile& tile, const GemmPart& part,
+                           u32 first_row, u32 own_column) {
 #pragma unroll 1
-  for (u32 index = threadIdx.x; index < static_cast<u32>(params.m) * kColumns; index += kThreads) {
+  for (u32 index = threadIdx.x; index < tile.tokens * kColumns; index += kThreads) {
     const int token = index / kColumns;
     const int row = index % kColumns;
     const u32 column = first_row + row;
@@ -176,18 +212,21 @@ DEVICE_FUNCTION void Store(const Params& params, const GemmPart& part, u32 first
     } else {
       sum = ResultOf<false>(sum);
     }
-    StoreNumber<OUT_TYPE>(part.out.Row(blockIdx.y, token), column, RESIDUAL ? sum + residual : sum);
+    StoreNumber<OUT_TYPE>(part.out.Row(tile.batch(), tile.first_token + token), column,
+                          RESIDUAL ? sum + residual : sum);
   }
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
     direct_mma(const __grid_constant__ Params params) {
   const int warp = threadIdx.x / kWarpThreads;
-  const GemmPart& part = params.weights.OfTile<RESULTS>(blockIdx.x);
+  Tile tile;
+  if (!FindTile(params, tile)) return;
+  const GemmPart& part = params.weights.OfTile<RESULTS>(tile.across);
   const u32 own_column =
-      (blockIdx.x - (RESULTS > 1 ? static_cast<u32>(part.first_tile) : 0)) * kColumns;
+      (tile.across - (RESULTS > 1 ? static_cast<u32>(part.first_tile) : 0)) * kColumns;
   const u32 first_row = min(own_column, static_cast<u32>(part.n) - kColumns);
-  const Reader reader(params, part, first_row);
+  const Reader reader(params, tile, part, first_row);
   Chunk chunk;
 
   if (params.early) PdlLaunchDependents();
@@ -213,5 +252,5 @@ extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
   }
   PdlLaunchDependents();
   SharePartials(sums, warp);
-  Store(params, part, first_row, own_column);
+  Store(params, tile, part, first_row, own_column);
 }

@@ -14,6 +14,9 @@ struct Params {
   arg::Int prefetching_blocks;  // These bring weights into L2 before the PDL wait.
   arg::Int constant_weights;    // Every CTA loads them then.
   GemmParts weights;
+  arg::Ptr<const i64> row_counts;  // These three are for stacked groups.
+  arg::Int groups;
+  arg::Int tiles_n;
 };
 
 }  // namespace gemmtune::direct

@@ -43,7 +43,7 @@ struct Spread {
 double MemoryBytes(const Variant& variant) {
   const GemmSpec& spec = variant.spec;
   const auto rows = static_cast<double>(spec.TypicalRows());
-  const double weight_rows = std::min<double>(spec.batches, rows) * spec.n;
+  const double weight_rows = 1.0 * spec.TypicalBatches() * spec.n;
   return (rows + weight_rows) * spec.k * variant.ElementBytes() +
          rows * spec.n * BytesOf(spec.out_type);
 }

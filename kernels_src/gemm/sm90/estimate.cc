@@ -109,8 +109,9 @@ double MemoryBytes(const Variant& variant, const Spread& spread) {
   const GemmSpec& spec = variant.spec;
   const double rows = spec.TypicalRows();
   const double bands = CeilDiv(variant.TypicalRows(), RoundUp(variant.band, variant.UnitRows()));
-  const double readings = std::clamp(spread.tiles / spread.room / spec.batches, 1.0, bands);
-  const double weight_rows = readings * spec.batches * spec.parts() * spec.n *
+  const double readings =
+      std::clamp(spread.tiles / spread.room / spec.TypicalBatches(), 1.0, bands);
+  const double weight_rows = readings * spec.TypicalBatches() * spec.parts() * spec.n *
                              variant.WeightStepBytes() / variant.TokenStepBytes();
   return (rows + weight_rows) * variant.KBytes() + rows * spec.n * BytesOf(spec.out_type);
 }

@@ -85,11 +85,7 @@ v1::Integer ClustersOf(const Variant& variant) {
   const int64_t across = variant.UnitsAlongN() * variant.slices;
   const int64_t cap =
       variant.persistent != 0 ? variant.ClustersOfOneWave(variant.ResidentBlocks()) : 0;
-  if (spec.grouping == Grouping::kContiguous) {
-    // Each group but one may add a tile that is not full.
-    return FromRows(variant.UnitRows(), across, (spec.batches - 1) * across, cap);
-  }
-  return FromRows(variant.UnitRows(), across * spec.batches, 0, cap);
+  return ForEachTileAlongM(spec, variant.UnitRows(), across, cap);
 }
 
 // Weights that are read once, by a few tiles that run together, should not push anything else out

@@ -190,13 +190,13 @@ double Variant::TypicalUnitsAlongM() const {
   if (!grouped()) return spec.batches * CeilDiv(spec.m, unit_rows);
   // Routers' counts are spread from about a third of their mean to five thirds of it.
   constexpr int kSamples = 16;
-  const double mean = static_cast<double>(spec.TypicalRows()) / spec.batches;
+  const double mean = static_cast<double>(spec.TypicalRows()) / spec.TypicalBatches();
   double units = 0;
   for (int i = 0; i < kSamples; ++i) {
     const int64_t rows = std::lround(mean * (1 + 4.0 * i / (kSamples - 1)) / 3);
     units += CeilDiv(std::min(rows, spec.m), unit_rows);
   }
-  return std::max(units / kSamples * spec.batches, 1.0);
+  return std::max(units / kSamples * spec.TypicalBatches(), 1.0);
 }
 
 Lowering Variant::Lowered() const {

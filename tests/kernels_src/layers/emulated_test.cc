@@ -30,6 +30,15 @@ TEST(EmulatedLayers, RunAsSequences) {
       EmulateFamily("gfx1100", "sequence", "shape=9x71x300 residual=1 activation=silu dtype=f16"));
 }
 
+// The experts are more than a warp's window, and the second problem's have several tiles of rows.
+TEST(EmulatedLayers, GateFewRowsOfPlainExpertsInOneLaunch) {
+  for (const char* problem : {"op=experts shape=2x256x256 groups=35 top_k=2",
+                              "op=experts shape=7x256x256 groups=3 top_k=3 dtype=f16"}) {
+    EXPECT_OK(EmulateFamily("sm_100", "sequence", problem,
+                            {{"fused", 1}, {"gate_direct_mma", 1}, {"down_direct_mma", 1}}));
+  }
+}
+
 // With more picks, a launch of their own sorts them.
 TEST(EmulatedLayers, RouteExperts) {
   EXPECT_OK(EmulateFamily("sm_86", "sequence",

@@ -11,5 +11,9 @@ TEST(EmulatedDirect, IsRightAtEveryEdge) {
                          {{"block_n", 8}, {"early", 0}}));
 }
 
+TEST(EmulatedDirect, IsRightForStackedGroups) {
+  EXPECT_OK(EmulateFamily("sm_100", "direct_mma", "op=grouped_stacked shape=30x37x256 groups=4"));
+}
+
 }  // namespace
 }  // namespace gemmtune

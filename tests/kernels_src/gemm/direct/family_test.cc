@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include "base/numbers.h"
 #include "kernels_src/families.h"
 #include "kernels_src/framework/nvidia_arch.h"
 #include "tests/kernels_src/gemm/sm80/fixture.h"
@@ -22,6 +23,14 @@ TEST(DirectFamily, LeavesWhatItCannotReadToOthers) {
         "op=fp8_rowwise shape=8x64x256", "op=mx_gemm shape=8x64x256"}) {
     EXPECT_TRUE(candidates("sm_90", problem).empty()) << problem;
   }
+}
+
+TEST(DirectFamily, LaunchesNoCtasForExpertsThatFewRowsCannotReach) {
+  const Target target = OnTypical("sm_90", "op=grouped_stacked shape=8x64x256 groups=128");
+  const Config config = DirectFamily().Candidates(target).at(0);
+  const v1::Integer grid = DirectFamily().MakePlan(target, config).steps(0).launch().grid(0);
+  EXPECT_EQ(grid.addend() + 8 / grid.divisor() * grid.multiplier(),
+            8 * CeilDiv(64, config.at("block_n")));
 }
 
 RC_GTEST_PROP(DirectFamily, OffersOnlyWhatFitsTheDeviceAndTheShape, ()) {
