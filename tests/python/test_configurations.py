@@ -218,7 +218,11 @@ def test_an_engine_takes_fp8_that_is_scaled_by_rows_with_its_tokens_rounded(ask)
 
 def test_experts_have_their_activation_or_else_stay_grouped(ask):
     def routed(fields):
-        return sorted(row for row in rows_of(ask(fields, "--tokens=4")) if row.split()[1] not in ("gemm", "linears"))
+        return sorted(
+            row
+            for row in rows_of(ask(fields, "--tokens=4"))
+            if row.split()[1] not in ("gemm", "linears")
+        )
 
     assert routed(MIXTRAL | {"hidden_act": "gelu_new"}) == [
         "2 experts 4x512x256 bf16 groups=8 top_k=2 activation=gelu_tanh"

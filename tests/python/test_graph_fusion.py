@@ -44,6 +44,8 @@ def compile_with_pass(model, calls=None, **options):
                 op, _, activation, *_, norm, residual, _, _ = node.args
                 words = [norm and "norm", OPS[op], activation, residual and "residual"]
                 calls.append(" ".join(filter(None, words)))
+            elif node.target is torch.ops.gemmtune.gated_halves.default:
+                calls.append(f"gated {node.args[2]}")
             elif getattr(node.target, "namespace", "") == "gemmtune":
                 calls.append("plain")
         return module.forward
@@ -87,6 +89,14 @@ def of_product(formula):
     return lambda m, x: formula(m, x, m.a(x))
 
 
+def of_halves(take):
+    def formula(m, x):
+        gate, up = take(m.a(x))
+        return up * functional.silu(gate)
+
+    return formula
+
+
 def multiplied_squares(m, x):
     return m.a(x * (((x * x).mean(-1, keepdim=True) + 0.25) ** -0.5) * m.w)
 
@@ -98,6 +108,9 @@ FUSED = {
         ["norm gated silu", "linear residual"],
     ),
     "up first": (lambda m, x: m.a(x) * functional.gelu(m.b(x)), ["gated gelu"]),
+    "joined gate and up": (of_halves(lambda y: y.chunk(2, -1)), ["gated silu"]),
+    "joined up and gate": (of_halves(lambda y: y.split([K // 2] * 2, -1)[::-1]), ["gated silu"]),
+    "sliced gate and up": (of_halves(lambda y: (y[:, : K // 2], y[:, K // 2 :])), ["gated silu"]),
     "pytorch's norm": (lambda m, x: m.a(functional.rms_norm(x, [K], m.w, 0.25)), ["norm linear"]),
     "norm with a late cast": (lambda m, x: m.a((m.w * normalized(x)).to(x.dtype)), ["norm linear"]),
     "norm spelled otherwise": (multiplied_squares, ["norm linear"]),
@@ -109,6 +122,7 @@ FUSED = {
         ["linear residual", "norm linear residual"],
     ),
     "sum of products": (lambda m, x: m.a(x) + m.b(x), ["plain", "linear residual"]),
+    "times one": (lambda m, x: x + m.a(x) * 1.0, ["linear residual"]),
     "four products": (
         of_normalized(lambda m, x: (m.a(x), m.b(x), m.c(x), m.d(x))),
         ["linears", "plain"],
@@ -131,6 +145,10 @@ LEFT_ALONE = {
     "layer norm": lambda m, x: m.a(functional.layer_norm(x, [K], m.w)),
     "product that is kept": of_product(lambda m, x, y: (y.relu(), y)),
     "term that is kept": of_product(lambda m, x, y: (x + y, y)),
+    "interleaved gate and up": of_halves(lambda y: (y[:, ::2], y[:, 1::2])),
+    "overlapping gate and up": of_halves(lambda y: (y[:, : K // 2], y[:, 1 : K // 2 + 1])),
+    "halves and the whole": of_product(lambda m, x, y: (y[:, :32].relu() * y[:, 32:], y)),
+    "half and the whole": of_product(lambda m, x, y: (y[:, :32].relu() * x[:, 32:], y)),
     "quick gelu": of_product(lambda m, x, y: y * (1.702 * y).sigmoid()),
     "nearly gelu": lambda m, x: tanh_gelu(m.a(x), cubic=0.0447),
     "relu up to a limit": of_product(lambda m, x, y: y.relu() - (y - 1000).relu()),
@@ -154,6 +172,16 @@ def test_only_the_same_arithmetic_is_fused(case):
     twin = copy.deepcopy(block).float()
     assert_like_twin(compile_with_pass(gemmtune.patch(block), calls), twin, normal(5, K))
     assert calls == want
+
+
+def test_a_result_with_other_strides_keeps_them():
+    def formula(m, x):
+        y = m.a(x).contiguous(memory_format=torch.channels_last)
+        return functional.silu(y).as_strided((7,), (1,)) * 2
+
+    block, x, calls = gemmtune.patch(Block(formula).bfloat16()), normal(2, 3, 4, K), []
+    assert_near(compile_with_pass(block, calls)(x), block(x).double(), 0.01)
+    assert calls == ["plain"]
 
 
 def test_a_hook_still_sees_its_tensor():
@@ -193,7 +221,16 @@ def test_fusing_adds_no_guard_on_the_token_count():
 
 
 @pytest.mark.parametrize(
-    ("kind", "format"), [("llama", None), ("llama", "int4"), ("gpt2", "int8"), ("qwen3_moe", None)]
+    ("kind", "format"),
+    [
+        ("llama", None),
+        ("llama", "int4"),
+        ("gpt2", "int8"),
+        ("qwen3_moe", None),
+        ("phi3", None),
+        ("phi3", "int8"),
+        ("gpt_neox", None),
+    ],
 )
 def test_shapes_are_what_a_compiled_model_asks_for(tmp_path, kind, format):
     model = gemmtune.patch(tiny_models.build(kind, num_hidden_layers=2), quantize=format)
@@ -206,15 +243,16 @@ def test_shapes_are_what_a_compiled_model_asks_for(tmp_path, kind, format):
     assert counted(gemmtune.shapes(model, 6)) == compiled | eager
 
 
+@pytest.mark.parametrize(("kind", "parts"), [("llama", 8), ("phi3", 5)])
 def test_inductor_runs_whole_layers_that_are_warm_and_else_their_parts(
-    device, configure, server, tmp_path
+    device, configure, server, tmp_path, kind, parts
 ):
-    """The model has 8 linear layers, in 5 whole ones. No other test tunes them near 40 rows."""
-    model = tiny_models.build("llama").to(device)
+    """Each model has five whole layers. No other test tunes them near 40 rows."""
+    model = tiny_models.build(kind, intermediate_size=32 * parts).to(device)
     ids = torch.randint(3, 96, (2, 20), device=device)
     want = copy.deepcopy(model).float()(ids).logits.double()
     forward = torch.compile(gemmtune.patch(model), fullgraph=True)
-    for compiled, calls in ((False, 8), (True, 5)):
+    for compiled, calls in ((False, parts), (True, 5)):
         configure()
         gemmtune.warmup(model, 40, compiled=compiled)
         cli("export", snapshot := tmp_path / f"{compiled}.snapshot", "--server", server.address)

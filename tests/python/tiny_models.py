@@ -11,6 +11,8 @@ ATTENTION = {"num_key_value_heads": 1, "head_dim": 64, "intermediate_size": 256}
 MODELS = {
     "llama": ATTENTION | {"attention_bias": True},
     "gpt2": {},
+    "gpt_neox": {"intermediate_size": 256},
+    "phi3": ATTENTION,
     "qwen3_moe": ATTENTION | {"moe_intermediate_size": 128, "num_experts": 3},
     "mixtral": ATTENTION | {"num_local_experts": 3},
     "gpt_oss": ATTENTION | {"num_local_experts": 3},

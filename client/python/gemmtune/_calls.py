@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from . import _native as native
 from ._experts_route import stacks_of
-from ._forward_pass import WholeLayer
+from ._forward_pass import PLAIN, WholeLayer
 from ._gemm import linear_recipe
 from ._launch import warm
 from ._layer_recipe import MOST_WEIGHTS, LayerRecipe, layer_recipe
@@ -129,7 +129,7 @@ def fusion_kind(layer: Any, dtype: torch.dtype) -> Hashable:
     if isinstance(layer, QuantizedLinear):
         return layer.launch_flags, layer.layouts["weight"].kind
     is_fused = isinstance(layer, nn.Linear) and layer.weight.stride(1) == 1
-    return "plain" if is_fused and layer.weight.dtype == dtype else None
+    return PLAIN if is_fused and layer.weight.dtype == dtype else None
 
 
 class WholeLayerCall(NamedTuple):
@@ -145,8 +145,10 @@ class WholeLayerCall(NamedTuple):
         return self.layers[0]
 
     def _stored(self) -> list[Tensor]:
-        is_quantized = isinstance(self.layer, QuantizedLinear)
-        return [each.weight_blob if is_quantized else each.weight for each in self.layers]
+        if isinstance(self.layer, QuantizedLinear):
+            return [each.weight_blob for each in self.layers]
+        is_joined = self.whole.op == native.GATED and len(self.layers) == 1
+        return list(self.layer.weight.chunk(2)) if is_joined else [w.weight for w in self.layers]
 
     def columns(self) -> Row:
         shape = f"{self.rows}x{sum(self.whole.widths)}x{self.whole.parts[0].k}"
@@ -163,18 +165,21 @@ class WholeLayerCall(NamedTuple):
     def warm(self) -> None:
         op, parts, activation, norm, residual = self.whole
         device, stored, (_, n, k, *_) = device_of(self.layer), self._stored(), parts[0]
-        absent = [None] * (MOST_WEIGHTS - len(parts))
-        is_quantized = isinstance(self.layer, QuantizedLinear)
+        flags, layouts = 0, [""] * len(stored)
+        if isinstance(self.layer, QuantizedLinear):
+            flags = self.layer.launch_flags
+            layouts = [each.layouts["weight"].text for each in self.layers]
 
         def fresh(wanted: bool, *shape: int) -> Signature | None:
             return _fresh(shape, self.dtype, device) if wanted else None
 
+        weights = [(*signature(each)[:3], device, Tensor) for each in stored]
+        biases = [fresh(part.bias, part.n) for part in parts]
+        absent = [None] * MOST_WEIGHTS
         recipe = layer_recipe(
-            *(op, self.layer.launch_flags if is_quantized else 0, activation, 0.0),
-            ";".join(each.layouts["weight"].text if is_quantized else "" for each in self.layers),
-            fresh(True, self.rows, k),
-            *((*signature(each)[:3], device, Tensor) for each in stored),
-            *(*absent, *(fresh(part.bias, part.n) for part in parts), *absent),
+            *(op, flags, activation, 0.0, ";".join(layouts), fresh(True, self.rows, k)),
+            *[*weights, *absent][:MOST_WEIGHTS],
+            *[*biases, *absent][:MOST_WEIGHTS],
             *(fresh(norm, k), fresh(residual, self.rows, n), None, None),
         )
         if recipe:

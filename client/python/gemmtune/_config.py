@@ -20,6 +20,7 @@ from ._calls import TYPE_NAMES
 from ._config_formats import Formats
 from ._experts_route import is_plain_experts
 from ._forward_pass import (
+    PLAIN,
     Pass,
     Product,
     build_on_meta,
@@ -187,7 +188,7 @@ def _compiled_layers(model: Any, recorded: Pass, formats: Formats | None) -> lis
     def kind_of(product: Product) -> Hashable:
         stored, columns = as_stored(product)
         is_fused = stored.dtype in TOKEN_DTYPES and not stored.transposed
-        return tuple(columns.items()) if is_fused else None
+        return (tuple(columns.items()) or PLAIN) if is_fused else None
 
     layers = []
     for whole, count in recorded.compiled(kind_of).items():

@@ -46,6 +46,12 @@ def _layer(*inputs: Any, **_: Any) -> int:
     return int(2 * weights * math.prod(shapes[IDS] if op == native.EXPERTS else shapes[X][:-1]))
 
 
+@register_flop_formula(_OPERATORS.gated_halves)
+def _gated_halves(*inputs: Any, **_: Any) -> int:
+    *_settings, x, both, _norm = inputs
+    return int(2 * math.prod(x) * both[0])
+
+
 @register_flop_formula(_OPERATORS.routed_experts)
 def _routed_experts(
     x: Extents, both: Extents, down: Extents, ids: Extents, *_: Any, **__: Any

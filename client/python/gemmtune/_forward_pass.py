@@ -28,6 +28,7 @@ from ._table import Row
 # No dimension of a model is likely to be a multiple of this prime.
 _TOKENS = 251
 
+PLAIN = ()
 _OPERATION_NAMES = {native.GEMM: "gemm", native.LINEARS: "linears", native.GATED: "gated"}
 
 _ATEN = torch.ops.aten
@@ -72,7 +73,9 @@ class WholeLayer(NamedTuple):
     @property
     def widths(self) -> list[int]:
         """The columns of each result."""
-        return [part.n for part in (self.parts if self.op == native.LINEARS else self.parts[:1])]
+        if self.op == native.GATED:  # One part may have both the gate and up.
+            return [sum(part.n for part in self.parts) // 2]
+        return [part.n for part in self.parts]
 
     def columns(self) -> Row:
         """The columns of a shape file that neither the shape nor the weights' format gives."""
@@ -129,11 +132,11 @@ class Pass(NamedTuple):
 
     def compiled(self, kind_of: Callable[[Product], Hashable]) -> Counter[WholeLayer]:
         """The calls that Inductor's pass makes of the linear layers. `kind_of` is None for one that
-        it does not fuse."""
+        it does not fuse, and PLAIN for a plain weight."""
         calls = self.linear_calls
         kinds = {node: kind_of(product) for node, product in calls.items()}
         gemms = [
-            Gemm(node, node.all_input_nodes[0], product.bias, kinds[node])
+            Gemm(node, node.all_input_nodes[0], product.bias, kinds[node], kinds[node] != PLAIN)
             for node, product in calls.items()
             if kinds[node] is not None
         ]

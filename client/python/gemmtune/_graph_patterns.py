@@ -19,6 +19,7 @@ from ._activations import ACTIVATIONS, activate
 _ATEN = torch.ops.aten
 _CASTS = (torch.ops.prims.convert_element_type, _ATEN._to_copy)
 _VIEWS = (_ATEN.alias, _ATEN.clone, _ATEN.detach, _ATEN.reshape, _ATEN.slice, _ATEN.view)
+_NO_OPS: tuple[Any, ...] = ((_ATEN.mul, (1,), {}), (_ATEN.div, (1,), {}), (_ATEN.add, (0,), {}))
 _POINTWISE = (
     *(_ATEN.add, _ATEN.sub, _ATEN.mul, _ATEN.div, _ATEN.neg, _ATEN.pow, _ATEN.reciprocal),
     *(_ATEN.exp, _ATEN.erf, _ATEN.tanh, _ATEN.sigmoid, _ATEN.relu, _ATEN.silu, _ATEN.gelu),
@@ -32,6 +33,13 @@ class Norm(NamedTuple):
     tokens: Node
     weight: Node
     eps: float
+
+
+class Use(NamedTuple):
+    """A binary operator on some node."""
+
+    result: Node
+    other: Node
 
 
 def value_of(node: Node) -> Tensor:
@@ -66,7 +74,7 @@ def _source_of(node: Node, rounds_to: torch.dtype | None = None) -> Node | None:
     if not (_is_tensor(node) and _is_tensor(source) and _have_one_shape(node, source)):
         return None
     before, after = value_of(source).dtype, value_of(node).dtype
-    if _operator_of(node) in _VIEWS:
+    if _operator_of(node) in _VIEWS or (_operator_of(node), node.args[1:], node.kwargs) in _NO_OPS:
         return source if before == after else None
     is_wider = after in (torch.float32, torch.float64) and after.itemsize > before.itemsize
     is_exact = before == after or (before.is_floating_point and is_wider)
@@ -189,6 +197,8 @@ def activation_after(product: Node) -> tuple[str | None, Node]:
         return None, product
     if origin_of(exits[0], dtype) is product:
         return None, exits[0]
+    if not value_of(origin_of(exits[0])).is_contiguous():
+        return None, product  # A whole layer's result could not stand in for it.
     with _disable_current_modes():
         every = torch.arange(-(2**15), 2**15, dtype=torch.int16, device="cpu").view(dtype).double()
         inputs = every[~every.isinf()]
@@ -200,12 +210,30 @@ def activation_after(product: Node) -> tuple[str | None, Node]:
     return None, product
 
 
-def sole_use(node: Node, operator: object) -> tuple[Node, Node] | None:
-    """The result and the other operand, if the node's one use is as an operand of this binary
-    operator, with another tensor of its shape and type."""
+def halves_of(node: Node) -> tuple[Node, ...]:
+    """The first and the second half of the node's columns, if it has no other use."""
+    users, last = list(node.users), value_of(node).dim() - 1
+    if len(users) == 1 and _operator_of(users[0]) in (_ATEN.split, _ATEN.split_with_sizes):
+        starts = {each: each.args[1] for each in users[0].users}
+    else:
+        # A slice's further arguments are its dimension, start, end and step.
+        starts = {each: each.args[2] for each in users if len(_arguments(each, _ATEN.slice)) == 4}
+    shape = tuple(value_of(node).shape)
+    if len(starts) != 2 or len(users) > 2 or not isinstance(shape[last], int) or shape[last] % 2:
+        return ()
+    half = (*shape[:last], shape[last] // 2)
+    if not all(statically_known_true(sym_eq(tuple(value_of(each).shape), half)) for each in starts):
+        return ()
+    first, second = sorted(starts, key=lambda each: bool(starts[each] != 0))
+    is_pair = starts[first] == 0 and starts[second] == (1 if len(users) == 1 else half[last])
+    return (first, second) if is_pair else ()
+
+
+def sole_use(node: Node, operator: object) -> Use | None:
+    """The node's use if it has just one: by this operator, with a tensor of its shape and type."""
     user = next(iter(node.users)) if len(node.users) == 1 else None
     others = [each for each in _arguments(user, operator) if each is not node]
     if user is None or len(others) != 1 or not _is_tensor(other := others[0]):
         return None
     is_alike = value_of(other).dtype == value_of(node).dtype and _have_one_shape(other, node)
-    return (user, other) if is_alike and value_of(user).is_contiguous() else None
+    return Use(user, other) if is_alike and value_of(user).is_contiguous() else None

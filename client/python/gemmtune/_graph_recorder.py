@@ -1,5 +1,6 @@
 """Builds an FX graph from operators as they are dispatched, for a model that cannot be traced."""
 
+from operator import getitem
 from typing import Any
 
 import torch
@@ -27,9 +28,12 @@ class GraphRecorder:
         if (name := operator.overloadpacket.__name__).endswith("_"):
             functional = getattr(torch.ops.aten, name[:-1], None)
             operator = getattr(functional, operator._overloadname, operator)
-        for tensor in pytree.tree_leaves(result):
-            if isinstance(tensor, Tensor):
-                self._bind(tensor, self._graph.call_function(operator, tuple(args), kwargs))
+        call = self._graph.call_function(operator, tuple(args), kwargs)
+        if isinstance(result, Tensor):
+            self._bind(result, call)
+        for place, each in enumerate(result if isinstance(result, list | tuple) else ()):
+            if isinstance(each, Tensor):
+                self._bind(each, self._graph.call_function(getitem, (call, place)))
 
     def finish(self, outputs: Any) -> None:
         leaves = pytree.tree_leaves(outputs)

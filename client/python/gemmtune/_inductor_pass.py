@@ -39,11 +39,11 @@ class FuseLayers(CustomGraphPass):
 
 
 def install() -> None:
-    """Takes the first of Inductor's hooks that the program has left free."""
-    passes = {hook: getattr(config, hook) for hook in _HOOKS}
-    free = [hook for hook, own in passes.items() if own is None]
-    if free and not any(isinstance(own, FuseLayers) for own in passes.values()):
-        setattr(config, free[0], FuseLayers())
+    """Takes each hook that is free, as the options of a compilation may yet override one. A second
+    run of the pass finds nothing."""
+    for hook in _HOOKS:
+        if getattr(config, hook) is None:
+            setattr(config, hook, FuseLayers())
 
 
 def _arguments_of(node: Node) -> tuple[Any, ...]:
@@ -56,28 +56,39 @@ def _arguments_of(node: Node) -> tuple[Any, ...]:
 
 def _gemm_of(node: Node) -> Gemm | None:
     """Only a patched layer's call is fused, and only if a whole layer can take its operands."""
-    if not (arguments := _arguments_of(node)) or "stream" in node.meta.get("custom", ()):
+    if not (arguments := _arguments_of(node)):
         return None
     tokens, weight, layout, bias, flags = arguments
-    if not flags & native.AWAIT_LOOKUP or value_of(tokens).dtype not in TOKEN_DTYPES:
+    is_patched_layer = flags & native.AWAIT_LOOKUP  # No function of the package sets this flag.
+    if not is_patched_layer or value_of(tokens).dtype not in TOKEN_DTYPES:
         return None
+    if "stream" in node.meta.get("custom", ()):
+        return None  # A fused call could run on another stream than its consumers wait for.
     if any(each is not None and each.op != "placeholder" for each in (weight, bias)):
         return None
     if value_of(weight).stride(-1) != 1:
         return None
-    return Gemm(node, tokens, bias is not None, (flags, layout and parse_layout(layout).kind))
+    kind = (flags, layout and parse_layout(layout).kind)
+    return Gemm(node, tokens, bias is not None, kind, is_packed=bool(layout))
+
+
+def _call_of(fusion: Fusion) -> tuple[Any, tuple[Any, ...]]:
+    """The operator and its arguments."""
+    calls = [_arguments_of(gemm.node) for gemm in fusion.gemms]
+    tokens, weights, layouts, biases, flags = zip(*calls, strict=True)
+    x, norm, eps = fusion.norm or (tokens[0], None, 0.0)
+    settings = (flags[0], fusion.activation, eps)
+    if fusion.gate_half is not None:
+        return _OPERATORS.gated_halves.default, (fusion.gate_half, *settings, x, weights[0], norm)
+    absent = (None,) * (MOST_WEIGHTS - len(weights))
+    operands = (x, *weights, *absent, *biases, *absent, norm, fusion.residual, None, None)
+    return _OPERATORS.layer.default, (fusion.op, *settings, ";".join(layouts), *operands)
 
 
 def _insert_call(graph: Graph, fusion: Fusion) -> list[tuple[Node, Node]]:
     """Returns each node that the call replaces, with its replacement."""
-    calls = [_arguments_of(gemm.node) for gemm in fusion.gemms]
-    tokens, weights, layouts, biases, flags = zip(*calls, strict=True)
-    x, norm, eps = fusion.norm or (tokens[0], None, 0.0)
-    absent = (None,) * (MOST_WEIGHTS - len(weights))
-    operands = (x, *weights, *absent, *biases, *absent, norm, fusion.residual, None, None)
-    arguments = (fusion.op, flags[0], fusion.activation, eps, ";".join(layouts), *operands)
     with graph.inserting_before(fusion.results[0]):
-        call = graph.call_function(_OPERATORS.layer.default, arguments)
+        call = graph.call_function(*_call_of(fusion))
         results = [
             (old, graph.call_function(operator.getitem, (call, place)))
             for place, old in enumerate(fusion.results)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from . import _layer_parts as parts
 from . import _native as native
+from ._activations import apply_gate
 from ._launch import is_exporting, is_misaligned, is_transformed, launch, needs_operator
 from ._layer_recipe import (
     BIASES,
@@ -132,6 +133,34 @@ def _from_parts(
     return [each.contiguous() for each in results]
 
 
+def _run_gated_halves(
+    gate_half: int,
+    flags: int,
+    activation: str,
+    eps: float,
+    x: Tensor,
+    both: Tensor,
+    norm: Tensor | None,
+) -> list[Tensor]:
+    """`gated` of a weight's two halves. With no winner it runs the one GEMM that the model has."""
+
+    def gate_and_up(tensor: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+        halves = tensor.chunk(2, dim)
+        return halves[gate_half], halves[1 - gate_half]
+
+    def from_parts(*_: Any) -> list[Tensor]:
+        (y,) = parts.linears(x, (both,), (None,), flags, norm, eps)
+        return [apply_gate(*gate_and_up(y, -1), activation).contiguous()]
+
+    operands = (x, *gate_and_up(both, 0), None, *_ABSENT, norm, None, None, None)
+    return run_whole_or(from_parts, native.GATED, flags, activation, eps, ";", *operands)
+
+
+def _fake_gated_halves(*arguments: Any) -> list[Tensor]:
+    *_, x, both, _norm = arguments
+    return [x.new_empty(*x.shape[:-1], len(both) // 2)]
+
+
 # This skips custom_op's wrappers, which take longer than the launch.
 _library: Any = torch.library.Library("gemmtune", "FRAGMENT")  # type: ignore[no-untyped-call]
 _library.define(
@@ -141,4 +170,10 @@ _library.define(
 )
 _library.impl("layer", _run, "CompositeExplicitAutograd")
 torch.library.register_fake("gemmtune::layer", _from_stored_parts, lib=_library)
+_library.define(
+    "gated_halves(int gate_half, int flags, str activation, float eps, Tensor x, Tensor both,"
+    " Tensor? norm) -> Tensor[]"
+)
+_library.impl("gated_halves", _run_gated_halves, "CompositeExplicitAutograd")
+torch.library.register_fake("gemmtune::gated_halves", _fake_gated_halves, lib=_library)
 _operator: Callable[..., list[Tensor]] = torch.ops.gemmtune.layer.default

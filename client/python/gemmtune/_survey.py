@@ -72,7 +72,7 @@ def shapes(
     check_model(model)
     token_counts, survey = _token_counts(tokens), _Survey(model)
     listed: Counter[tuple[tuple[str, Any], ...]] = Counter()
-    for mode in _modes(compiled):
+    for mode in (False, True) if compiled is None else (compiled,):
         counts: Counter[tuple[tuple[str, Any], ...]] = Counter()
         for call, count in survey.calls(token_counts, mode):
             counts[tuple(call.columns().items())] += count
@@ -84,7 +84,7 @@ def warmup(
     model: nn.Module,
     tokens: Iterable[int] | int = (1, 16),
     *,
-    compiled: bool | None = None,
+    compiled: bool = True,
     progress: bool | None = None,
 ) -> None:
     """Tunes and loads the model's layers for these token counts, whatever `on_miss` is.
@@ -93,15 +93,14 @@ def warmup(
     in. A token count is the product of all the dimensions of a layer's input but the last.
 
     Args:
-        compiled: True or False saves time, by preparing only for torch.compile or only for eager
-            calls.
+        compiled: Whether to tune the whole layers of torch.compile too. Their parts always are.
         progress: Whether to draw a bar on standard error. By default, if that is a terminal.
     """
     check_model(model)
     counts, survey = _token_counts(tokens), _Survey(model)
     # Text alone does not reach every layer: a vision encoder's, for one.
     survey.uses = {name: uses for name, uses in survey.uses.items() if uses}
-    calls = [call for mode in _modes(compiled) for call, _ in survey.calls(counts, mode)]
+    calls = [call for mode in sorted({False, compiled}) for call, _ in survey.calls(counts, mode)]
     for layer in survey.tuned.values():
         if not isinstance(layer, QuantizedModule):
             route.align(*layer.parameters(recurse=False))
@@ -109,10 +108,6 @@ def warmup(
     shown = sys.stderr.isatty() if progress is None else progress
     for call in with_progress("gemmtune: warming up", list(distinct.values()), shown):
         call.warm()
-
-
-def _modes(compiled: bool | None) -> tuple[bool, ...]:
-    return (False, True) if compiled is None else (compiled,)
 
 
 def holds_other_matrices(module: nn.Module) -> bool:
