@@ -147,8 +147,18 @@ def test_saving_does_not_convert_a_quantized_weight(transposing_llama, tmp_path)
         assert torch.equal(logits(gemmtune.from_pretrained(tmp_path / "rounded")), logits(model))
 
 
+def test_saving_does_not_convert_a_quantized_part_of_a_model(transposing_llama, tmp_path):
+    gemmtune.patch(transposing_llama.model.layers[0].self_attn, quantize="int4")
+    transposing_llama.save_pretrained(tmp_path)
+    loaded = gemmtune.from_pretrained(tmp_path)
+    assert formats_of(loaded) == formats_of(transposing_llama) != {}
+    assert torch.equal(logits(loaded), logits(gemmtune.patch(transposing_llama)))
+
+
 def test_a_quantized_weight_that_saving_has_converted_is_refused(transposing_llama, tmp_path):
-    gemmtune.patch(transposing_llama.model.layers, quantize="int4")
+    attention = transposing_llama.model.layers[0].self_attn
+    weight = gemmtune.Weight.quantize(attention.o_proj.weight, "int4")
+    attention.o_proj = gemmtune.QuantizedLinear(weight)
     transposing_llama.save_pretrained(tmp_path)
     with pytest.raises(ValueError, match="save_original_format=False"):
         gemmtune.from_pretrained(tmp_path)

@@ -1,5 +1,6 @@
 """Rounding a model's plain weights to a format."""
 
+import gc
 import sys
 from collections.abc import Hashable, Iterator
 
@@ -113,9 +114,17 @@ def quantize_model(model: nn.Module, format: str, quantize_tokens: bool) -> None
 def exempt_from_conversions(model: nn.Module) -> None:
     """`save_pretrained` transposes, joins and reorders weights as the model's first checkpoints had
     them. It would do that to a Weight's codes and scales too, as their names start alike."""
-    for owner in model.modules():
-        layers = owner.named_modules() if hasattr(type(owner), "save_pretrained") else ()
-        keys = [f".{name}.weight" for name, each in layers if isinstance(each, QuantizedLinear)]
+    quantized = {each for each in model.modules() if isinstance(each, QuantizedLinear)}
+    transformers = sys.modules.get("transformers.modeling_utils")
+    if not quantized or transformers is None:
+        return
+    # `model` may be a part of the one that is saved, and a module does not know its parents.
+    for owner in (*model.modules(), *gc.get_objects()):
+        if not issubclass(type(owner), transformers.PreTrainedModel):
+            continue
+        if "_modules" not in vars(owner):  # Its constructor has failed, or is still at work.
+            continue
+        keys = [f".{name}.weight" for name, each in owner.named_modules() if each in quantized]
         if keys:
             vars(owner)["_weight_conversions"] = [
                 each
