@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "ops/problem.h"
+#include "ops/row_range.h"
 #include "runtime/needs.h"
 #include "server/measure/memory_share.h"
 #include "server/measure/reference.h"
@@ -23,6 +24,18 @@ constexpr double kLongLaunchMicros = 20'000;
 constexpr double kHopeless = 2;
 
 constexpr double kDirtyRunMicros = 5000;
+
+// The test cases at the edges of a range are kept if they take no more than this share of a sweep's
+// memory.
+constexpr double kKeptShare = 0.125;
+
+// There is one for each variant at the range's end, and two with fewer rows.
+double BytesOfEdgeCases(const v1::Problem& problem) {
+  const Placement largest(WithRows(problem, RowRange::Of(RowsOf(problem)).most), Packing::kAwkward);
+  const size_t cases = ReferenceOf(problem).Variants(problem).size() + 2;
+  return static_cast<double>(cases) *
+         static_cast<double>(largest.bytes() + largest.ReferenceBytes());
+}
 
 ipc::Measurement Outcome(v1::TrialStatus status, const std::string& reason = "") {
   ipc::Measurement measurement;
@@ -66,18 +79,23 @@ v1::TrialStatus StatusOfRefusal(const ipc::Test& test, const Status& refusal, bo
 
 StatusOr<ipc::Measurement> Runner::Handle(const ipc::RunnerRequest& request) {
   if (request.has_test()) return Test(request.test());
-  Release();
-  if (request.has_prepare()) GT_RETURN_IF_ERROR(Prepare(request.prepare()));
+  TearDown();
+  executables_.clear();
+  if (!request.prepare().same_range() || !memory_is_ample_) Release();
+  if (request.has_prepare()) {
+    problem_ = request.prepare().problem();
+    if (!measure_.has_value()) GT_RETURN_IF_ERROR(Acquire(request.prepare()));
+    GT_RETURN_IF_ERROR(SetUp());
+  }
   ipc::Measurement ready;
   ready.set_exclusive(context_.IsExclusive());
   return ready;
 }
 
-Status Runner::Prepare(const ipc::Prepare& prepare) {
+Status Runner::Acquire(const ipc::Prepare& prepare) {
   GT_ASSIGN_OR_RETURN(const CheckingKernels kernels,
                       CheckingKernels::Load(context_, prepare.kernels()));
   const v1::Device& device = context_.driver().device();
-  problem_ = prepare.problem();
   background_ = prepare.background();
   GT_ASSIGN_OR_RETURN(const int64_t free_bytes, context_.FreeBytes());
   auto bytes = static_cast<int64_t>(kUsableMemory * static_cast<double>(free_bytes));
@@ -94,7 +112,9 @@ Status Runner::Prepare(const ipc::Prepare& prepare) {
   }
   measure_.emplace(context_, kernels, bytes, prepare.launch_timeout_seconds(),
                    std::max<int64_t>(alone - bytes, 0));
-  return SetUp();
+  memory_is_ample_ =
+      !background_ && BytesOfEdgeCases(problem_) <= kKeptShare * static_cast<double>(bytes);
+  return OkStatus();
 }
 
 Status Runner::CheckShare() const {
@@ -109,13 +129,13 @@ Status Runner::CheckShare() const {
 }
 
 void Runner::Release() {
-  TearDown();
-  executables_.clear();
+  edge_cases_.clear();
   measure_.reset();
 }
 
 Status Runner::SetUp() {
   if (timer_ != nullptr) return OkStatus();
+  if (!memory_is_ample_) edge_cases_.clear();
   GT_ASSIGN_OR_RETURN(test_case_, TestCase::Make(*measure_, problem_, Packing::kContiguous, 0));
   GT_ASSIGN_OR_RETURN(timer_, Timer::Make(*measure_, *test_case_));
   return context_.Synchronize();
@@ -124,6 +144,16 @@ Status Runner::SetUp() {
 void Runner::TearDown() {
   timer_ = nullptr;
   test_case_ = nullptr;
+}
+
+StatusOr<TestCase*> Runner::EdgeCase(int64_t rows, Packing packing, int variant) {
+  if (!memory_is_ample_) edge_cases_.clear();
+  std::unique_ptr<TestCase>& kept = edge_cases_[{rows, packing, variant}];
+  if (kept == nullptr) {
+    GT_ASSIGN_OR_RETURN(kept,
+                        TestCase::Make(*measure_, WithRows(problem_, rows), packing, variant));
+  }
+  return kept.get();
 }
 
 StatusOr<ipc::Measurement> Runner::Test(const ipc::Test& test) {
@@ -194,7 +224,7 @@ StatusOr<ipc::Measurement> Runner::CheckDirty(const ipc::Test& test, const Execu
 }
 
 StatusOr<ipc::Measurement> Runner::CheckEdges(const ipc::Test& test, const Executable& executable) {
-  TearDown();  // These exercises may need all the memory.
+  TearDown();  // An edge case may need all the memory.
   const std::vector<std::string> variants = ReferenceOf(problem_).Variants(problem_);
   const CheckOptions options{.late_inputs = IsDependent(test.plan()),
                              .expected_micros = test.known_us()};
@@ -205,8 +235,7 @@ StatusOr<ipc::Measurement> Runner::CheckEdges(const ipc::Test& test, const Execu
     for (int variant = 0; variant < (last ? std::ssize(variants) : 1); ++variant) {
       const std::string where = fmt::format("with {} rows, {} operands and {}", rows,
                                             padded ? "padded" : "contiguous", variants[variant]);
-      GT_ASSIGN_OR_RETURN(const std::unique_ptr<TestCase> test_case,
-                          TestCase::Make(*measure_, WithRows(problem_, rows), packing, variant));
+      GT_ASSIGN_OR_RETURN(TestCase* const test_case, EdgeCase(rows, packing, variant));
       StatusOr<Verdict> verdict = test_case->Check(executable, options);
       if (!verdict.ok()) return Annotate(verdict.status(), where);
       if (verdict->fault.empty()) continue;

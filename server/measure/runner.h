@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "base/status.h"
@@ -24,14 +25,16 @@ class Runner {
   StatusOr<ipc::Measurement> Handle(const ipc::RunnerRequest& request);
 
  private:
-  Status Prepare(const ipc::Prepare& prepare);
+  // Loads the checking kernels, and takes a share of the memory.
+  Status Acquire(const ipc::Prepare& prepare);
   void Release();
   // RESOURCE_EXHAUSTED if others have taken so much memory that a background sweep has too much.
   Status CheckShare() const;
 
-  // Makes the sweep's own exercise and timer, unless they are there.
+  // Makes the sweep's own test case and timer, unless they are there.
   Status SetUp();
   void TearDown();
+  StatusOr<TestCase*> EdgeCase(int64_t rows, Packing packing, int variant);
 
   StatusOr<ipc::Measurement> Test(const ipc::Test& test);
   StatusOr<const Executable*> Load(const ipc::Test& test);
@@ -43,10 +46,15 @@ class Runner {
   DeviceContext& context_;
   std::vector<v1::Binary> binaries_;
 
-  // These belong to the current sweep. Each may refer to those above it.
-  v1::Problem problem_;
+  // Each member from here on may refer to those above it. Where memory is ample, the sweeps of one
+  // row range share the first few, since a winner's checks cost little but their references.
   bool background_ = false;
+  bool memory_is_ample_ = false;
   std::optional<MeasureContext> measure_;
+  std::map<std::tuple<int64_t, Packing, int>, std::unique_ptr<TestCase>> edge_cases_;
+
+  // These belong to the current sweep.
+  v1::Problem problem_;
   std::map<int, std::unique_ptr<Executable>> executables_;
   std::unique_ptr<TestCase> test_case_;
   std::unique_ptr<Timer> timer_;

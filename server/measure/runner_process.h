@@ -50,8 +50,8 @@ class RunnerProcess {
   // The time that the process has worked so far, which leaves out the pacer's rests.
   double seconds_worked() const { return seconds_worked_; }
 
-  // Ends the sweep, and frees its buffers. The process, and with it the context's memory, goes
-  // unless another sweep starts within `linger`.
+  // Ends a request's sweeps, and frees their buffers. The process, and with it the context's
+  // memory, goes unless another sweep starts within `linger`.
   void Release(Clock::duration linger);
 
  private:

@@ -101,7 +101,8 @@ StatusOr<Verdict> TestCase::Check(const Executable& executable, const CheckOptio
 
   GT_ASSIGN_OR_RETURN(const Elapsed elapsed, Run(executable, call, options));
 
-  GT_RETURN_IF_ERROR(Compare());
+  const Tolerance tolerance = ReferenceOf(problem_).Accuracy(problem_, variant_);
+  GT_RETURN_IF_ERROR(Compare(tolerance));
   GT_RETURN_IF_ERROR(PoisonAndDigest(watched));
   Findings found{};
   GT_RETURN_IF_ERROR(measure_.context().Download(&found, findings(), sizeof(found)));
@@ -113,7 +114,7 @@ StatusOr<Verdict> TestCase::Check(const Executable& executable, const CheckOptio
   }
   verdict.strayed = !faults.empty();
   const reference::Comparison* comparison = found.comparisons.data();
-  const double normwise = ReferenceOf(problem_).Accuracy(problem_, variant_).normwise;
+  const double normwise = tolerance.normwise;
   for (const PlacedOperand* result : Results()) {
     verdict.error = std::max<double>(verdict.error, WorstError(*comparison));
     verdict.digest = std::rotl(verdict.digest, 1) ^ comparison->digest;
@@ -223,8 +224,7 @@ StatusOr<Elapsed> TestCase::Run(const Executable& executable, const Call& call,
   return measure_.Time(*graph, options.launches * options.expected_micros);
 }
 
-Status TestCase::Compare() const {
-  const Tolerance tolerance = ReferenceOf(problem_).Accuracy(problem_, variant_);
+Status TestCase::Compare(const Tolerance& tolerance) const {
   const double squares_scale =
       tolerance.normwise > 0 ? 1 / (kSquaresUnit * tolerance.absolute * tolerance.absolute) : 0;
   const auto* wanted = reinterpret_cast<const float*>(want());

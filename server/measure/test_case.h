@@ -78,7 +78,7 @@ class TestCase {
   Status Enqueue(const Executable& executable, const Call& call, const CheckOptions& options) const;
   StatusOr<Elapsed> Run(const Executable& executable, const Call& call,
                         const CheckOptions& options) const;
-  Status Compare() const;
+  Status Compare(const Tolerance& tolerance) const;
 
   MeasureContext& measure_;
   v1::Problem problem_;

@@ -72,6 +72,7 @@ Status Sweep::PrepareRunner() {
   prepare.set_memory_limit_bytes(setting_.effort.memory_limit_bytes());
   prepare.set_launch_timeout_seconds(setting_.effort.trial_timeout_seconds());
   prepare.set_background(setting_.effort.background());
+  prepare.set_same_range(setting_.brief);
   GT_RETURN_IF_ERROR(
       setting_.runner.Prepare(std::move(prepare), setting_.stop, setting_.is_awaited));
   spdlog::debug("{:.3f} s: the inputs and the reference are ready", SecondsSince(start_));

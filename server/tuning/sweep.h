@@ -28,18 +28,16 @@ class Sweep {
     Toolchain toolchain;
     CompilePool& pool;
     Backlog& backlog;       // It takes the binaries that the sweep orders and does not wait for.
-    RunnerProcess& runner;  // The caller holds its device.
+    RunnerProcess& runner;  // The caller holds its device, and releases it afterwards.
     std::stop_token stop;
     std::function<void(const v1::Progress&)> report;
     Urgency urgency = Urgency::kRequest;
     std::function<bool()> is_awaited;  // See RunnerProcess::Prepare.
     bool brief = false;                // It tries and times only a few, to find an alternate.
-    Clock::duration linger{};          // See RunnerProcess::Release.
   };
 
   // The budget runs from here.
   Sweep(Setting setting, std::span<Candidate> candidates);
-  ~Sweep() { setting_.runner.Release(setting_.linger); }
 
   // Gives every candidate its trial. The winner has all but its scope, sources and compiler.
   StatusOr<v1::Winner> Run();
@@ -49,10 +47,10 @@ class Sweep {
   Status Explore();
   Status Try(Candidate& candidate);
   Status RunFinals(Finals& finals);
-  // Closes the candidate if it fails.
   // The baselines of a brief sweep have won before, and passed a winner's checks across the range.
   // Returns the first that `best` does not clearly beat, or null.
   Candidate* IncumbentBeside(const Candidate& best) const;
+  // Closes the candidate if it fails a winner's checks.
   Status Confirm(Candidate& candidate);
   v1::Winner MakeWinner(const Candidate& candidate, const Finals& finals);
 

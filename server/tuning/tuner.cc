@@ -1,5 +1,6 @@
 #include "server/tuning/tuner.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -306,8 +307,7 @@ class LocalTuner final : public Tuner {
                                  .stop = stop,
                                  .report = report,
                                  .urgency = std::min(terms.urgency, Urgency::kJob),
-                                 .is_awaited = [&] { return DeviceLock::IsAwaited(turn); },
-                                 .linger = LingerAfter(prepared)};
+                                 .is_awaited = [&] { return DeviceLock::IsAwaited(turn); }};
     std::vector<SharedBuild> builds;
     StatusOr<v1::Winner> winner = FindWinner(prepared, setting, builds);
     if (!winner.ok()) {
@@ -327,6 +327,7 @@ class LocalTuner final : public Tuner {
   // Fills `builds` with those of the winner and of its alternates.
   StatusOr<v1::Winner> FindWinner(PreparedRequest& prepared, const Sweep::Setting& setting,
                                   std::vector<SharedBuild>& builds) const {
+    const absl::Cleanup release = [&] { setting.runner.Release(LingerAfter(prepared)); };
     // A further sweep finds no candidate open, and so cannot tell what the first one left out.
     for (bool exhaustive = true;;) {
       GT_ASSIGN_OR_RETURN(v1::Winner winner, Sweep(setting, prepared.candidates).Run());
