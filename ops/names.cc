@@ -2,8 +2,6 @@
 
 #include <absl/strings/ascii.h>
 
-#include <vector>
-
 #include "base/text.h"
 
 namespace gemmtune {
@@ -24,6 +22,11 @@ StatusOr<int> ParseName(const google::protobuf::EnumDescriptor& type, std::strin
     names.push_back(NameOf(type, type.value(i)->number()));
     if (names.back() == wanted) return type.value(i)->number();
   }
+  return NotOneOf(what, text, names);
+}
+
+Status NotOneOf(std::string_view what, std::string_view text,
+                const std::vector<std::string>& names) {
   return BadInput("{} is {}, which is not one of {}", what, Quoted(text), fmt::join(names, ", "));
 }
 

@@ -6,6 +6,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/status.h"
 
@@ -22,5 +23,9 @@ std::string NameOf(Enum value) {
 // The value with this short name, in any case. `what` says what is being named, for the error.
 StatusOr<int> ParseName(const google::protobuf::EnumDescriptor& type, std::string_view what,
                         std::string_view text);
+
+// The error for a `text` that is none of `names`.
+Status NotOneOf(std::string_view what, std::string_view text,
+                const std::vector<std::string>& names);
 
 }  // namespace gemmtune

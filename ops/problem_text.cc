@@ -41,11 +41,28 @@ Status SetAlignment(v1::Problem& problem, std::string_view text) {
   return OkStatus();
 }
 
+// Some types are only those of scales and counts. `field` is not `op`.
+bool SomeOperationTakes(const FieldDescriptor& field, int value) {
+  for (int op = v1::Operation_MIN; op <= v1::Operation_MAX; ++op) {
+    v1::Problem problem;
+    problem.set_op(static_cast<v1::Operation>(op));
+    const Operation* const operation = FindOperation(problem.op());
+    if (operation == nullptr) continue;
+    problem.mutable_shape()->Resize(static_cast<int>(operation->ExtentNames().size()), 32);
+    if (std::ranges::count(operation->Fields(), "groups") > 0) problem.set_groups(1);
+    if (field.name() == "scale_dtype") problem.set_weights(v1::WEIGHT_FORMAT_INT4);
+    v1::Problem::GetReflection()->SetEnumValue(&problem, &field, value);
+    if (Normalize(problem).ok()) return true;
+  }
+  return false;
+}
+
 Status SetEnum(v1::Problem& problem, const FieldDescriptor& field, std::string_view text) {
   if (text == "fp8_gemm_rowwise") text = "fp8_rowwise";  // tritonbench spells it so.
   if (field.name() == "op" && absl::AsciiStrToLower(std::string(text)) == "linear") text = "gemm";
-  GT_ASSIGN_OR_RETURN(const int number, ParseName(*field.enum_type(), field.name(), text));
-  Fields().SetEnumValue(&problem, &field, number);
+  const StatusOr<int> number = ParseName(*field.enum_type(), field.name(), text);
+  if (!number.ok()) return NotOneOf(field.name(), text, ChoicesOf(field));
+  Fields().SetEnumValue(&problem, &field, *number);
   return OkStatus();
 }
 
@@ -102,6 +119,16 @@ bool IsAlwaysShown(std::string_view name) {
 }
 
 }  // namespace
+
+std::vector<std::string> ChoicesOf(const FieldDescriptor& field) {
+  std::vector<std::string> names;
+  for (int i = 1; i < field.enum_type()->value_count(); ++i) {
+    const int value = field.enum_type()->value(i)->number();
+    if (field.name() == "op" || SomeOperationTakes(field, value))
+      names.push_back(NameOf(*field.enum_type(), value));
+  }
+  return names;
+}
 
 Status SetField(v1::Problem& problem, std::string_view name, std::string_view text) {
   const FieldDescriptor* const field =

@@ -15,6 +15,9 @@ namespace gemmtune {
 // Names and values, in the order of Problem's fields.
 using FieldTexts = std::vector<std::pair<std::string, std::string>>;
 
+// The names that a field of Problem may have, if it is an enum.
+std::vector<std::string> ChoicesOf(const google::protobuf::FieldDescriptor& field);
+
 // Sets one field: ("shape", "16x4096x4096"), ("bias", "1"), ("align", "16,16,2").
 Status SetField(v1::Problem& problem, std::string_view name, std::string_view text);
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "client/cli/options.h"
 #include "kernels_src/families.h"
+#include "kernels_src/framework/nvidia_arch.h"
 #include "ops/names.h"
 #include "tests/support/matchers.h"
 #include "tests/support/programs.h"
@@ -65,10 +66,22 @@ TEST(Completion, OffersEveryOperation) {
   EXPECT_THAT(Offered({"tune", "--op", ""}), testing::UnorderedElementsAreArray(names));
 }
 
+TEST(Completion, OffersOnlyTheTypesThatAFlagTakes) {
+  EXPECT_THAT(Offered({"tune", "--scale-dtype", ""}), testing::ElementsAre("bf16", "f16"));
+}
+
 TEST(Completion, OffersEveryBuiltInFamily) {
   std::vector<std::string> names;
   for (const Family* family : BuiltInFamilies()) names.push_back(family->name());
   EXPECT_THAT(Offered({"tune", "--family", ""}), testing::UnorderedElementsAreArray(names));
+}
+
+TEST(Completion, OffersEveryNvidiaArchitecture) {
+  std::vector<std::string> names;
+  names.reserve(kNvidiaArchs.size());
+  for (const NvidiaArch& arch : kNvidiaArchs)
+    names.push_back(fmt::format("sm_{}", arch.capability));
+  EXPECT_THAT(Offered({"compile", "--arch", "sm_"}), testing::IsSupersetOf(names));
 }
 
 // Each shell is run on a terminal and loads the script. A line is typed, then Tab and Enter, and a
