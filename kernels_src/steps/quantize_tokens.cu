@@ -25,15 +25,18 @@ class Run {
     }
   }
 
-  // Returns the bits of the largest magnitude. As bits, a NaN is the largest, and so reaches the
-  // result. The least keeps the scale's inverse finite.
+  // Returns the bits of the largest magnitude, as a float. As bits, a NaN is the largest, and so
+  // reaches the result. The least keeps the scale's inverse finite. The elements are compared
+  // before they are widened, which leaves few enough registers for an SM to be full of threads.
   DEVICE_FUNCTION u32 Largest() const {
-    u32 largest = BitsOfFloat(0x1p-100F);
+    u32 largest = 0;  // A shift drops the sign, and puts the magnitude into the top 15 bits.
 #pragma unroll
-    for (int i = 0; i < kQuantizedElements; ++i) {
-      largest = Most(largest, BitsOfFloat(halves_[i / 8][i % 8]) & ~kFloatSign);
+    for (int i = 0; i < kQuantizedElements / 2; ++i) {
+      const u32 pair = halves_[i / 4].words[i % 4];
+      largest = Most(largest, Most(pair << 1, pair << 17));
     }
-    return largest;
+    const Vector<TYPE, 2> magnitude = {{largest >> 17}};
+    return Most(BitsOfFloat(magnitude[0]), BitsOfFloat(0x1p-100F));
   }
 
   DEVICE_FUNCTION float Squares() const {

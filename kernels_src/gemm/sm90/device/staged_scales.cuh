@@ -17,25 +17,32 @@ constexpr int kStagedZeroBytes = 0;
 // A run starts at a multiple of 16 bytes, and so may start before its tile.
 class StagedScales {
  public:
-  // What one loader adds to each of a tile's stages.
+  // What one loader adds to each of a tile's stages. A lone warp takes several cycles for each
+  // instruction, so a step has no multiplication and no branch. A tile that lies wholly outside its
+  // operands gets their last scales.
   template <bool kWeights>
   class Loader {
    public:
-    DEVICE_FUNCTION Loader(const Params& params, const Tile& tile)
-        : params_(params), sections_(PartOf(params, tile).sections) {
+    DEVICE_FUNCTION Loader(const Params& params, const Tile& tile) {
       if constexpr (kWeights && kStagedScaleBytes != 0) {
-        first_ = FirstEntry(tile);
-        const int wanted = kStagedScaleRows == 1 ? ResultWidth(params) : kHalfEntries;
-        count_ = min(static_cast<int>(sections_.scale_rows) - first_, wanted);
+        const auto& sections = PartOf(params, tile).sections;  // The gate and up have the same.
+        entries_of_step_ = sections.scale_rows;
+        const u32 first = min(FirstEntry(tile), entries_of_step_ - kEntryAlignment);
+        count_ = min(entries_of_step_ - first,
+                     kStagedScaleRows == 1 ? ResultWidth(params) : kHalfEntries);
+        const i64 entry = i64{tile.steps.first} * entries_of_step_ + first;
 #pragma unroll
-        for (int half = 0; half < kHalves; ++half)
-          matrices_[half] = PartOf(params, tile, half).b.Row(tile.group, 0);
+        for (int half = 0; half < kHalves; ++half) {
+          const u8* const matrix = PartOf(params, tile, half).b.Row(tile.group, 0);
+          scales_[half] = matrix + sections.scales + entry * kStagedScaleBytes;
+          zero_points_[half] = matrix + sections.zero_points + entry * kStagedZeroBytes;
+        }
       } else if constexpr (!kWeights && BLOCK_SCALED) {
-        first_ = tile.m & -kTokenAlignment;
-        count_ = min(static_cast<int>(params.a_scale.pitch / sizeof(float)) - first_,
-                     TileHeight(params) + kTokenAlignment);
+        entries_of_step_ = static_cast<u32>(params.a_scale.pitch) / sizeof(float);
+        const u32 first = min(tile.m & -kTokenAlignment, entries_of_step_ - kTokenAlignment);
+        count_ = min(entries_of_step_ - first, TileHeight(params) + kTokenAlignment);
+        scales_[0] = params.a_scale.Row(0, tile.steps.first) + first * sizeof(float);
       }
-      count_ = max(count_, 0);  // A tile may lie wholly outside its operands.
     }
 
     DEVICE_FUNCTION int bytes() const {
@@ -43,32 +50,30 @@ class StagedScales {
                                 : static_cast<int>(sizeof(float)));
     }
 
-    DEVICE_FUNCTION void Load(Stage stage, int step) const {
-      if (count_ == 0) return;
+    // Loads the next step's.
+    DEVICE_FUNCTION void Load(Stage stage) {
+      const auto load = [&](u32 offset, const u8*& source, u32 entry_bytes) {
+        if (entry_bytes == 0) return;
+        LoadBytes(stage.scales() + offset, source, count_ * entry_bytes, stage.full());
+        source += u64{entries_of_step_} * entry_bytes;
+      };
       if constexpr (kWeights) {
-        const i64 entry = step * sections_.scale_rows + first_;
-        const auto load = [&](u32 offset, i64 section, int entry_bytes) {
 #pragma unroll
-          for (int half = 0; half < kHalves; ++half) {
-            LoadBytes(stage.scales() + offset + half * kHalfEntries * entry_bytes,
-                      matrices_[half] + section + entry * entry_bytes, count_ * entry_bytes,
-                      stage.full());
-          }
-        };
-        load(0, sections_.scales, kStagedScaleBytes);
-        if (kStagedZeroBytes != 0) load(kZerosOffset, sections_.zero_points, kStagedZeroBytes);
-      } else {
-        LoadBytes(stage.scales() + kTokensOffset,
-                  params_.a_scale.Row(0, step) + first_ * sizeof(float), bytes(), stage.full());
+        for (int half = 0; half < kHalves; ++half) {
+          const int entry = half * kHalfEntries;
+          load(entry * kStagedScaleBytes, scales_[half], kStagedScaleBytes);
+          load(kZerosOffset + entry * kStagedZeroBytes, zero_points_[half], kStagedZeroBytes);
+        }
+      } else if constexpr (BLOCK_SCALED) {
+        load(kTokensOffset, scales_[0], sizeof(float));
       }
     }
 
    private:
-    const Params& params_;
-    const gemmtune::Sections<i64>& sections_;  // The gate and up have the same.
-    const u8* matrices_[kHalves] = {};
-    int first_ = 0;
-    int count_ = 0;
+    const u8* scales_[kHalves] = {};
+    const u8* zero_points_[kHalves] = {};
+    u32 entries_of_step_ = 0;
+    u32 count_ = 0;
   };
 
   // These are offsets from Stage::scales, for a row or a token that counts from the tile's first.
@@ -83,6 +88,8 @@ class StagedScales {
   }
 
  private:
+  // Runs, and the entries of a step, are multiples of these.
+  static constexpr int kEntryAlignment = 16;
   static constexpr int kTokenAlignment = 4;
   static constexpr int kHalfEntries = kStagedScaleRows == 1 ? kHalfRows : kStagedBlocks;
   static constexpr int kEntries = kHalves * kHalfEntries;
@@ -92,7 +99,7 @@ class StagedScales {
                 kStageScaleBytes);
 
   static DEVICE_FUNCTION int FirstEntry(const Tile& tile) {
-    return tile.n / kStagedScaleRows & -16;
+    return tile.n / kStagedScaleRows & -kEntryAlignment;
   }
 
   static DEVICE_FUNCTION int Entry(const Tile& tile, int row) {

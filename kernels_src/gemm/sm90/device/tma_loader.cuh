@@ -61,7 +61,7 @@ class OperandLoader {
 
   template <bool kMulticast>
   DEVICE_FUNCTION void LoadSteps(Pipeline pipeline, const Tile& tile) const {
-    const StagedScales::Loader<kWeights> scales(params_, tile);
+    StagedScales::Loader<kWeights> scales(params_, tile);
 #pragma unroll 1
     for (int step = tile.steps.first; step < tile.steps.first + tile.steps.count; ++step) {
       const Stage stage = pipeline.AwaitEmpty();
@@ -78,7 +78,7 @@ class OperandLoader {
           LoadBox(target, MapOf(tile, panel), BoxOf(tile, panel, step), stage.full(), eviction_);
         }
       }
-      scales.Load(stage, step);
+      scales.Load(stage);
     }
   }
 
