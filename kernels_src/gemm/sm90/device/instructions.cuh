@@ -173,11 +173,13 @@ DEVICE_FUNCTION void LoadBox(u32 target, const TensorMap& map, Coordinates at, u
 
 // The same, into each of the cluster's CTAs that has a bit in `ranks`.
 DEVICE_FUNCTION void MulticastBox(u32 target, const TensorMap& map, Coordinates at, u32 barrier,
-                                  Eviction eviction, u16 ranks) {
+                                  Eviction eviction, u32 ranks) {
   asm volatile(
+      "{ .reg .b16 ranks; cvt.u16.u32 ranks, %6;\n"
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(target),
-      "l"(&map), "r"(at.column), "r"(at.row), "r"(at.batch), "r"(barrier), "h"(ranks),
+      ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], ranks, %7; }" ::"r"(
+          target),
+      "l"(&map), "r"(at.column), "r"(at.row), "r"(at.batch), "r"(barrier), "r"(ranks),
       "l"(static_cast<u64>(eviction))
       : "memory");
 }

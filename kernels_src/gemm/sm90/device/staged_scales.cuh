@@ -50,12 +50,11 @@ class StagedScales {
                                 : static_cast<int>(sizeof(float)));
     }
 
-    // Loads the next step's.
-    DEVICE_FUNCTION void Load(Stage stage) {
-      const auto load = [&](u32 offset, const u8*& source, u32 entry_bytes) {
+    // Loads those of the tile's first step, or of the step that it has advanced to.
+    DEVICE_FUNCTION void Load(Stage stage) const {
+      const auto load = [&](u32 offset, const u8* source, u32 entry_bytes) {
         if (entry_bytes == 0) return;
         LoadBytes(stage.scales() + offset, source, count_ * entry_bytes, stage.full());
-        source += u64{entries_of_step_} * entry_bytes;
       };
       if constexpr (kWeights) {
 #pragma unroll
@@ -66,6 +65,14 @@ class StagedScales {
         }
       } else if constexpr (BLOCK_SCALED) {
         load(kTokensOffset, scales_[0], sizeof(float));
+      }
+    }
+
+    DEVICE_FUNCTION void Advance() {
+#pragma unroll
+      for (int half = 0; half < kHalves; ++half) {
+        scales_[half] += u64{entries_of_step_} * (kWeights ? kStagedScaleBytes : sizeof(float));
+        zero_points_[half] += u64{entries_of_step_} * kStagedZeroBytes;
       }
     }
 

@@ -41,9 +41,7 @@ class OperandLoader {
 
   // The whole warp calls it.
   DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) const {
-    if (Elected()) ranks_ != 0 ? LoadSteps<true>(pipeline, tile) : LoadSteps<false>(pipeline, tile);
-    __syncwarp();
-    pipeline.Skip(tile.steps.count);
+    ranks_ != 0 ? LoadSteps<true>(pipeline, tile) : LoadSteps<false>(pipeline, tile);
   }
 
  private:
@@ -59,27 +57,38 @@ class OperandLoader {
   static constexpr int kCopies = kTokenBoxes ? kStepBoxes : kTwoMatrices ? kHalves : Layout::kCount;
   static constexpr int kCopyBytes = kTwoMatrices ? kHalfRows * kLineBytes : Layout::kPanelBytes;
 
+  using ScaleLoader = StagedScales::Loader<kWeights>;
+
+  // The whole warp waits for each stage. A lone lane would poll the barrier in turn with the
+  // others, and take issue slots from the consumer warp that shares its scheduler.
   template <bool kMulticast>
-  DEVICE_FUNCTION void LoadSteps(Pipeline pipeline, const Tile& tile) const {
-    StagedScales::Loader<kWeights> scales(params_, tile);
+  DEVICE_FUNCTION void LoadSteps(Pipeline& pipeline, const Tile& tile) const {
+    ScaleLoader scales(params_, tile);
 #pragma unroll 1
     for (int step = tile.steps.first; step < tile.steps.first + tile.steps.count; ++step) {
       const Stage stage = pipeline.AwaitEmpty();
-      MbarrierArriveExpectTx(
-          stage.full(), (kWeights ? stage.weight_bytes() : stage.token_bytes) + scales.bytes());
-      const u32 first = (kWeights ? stage.weights() : stage.tokens()) + first_line_ * kLineBytes;
-#pragma unroll
-      for (int panel = 0; panel < kCopies; ++panel) {
-        const u32 target = first + panel * kCopyBytes;
-        if constexpr (kMulticast) {
-          MulticastBox(target, MapOf(tile, panel), BoxOf(tile, panel, step), stage.full(),
-                       eviction_, ranks_);
-        } else {
-          LoadBox(target, MapOf(tile, panel), BoxOf(tile, panel, step), stage.full(), eviction_);
-        }
-      }
-      scales.Load(stage);
+      if (Elected()) Fill<kMulticast>(stage, tile, step, scales);
+      scales.Advance();
     }
+  }
+
+  template <bool kMulticast>
+  DEVICE_FUNCTION void Fill(Stage stage, const Tile& tile, int step,
+                            const ScaleLoader& scales) const {
+    MbarrierArriveExpectTx(stage.full(),
+                           (kWeights ? stage.weight_bytes() : stage.token_bytes) + scales.bytes());
+    const u32 first = (kWeights ? stage.weights() : stage.tokens()) + first_line_ * kLineBytes;
+#pragma unroll
+    for (int panel = 0; panel < kCopies; ++panel) {
+      const u32 target = first + panel * kCopyBytes;
+      if constexpr (kMulticast) {
+        MulticastBox(target, MapOf(tile, panel), BoxOf(tile, panel, step), stage.full(), eviction_,
+                     ranks_);
+      } else {
+        LoadBox(target, MapOf(tile, panel), BoxOf(tile, panel, step), stage.full(), eviction_);
+      }
+    }
+    scales.Load(stage);
   }
 
   DEVICE_FUNCTION const TensorMap& MapOf(const Tile& tile, int panel) const {
@@ -98,6 +107,6 @@ class OperandLoader {
 
   const Params& params_;
   Eviction eviction_;
-  u16 ranks_ = 0;
+  u32 ranks_ = 0;
   int first_line_ = 0;
 };
