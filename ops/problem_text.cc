@@ -50,7 +50,8 @@ bool SomeOperationTakes(const FieldDescriptor& field, int value) {
     if (operation == nullptr) continue;
     problem.mutable_shape()->Resize(static_cast<int>(operation->ExtentNames().size()), 32);
     if (std::ranges::count(operation->Fields(), "groups") > 0) problem.set_groups(1);
-    if (field.name() == "scale_dtype") problem.set_weights(v1::WEIGHT_FORMAT_INT4);
+    if (field.name() == "scale_dtype" || field.name() == "packing")
+      problem.set_weights(v1::WEIGHT_FORMAT_INT4);
     v1::Problem::GetReflection()->SetEnumValue(&problem, &field, value);
     if (Normalize(problem).ok()) return true;
   }

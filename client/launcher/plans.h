@@ -27,7 +27,7 @@ struct Choice {
   const Executable* executable = nullptr;
   int64_t tuned_rows = 0;
   PlanRank rank = PlanRank::kWinner;
-  // It is known to be no slower than the vendor's library, or the device is one that has none.
+  // It was timed against the vendor's library, or the device is one that has none.
   bool compared = false;
   // It was tuned on this kind of device, but its timing was noisy or its search was cut short.
   bool provisional = false;

@@ -1,4 +1,4 @@
-// What a runner holds for the length of one sweep.
+// What a runner holds for one sweep, or for those of one row range.
 #pragma once
 
 #include <cstdint>

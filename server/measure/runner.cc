@@ -25,8 +25,8 @@ constexpr double kHopeless = 2;
 
 constexpr double kDirtyRunMicros = 5000;
 
-// The test cases at the edges of a range are kept if they take no more than this share of a sweep's
-// memory.
+// The test cases at the edges of a range are kept if those of one packing take no more than this
+// share of a sweep's memory.
 constexpr double kKeptShare = 0.125;
 
 // There is one for each variant at the range's end, and two with fewer rows.

@@ -150,6 +150,14 @@ TEST(Problem, BadInputIsNamed) {
   }
 }
 
+TEST(Problem, EachEnumFieldHasChoices) {
+  const google::protobuf::Descriptor& fields = *v1::Problem::descriptor();
+  for (int i = 0; i < fields.field_count(); ++i) {
+    if (fields.field(i)->enum_type() == nullptr) continue;
+    EXPECT_FALSE(ChoicesOf(*fields.field(i)).empty()) << fields.field(i)->name();
+  }
+}
+
 TEST(Problem, WhatALaterReleaseAddsIsRefusedAndNotDropped) {
   const std::string field_99 = "\x98\x06\x01";
   v1::Problem problem;

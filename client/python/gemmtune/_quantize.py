@@ -119,7 +119,8 @@ def exempt_from_conversions(model: nn.Module) -> None:
     if not quantized or transformers is None:
         return
     # `model` may be a part of the one that is saved, and a module does not know its parents.
-    for owner in (*model.modules(), *gc.get_objects()):
+    instances = gc.get_referrers(*_with_subclasses(transformers.PreTrainedModel))
+    for owner in (*model.modules(), *instances):
         if not issubclass(type(owner), transformers.PreTrainedModel):
             continue
         if "_modules" not in vars(owner):  # Its constructor has failed, or is still at work.
@@ -132,6 +133,12 @@ def exempt_from_conversions(model: nn.Module) -> None:
                 if not hasattr(each, "operations")
                 or not any(part in key for part in each.target_patterns for key in keys)
             ]
+
+
+def _with_subclasses(kind: type) -> Iterator[type]:
+    yield kind
+    for child in kind.__subclasses__():
+        yield from _with_subclasses(child)
 
 
 def _accelerate_hooks(layer: nn.Module) -> tuple[object, ...]:
