@@ -82,9 +82,9 @@ TEST_F(Served, AFirstCallThatAwaitsTheLookupRunsTheStoredWinner) {
 
 TEST_F(Served, ACallThatAwaitsTheLookupGivesUpOnAServerThatIsSilent) {
   const Launcher launcher(options_);
+  Save(FillWinner(CpuGemm(4, 16), 1));  // A server that is stopped may hold the store's lock.
   ASSERT_EQ(kill(server_.program().pid(), SIGSTOP), 0);
   EXPECT_EQ(MarkOf(launcher, AwaitingLookup(CpuGemm(4))), kNone);
-  Save(FillWinner(CpuGemm(4, 16), 1));
   EXPECT_EQ(MarkOf(launcher, AwaitingLookup(CpuGemm(4, 16))), kNone);
   ASSERT_EQ(kill(server_.program().pid(), SIGCONT), 0);
   EXPECT_TRUE(Gets(launcher, CpuGemm(4, 16), 1));
