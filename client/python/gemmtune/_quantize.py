@@ -135,7 +135,7 @@ def exempt_from_conversions(model: nn.Module) -> None:
             ]
 
 
-def _with_subclasses(kind: type) -> Iterator[type]:
+def _with_subclasses(kind: type[object]) -> Iterator[type[object]]:
     yield kind
     for child in kind.__subclasses__():
         yield from _with_subclasses(child)
