@@ -41,12 +41,12 @@ bool IsServedScale(v1::DataType type, uint32_t bits) {
   }
 }
 
-int64_t GroupSizeOf(const PlainWeight& weight) {
+int64_t GroupSizeOf(const CheckpointMatrix& weight) {
   return weight.format.has_block_scales() ? weight.format.scale.k : weight.k;
 }
 
 // Returns the original column of each stored one.
-StatusOr<std::vector<int32_t>> ColumnOrder(const PlainWeight& weight) {
+StatusOr<std::vector<int32_t>> ColumnOrder(const CheckpointMatrix& weight) {
   std::vector<int32_t> order(weight.k);
   std::iota(order.begin(), order.end(), 0);
   if (weight.group_index.empty()) return order;
@@ -60,7 +60,7 @@ StatusOr<std::vector<int32_t>> ColumnOrder(const PlainWeight& weight) {
   return order;
 }
 
-Status PackCodes(const PlainWeight& weight, std::span<const int32_t> order, int64_t row_bytes,
+Status PackCodes(const CheckpointMatrix& weight, std::span<const int32_t> order, int64_t row_bytes,
                  std::byte* packed) {
   const int bits = BitsOf(weight.format.element);
   std::vector<int64_t> target_bits(weight.k);
@@ -80,7 +80,7 @@ Status PackCodes(const PlainWeight& weight, std::span<const int32_t> order, int6
   return OkStatus();
 }
 
-Status PackScales(const PlainWeight& weight, const PackedLayout& layout, std::byte* packed) {
+Status PackScales(const CheckpointMatrix& weight, const PackedLayout& layout, std::byte* packed) {
   const ScaleFormat& scale = weight.format.scale;
   const int64_t size = BytesOf(scale.type);
   const int64_t groups = CeilDiv(weight.k, GroupSizeOf(weight));
@@ -110,7 +110,7 @@ Status PackScales(const PlainWeight& weight, const PackedLayout& layout, std::by
 
 }  // namespace
 
-Status Pack(const PlainWeight& weight, std::byte* packed) {
+Status Pack(const CheckpointMatrix& weight, std::byte* packed) {
   const bool act_order = !weight.group_index.empty();
   const auto layout = PackedLayout::Of(weight.format, weight.n, weight.k, act_order);
   std::memset(packed, 0, layout.bytes);

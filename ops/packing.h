@@ -55,7 +55,7 @@ struct PackedLayout {
 
 // One matrix as a checkpoint holds it: contiguous and row-major, with the even 4-bit code in the
 // low half of its byte.
-struct PlainWeight {
+struct CheckpointMatrix {
   Format format;
   int64_t n = 0;
   int64_t k = 0;
@@ -69,6 +69,6 @@ struct PlainWeight {
 // Writes PackedLayout::bytes bytes. It refuses values that the kernels are not made for: scales
 // that are not finite or, in MXFP4, above 2^32; E4M3's NaN; zero points above 15; and uneven
 // groups.
-Status Pack(const PlainWeight& weight, std::byte* packed);
+Status Pack(const CheckpointMatrix& weight, std::byte* packed);
 
 }  // namespace gemmtune

@@ -135,7 +135,9 @@ StatusOr<std::unique_ptr<Executable>> Executable::Load(Driver& driver, const v1:
     StatusOr<std::unique_ptr<Executable>> loaded = Load(driver, alternate, binaries);
     // The plan's own steps are right wherever an alternate cannot run.
     if (absl::IsFailedPrecondition(loaded.status())) continue;
-    GT_ASSIGN_OR_RETURN(executable->alternates_.emplace_back(), std::move(loaded));
+    auto& place =
+        alternate.stand_in() ? executable->stand_in_ : executable->alternates_.emplace_back();
+    GT_ASSIGN_OR_RETURN(place, std::move(loaded));
   }
   return executable;
 }
@@ -145,6 +147,11 @@ const Executable& Executable::For(int64_t rows) const {
     if (Holds(alternate->needs_.rows(), rows)) return *alternate;
   }
   return *this;
+}
+
+const Executable* Executable::StandInFor(int64_t rows) const {
+  const bool holds = stand_in_ != nullptr && Holds(stand_in_->needs_.rows(), rows);
+  return holds ? stand_in_.get() : nullptr;
 }
 
 Status Executable::Assume(const v1::Spacing& spacing) {

@@ -30,6 +30,8 @@ class Executable {
 
   // The alternate that runs a call with this many rows, or else this one.
   const Executable& For(int64_t rows) const;
+  // The JIT kernel that may run such a call in the library's place, or null. See Plan.stand_in.
+  const Executable* StandInFor(int64_t rows) const;
 
   int64_t WorkspaceBytes(const Call& call) const { return workspace_bytes_.For(call); }
 
@@ -57,6 +59,7 @@ class Executable {
   bool uses_library_ = false;
   std::vector<std::unique_ptr<LoadedStep>> steps_;
   std::vector<std::unique_ptr<Executable>> alternates_;
+  std::unique_ptr<Executable> stand_in_;
 };
 
 }  // namespace gemmtune

@@ -52,9 +52,11 @@ constexpr Mark kMarks[] = {
 std::string NotesOn(const v1::Winner& winner) {
   std::string text;
   for (const v1::Alternate& alternate : winner.alternates()) {
-    text += OneLine(fmt::format("{} to {} rows run {}", alternate.rows().least(),
-                                alternate.rows().most(), KernelOf(alternate.trial()))) +
-            "\n";
+    const v1::Rows& rows = alternate.rows();
+    const std::string calls = alternate.stand_in()
+                                  ? "host-bound calls"
+                                  : fmt::format("{} to {} rows", rows.least(), rows.most());
+    text += OneLine(fmt::format("{} run {}", calls, KernelOf(alternate.trial()))) + "\n";
   }
   for (const Mark& mark : kMarks) {
     if ((winner.*mark.applies)()) text += fmt::format("{}: {}\n", mark.name, mark.meaning);

@@ -228,11 +228,11 @@ gemmtune_status gemmtune_packed_size(const gemmtune_problem* problem, int64_t* b
 }
 
 gemmtune_status gemmtune_pack_weight(const gemmtune_problem* problem,
-                                     const gemmtune_plain_weight* weight, void* packed,
+                                     const gemmtune_checkpoint_weight* weight, void* packed,
                                      int64_t bytes) {
   return Guarded([&]() -> Status {
     GT_RETURN_IF_ERROR(CheckStruct(problem, "problem"));
-    GT_RETURN_IF_ERROR(CheckStruct(weight, "plain_weight"));
+    GT_RETURN_IF_ERROR(CheckStruct(weight, "checkpoint_weight"));
     return PackInto(*problem, *weight, packed, bytes);
   });
 }

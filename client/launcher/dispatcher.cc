@@ -1,7 +1,5 @@
 #include "client/launcher/dispatcher.h"
 
-#include <utility>
-
 #include "ops/kernel_versions.h"
 #include "runtime/devices.h"
 
@@ -14,26 +12,6 @@ constexpr const char* kForked =
 
 bool Fits(const Choice& choice, const Call& call) {
   return choice.workspace_bytes.For(call) <= call.workspace_bytes;
-}
-
-// Says whether the request's flags allow this plan.
-Status CheckFlags(const Choice& choice, const Request& request) {
-  if (request.Has(GEMMTUNE_COMPARED_ONLY) && !choice.compared)
-    return {kNoPlan, "the winner was not timed against the vendor's library"};
-  if (request.Has(GEMMTUNE_JIT_ONLY) && choice.executable->For(request.call.rows).uses_library())
-    return {kNoPlan, "the plan calls the vendor's library"};
-  return OkStatus();
-}
-
-// The caller may have sized the workspace for a plan that has been replaced since.
-const Choice* ReplacedChoiceThatFits(const Series& series, const Request& request) {
-  for (const Plans* plans = &series.plans(); plans != nullptr; plans = plans->previous()) {
-    const Choice* choice = plans->Hit(request.call.rows);
-    if (choice == nullptr) choice = plans->Fallback(request.call.rows);
-    if (choice != nullptr && CheckFlags(*choice, request).ok() && Fits(*choice, request.call))
-      return choice;
-  }
-  return nullptr;
 }
 
 // Explains a miss to a launcher of a user's kernel. `asked` is the outcome of looking for a stored
@@ -88,7 +66,7 @@ StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Create(Settings settings) {
     fetcher_->CountMiss(*found.series, call.rows);
   }
   GT_RETURN_IF_ERROR(status);
-  const Executable& executable = found.choice->executable->For(call.rows);
+  const Executable& executable = ExecutableFor(*found.series, *found.choice, request);
   if (Status ran = executable.Run(call); !ran.ok()) [[unlikely]] {
     // The library may refuse a call within its plan's needs. The fallback then writes all results.
     const bool refused = executable.uses_library() && absl::IsFailedPrecondition(ran);
@@ -126,7 +104,7 @@ bool Dispatcher::Wait(Clock::duration timeout) {
 void Dispatcher::Freeze() {
   if (stranded()) return;
   const std::lock_guard lock(mutex_);
-  if (std::exchange(frozen_, true)) return;
+  if (frozen_.exchange(true)) return;
   std::vector<Series*> all;
   for (const std::unique_ptr<Series>& series : table_.all()) all.push_back(series.get());
   if (fetcher_ != nullptr) fetcher_->Freeze();
@@ -144,6 +122,39 @@ StatusOr<Remote*> Dispatcher::remote() {
   return &fetcher_->remote();
 }
 
+const Executable& Dispatcher::ExecutableFor(const Series& series, const Choice& choice,
+                                            const Request& request) const {
+  const Call& call = request.call;
+  const Executable& fastest = choice.executable->For(call.rows);
+  if (!fastest.uses_library() || !request.Has(GEMMTUNE_HOST_BOUND)) return fastest;
+  // A graph's replays cost the host nothing, and a frozen launcher gives every caller the same
+  // bits.
+  const Executable* const stand_in = choice.executable->StandInFor(call.rows);
+  return stand_in == nullptr || frozen_ || series.driver().IsCapturing(call.stream) ? fastest
+                                                                                    : *stand_in;
+}
+
+Status Dispatcher::CheckFlags(const Series& series, const Choice& choice,
+                              const Request& request) const {
+  if (request.Has(GEMMTUNE_COMPARED_ONLY) && !choice.compared)
+    return {kNoPlan, "the winner was not timed against the vendor's library"};
+  if (request.Has(GEMMTUNE_JIT_ONLY) && ExecutableFor(series, choice, request).uses_library())
+    return {kNoPlan, "the plan calls the vendor's library"};
+  return OkStatus();
+}
+
+const Choice* Dispatcher::ReplacedChoiceThatFits(const Series& series,
+                                                 const Request& request) const {
+  for (const Plans* plans = &series.plans(); plans != nullptr; plans = plans->previous()) {
+    const Choice* choice = plans->Hit(request.call.rows);
+    if (choice == nullptr) choice = plans->Fallback(request.call.rows);
+    if (choice != nullptr && CheckFlags(series, *choice, request).ok() &&
+        Fits(*choice, request.call))
+      return choice;
+  }
+  return nullptr;
+}
+
 Status Dispatcher::Find(const Request& request, Found& found) {
   found.series = table_.Find(request.id);
   if (found.series != nullptr) found.choice = found.series->plans().Hit(request.call.rows);
@@ -153,7 +164,7 @@ Status Dispatcher::Find(const Request& request, Found& found) {
   }
   if (!request.Has(GEMMTUNE_COMPARED_ONLY | GEMMTUNE_JIT_ONLY)) [[likely]]
     return OkStatus();
-  return CheckFlags(*found.choice, request);
+  return CheckFlags(*found.series, *found.choice, request);
 }
 
 [[gnu::cold, gnu::noinline]] Status Dispatcher::HandleMiss(const Request& request, Found& found) {

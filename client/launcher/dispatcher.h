@@ -1,6 +1,7 @@
 // A launcher: it finds the plan for each call, and decides what happens when there is none.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -51,6 +52,12 @@ class Dispatcher {
   explicit Dispatcher(Settings settings) : settings_(std::move(settings)) {}
 
   Status Find(const Request& request, Found& found);
+  const Executable& ExecutableFor(const Series& series, const Choice& choice,
+                                  const Request& request) const;
+  // Says whether the request's flags allow this plan.
+  Status CheckFlags(const Series& series, const Choice& choice, const Request& request) const;
+  // The caller may have sized the workspace for a plan that has been replaced since.
+  const Choice* ReplacedChoiceThatFits(const Series& series, const Request& request) const;
   Status HandleMiss(const Request& request, Found& found);
   StatusOr<Series*> SeriesOf(const Request& request);
   // Freezes each series, once it has what the server has stored. The caller holds the mutex.
@@ -62,7 +69,7 @@ class Dispatcher {
   std::unique_ptr<SnapshotSource> snapshot_;
   Counters counters_;
   std::mutex mutex_;  // It guards changes to the table.
-  bool frozen_ = false;
+  std::atomic<bool> frozen_ = false;
   std::unique_ptr<PlanFetcher> fetcher_;  // Last, as its threads use the rest.
 };
 

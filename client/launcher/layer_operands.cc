@@ -107,14 +107,6 @@ Status PlaceOneResult(const gemmtune_problem& problem, const ProblemKey& id, Lay
   return place.Rows(v1::SLOT_OUT, id.n, problem.out);
 }
 
-const char* FieldOfAnotherOperation(const gemmtune_problem& problem) {
-  if (problem.op != GEMMTUNE_EXPERTS && problem.top_k != 0) return "top_k";
-  if ((problem.expert_start | problem.expert_end) != 0) return "expert_start or expert_end";
-  if (problem.rank != 0 || problem.dims != 0) return "rank or dims";
-  const auto [first, second, third] = problem.widths;
-  return problem.op != GEMMTUNE_LINEARS && (first | second | third) != 0 ? "widths" : nullptr;
-}
-
 }  // namespace
 
 // What the key holds, such as a flag or a layout that the operation lacks, is refused with its
@@ -130,8 +122,6 @@ const char* FieldOfAnotherOperation(const gemmtune_problem& problem) {
   }
   if (id.n == 0 || id.k == 0)
     return BadInput("n and k are {} and {}, but a layer's are at least 1", id.n, id.k);
-  if (const char* const field = FieldOfAnotherOperation(problem))
-    return BadInput("{} is given, but the problem's op does not call for it", field);
   // A lowered layer writes its product before it reads the residual.
   const void* const residual = call.operands[v1::SLOT_RESIDUAL].data;
   if (purpose == Purpose::kLaunch && request.has_result() && residual != nullptr &&

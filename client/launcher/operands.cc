@@ -187,14 +187,16 @@ const char* ForeignField(const gemmtune_problem& problem, const Request& request
     return ((request.call.operands[slots].data != nullptr) || ...);
   };
   if (op != GEMMTUNE_INDEX_SHUFFLE) {
-    if ((problem.top_k | problem.expert_start | problem.expert_end) != 0) {
-      return "top_k, expert_start or expert_end";
-    }
-    if (given(v1::SLOT_VALID_TOKENS, v1::SLOT_EXPERT_INDICES, v1::SLOT_TOKEN_INDICES)) {
+    if (op != GEMMTUNE_EXPERTS && problem.top_k != 0) return "top_k";
+    if ((problem.expert_start | problem.expert_end) != 0) return "expert_start or expert_end";
+    if (op != GEMMTUNE_EXPERTS &&
+        given(v1::SLOT_VALID_TOKENS, v1::SLOT_EXPERT_INDICES, v1::SLOT_TOKEN_INDICES)) {
       return "valid_tokens, expert_indices or token_indices";
     }
   }
   if (op != GEMMTUNE_SUM && (problem.rank != 0 || problem.dims != 0)) return "rank or dims";
+  const auto [first, second, third] = problem.widths;
+  if (op != GEMMTUNE_LINEARS && (first | second | third) != 0) return "widths";
   if (op < GEMMTUNE_MX_GEMM || op > GEMMTUNE_SUM) return nullptr;
   if (given(v1::SLOT_BIAS, v1::SLOT_ROW_COUNTS)) return "bias or row_counts";
   if (op == GEMMTUNE_MX_GEMM) return nullptr;
@@ -220,10 +222,14 @@ const char* ForeignField(const gemmtune_problem& problem, const Request& request
   return Place({slot, 1, id.batches, 1, bytes}, {}, needed, call);
 }
 
-Status PlaceOperands(const gemmtune_problem& problem, Purpose purpose, Request& request) {
+Status RefuseForeignFields(const gemmtune_problem& problem, const Request& request) {
   if (const char* const field = ForeignField(problem, request)) [[unlikely]] {
     return BadInput("{} is given, but the problem's op does not call for it", field);
   }
+  return OkStatus();
+}
+
+Status PlaceOperands(const gemmtune_problem& problem, Purpose purpose, Request& request) {
   switch (request.id.op) {
     case GEMMTUNE_GEMM:
       return PlaceGemm(kPlainGemm, problem, purpose, request);

@@ -7,6 +7,9 @@
 
 namespace gemmtune {
 
+// Refuses a field that is set, though only other operations have it.
+Status RefuseForeignFields(const gemmtune_problem& problem, const Request& request);
+
 // Checks each operand, and sets its distances in the call. For a shuffle or a sum it also reads the
 // fields that only that operation has. The extents must be from 0 to kLargestExtent.
 Status PlaceOperands(const gemmtune_problem& problem, Purpose purpose, Request& request);

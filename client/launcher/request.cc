@@ -16,7 +16,7 @@ constexpr uint32_t kFlagsInKey = GEMMTUNE_BIAS | GEMMTUNE_PRECISE | GEMMTUNE_NO_
                                  GEMMTUNE_RESIDUAL;
 constexpr uint32_t kKnownFlags = kFlagsInKey | GEMMTUNE_LATEST_PLAN_ONLY | GEMMTUNE_COMPARED_ONLY |
                                  GEMMTUNE_AWAIT_LOOKUP | GEMMTUNE_INT32_IDS | GEMMTUNE_HALF_SHARES |
-                                 GEMMTUNE_JIT_ONLY;
+                                 GEMMTUNE_JIT_ONLY | GEMMTUNE_HOST_BOUND;
 
 bool IsExtent(int64_t value) { return value >= 0 && value <= kLargestExtent; }
 
@@ -109,6 +109,7 @@ Request::Request(const gemmtune_problem& problem, const gemmtune_operands& opera
     return BadInput("the workspace is {} bytes at {}, but must be memory that is aligned to {}",
                     call.workspace_bytes, call.workspace, kWorkspaceAlignment);
   }
+  GT_RETURN_IF_ERROR(RefuseForeignFields(problem, request));
   if (IsLayer(request)) [[unlikely]]
     return PlaceLayer(problem, purpose, request);
   GT_RETURN_IF_ERROR(PlaceOperands(problem, purpose, request));

@@ -24,7 +24,7 @@ StatusOr<GemmSpec> PrepackedSpecOf(gemmtune_problem problem) {
   return *GemmSpec::Of(normal);
 }
 
-Status CheckArrays(const GemmSpec& spec, const gemmtune_plain_weight& weight) {
+Status CheckArrays(const GemmSpec& spec, const gemmtune_checkpoint_weight& weight) {
   using Array = std::tuple<const char*, const void*, bool>;
   for (const auto& [name, data, wanted] :
        {Array("values", weight.values, true), Array("scale", weight.scale, true),
@@ -39,19 +39,20 @@ Status CheckArrays(const GemmSpec& spec, const gemmtune_plain_weight& weight) {
   return OkStatus();
 }
 
-PlainWeight MatrixOf(const GemmSpec& spec, const gemmtune_plain_weight& stack, int64_t group) {
+CheckpointMatrix MatrixOf(const GemmSpec& spec, const gemmtune_checkpoint_weight& stack,
+                          int64_t group) {
   const Format& format = spec.b;
   const int64_t scales = CeilDiv(spec.n, format.scale.rows) *
                          (format.has_block_scales() ? CeilDiv(spec.k, format.scale.k) : 1);
   const auto at = [group](const void* data, int64_t bytes) {
     return data == nullptr ? nullptr : static_cast<const std::byte*>(data) + group * bytes;
   };
-  PlainWeight matrix{.format = format,
-                     .n = spec.n,
-                     .k = spec.k,
-                     .codes = at(stack.values, spec.n * (spec.k * BitsOf(format.element) / 8)),
-                     .scales = at(stack.scale, scales * BytesOf(format.scale.type)),
-                     .zero_points = at(stack.zero, scales)};
+  CheckpointMatrix matrix{.format = format,
+                          .n = spec.n,
+                          .k = spec.k,
+                          .codes = at(stack.values, spec.n * (spec.k * BitsOf(format.element) / 8)),
+                          .scales = at(stack.scale, scales * BytesOf(format.scale.type)),
+                          .zero_points = at(stack.zero, scales)};
   if (format.global_scale) matrix.global_scale = stack.global_scale[group];
   if (spec.act_order) matrix.group_index = std::span(stack.group_index + group * spec.k, spec.k);
   return matrix;
@@ -64,8 +65,8 @@ StatusOr<int64_t> PackedSize(const gemmtune_problem& problem) {
   return spec.batches * spec.Packing().bytes;
 }
 
-Status PackInto(const gemmtune_problem& problem, const gemmtune_plain_weight& weight, void* packed,
-                int64_t bytes) {
+Status PackInto(const gemmtune_problem& problem, const gemmtune_checkpoint_weight& weight,
+                void* packed, int64_t bytes) {
   GT_ASSIGN_OR_RETURN(const GemmSpec spec, PrepackedSpecOf(problem));
   GT_RETURN_IF_ERROR(CheckArrays(spec, weight));
   const int64_t each = spec.Packing().bytes;

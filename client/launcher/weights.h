@@ -10,7 +10,7 @@ namespace gemmtune {
 
 StatusOr<int64_t> PackedSize(const gemmtune_problem& problem);
 
-Status PackInto(const gemmtune_problem& problem, const gemmtune_plain_weight& weight, void* packed,
-                int64_t bytes);
+Status PackInto(const gemmtune_problem& problem, const gemmtune_checkpoint_weight& weight,
+                void* packed, int64_t bytes);
 
 }  // namespace gemmtune

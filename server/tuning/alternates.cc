@@ -34,6 +34,11 @@ constexpr double kCpuRegret = 1.3;
 constexpr double kLongLaunchMicros = 200;
 constexpr double kLongLaunchRegret = 1.05;
 
+// The host takes several microseconds longer to start the library than a JIT kernel. So a kernel
+// that is no more than this behind the library stands in for it in a caller that waits for the
+// host.
+constexpr double kStandInMicros = 1.5;
+
 // A brief sweep has this many candidates.
 constexpr size_t kShortlist = 48;
 
@@ -74,6 +79,7 @@ struct Incumbent {
 struct Part {
   RowRange rows;
   Incumbent* incumbent;
+  bool stand_in = false;
 };
 
 class RangeWalk {
@@ -91,7 +97,8 @@ class RangeWalk {
       std::erase_if(families_, std::mem_fn(&Family::is_library));
   }
 
-  // Returns the parts of the range in order. They stop short of its end if a sweep cannot run.
+  // Returns the parts of the range in order, and then any stand-in. They stop short of the range's
+  // end if a sweep cannot run.
   std::vector<Part> Walk() {
     Incumbent& winner = incumbents_.front();
     ListAt(winner.tuned_rows);
@@ -108,6 +115,8 @@ class RangeWalk {
       parts.back().rows.most = last;
       first = last + 1;
     }
+    if (Incumbent* const stand_in = FindStandIn())
+      parts.push_back({{1, RowRange::Of(winner.tuned_rows).most}, stand_in, /*stand_in=*/true});
     return parts;
   }
 
@@ -158,6 +167,23 @@ class RangeWalk {
     return Race(rows, std::move(shortlist), known);
   }
 
+  // Has the fastest JIT kernel pass a winner's checks, if the library has only just beaten it.
+  Incumbent* FindStandIn() {
+    Incumbent& winner = incumbents_.front();
+    if (!winner.candidate.family->is_library() || !winner.Holds()) return nullptr;
+    const Candidate* best = nullptr;
+    double micros = winner.candidate.trial.time_us() + kStandInMicros;
+    for (const Candidate& each : swept_) {
+      if (each.family->is_library() || !each.in_the_race() || each.trial.time_us() > micros)
+        continue;
+      best = &each;
+      micros = each.trial.time_us();
+    }
+    if (best == nullptr) return nullptr;
+    return Race(winner.tuned_rows, {MakeCandidate(*best->family, best->config, setting_.target)},
+                {&winner, &winner});
+  }
+
   // Runs a brief sweep in which the known kernels are the baselines. Returns null if it fails.
   Incumbent* Race(int64_t rows, std::vector<Candidate> candidates,
                   std::array<Incumbent*, 2> known) {
@@ -178,6 +204,7 @@ class RangeWalk {
       candidates.push_back(
           MakeCandidate(*one->candidate.family, one->candidate.config, setting.target));
       candidates.back().is_baseline = true;
+      candidates.back().plan = one->candidate.plan;
     }
 
     const StatusOr<v1::Winner> result = Sweep(std::move(setting), candidates).Run();
@@ -235,6 +262,7 @@ void AddAlternate(const Part& part, const Target& target, v1::Winner& winner) {
   v1::Rows& rows = *plan.mutable_needs()->mutable_rows();
   rows.set_least(part.rows.least);
   rows.set_most(part.rows.most);
+  plan.set_stand_in(part.stand_in);
 
   for (const std::string& hash : plan.binaries()) {
     if (!absl::c_linear_search(whole.binaries(), hash)) whole.add_binaries(hash);
@@ -244,6 +272,7 @@ void AddAlternate(const Part& part, const Target& target, v1::Winner& winner) {
 
   v1::Alternate& described = *winner.add_alternates();
   *described.mutable_rows() = rows;
+  described.set_stand_in(part.stand_in);
   described.set_tuned_rows(part.incumbent->tuned_rows);
   *described.mutable_trial() = candidate.trial;
   for (const Source& source : candidate.family->Sources(target, candidate.config)) {

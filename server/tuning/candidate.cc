@@ -75,6 +75,7 @@ bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& t
                     MessageOf(status));
     return false;
   }
+  if (!candidate.plan.steps().empty()) return true;
   auto made = candidate.family->MakeCompiledPlan(
       target, candidate.config,
       candidate.builds.empty() ? "" : candidate.builds.front()->result()->launch);

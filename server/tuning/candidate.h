@@ -46,9 +46,9 @@ Candidate* CandidateOf(const v1::Winner& winner, std::span<Candidate> candidates
 // The least time of those in the race, or zero.
 double BestMicros(std::span<const Candidate> candidates);
 
-// Makes the plan of a candidate that is built, or closes it if a compiler failed. Returns whether
-// it has a plan. Unless the family says otherwise, that holds from one row to the end of the
-// problem's range.
+// Makes the plan of a candidate that is built, unless it has one, or closes it if a compiler
+// failed. Returns whether it has a plan. Unless the family says otherwise, that holds from one row
+// to the end of the problem's range.
 bool CompletePlan(Candidate& candidate, const Target& target, const Toolchain& toolchain);
 
 }  // namespace gemmtune

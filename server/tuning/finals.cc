@@ -20,11 +20,6 @@ constexpr double kMostSeconds = 2;
 // A runner-up that may be faster by no more than this is not worth further rounds.
 constexpr double kTie = 1.005;
 
-// An eager model waits for the host where launches are this short, and the host takes longer to
-// start the library than a JIT kernel. So there the library must win by this factor.
-constexpr double kHostBoundMicros = 25;
-constexpr double kLibraryMargin = 1.02;
-
 // A time is noisy if its spread, or its wait for the device, exceeds this share of it.
 constexpr double kNoise = 0.05;
 
@@ -87,16 +82,6 @@ Candidate* Finals::Conclude() {
   const Entrant* const best = Standings(0).front();
   return best->Median() * kTie < standings.front()->Median() ? nullptr
                                                              : standings.front()->candidate;
-}
-
-Candidate* Finals::JitBeside(Candidate& library) const {
-  const double micros = library.trial.time_us();
-  if (micros > kHostBoundMicros) return &library;
-  for (const Entrant* finalist : Standings(1)) {
-    if (!finalist->candidate->family->is_library() && finalist->Median() <= kLibraryMargin * micros)
-      return finalist->candidate;
-  }
-  return &library;
 }
 
 double Finals::TimeOf(const Candidate& candidate) const {

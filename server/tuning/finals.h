@@ -26,8 +26,6 @@ class Finals {
   // further finals. The others' times grow as the finalists' did since the first round, so that all
   // compare.
   Candidate* Conclude();
-  // Returns `library`, which has won, or a JIT finalist that ties with it in a short launch.
-  Candidate* JitBeside(Candidate& library) const;
 
   // Its median, or failing that its first time. Zero if it cannot be timed.
   double TimeOf(const Candidate& candidate) const;

@@ -42,7 +42,6 @@ StatusOr<v1::Winner> Sweep::Run() {
     GT_RETURN_IF_ERROR(RunFinals(finals));
     Candidate* best = finals.Conclude();
     if (best == nullptr) continue;
-    if (best->family->is_library()) best = finals.JitBeside(*best);
     if (Candidate* const incumbent = IncumbentBeside(*best)) {
       best = incumbent;
     } else {

@@ -69,7 +69,7 @@ std::vector<double> DrawPrepacked(const GemmSpec& spec, std::mt19937& random, Te
       values.push_back((element - std::to_integer<int>(zero_points[group])) * scales[group]);
     }
     if (!spec.act_order) group_index.clear();
-    const PlainWeight plain{
+    const CheckpointMatrix plain{
         format,       spec.n,     spec.k, codes.data(), scale_bytes.data(), zero_points.data(),
         global_scale, group_index};
     if (!Pack(plain, reinterpret_cast<std::byte*>(&packed.bytes()[packed.LineOffset(matrix)])).ok())

@@ -1,6 +1,7 @@
 """A patched layer's short path for an eager call that is like the one before."""
 
 import copy
+import functools
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -147,3 +148,30 @@ def test_a_repeated_call_that_the_library_has_won_is_pytorchs(cuda, configure):
         assert ("library" in reasons(layer)[0]) == library_won
         if library_won:
             break
+
+
+@pytest.mark.gpu
+@torch.no_grad()
+def test_a_jit_kernel_stands_in_for_the_library_only_in_eager_calls(cuda, configure):
+    def route_of(call):
+        before = gemmtune.stats()
+        call()
+        return next(name for name, count in gemmtune.stats().items() if count != before[name])
+
+    def captured():
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            layer(x)
+
+    configure(on_miss="tune")
+    for m, n, k in itertools.product((1576, 650, 320), (768, 2304, 3072), (768, 3072)):
+        layer = gemmtune.patch(nn.Linear(k, n, device=cuda, dtype=torch.bfloat16))
+        x = normal(m, k, device=cuda)
+        eager = route_of(functools.partial(layer, x))
+        if (eager, route_of(captured)) == ("jit", "library"):
+            break
+    else:
+        pytest.skip("the library has narrowly won none of these layers on this GPU")
+    assert {route_of(lambda: layer(x)) for _ in range(4)} == {"jit"}
+    assert_rounded(layer(x), exact_linear(x, layer.weight, layer.bias))
+    gemmtune.freeze()
+    assert route_of(lambda: layer(x)) == "library"

@@ -140,6 +140,22 @@ TEST_F(Plans, AnAlternateRunsItsOwnRowsIfItsNeedsAreMet) {
   EXPECT_EQ(Load().status().code(), kMalformed);
 }
 
+TEST_F(Plans, AStandInRunsOnlyForACallerThatAsksForIt) {
+  AddCount();
+  v1::Plan twice = plan_;
+  *twice.add_steps() = plan_.steps(0);
+  twice.mutable_needs()->mutable_rows()->set_most(5);
+  twice.set_stand_in(true);
+  *plan_.add_alternates() = twice;
+  ASSERT_OK_AND_ASSIGN(const auto loaded, Load());
+  call_.rows = 4;
+  ASSERT_OK(loaded->Run(call_));
+  EXPECT_EQ(out_[0], 1);
+  ASSERT_OK(loaded->StandInFor(4)->Run(call_));
+  EXPECT_EQ(out_[0], 3);
+  EXPECT_EQ(loaded->StandInFor(6), nullptr);
+}
+
 TEST_F(Plans, AdaptingAPlanReachesItsAlternates) {
   AddCount().set_dependent(true);
   plan_.add_steps()->mutable_library()->set_choice(2);

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 from torch.nn import functional
 
+from . import _native as native
 from . import _session as session
 from ._checked_call import CheckedCall, can_repeat
 from ._gemm import GEMM_DTYPES, linear_operator, linear_without_gradient, run_linear
@@ -113,12 +114,15 @@ class Route:
             # A model whose token count changes with each step would only pay for a CheckedCall.
             repeats = x.numel() == self._last_elements and can_repeat(x, weight, bias)
             self.checked = (
-                CheckedCall(layer, x, weight, bias, self.flags, self.transposed)
+                CheckedCall(layer, x, weight, bias, self._eager_flags(x), self.transposed)
                 if repeats
                 else None
             )
             self._last_elements = x.numel()
         return reason
+
+    def _eager_flags(self, x: Tensor) -> int:
+        return self.flags | native.HOST_BOUND if x.is_cuda else self.flags
 
     def _reason(self, layer: nn.Module, x: Any, weight: Any, bias: Tensor | None) -> str | None:
         if type(x) is not Tensor:
@@ -151,7 +155,7 @@ class Route:
         if not x.is_contiguous():
             x = _evenly_spaced(x)
         if not needs_operator(x, weight, bias):
-            return run_linear(x, weight, bias, self.flags)
+            return run_linear(x, weight, bias, self._eager_flags(x))
         run = linear_operator if is_exporting() else linear_without_gradient
         return run(x, weight, bias, self.flags)
 

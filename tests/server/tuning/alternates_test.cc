@@ -106,6 +106,16 @@ TEST_F(Alternates, NeverEnlargeTheWorkspaceOfTheLibrary) {
   }
 }
 
+TEST_F(Alternates, AJitKernelFarBehindTheLibraryIsNoStandIn) {
+  const FlawedFamily library({tall_}, "library");
+  tall_["sleep_ms"] = 30;
+  const FlawedFamily family({tall_});
+  const v1::Winner winner =
+      Tune(*Start({&library, &family}), Request("shape=48x16x32")).value().winner();
+  EXPECT_EQ(winner.family(), "library");
+  EXPECT_THAT(winner.alternates(), IsEmpty());
+}
+
 TEST_F(Alternates, AreNotSoughtOnceTheBudgetIsSpent) {
   const v1::Winner winner = ResultAt(34, /*budget_seconds=*/0.001).winner();
   EXPECT_THAT(PartsOf(winner), IsEmpty());

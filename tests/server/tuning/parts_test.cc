@@ -60,24 +60,6 @@ TEST(Finals, LeaveOutWhatWasBehindBeforeTheDeviceSlowed) {
   EXPECT_DOUBLE_EQ(candidates[2].trial.time_us(), 1.2 * 110);
 }
 
-TEST(Finals, GiveAShortLaunchToAJitKernelThatTiesWithTheLibrary) {
-  const FlawedFamily library({}, "library");
-  const FlawedFamily jit({});
-  const auto winner_of = [&](double library_micros, double jit_micros) {
-    std::vector<Candidate> candidates = {{.family = &library}, {.family = &jit}};
-    SetTime(candidates[0], library_micros);
-    SetTime(candidates[1], jit_micros);
-    Finals finals(candidates, 1.05);
-    for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
-      for (Candidate* candidate : round) finals.Add(*candidate, candidate->first_micros, 0);
-    }
-    return finals.JitBeside(*finals.Conclude())->family->name();
-  };
-  EXPECT_EQ(winner_of(10, 10.1), "flawed");
-  EXPECT_EQ(winner_of(10, 10.3), "library");
-  EXPECT_EQ(winner_of(100, 101), "library");
-}
-
 TEST(Timing, RotatesInputsPastTheCache) {
   v1::Device device = TypicalDevice("sm_90").value();
   const v1::Problem decode = ProblemOf("shape=16x4096x4096");

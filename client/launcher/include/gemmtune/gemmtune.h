@@ -196,7 +196,10 @@ enum gemmtune_problem_flag {
   GEMMTUNE_INT32_IDS = 1 << 12,
   GEMMTUNE_HALF_SHARES = 1 << 13,
   /* Return GEMMTUNE_NO_PLAN where the plan calls the vendor's library. */
-  GEMMTUNE_JIT_ONLY = 1 << 14
+  GEMMTUNE_JIT_ONLY = 1 << 14,
+  /* The caller waits for the host, so a JIT kernel that nearly ties with the library runs instead.
+   */
+  GEMMTUNE_HOST_BOUND = 1 << 15
 };
 
 /* As the batch stride of a gemm's A or B: every product reads the same matrix. */
@@ -332,14 +335,14 @@ GEMMTUNE_API gemmtune_status gemmtune_get_stats(gemmtune_launcher* launcher, gem
 
 /* Weights as a checkpoint holds them, contiguous and in the host's memory. With several groups,
  * each array has the groups as its first dimension. One that the format lacks is null. */
-typedef struct gemmtune_plain_weight {
+typedef struct gemmtune_checkpoint_weight {
   uint64_t size;
   const void* values;         /* [N, K], or with 4 bits [N, K/2], the even element low. */
   const void* scale;          /* One, [N], [ceil(N/128), ceil(K/128)] or [N, ceil(K/group)]. */
   const uint8_t* zero;        /* It has the shape of `scale`. */
   const float* global_scale;  /* NVFP4 has one, which multiplies. */
   const int32_t* group_index; /* [K], GPTQ's g_idx. It goes with GEMMTUNE_ACT_ORDER. */
-} gemmtune_plain_weight;
+} gemmtune_checkpoint_weight;
 
 /* The size of the B of a GEMMTUNE_GEMM, or of a GEMMTUNE_GROUPED_STACKED for a stack. Neither this
  * nor packing depends on `m`, or on the device. */
@@ -347,8 +350,8 @@ GEMMTUNE_API gemmtune_status gemmtune_packed_size(const gemmtune_problem* proble
 
 /* Writes the problem's B to `packed`, in the host's memory, which has room for `bytes`. */
 GEMMTUNE_API gemmtune_status gemmtune_pack_weight(const gemmtune_problem* problem,
-                                                  const gemmtune_plain_weight* weight, void* packed,
-                                                  int64_t bytes);
+                                                  const gemmtune_checkpoint_weight* weight,
+                                                  void* packed, int64_t bytes);
 
 /* The name of the packing, "fragments_v1". Packed bytes are good for as long as it is the same. */
 GEMMTUNE_API const char* gemmtune_packing(void);

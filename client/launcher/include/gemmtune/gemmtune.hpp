@@ -34,7 +34,7 @@ struct Sized : Struct {
 using Options = Sized<gemmtune_options>;
 using Problem = Sized<gemmtune_problem>;
 using Operands = Sized<gemmtune_operands>;
-using CheckpointWeight = Sized<gemmtune_plain_weight>;
+using CheckpointWeight = Sized<gemmtune_checkpoint_weight>;
 using Stats = Sized<gemmtune_stats>;
 
 // Returns the problem's B, in the host's memory.
