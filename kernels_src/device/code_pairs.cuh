@@ -25,18 +25,22 @@ struct Pairs {
 };
 
 // Each element type is a specialization. Its Pair gives the values times 2^kExponent, which it is
-// left to a scale to undo. `zero` is the zero point of a type that has one.
+// left to a scale to undo. Each half of `zeros` is the zero point of a type that has one.
 template <int kElement, int kType>
 struct CodePairs;
 
+// A byte, with zeros above it, is that multiple of the least subnormal in either type. So the codes
+// in both of its halves need only a mask, and one fused multiplication puts them in their place.
 template <int kType>
 struct CodePairs<kInt4, kType> : Pairs<kType> {
   using Base = Pairs<kType>;
-  static constexpr int kExponent = 0;
+  static constexpr int kExponent = 1 - Base::kMantissaBits;
 
-  static DEVICE_FUNCTION u32 Pair(u32 word, int j, u32 zero) {
-    return Base::Sum(SelectBits(Twice(0xF), word >> 4 * j, Base::kIntegerBase),
-                     Twice(zero) + (Base::kIntegerBase | Base::kSigns));
+  static DEVICE_FUNCTION u32 Pair(u32 word, int j, u32 zeros) {
+    const int shift = j % 2 * 4;
+    return FusedPair<kType>(word >> j / 2 * 8 & Twice(0xF << shift),
+                            Base::PowerOfTwo(Base::kBias - shift),
+                            Base::Product(zeros, Base::PowerOfTwo(Base::kBias) | Base::kSigns));
   }
 };
 
@@ -47,7 +51,7 @@ struct CodePairs<kInt8, kType> : Pairs<kType> {
   using Base = Pairs<kType>;
   static constexpr int kExponent = 0;
 
-  static DEVICE_FUNCTION u32 Pair(u32 word, int j, u32 /*zero*/) {
+  static DEVICE_FUNCTION u32 Pair(u32 word, int j, u32 /*zeros*/) {
     const u32 codes = word >> 8 * j;
     constexpr u32 kNegativeBase = Base::kIntegerBase | Base::kSigns;
     if constexpr (kType == kBf16) {
@@ -70,9 +74,10 @@ struct FloatCodePairs : Pairs<kType> {
   static constexpr u32 kMagnitudes = Twice(((1U << (kBits - 1)) - 1) << kLowestBit);
   static constexpr int kExponent = (1 << (kExponentBits - 1)) - 1 - Base::kBias;
 
-  static DEVICE_FUNCTION u32 Pair(u32 word, int j, u32 /*zero*/ = 0) {
-    const u32 highest = word << (16 - kBits * (j + 1));
-    return SelectBits(kMagnitudes, highest >> (16 - kBits - kLowestBit), highest & Base::kSigns);
+  static DEVICE_FUNCTION u32 Pair(u32 word, int j, u32 /*zeros*/ = 0) {
+    const int shift = kLowestBit - kBits * j;
+    return SelectBits(kMagnitudes, shift < 0 ? word >> -shift : word << shift,
+                      word << (16 - kBits * (j + 1)) & Base::kSigns);
   }
 };
 
@@ -87,7 +92,7 @@ struct CodePairs<kE4m3, kBf16> : Pairs<kBf16> {
   using Codes = FloatCodePairs<kBf16, 4, 3>;
   static constexpr int kExponent = 0;
 
-  static DEVICE_FUNCTION u32 Pair(u32 word, int j, u32 /*zero*/ = 0) {
+  static DEVICE_FUNCTION u32 Pair(u32 word, int j, u32 /*zeros*/ = 0) {
     return Product(Codes::Pair(word, j), PowerOfTwo(-Codes::kExponent));
   }
 };
@@ -96,7 +101,7 @@ struct CodePairs<kE4m3, kBf16> : Pairs<kBf16> {
 // busiest.
 template <>
 struct CodePairs<kMxfp4, kBf16> : FloatCodePairs<kBf16, 2, 1> {
-  static DEVICE_FUNCTION u32 Pair(u32 word, int j, u32 /*zero*/) {
+  static DEVICE_FUNCTION u32 Pair(u32 word, int j, u32 /*zeros*/) {
     const int shift = j % 2 * 4;
     const u32 codes = word >> j / 2 * 8 & Twice(0xF << shift);
     return codes * ((1U << 12 | 1U << kLowestBit) >> shift) & (kSigns | kMagnitudes);

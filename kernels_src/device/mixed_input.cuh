@@ -31,7 +31,7 @@ struct ScalePairs<kBf16> {
   static constexpr int kExponent = 0;
 
   static DEVICE_FUNCTION u32 Factor(const u32* words, int group) {
-    return __byte_perm(words[group / 2], 0, group % 2 == 0 ? 0x1010 : 0x3232);
+    return HalfTwice(words[group / 2], group % 2);
   }
 };
 
@@ -41,7 +41,8 @@ struct ScalePairs<kE8m0> {
   static constexpr int kExponent = 94;
 
   static DEVICE_FUNCTION u32 Factor(const u32* words, int group) {
-    return __byte_perm(words[0], 0, 0x4440 + group) * Twice(1 << 7) + Twice(kExponent << 7);
+    const u32 two = __byte_perm(words[0], 0, 0x4140 + group / 2 * 0x202);
+    return HalfTwice(two * (1 << 7) + Twice(kExponent << 7), group % 2);
   }
 };
 
@@ -54,7 +55,7 @@ struct ScalePairs<kE4m3Fn> {
   static DEVICE_FUNCTION u32 Factor(const u32* words, int group) {
     const u32 two = Scales::Product(Scales::Pair(words[group / 4], group % 2),
                                     Scales::PowerOfTwo(kExponent - Scales::kExponent));
-    return __byte_perm(two, 0, group % 4 < 2 ? 0x1010 : 0x3232);
+    return HalfTwice(two, group % 4 / 2);
   }
 };
 
@@ -70,15 +71,14 @@ class LaneRow {
   }
 
   // Loads from shared memory. `codes(i)` is where the lane's 16 of the step's ith 64 bytes are.
-  // `scales` and `zero_points` count from `base`, which is aligned.
   template <typename Address>
-  DEVICE_FUNCTION void Load(Address codes, u32 base, u32 scales, u32 zero_points) {
+  DEVICE_FUNCTION void Load(Address codes, u32 scales, u32 zero_points) {
 #pragma unroll
     for (int i = 0; i < kStepCodeBytes / 64; ++i) LoadShared(codes(i), codes_[i]);
 #pragma unroll
     for (int i = 0; 4 * i < kStepScaleBytes; ++i)
-      scales_[i] = LoadBytes<kStepScaleBytes>(base, scales + 4 * i);
-    if constexpr (kStepZeroBytes != 0) zero_points_ = LoadBytes<kStepZeroBytes>(base, zero_points);
+      scales_[i] = LoadShared<kScaleWordBytes>(scales + 4 * i);
+    if constexpr (kStepZeroBytes != 0) zero_points_ = LoadShared<kStepZeroBytes>(zero_points);
   }
 
   // Returns the lane's two of the step's elements from 8 · index on.
@@ -86,8 +86,9 @@ class LaneRow {
   DEVICE_FUNCTION u32 Pair(int index) const {
     const int word = index / kPairsOfWord;
     const int group = index * 8 / kScaleGroup;
-    const u32 zero = ZERO_POINTS ? __byte_perm(zero_points_, 0, 0x4440 + group) : kUsualZeroPoint;
-    const u32 pair = WeightPairs::Pair(codes_[word / 4][word % 4], index % kPairsOfWord, zero);
+    const u32 zeros =
+        ZERO_POINTS ? __byte_perm(zero_points_, 0, 0x4040 + 0x101 * group) : Twice(kUsualZeroPoint);
+    const u32 pair = WeightPairs::Pair(codes_[word / 4][word % 4], index % kPairsOfWord, zeros);
     if constexpr (kScalesPairs) {
       return WeightPairs::Product(
           pair, ScalePairs < kScalesPairs ? kScaleType : 0 > ::Factor(scales_, group));
@@ -114,12 +115,8 @@ class LaneRow {
     }
   }
 
-  // Fewer than four bytes come in the low end of a word, with anything above them.
-  template <int kBytes>
-  static DEVICE_FUNCTION u32 LoadBytes(u32 base, u32 offset) {
-    return kBytes < 4 ? LoadShared(base + (offset & ~3U)) >> offset % 4 * 8
-                      : LoadShared(base + offset);
-  }
+  static constexpr int kScaleWordBytes =
+      kStepScaleBytes == 1 || kStepScaleBytes == 2 ? kStepScaleBytes : 4;
 
   u32 codes_[kStepCodeBytes / 64][4];
   u32 scales_[2];

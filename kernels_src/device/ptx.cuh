@@ -12,6 +12,10 @@ DEVICE_FUNCTION int Lane() { return threadIdx.x % kWarpThreads; }
 // The shuffle tells the compiler that a whole warp agrees.
 DEVICE_FUNCTION int Warp() { return __shfl_sync(kAllLanes, threadIdx.x / kWarpThreads, 0); }
 
+// The same value, but one that the assembler keeps in a register of the lane. It would rather work
+// out an address again in every turn of a loop, even where issuing instructions sets the pace.
+DEVICE_FUNCTION u32 Kept(u32 value) { return __shfl_sync(kAllLanes, value, Lane()); }
+
 // The bits of `ones` where `mask` is set, and of `zeros` elsewhere. The compiler would take this
 // one instruction apart, to merge it with the masks that follow.
 DEVICE_FUNCTION u32 SelectBits(u32 mask, u32 ones, u32 zeros) {
@@ -44,13 +48,18 @@ DEVICE_FUNCTION void LoadGlobal(const u8* address, u32 (&words)[4]) {
                : "l"(address));
 }
 
-// Loads data that is read once: it bypasses L1, and is the first to leave L2.
-DEVICE_FUNCTION void LoadGlobalOnce(const u8* address, u32 (&words)[4]) {
+// Returns the cache policy for data that is to be the first to leave L2.
+DEVICE_FUNCTION u64 EvictFirst() {
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+// Loads data that is read once: it bypasses L1, and is the first to leave L2.
+DEVICE_FUNCTION void LoadGlobalOnce(const u8* address, u32 (&words)[4]) {
   asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "l"(address), "l"(policy));
+               : "l"(address), "l"(EvictFirst()));
 }
 
 // Copies from global to shared memory, which run behind the thread's back.
@@ -68,6 +77,16 @@ DEVICE_FUNCTION void CopyAsync(u32 target, const void* source, int valid) {
                  "r"(valid), "n"(kBytes)
                  : "memory");
   }
+}
+
+// Copies 16 bytes that are read once, and are therefore the first to leave L2. `target` must be a
+// lane's own value plus a constant. If it has a term that the whole warp shares, ptxas 13 folds
+// that into the copy in place of the cache policy, which makes an illegal instruction.
+DEVICE_FUNCTION void CopyAsyncOnce(u32 target, const void* source) {
+  asm volatile(
+      "cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2;" ::"r"(target),
+      "l"(source), "l"(EvictFirst())
+      : "memory");
 }
 
 // Makes a group of this thread's copies since the last group. It may be empty.
@@ -105,9 +124,18 @@ DEVICE_FUNCTION void StoreShared(u32 address, const u32 (&words)[4]) {
                : "memory");
 }
 
+// Fewer than four bytes come with zeros above them.
+template <int kBytes = 4>
 DEVICE_FUNCTION u32 LoadShared(u32 address) {
   u32 word;
-  asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+  if constexpr (kBytes == 1) {
+    asm volatile("ld.shared.u8 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+  } else if constexpr (kBytes == 2) {
+    asm volatile("ld.shared.u16 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+  } else {
+    static_assert(kBytes == 4);
+    asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+  }
   return word;
 }
 
@@ -202,6 +230,14 @@ DEVICE_FUNCTION void MultiplyAdd(float (&sums)[4], const u32 (&rows)[4], const u
 }
 
 // Pairs of 16-bit numbers, the first in the low half.
+
+// Returns one half of `pair` in both halves. An instruction on pairs can read it so at no cost.
+DEVICE_FUNCTION u32 HalfTwice(u32 pair, int half) {
+  u16 halves[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(pair));
+  asm("mov.b32 %0, {%1, %1};" : "=r"(pair) : "h"(halves[half]));
+  return pair;
+}
 
 // Returns a · b + c, half by half. It keeps subnormals.
 template <int kType>

@@ -6,6 +6,9 @@ namespace gemmtune {
 // K is padded to whole steps of this many elements.
 [[maybe_unused]] constexpr int kPackingStep = 128;
 
+// The rows of scales in a step are padded to a multiple of this.
+[[maybe_unused]] constexpr int kScaleRowMultiple = 16;
+
 // The last four are offsets in bytes from the start of a matrix, which is where its codes are.
 template <typename Int>
 struct Sections {

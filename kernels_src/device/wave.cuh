@@ -126,6 +126,19 @@ DEVICE_FUNCTION Value OverLanes(Value value, u32 lanes, Join join) {
   return value;
 }
 
+// Joins the values of the block's `threads`, which all call it, in a fixed order. `of_waves` is
+// shared memory for one value of each wave.
+template <typename Value, typename Join>
+DEVICE_FUNCTION Value OverBlock(Value value, u32 threads, u32* of_waves, Join join) {
+  Value* const values = reinterpret_cast<Value*>(of_waves);
+  value = OverLanes(value, kWaveSize, join);
+  if (Thread() % kWaveSize == 0) values[Thread() / kWaveSize] = value;
+  SyncBlock();
+  value = values[0];
+  for (u32 wave = 1; wave < threads / kWaveSize; ++wave) value = join(value, values[wave]);
+  return value;
+}
+
 // Launch.shared_bytes of them, with no known contents.
 DEVICE_FUNCTION u32* SharedWords() {
   extern PORTABLE_SHARED u32 shared_words[];

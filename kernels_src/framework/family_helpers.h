@@ -38,7 +38,8 @@ inline Source WithFormat(Source source, const Format& format) {
 // They are all zero unless the weights are prepacked.
 template <typename Int>
 Sections<Int> SectionsOf(const GemmSpec& spec) {
-  static_assert(kPackingStep == PackedLayout::kStep);
+  static_assert(kPackingStep == PackedLayout::kStep &&
+                kScaleRowMultiple == PackedLayout::kScaleRowMultiple);
   const PackedLayout layout = spec.b.prepacked ? spec.Packing() : PackedLayout();
   return {.row_bytes = layout.row_bytes,
           .scale_rows = layout.scale_rows,

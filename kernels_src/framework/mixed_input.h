@@ -29,8 +29,8 @@ inline int StepScaleBytes(const Format& format) {
 // A lane issues about this many instructions to dequantize one step of 16 rows.
 inline double DequantizingInstructions(const GemmSpec& spec, int tokens) {
   const Format& format = spec.b;
-  const double of_pair = format.element == v1::DATA_TYPE_INT4   ? 2.75
-                         : format.element == v1::DATA_TYPE_E4M3 ? 4.5
+  const double of_pair = format.element == v1::DATA_TYPE_INT4   ? 2.25
+                         : format.element == v1::DATA_TYPE_E4M3 ? 4.25
                                                                 : 3.5;
   if (!format.has_block_scales()) return 32 * of_pair;
   const double groups = 1.0 * kPackingStep / format.scale.k;

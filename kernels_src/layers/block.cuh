@@ -34,14 +34,8 @@ using portable::SyncBlock;
 // All of the block's threads call it. The terms are added in a fixed order.
 template <typename Value>
 DEVICE_FUNCTION Value SumOfBlock(Value value, const Place& place) {
-  using namespace portable;
-  value = OverLanes(value, kWaveSize, [](Value a, Value b) { return a + b; });
-  Value* const of_waves = reinterpret_cast<Value*>(place.shared);
-  if (place.thread % kWaveSize == 0) of_waves[place.thread / kWaveSize] = value;
-  SyncBlock();
-  Value sum = 0;
-  for (u32 wave = 0; wave < place.threads / kWaveSize; ++wave) sum += of_waves[wave];
-  return sum;
+  return portable::OverBlock(value, place.threads, place.shared,
+                             [](Value a, Value b) { return a + b; });
 }
 
 #else

@@ -46,7 +46,7 @@ struct Routing {
   arg::Ptr<i32> places;  // It holds each pick's row, or -1.
 };
 
-// Each of the blocks sorts every so-manyth stretch of the picks.
+// The blocks sort stretches of the picks in a grid-stride loop.
 struct RouteParams {
   Routing routing;
   arg::Int blocks;

@@ -112,19 +112,6 @@ class Run {
   Half halves_[2] = {};
 };
 
-// The whole CTA calls it, once for each `use` of shared memory.
-template <typename Value, typename Join>
-DEVICE_FUNCTION Value OverBlock(Value value, int use, Join join) {
-  constexpr int kWaves = kConvertThreads / kWaveSize;
-  Value* const of_waves = reinterpret_cast<Value*>(SharedWords()) + use * kWaves;
-  value = OverLanes(value, kWaveSize, join);
-  if (Thread() % kWaveSize == 0) of_waves[Thread() / kWaveSize] = value;
-  SyncBlock();
-  value = of_waves[0];
-  for (int wave = 1; wave < kWaves; ++wave) value = join(value, of_waves[wave]);
-  return value;
-}
-
 // Stores a run whose scale is for `largest`. The whole wave calls it.
 DEVICE_FUNCTION void Store(const QuantizeParams& params, i64 token, u32 first, const Run& run,
                            u32 largest) {
@@ -170,7 +157,8 @@ DEVICE_FUNCTION void QuantizeRow(const QuantizeParams& params, i64 token) {
 #pragma unroll 4
     for (u32 first = 0; first < gemm.k; first += kStride)
       squares += Run(elements, first + own, gemm.k).Squares();
-    squares = OverBlock(squares, /*use=*/0, [](float a, float b) { return a + b; });
+    squares =
+        OverBlock(squares, kConvertThreads, SharedWords(), [](float a, float b) { return a + b; });
     factor = InverseRoot(squares / static_cast<float>(gemm.k) + FloatOfBits(params.eps));
   }
   const auto run_from = [&](u32 first) {
@@ -184,7 +172,9 @@ DEVICE_FUNCTION void QuantizeRow(const QuantizeParams& params, i64 token) {
 #pragma unroll 4
     for (u32 first = 0; first < gemm.k; first += kStride)
       largest = Most(largest, run_from(first + own).Largest());
-    largest = OverBlock(largest, /*use=*/1, Most<u32>);
+    // Other waves may still be reading the sums of the squares.
+    largest =
+        OverBlock(largest, kConvertThreads, SharedWords() + kConvertThreads / kWaveSize, Most<u32>);
   }
   for (u32 first = 0; first < gemm.padded_k; first += kStride) {
     const Run run = run_from(first + own);

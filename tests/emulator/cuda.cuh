@@ -34,6 +34,10 @@ constexpr u32 kAllLanes = 0xFFFFFFFF;
 DEVICE_FUNCTION int Lane() { return threadIdx.x % kWarpThreads; }
 DEVICE_FUNCTION int Warp() { return threadIdx.x / kWarpThreads; }
 
+DEVICE_FUNCTION u32 Kept(u32 value) { return value; }
+
+DEVICE_FUNCTION u32 HalfTwice(u32 pair, int half) { return (pair >> 16 * half & 0xFFFF) * 0x10001; }
+
 DEVICE_FUNCTION u32 SelectBits(u32 mask, u32 ones, u32 zeros) {
   return (ones & mask) | (zeros & ~mask);
 }
@@ -75,6 +79,10 @@ DEVICE_FUNCTION void CopyAsync(u32 target, const void* source, int valid) {
   wave::wave_copy_later(place, bytes, kBytes);
 }
 
+DEVICE_FUNCTION void CopyAsyncOnce(u32 target, const void* source) {
+  CopyAsync<16>(target, source, 16);
+}
+
 DEVICE_FUNCTION void CommitCopies() { wave::wave_commit_copies(); }
 
 template <int kPending>
@@ -96,8 +104,12 @@ DEVICE_FUNCTION void LoadShared(u32 address, u32 (&words)[4]) {
   __builtin_memcpy(words, InShared(address, sizeof(words)), sizeof(words));
 }
 
+template <int kBytes = 4>
 DEVICE_FUNCTION u32 LoadShared(u32 address) {
-  return *reinterpret_cast<const u32*>(InShared(address, sizeof(u32)));
+  const u8* const place = InShared(address, kBytes);
+  if (kBytes == 1) return *place;
+  if (kBytes == 2) return *reinterpret_cast<const u16*>(place);
+  return *reinterpret_cast<const u32*>(place);
 }
 
 template <bool kTransposed = false, int kCount>

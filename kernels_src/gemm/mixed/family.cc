@@ -70,7 +70,8 @@ struct Variant : Choices {
   }
 
   int64_t SharedBytes() const {
-    const int64_t stage = block_m * TurnElements() * 2 + WarpsN() * WarpStageBytes();
+    const int64_t stage =
+        block_m * (TurnElements() * 2 + kTokenPadding) + WarpsN() * WarpStageBytes();
     return warps_k *
            std::max<int64_t>(stages * stage, sizeof(float) * block_m * (block_n + kPartialPadding));
   }
@@ -127,7 +128,7 @@ double EstimateOf(const Variant& variant) {
   constexpr double kLaunchMicros = 2;
   constexpr double kL2BytesOfCycle = 48;
   constexpr double kSchedulers = 4;
-  constexpr double kOtherInstructions = 40;  // Each step of each tile also takes these.
+  constexpr double kOtherInstructions = 25;  // Each step of each tile also takes these.
   constexpr double kCyclesOfLoneInstruction =
       3;  // A warp with no other to wait behind takes this long.
 

@@ -52,7 +52,7 @@ DEVICE_FUNCTION void AddScaled(Accumulators& sums, Accumulators& partial,
 }
 
 DEVICE_FUNCTION void MultiplyStep(Accumulators& sums, LaneTile (&tiles)[WARP_TILES],
-                                  const Ring& ring, int stage, int step) {
+                                  const Ring& ring, u32 stage, int step) {
 #pragma unroll
   for (int tile = 0; tile < WARP_TILES; ++tile) ring.Load(stage, step, tile, tiles[tile]);
   Accumulators partial = {};
@@ -85,7 +85,7 @@ struct Turns {
   int team;
 
   // A turn past the end is an empty group of copies.
-  DEVICE_FUNCTION void Fill(const Ring& ring, int stage, u32 turn) const {
+  DEVICE_FUNCTION void Fill(const Ring& ring, u32 stage, u32 turn) const {
     if (turn < end) ring.Fill(stage, turn);
     CommitCopies();
   }
@@ -93,26 +93,26 @@ struct Turns {
 
 // Every stage is in flight but the one that is being multiplied. All teams make as many rounds, so
 // that they can share a barrier.
-DEVICE_FUNCTION void MainLoop(Accumulators& sums, const Ring& ring, const Turns& turns) {
+DEVICE_FUNCTION void MainLoop(Accumulators& sums, const WarpRows& rows, const Ring& ring,
+                              const Turns& turns) {
   LaneTile tiles[WARP_TILES];
 #pragma unroll
   for (int i = 0; i < 2 * WARP_TILES; ++i)
-    tiles[i / 2].rows[i % 2].Start(ring.weights(), ring.Row(i * 8 + Lane() / 4));
+    tiles[i / 2].rows[i % 2].Start(rows.weights, rows[i * 8 + Lane() / 4]);
 
-  int stage = 0;
+  u32 stage = ring.first();
 #pragma unroll 1
   for (u32 round = turns.first; round < turns.end; round += WARPS_K) {
     const u32 turn = round + turns.team;
     AwaitCopyGroups<STAGES - 1>();
     SyncTeam();
+    if (turn < turns.end) {
 #pragma unroll
-    for (int step = 0; step < kTurnSteps; ++step) {
-      if (turn < turns.end && turn * kTurnSteps + step < ring.Steps())
-        MultiplyStep(sums, tiles, ring, stage, step);
+      for (int step = 0; step < kTurnSteps; ++step) MultiplyStep(sums, tiles, ring, stage, step);
     }
     SyncTeam();
     turns.Fill(ring, stage, turn + STAGES * WARPS_K);
-    if (++stage == STAGES) stage = 0;
+    stage = ring.After(stage);
   }
 }
 
@@ -135,7 +135,7 @@ DEVICE_FUNCTION void SharePartials(const Accumulators& sums, int team, int membe
   __syncthreads();
 }
 
-// A thread finishes one column of the result, for every so-manyth token. It adds the teams'
+// A thread finishes one column of the result, for a share of the tokens. It adds the teams'
 // partials in a fixed order.
 class Epilogue {
  public:
@@ -193,9 +193,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
   if (GROUPED) PdlWait();
   Tile tile;
   if (!FindTile(params, tile)) return;
-  const Ring ring(params, tile, team, member);
+  const WarpRows rows(tile, member);
+  const Ring ring(params, tile, rows, team, member);
   const u32 first = tile.split * static_cast<u32>(params.split_turns);
-  const u32 all = (ring.Steps() + kTurnSteps - 1) / kTurnSteps;
+  const u32 all = (rows.Steps() + kTurnSteps - 1) / kTurnSteps;
   const Turns turns{first, min(first + static_cast<u32>(params.split_turns), all), team};
   if (blockIdx.x < params.prefetching_blocks) {
     const u32 end = min(turns.end, first + static_cast<u32>(params.prefetch) * WARPS_K);
@@ -204,12 +205,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
   }
   PdlWait();
 
-#pragma unroll
-  for (int stage = 0; stage < STAGES; ++stage)
-    turns.Fill(ring, stage, first + stage * WARPS_K + team);
+#pragma unroll 1
+  for (u32 i = 0, stage = ring.first(); i < STAGES; ++i, stage = ring.After(stage))
+    turns.Fill(ring, stage, first + i * WARPS_K + team);
   const Epilogue epilogue(params, tile);
   Accumulators sums = {};
-  MainLoop(sums, ring, turns);
+  MainLoop(sums, rows, ring, turns);
   PdlLaunchDependents();
   SharePartials(sums, team, member);
   epilogue.Store();

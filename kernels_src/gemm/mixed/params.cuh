@@ -8,6 +8,8 @@ namespace gemmtune::mixed {
 constexpr int kTileRows = 16;  // One mma.sync takes this many rows of weights.
 // In one turn a warp takes a line of this many bytes from each of its rows.
 constexpr int kLineBytes = 128;
+// A token's row in a stage is padded by this many bytes, so that eight lie in different banks.
+constexpr int kTokenPadding = 16;
 // The rows of a warp's accumulators are padded by this many floats in shared memory, to spread them
 // over its banks.
 constexpr int kPartialPadding = 4;

@@ -145,7 +145,7 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
   launch.set_shared_bytes(variant.SharedBytes());
   launch.set_dependent(true);
 
-  const int64_t parts = int64_t{variant.split_k} * variant.slices;
+  const int64_t k_splits = int64_t{variant.split_k} * variant.slices;
   const int64_t across = variant.UnitsAlongN();
   AddParams(launch,
             Params{.a_map = a_map,
@@ -162,8 +162,8 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
                    .units = FromRows(variant.UnitRows(), across * variant.slices * spec.batches),
                    .band = CeilDiv(variant.band, variant.UnitRows()),
                    .split_k = variant.split_k,
-                   .steps = variant.Steps() / parts,
-                   .longer_splits = variant.Steps() % parts,
+                   .steps = variant.Steps() / k_splits,
+                   .longer_splits = variant.Steps() % k_splits,
                    .evict_first = ReadsWeightsOnce(variant),
                    .preload = variant.preload,
                    .prefetch = PrefetchSteps(variant),

@@ -1,5 +1,5 @@
-// Assigns tiles to blocks. A unit of work is one K split of a tile, and a block takes every
-// so-manyth, so a grid with a block for each unit and a persistent grid run the same code.
+// Assigns tiles to blocks. A unit of work is one K split of a tile, and a block takes them in a
+// grid-stride loop, so a grid with a block for each unit and a persistent grid run the same code.
 #pragma once
 
 #include "kernels_src/device/group_window.cuh"

@@ -3,10 +3,6 @@
 
 #include "kernels_src/device/ptx.cuh"
 
-// The same value, but one that the assembler keeps in a register. It would rather work out an
-// address again in every turn of a loop, even where issuing instructions sets the pace.
-DEVICE_FUNCTION u32 Kept(u32 value) { return __shfl_sync(kAllLanes, value, Lane()); }
-
 // Works like a CopyAsync of all the bytes or of none, which takes fewer instructions.
 template <int kBytes>
 DEVICE_FUNCTION void CopyOrZero(u32 target, const void* source, bool copy) {
@@ -40,12 +36,6 @@ DEVICE_FUNCTION void PrefetchBytes(const u8* start, u32 bytes) {
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start + skipped),
                  "r"((bytes - skipped) / 16 * 16));
   }
-}
-
-DEVICE_FUNCTION u32 LoadSharedByte(u32 address) {
-  u32 value;
-  asm volatile("ld.shared.u8 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
-  return value;
 }
 
 DEVICE_FUNCTION void StoreSharedByte(u32 address, u32 value) {

@@ -61,7 +61,7 @@ class ScalePanel {
 #pragma unroll
     for (int i = 0; i < kLaneBlocks * kStrips; ++i) {
       const int block = min(first_read_ + i / kStrips, left - 1);
-      scales[i] = LoadSharedByte(read_ + offset + block + i % kStrips * kStripRows * kPitch);
+      scales[i] = LoadShared<1>(read_ + offset + block + i % kStrips * kStripRows * kPitch);
     }
   }
 

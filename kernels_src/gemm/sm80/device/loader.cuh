@@ -17,7 +17,7 @@ DEVICE_FUNCTION void GatherChunk(u32 (&words)[4], const u8* source, int valid) {
   }
 }
 
-// Walks one operand of a tile along K. A thread copies the same chunk of every so-manyth row.
+// Walks one operand of a tile along K. A thread copies the same chunk of each of its rows.
 template <typename Panel, Loads kLoads>
 class PanelLoader {
  public:

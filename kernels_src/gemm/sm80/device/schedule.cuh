@@ -1,5 +1,5 @@
-// Assigns tiles to CTAs. Each takes every so-manyth, so a grid with a CTA for each tile and a
-// persistent grid run the same code.
+// Assigns tiles to CTAs. Each takes them in a grid-stride loop, so a grid with a CTA for each tile
+// and a persistent grid run the same code.
 #pragma once
 
 #include "kernels_src/device/group_window.cuh"

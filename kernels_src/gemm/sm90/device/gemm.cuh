@@ -36,7 +36,7 @@ struct Work {
   Tiles tiles;
   Pipeline pipeline;
   Tile tile;
-  u32 turns = 0;  // The tiles so far, with this one.
+  u32 tiles_taken = 0;  // It counts this one too.
   bool has_tile = false;
 
   DEVICE_FUNCTION explicit Work(const Params& all)
@@ -55,7 +55,7 @@ struct Work {
     if constexpr (!Tiles::kKnownAtLaunch) Advance();
   }
 
-  DEVICE_FUNCTION void Advance() { has_tile = tiles.Find(turns++, tile); }
+  DEVICE_FUNCTION void Advance() { has_tile = tiles.Find(tiles_taken++, tile); }
 };
 
 template <typename Loader>
@@ -107,9 +107,9 @@ DEVICE_FUNCTION void PrefetchWeights(const Work& work) {
 
 // In ping-pong the two consumers take the tensor cores in turn, and each stores its tile while the
 // other multiplies.
-class Turns {
+class PingPongOrder {
  public:
-  DEVICE_FUNCTION Turns() {
+  DEVICE_FUNCTION PingPongOrder() {
     if (mine_ == 1) Pass();
   }
 
@@ -136,7 +136,7 @@ DEVICE_FUNCTION void Consume(Work& work) {
   work.LookAhead();
   work.pipeline.PrepareSignals(work.coord, work.warp);
   PrefetchWeights(work);
-  const Turns turns;
+  const PingPongOrder order;
   Epilogue epilogue(params, work.coord);
 #if PACKED_TYPE
   if (work.has_tile) ScaleReader(params, work.tile, work.tile.steps).Prefetch();
@@ -148,7 +148,7 @@ DEVICE_FUNCTION void Consume(Work& work) {
   for (; work.has_tile; work.Advance()) {
     const Tile& tile = work.tile;
     const int steps = tile.steps.count;
-    if (!turns.IsMine(work.turns - 1)) {
+    if (!order.IsMine(work.tiles_taken - 1)) {
       work.pipeline.Skip(steps);
     } else if (!kSwapped && !kPingPong && work.coord.splits == 1 &&
                !work.pipeline.SignalsByWarpgroup() && tile.m + WarpgroupRow() >= tile.m_end) {
@@ -157,13 +157,13 @@ DEVICE_FUNCTION void Consume(Work& work) {
       const Factors factors(params, tile);
       typename Epilogue::Residual residual(params, tile);
       Accumulators sums;
-      turns.Await();
+      order.Await();
 #if PACKED_TYPE
       MultiplyPacked(sums, work.pipeline, {params, tile, tile.steps}, steps);
 #elif MIXED_INPUT
       MultiplyMixed(params, tile, sums, work.pipeline);
 #else
-      Multiply(params, sums, work.pipeline, tile, [&] { turns.Pass(); });
+      Multiply(params, sums, work.pipeline, tile, [&] { order.Pass(); });
 #endif
       epilogue.Store(sums, factors, residual, tile);
     }

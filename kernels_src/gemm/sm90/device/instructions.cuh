@@ -33,11 +33,11 @@ DEVICE_FUNCTION void GrowRegisters() {
 // Barriers of a CTA. Number zero is __syncthreads().
 
 DEVICE_FUNCTION void SyncOn(int barrier, int threads) {
-  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+  asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
 DEVICE_FUNCTION void ArriveOn(int barrier, int threads) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+  asm volatile("barrier.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
 // Clusters. Without them, each CTA is one.
@@ -272,17 +272,6 @@ DEVICE_FUNCTION void StoreGlobal(u8* address, const u32 (&words)[4]) {
 DEVICE_FUNCTION void StoreShared(u32 address, float first, float second) {
   asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(first), "f"(second)
                : "memory");
-}
-
-template <int kBytes>
-DEVICE_FUNCTION u32 LoadSharedElement(u32 address) {
-  u32 bits;
-  if constexpr (kBytes == 2) {
-    asm volatile("ld.shared.u16 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
-  } else {
-    asm volatile("ld.shared.u32 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
-  }
-  return bits;
 }
 
 DEVICE_FUNCTION void AddShared(float (&totals)[4], u32 address) {

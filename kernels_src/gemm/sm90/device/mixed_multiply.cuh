@@ -31,7 +31,8 @@ class MixedReader {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       lanes_[slab].rows[i].Load([&](int half) { return codes + (codes_[i] ^ half * 64); },
-                                stage.scales(), scales_[2 * slab + i], zero_points_[2 * slab + i]);
+                                stage.scales() + scales_[2 * slab + i],
+                                stage.scales() + zero_points_[2 * slab + i]);
     }
     return lanes_[slab];
   }

@@ -114,10 +114,10 @@ struct PlainPromotion {
   }
 };
 
-// Multiplies a stage's sums by the scales of their token and of their block of weights. The
-// assembler puts the work for those between a slab's wgmmas, where a wait would let the other
-// consumer's in, and put the two in step. So the few scales of a tile without swap-AB are loaded
-// before its first wgmma.
+// Multiplies a stage's sums by the scales of their token and of their block of weights. A wait for
+// shared memory between a slab's wgmmas would let the other consumer's interleave with them. Both
+// would then promote at once, while the tensor cores idle. So the few scales of a tile without
+// swap-AB are loaded before its first wgmma.
 template <int kColumns>
 class ScaledPromotion {
  public:

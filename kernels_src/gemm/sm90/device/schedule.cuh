@@ -1,5 +1,5 @@
-// Assigns tiles to CTAs. A cluster takes every so-manyth unit of work, so a grid with a cluster for
-// each unit and a persistent grid run the same code.
+// Assigns tiles to CTAs. A cluster takes units of work in a grid-stride loop, so a grid with a
+// cluster for each unit and a persistent grid run the same code.
 #pragma once
 
 #include "kernels_src/device/group_window.cuh"
@@ -53,7 +53,8 @@ struct Steps {
 // The unit of work that this cluster takes in its turn of that number.
 DEVICE_FUNCTION u32 UnitOf(u32 turn) { return blockIdx.x + turn * gridDim.x; }
 
-// A tile may reach past its operands, or lie wholly outside them to keep its peers company.
+// A tile may reach past its operands, or lie wholly outside them if its cluster needs it for
+// multicast.
 struct Tile {
   int m;      // Its first token.
   int m_end;  // The end of the tokens that count.

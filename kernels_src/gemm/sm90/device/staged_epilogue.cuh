@@ -150,7 +150,7 @@ class StagedEpilogue {
       u32 elements[kTogether][kRuns];
 #pragma unroll
       for (int i = 0; i < kTogether * kRuns; ++i) {
-        elements[i / kRuns][i % kRuns] = LoadSharedElement<kOutBytes>(
+        elements[i / kRuns][i % kRuns] = LoadShared<kOutBytes>(
             box.At(row + i / kRuns * kRowsAtOnce, (column + i % kRuns * kRowLanes) * kOutBytes));
       }
 #pragma unroll

@@ -27,7 +27,7 @@ class StagedScales {
       if constexpr (kWeights && kStagedScaleBytes != 0) {
         const auto& sections = PartOf(params, tile).sections;  // The gate and up have the same.
         entries_of_step_ = sections.scale_rows;
-        const u32 first = min(FirstEntry(tile), entries_of_step_ - kEntryAlignment);
+        const u32 first = min(FirstEntry(tile), entries_of_step_ - gemmtune::kScaleRowMultiple);
         count_ = min(entries_of_step_ - first,
                      kStagedScaleRows == 1 ? ResultWidth(params) : kHalfEntries);
         const i64 entry = i64{tile.steps.first} * entries_of_step_ + first;
@@ -95,9 +95,8 @@ class StagedScales {
   }
 
  private:
-  // Runs, and the entries of a step, are multiples of these.
-  static constexpr int kEntryAlignment = 16;
-  static constexpr int kTokenAlignment = 4;
+  static constexpr int kTokenAlignment =
+      4;  // A run of tokens' scales starts at a multiple of this.
   static constexpr int kHalfEntries = kStagedScaleRows == 1 ? kHalfRows : kStagedBlocks;
   static constexpr int kEntries = kHalves * kHalfEntries;
   static constexpr int kZerosOffset = kEntries * kStagedScaleBytes;
@@ -106,7 +105,7 @@ class StagedScales {
                 kStageScaleBytes);
 
   static DEVICE_FUNCTION int FirstEntry(const Tile& tile) {
-    return tile.n / kStagedScaleRows & -kEntryAlignment;
+    return tile.n / kStagedScaleRows & -gemmtune::kScaleRowMultiple;
   }
 
   static DEVICE_FUNCTION int Entry(const Tile& tile, int row) {
