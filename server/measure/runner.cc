@@ -135,7 +135,6 @@ void Runner::Release() {
 
 Status Runner::SetUp() {
   if (timer_ != nullptr) return OkStatus();
-  if (!memory_is_ample_) edge_cases_.clear();
   GT_ASSIGN_OR_RETURN(test_case_, TestCase::Make(*measure_, problem_, Packing::kContiguous, 0));
   GT_ASSIGN_OR_RETURN(timer_, Timer::Make(*measure_, *test_case_));
   return context_.Synchronize();
@@ -147,7 +146,6 @@ void Runner::TearDown() {
 }
 
 StatusOr<TestCase*> Runner::EdgeCase(int64_t rows, Packing packing, int variant) {
-  if (!memory_is_ample_) edge_cases_.clear();
   std::unique_ptr<TestCase>& kept = edge_cases_[{rows, packing, variant}];
   if (kept == nullptr) {
     GT_ASSIGN_OR_RETURN(kept,
@@ -237,6 +235,7 @@ StatusOr<ipc::Measurement> Runner::CheckEdges(const ipc::Test& test, const Execu
                                             padded ? "padded" : "contiguous", variants[variant]);
       GT_ASSIGN_OR_RETURN(TestCase* const test_case, EdgeCase(rows, packing, variant));
       StatusOr<Verdict> verdict = test_case->Check(executable, options);
+      if (!memory_is_ample_) edge_cases_.clear();
       if (!verdict.ok()) return Annotate(verdict.status(), where);
       if (verdict->fault.empty()) continue;
       verdict->fault = where + ": " + verdict->fault;

@@ -21,7 +21,7 @@ constexpr double kLibraryGain = 2;
 constexpr double kCertainGain = 1;
 
 // Binaries of a batch arrive close together, so after one wait a further one needs less gain.
-constexpr double kFurtherWait = 0.2;
+constexpr double kFurtherWait = 0.4;
 
 double EstimateOf(const Candidate* candidate) { return candidate->trial.estimate_us(); }
 
@@ -87,8 +87,8 @@ Search::Move Search::Next(bool hurry) {
   const bool awaiting = First(awaited, BinaryProvider::State::kOrdered) != nullptr;
   for (const Option& option : awaited) provider_.Hasten(*option.candidate);
   last_was_free_ = awaiting;
-  last_ =
-      First(awaiting || HasTime(1) ? std::span(options) : awaited, BinaryProvider::State::kReady);
+  const bool explores = awaiting || (HasTime(1) && trials_ < limits_.most_trials);
+  last_ = First(explores ? std::span(options) : awaited, BinaryProvider::State::kReady);
   if (last_ != nullptr) {
     ++trials_;
     return {.candidate = last_};

@@ -143,19 +143,19 @@ class LocalTuner final : public Tuner {
   StatusOr<v1::CompileResult> Compile(const v1::CompileRequest& request,
                                       const std::stop_token& stop,
                                       const ProgressCallback& on_progress) override {
-    GT_ASSIGN_OR_RETURN(TuningTarget subject, TuningTarget::Of(request));
-    Target target{.problem = subject.problem()};
+    GT_ASSIGN_OR_RETURN(TuningTarget tuning_target, TuningTarget::Of(request));
+    Target target{.problem = tuning_target.problem()};
     GT_ASSIGN_OR_RETURN(
         target.device, request.arch() == "cpu" ? host_.Find("cpu") : TypicalDevice(request.arch()));
     Toolchain toolchain{.device = target.device};
-    if (subject.is_triton()) {
-      GT_RETURN_IF_ERROR(AskTriton(subject, toolchain, stop));
+    if (tuning_target.is_triton()) {
+      GT_RETURN_IF_ERROR(AskTriton(tuning_target, toolchain, stop));
     } else {
       GT_ASSIGN_OR_RETURN(toolchain, host_.ToolchainFor(target.device, target.problem));
     }
     Families families = families_;
     std::erase_if(families, std::mem_fn(&Family::is_library));
-    GT_ASSIGN_OR_RETURN(auto candidates, subject.Candidates(families, target.device));
+    GT_ASSIGN_OR_RETURN(auto candidates, tuning_target.Candidates(families, target.device));
     GT_ASSIGN_OR_RETURN(v1::CompileResult result,
                         CompileAll(candidates, target, toolchain, pool_, stop, on_progress));
     if (!request.with_plans()) result.clear_plans();
@@ -295,8 +295,8 @@ class LocalTuner final : public Tuner {
     std::vector<Candidate>& candidates = prepared.candidates;
     const v1::Device& device = toolchain.device;
     MarkSimilarWinners(store_, prepared.target(), request.scope(), candidates);
-    const std::string subject = fmt::format("{} on {}", Describe(request.problem()), device.id());
-    spdlog::info("tuning {}: {} candidates", subject, candidates.size());
+    const std::string name = fmt::format("{} on {}", Describe(request.problem()), device.id());
+    spdlog::info("tuning {}: {} candidates", name, candidates.size());
     const Sweep::Setting setting{.target = prepared.target(),
                                  .effort = EffortFor(request, device),
                                  .across_range = request.across_range(),
@@ -311,16 +311,16 @@ class LocalTuner final : public Tuner {
     std::vector<SharedBuild> builds;
     StatusOr<v1::Winner> winner = FindWinner(prepared, setting, builds);
     if (!winner.ok()) {
-      spdlog::info("no winner for {}: {}", subject, MessageOf(winner.status()));
+      spdlog::info("no winner for {}: {}", name, MessageOf(winner.status()));
       return winner.status();
     }
-    spdlog::info("tuned {} in {:.2f} s: {} takes {}", subject, winner->tuning_seconds(),
+    spdlog::info("tuned {} in {:.2f} s: {} takes {}", name, winner->tuning_seconds(),
                  winner->family(), FormatMicros(winner->time_us()));
     winner->set_sources(SourcesOf(request.scope()));
     winner->set_compiler(
         (prepared.tuning_target.is_triton() ? toolchain.triton : toolchain.compiler).version());
     StatusOr<v1::TuneResult> result = StoreWinner(*std::move(winner), builds, candidates, terms);
-    if (!result.ok()) spdlog::warn("cannot store {}: {}", subject, MessageOf(result.status()));
+    if (!result.ok()) spdlog::warn("cannot store {}: {}", name, MessageOf(result.status()));
     return result;
   }
 
