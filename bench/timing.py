@@ -1,8 +1,8 @@
 """Timing calls against each other, on torch's default device.
 
 Each side is a CUDA graph of calls on different copies of the operands, three times the L2 cache in
-all, and the sides are replayed in turn. As in a model, a small kernel of PyTorch's runs before each
-call, and its time is taken off. On a CPU the calls are made one by one.
+all but at most 64, and the sides are replayed in turn. As in a model, a small kernel of PyTorch's
+runs before each call, and its time is taken off. On a CPU the calls are made one by one.
 """
 
 import argparse

@@ -50,10 +50,13 @@ bool SomeOperationTakes(const FieldDescriptor& field, int value) {
     if (operation == nullptr) continue;
     problem.mutable_shape()->Resize(static_cast<int>(operation->ExtentNames().size()), 32);
     if (std::ranges::count(operation->Fields(), "groups") > 0) problem.set_groups(1);
-    if (field.name() == "scale_dtype" || field.name() == "packing")
-      problem.set_weights(v1::WEIGHT_FORMAT_INT4);
-    v1::Problem::GetReflection()->SetEnumValue(&problem, &field, value);
-    if (Normalize(problem).ok()) return true;
+    // Some fields go only with quantized weights, and int4 takes all of those.
+    for (const v1::WeightFormat weights : {problem.weights(), v1::WEIGHT_FORMAT_INT4}) {
+      v1::Problem probe = problem;
+      probe.set_weights(weights);
+      v1::Problem::GetReflection()->SetEnumValue(&probe, &field, value);
+      if (Normalize(probe).ok()) return true;
+    }
   }
   return false;
 }

@@ -98,6 +98,7 @@ def test_the_flop_counter_sees_every_product(configure, tmp_path):
     x, w, stack, sizes = normal(M, K), normal(N, K), normal(2, N, K), torch.tensor([2, 4])
     (x8, x_scale), (w8, w_scale) = map(gemmtune.quantize_fp8_rowwise, (x, w))
     (x4, x_scales), (w4, w_scales) = map(gemmtune.quantize_mx, (x, w))
+    packed = gemmtune.Weight.quantize(stack, "int4")
     for work in [
         lambda: gemmtune.linear(x, w),
         lambda: gemmtune.matmul(x.view(2, 3, K), stack.mT),
@@ -106,6 +107,8 @@ def test_the_flop_counter_sees_every_product(configure, tmp_path):
         lambda: gemmtune.grouped_dynamic(x.view(2, 3, K), stack, sizes),
         lambda: gemmtune.grouped_stacked(x, stack, sizes),
         lambda: gemmtune.grouped_stacked(x, stack, sizes, out=x.new_empty(M, N)),
+        lambda: gemmtune.grouped_stacked(x, packed, sizes),
+        lambda: gemmtune.grouped_stacked(x, packed, sizes, out=x.new_empty(M, N)),
     ]:
         assert flops_of(work) == 2 * M * N * K
 

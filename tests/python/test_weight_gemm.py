@@ -96,6 +96,7 @@ def test_the_fallback_and_the_gradients_work_in_chunks(format, fallback, monkeyp
     assert_rounded(y, exact_linear(x, exact, bias))
     assert_rounded(x.grad.view(12, 200), grad.double() @ exact)
     assert_rounded(bias.grad, grad.double().sum(0))
+    assert gemmtune.stats()["fallback"] == 1  # A gradient has no winner to miss.
 
 
 def test_torch_func_and_second_gradients_see_through_it(fallback):

@@ -22,7 +22,7 @@ from ._experts_route import is_plain_experts
 from ._forward_pass import (
     PLAIN,
     Pass,
-    Product,
+    WeightGemm,
     build_on_meta,
     is_language_model,
     product_of_layer,
@@ -39,7 +39,7 @@ from ._weight_gemm import TOKEN_DTYPES
 
 _MOST_LAYERS = 4096
 
-Stored = tuple[Product, Row]  # The row has the columns of a quantized weight.
+Stored = tuple[WeightGemm, Row]  # The row has the columns of a quantized weight.
 
 # Each of these would have transformers fetch or run code that is not its own.
 _FOREIGN_CODE = re.compile(r"auto_map|custom_pipelines|_?(attn|experts)_implementation.*")
@@ -182,10 +182,10 @@ def _record(model: Any, notes: list[str]) -> tuple[Pass, list[str]]:
 def _compiled_layers(model: Any, recorded: Pass, formats: Formats | None) -> list[dict[str, Any]]:
     """The whole layers that the patched model runs under torch.compile."""
 
-    def as_stored(product: Product) -> Stored:
+    def as_stored(product: WeightGemm) -> Stored:
         return next(formats.as_stored(product)) if formats else (product, {})
 
-    def kind_of(product: Product) -> Hashable:
+    def kind_of(product: WeightGemm) -> Hashable:
         stored, columns = as_stored(product)
         is_fused = stored.dtype in TOKEN_DTYPES and not stored.transposed
         return (tuple(columns.items()) or PLAIN) if is_fused else None
@@ -220,7 +220,7 @@ def _as_whole_experts(model: Any, block: list[Stored]) -> list[Stored]:
     return [(whole._replace(rows_per_token=1), columns | own)]
 
 
-def _layer(model: Any, product: Product, own_columns: Row, count: int) -> dict[str, Any]:
+def _layer(model: Any, product: WeightGemm, own_columns: Row, count: int) -> dict[str, Any]:
     columns: Row = {"dtype": TYPE_NAMES[product.dtype], "bias": product.bias, **own_columns}
     if product.experts:
         columns = {"op": "grouped_stacked", "groups": product.experts} | columns

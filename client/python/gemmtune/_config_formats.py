@@ -7,7 +7,7 @@ from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 
 from ._calls import weight_columns
-from ._forward_pass import Product
+from ._forward_pass import WeightGemm
 from ._quantize import stays_plain
 from ._route import is_linear
 from ._schemes import Quantization, Scheme
@@ -23,7 +23,7 @@ class Formats:
         self._renamings = [each for each in backward if isinstance(each, WeightRenaming)]
         self._converters = [each for each in backward if isinstance(each, WeightConverter)]
 
-    def as_stored(self, product: Product) -> Iterator[tuple[Product, Row]]:
+    def as_stored(self, product: WeightGemm) -> Iterator[tuple[WeightGemm, Row]]:
         """The product with the columns of its weight. Quantized experts keep gate and up apart."""
         if (scheme := self._scheme_of(product)) is None:
             yield product, {}
@@ -36,7 +36,7 @@ class Formats:
             layout = scheme.layout((part.n, part.k), part.dtype)
             yield part._replace(transposed=False), weight_columns(layout, scheme.quantize_tokens)
 
-    def _scheme_of(self, product: Product) -> Scheme | None:
+    def _scheme_of(self, product: WeightGemm) -> Scheme | None:
         """A list may name a layer as the checkpoint does, or as the model does."""
         if product.dtype not in TOKEN_DTYPES or product.batch > 1:
             return None

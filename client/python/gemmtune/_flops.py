@@ -32,6 +32,12 @@ def _grouped_into(x: Extents, w: Extents, *_: Any, **__: Any) -> int:
     return 2 * math.prod(x) * w[1]
 
 
+@register_flop_formula(_OPERATORS.weight_stacked_into)
+def _weight_stacked_into(x: Extents, *inputs: Any, **_: Any) -> int:
+    out: Extents = inputs[-1]
+    return 2 * math.prod(x) * out[1]
+
+
 @register_flop_formula(_OPERATORS.mx_gemm)
 def _mx_gemm(*inputs: Any, out_shape: Extents, **_: Any) -> int:
     b_scale: Extents = inputs[3]

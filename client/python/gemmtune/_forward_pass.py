@@ -41,7 +41,7 @@ _PRODUCTS = {
 _COPIES = (_ATEN._to_copy, _ATEN.clone)
 
 
-class Product(NamedTuple):
+class WeightGemm(NamedTuple):
     """A multiplication by a weight."""
 
     name: str  # A linear layer's, or else a parameter's.
@@ -55,7 +55,7 @@ class Product(NamedTuple):
     batch: int = 1
     experts: int = 0  # Each token has a row for each expert that it picks, out of this many.
 
-    def with_rows(self, rows: int) -> "Product":
+    def with_rows(self, rows: int) -> "WeightGemm":
         if rows % _TOKENS:
             return self._replace(rows_per_token=0, fixed_rows=rows)
         return self._replace(rows_per_token=rows // _TOKENS)
@@ -65,7 +65,7 @@ class WholeLayer(NamedTuple):
     """Products that a compiled model runs as one call, with what surrounds them."""
 
     op: int
-    parts: tuple[Product, ...]
+    parts: tuple[WeightGemm, ...]
     activation: str | None
     norm: bool
     residual: bool
@@ -120,17 +120,17 @@ def build_on_meta(kind: Any, config: Any, dtype: torch.dtype) -> Any:
     return model.to("meta").eval()
 
 
-def product_of_layer(name: str, layer: Any) -> Product:
+def product_of_layer(name: str, layer: Any) -> WeightGemm:
     weight, transposed = layer.weight, is_conv1d(layer)
     n, k = reversed(weight.shape) if transposed else weight.shape
-    return Product(name, n, k, weight.dtype, layer.bias is not None, transposed)
+    return WeightGemm(name, n, k, weight.dtype, layer.bias is not None, transposed)
 
 
 class Pass(NamedTuple):
-    products: Counter[Product]
-    linear_calls: dict[Node, Product]  # These are nodes of the pass's graph, in their order.
+    products: Counter[WeightGemm]
+    linear_calls: dict[Node, WeightGemm]  # These are nodes of the pass's graph, in their order.
 
-    def compiled(self, kind_of: Callable[[Product], Hashable]) -> Counter[WholeLayer]:
+    def compiled(self, kind_of: Callable[[WeightGemm], Hashable]) -> Counter[WholeLayer]:
         """The calls that Inductor's pass makes of the linear layers. `kind_of` is None for one that
         it does not fuse, and PLAIN for a plain weight."""
         calls = self.linear_calls
@@ -175,9 +175,9 @@ class _Recorder(TorchDispatchMode):
 
     def __init__(self, model: Any) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.products: Counter[Product] = Counter()
+        self.products: Counter[WeightGemm] = Counter()
         self.graph = GraphRecorder()
-        self.linear_calls: dict[Node, Product] = {}
+        self.linear_calls: dict[Node, WeightGemm] = {}
         self.top_k = getattr(model.config.get_text_config(), "num_experts_per_tok", None)
         # A parameter's views share its storage. Its copies are kept, so that theirs stay unique.
         self.weights = {
@@ -191,7 +191,7 @@ class _Recorder(TorchDispatchMode):
             elif any(weight.dim() == 3 for weight in module.parameters(recurse=False)):
                 module.forward = functools.partial(self._stack, name, module, module.forward)
 
-    def _linear(self, product: Product, x: Tensor) -> Tensor:
+    def _linear(self, product: WeightGemm, x: Tensor) -> Tensor:
         product = product.with_rows(math.prod(x.shape[:-1]))
         y = x.new_empty(*x.shape[:-1], product.n)
         self.products[product] += 1
@@ -210,7 +210,7 @@ class _Recorder(TorchDispatchMode):
         for own_name, weight in module.named_parameters(recurse=False):
             if weight.dim() == 3:
                 experts, n, k = (weight.mT if getattr(module, "is_transposed", 0) else weight).shape
-                product = Product(f"{name}.{own_name}", n, k, weight.dtype, experts=experts)
+                product = WeightGemm(f"{name}.{own_name}", n, k, weight.dtype, experts=experts)
                 self.products[product.with_rows(picks.numel())] += 1
         return torch.empty_like(x)
 
@@ -236,9 +236,9 @@ class _Recorder(TorchDispatchMode):
         batch = len(w) if w.dim() == 3 and w.stride(0) != 0 else 1
         if batch % _TOKENS == 0:  # PyTorch has copied the weight for each token.
             batch //= _TOKENS
-        product = Product(name, n, k, dtype, bias, transposed=w.stride(-2) != 1, batch=batch)
+        product = WeightGemm(name, n, k, dtype, bias, transposed=w.stride(-2) != 1, batch=batch)
         product = product.with_rows(x.shape[:-1].numel() // batch)
         if batch > 1 and self.top_k and name.split(".")[-2] == "experts":
             # Llama 4 gives every token to every expert, and zeroes those that were not picked.
-            product = Product(name, n, k, dtype, rows_per_token=self.top_k, experts=batch)
+            product = WeightGemm(name, n, k, dtype, rows_per_token=self.top_k, experts=batch)
         self.products[product] += 1

@@ -6,7 +6,7 @@ A model's code does not say either. Like the engines, this goes by the layers' n
 import re
 from typing import Any, NamedTuple
 
-from ._forward_pass import Product
+from ._forward_pass import WeightGemm
 
 _JOINTS = {
     "qkv": ("q_proj", "k_proj", "v_proj", "query", "key", "value", "q_lin", "k_lin", "v_lin"),
@@ -42,7 +42,7 @@ def joint_of(name: str) -> str:
     return next((f"{parent}:{joint}" for joint, names in _JOINTS.items() if own in names), "")
 
 
-def parts_of(model: Any, product: Product) -> tuple[list[Part], list[Part]]:
+def parts_of(model: Any, product: WeightGemm) -> tuple[list[Part], list[Part]]:
     """The parts of N and of K. Megatron splits a block's first GEMM by N, and its last by K."""
     name, n, k = product.name.removesuffix(".weight"), product.n, product.k
     heads, kv_heads, head_dim = _heads_of(model, name)

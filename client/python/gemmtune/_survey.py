@@ -11,7 +11,7 @@ from torch import nn
 from . import _route as route
 from ._calls import Call, WholeLayerCall, calls_of, device_of, device_type_of, dtype_of, fusion_kind
 from ._experts_route import can_route_experts, is_plain_experts, reason_of_experts
-from ._forward_pass import Product, WholeLayer, build_on_meta, is_language_model, record_pass
+from ._forward_pass import WeightGemm, WholeLayer, build_on_meta, is_language_model, record_pass
 from ._launch import align, warm
 from ._layers import check_model
 from ._quantized import QuantizedExperts, QuantizedModule
@@ -188,7 +188,7 @@ class _Survey:
                 uses = self.uses.setdefault(prefix + owner, Counter())
                 uses[product.rows_per_token, product.fixed_rows] += count
 
-        def kind_of(product: Product) -> Hashable:
+        def kind_of(product: WeightGemm) -> Hashable:
             layer = self.tuned.get(prefix + product.name)
             return None if layer is None else fusion_kind(layer)
 
@@ -196,7 +196,7 @@ class _Survey:
             self._whole_layers[prefix, whole] += count
 
 
-def _layer_name(product: Product) -> str | None:
+def _layer_name(product: WeightGemm) -> str | None:
     """The calls of a module of experts are those of its last GEMM."""
     if not product.experts:
         return product.name

@@ -18,6 +18,7 @@ from ._launch import (
     DTYPES,
     RECIPES_KEPT,
     Recipe,
+    by_pytorch,
     define_operator,
     fall_back,
     is_exporting,
@@ -206,7 +207,7 @@ _linear_operator = torch.library.custom_op("gemmtune::weight_linear", _run_trace
 
 @torch.library.custom_op("gemmtune::weight_linear_backward", mutates_args=())
 def _backward_operator(grad: Tensor, blob: Tensor, layout: str) -> Tensor:
-    return fall_back(grad, fallback.weight_linear_backward, grad, parse_layout(layout), blob)
+    return by_pytorch(grad, fallback.weight_linear_backward, grad, parse_layout(layout), blob)
 
 
 @torch.library.custom_op("gemmtune::weight_stacked", mutates_args=())
