@@ -8,6 +8,8 @@
 #include <cmath>
 #include <deque>
 #include <functional>
+#include <iterator>
+#include <map>
 #include <ranges>
 #include <set>
 
@@ -42,13 +44,19 @@ constexpr double kStandInMicros = 1.5;
 // A brief sweep has this many candidates.
 constexpr size_t kShortlist = 48;
 
-// The last row of each cell, where a kernel is slowest. The tuned row count ends a cell too.
-std::set<int64_t> CellEnds(int64_t tuned_rows) {
+// Returns the cells from the highest down. The tuned row count ends one too. A kernel is judged at
+// a cell's last row, where it is slowest.
+std::vector<RowRange> CellsOf(int64_t tuned_rows) {
   const RowRange range = RowRange::Of(tuned_rows);
   const int64_t step = std::max((range.most - range.least + 1) / kCells, kLeastCellRows);
-  std::set<int64_t> ends = {tuned_rows};
+  std::set<int64_t, std::greater<>> ends = {tuned_rows};
   for (int64_t end = range.most; end >= range.least; end -= step) ends.insert(end);
-  return ends;
+  std::vector<RowRange> cells;
+  for (const int64_t end : ends) {
+    if (!cells.empty()) cells.back().least = end + 1;
+    cells.push_back({range.least, end});
+  }
+  return cells;
 }
 
 // One of the library's choices is another kernel at another row count, so its fault says nothing
@@ -97,24 +105,25 @@ class RangeWalk {
       std::erase_if(families_, std::mem_fn(&Family::is_library));
   }
 
-  // Returns the parts of the range in order, and then any stand-in. They stop short of the range's
-  // end if a sweep cannot run.
+  // Returns the parts of the range in order, and then any stand-in. The walk goes downwards, since
+  // a tile that just fits one cell also fits the next few below, but none above.
   std::vector<Part> Walk() {
     Incumbent& winner = incumbents_.front();
+    const std::vector<RowRange> cells = CellsOf(winner.tuned_rows);
     ListAt(winner.tuned_rows);
-    winner.regret = EstimateOf(winner, winner.tuned_rows) / least_estimate_;
-    least_estimate_ = 0;
+    winner.regret = EstimateOf(winner, winner.tuned_rows) / LeastEstimateAt(winner.tuned_rows);
+    if (cells.back().most != winner.tuned_rows) ListAt(cells.back().most);
 
     std::vector<Part> parts;
-    int64_t first = RowRange::Of(winner.tuned_rows).least;
-    for (const int64_t last : CellEnds(winner.tuned_rows)) {
+    for (const RowRange cell : cells) {
       Incumbent* const previous = parts.empty() ? &winner : parts.back().incumbent;
-      Incumbent* const next = last == winner.tuned_rows ? &winner : ChooseFor(last, *previous);
-      if (next == nullptr || !winner.Holds()) break;
-      if (parts.empty() || next != previous) parts.push_back({{first, last}, next});
-      parts.back().rows.most = last;
-      first = last + 1;
+      Incumbent* next = cell.most == winner.tuned_rows ? &winner : ChooseFor(cell.most, *previous);
+      if (cut_short_ || !winner.Holds()) break;
+      if (next == nullptr) next = &winner;
+      if (parts.empty() || next != previous) parts.push_back({cell, next});
+      parts.back().rows.least = cell.least;
     }
+    std::ranges::reverse(parts);
     if (Incumbent* const stand_in = FindStandIn())
       parts.push_back({{1, RowRange::Of(winner.tuned_rows).most}, stand_in, /*stand_in=*/true});
     return parts;
@@ -145,8 +154,14 @@ class RangeWalk {
       std::erase_if(shortlist, std::bind_front(AreTheSame, std::cref(faulty)));
     const auto compiled =
         absl::c_find_if(shortlist, [](const Candidate& c) { return !c.family->is_library(); });
-    least_estimate_ = compiled == shortlist.end() ? HUGE_VAL : compiled->trial.estimate_us();
+    least_estimates_[rows] = compiled == shortlist.end() ? HUGE_VAL : compiled->trial.estimate_us();
     return shortlist;
+  }
+
+  // More rows never take less time, so that of the nearest listing at or below them is a lower
+  // bound.
+  double LeastEstimateAt(int64_t rows) const {
+    return std::prev(least_estimates_.upper_bound(rows))->second;
   }
 
   Incumbent* ChooseFor(int64_t rows, Incumbent& previous) {
@@ -155,13 +170,13 @@ class RangeWalk {
     const double allowed = cpu ? kCpuRegret : is_long ? kLongLaunchRegret : kGpuRegret;
     const std::array known = {&incumbents_.front(), &previous};
     const auto keeps_up = [&](const Incumbent* one) {
-      return one->Holds() && EstimateOf(*one, rows) < allowed * one->regret * least_estimate_;
+      return one->Holds() && EstimateOf(*one, rows) < allowed * one->regret * LeastEstimateAt(rows);
     };
-    // More rows never take less time, so the least estimate of an earlier cell often settles it.
+    // The bound often settles it, which spares a listing.
     if (const auto* const good = absl::c_find_if(known, keeps_up); good != known.end())
       return *good;
     std::vector<Candidate> shortlist = ListAt(rows);
-    if (std::isinf(least_estimate_)) return &previous;
+    if (std::isinf(LeastEstimateAt(rows))) return &previous;
     if (const auto* const good = absl::c_find_if(known, keeps_up); good != known.end())
       return *good;
     return Race(rows, std::move(shortlist), known);
@@ -220,7 +235,7 @@ class RangeWalk {
     const auto kept = absl::c_find_if(
         known, [&](const Incumbent* one) { return best.is_baseline && one->Is(best); });
     Incumbent& chosen = kept != known.end() ? **kept : incumbents_.emplace_back(best, rows);
-    chosen.regret = EstimateOf(chosen, rows) / least_estimate_;
+    chosen.regret = EstimateOf(chosen, rows) / LeastEstimateAt(rows);
     return &chosen;
   }
 
@@ -246,8 +261,8 @@ class RangeWalk {
   const v1::Scope& scope_;
   const double spent_seconds_;
   const Clock::time_point start_ = Clock::now();
-  std::deque<Incumbent> incumbents_;  // The winner comes first.
-  double least_estimate_ = 0;         // It is that of the rows that were listed last.
+  std::deque<Incumbent> incumbents_;           // The winner comes first.
+  std::map<int64_t, double> least_estimates_;  // The key is a row count.
   bool cut_short_ = false;
 };
 

@@ -47,6 +47,11 @@ constexpr double kFillingWithoutTma = 2;
 constexpr double kWithoutTma = 1.3;
 constexpr double kPrecise = 1.08;
 
+// TMA fills the tokens past the last with zeros, at a rate that all CTAs share. Other work hides
+// that for a share of its own time, and a cluster's multicast halves it. These fit an H200's times.
+constexpr double kZeroFillBytes = 2.5e6;
+constexpr double kHiddenZeroFill = 0.22;
+
 // Idle SMs are not all loss: they leave power and bandwidth to the others.
 constexpr double kCostOfImbalance = 0.76;
 
@@ -171,6 +176,14 @@ double Overheads(const Variant& variant, const Spread& spread) {
          (variant.persistent != 0 ? 0 : (spread.waves - 1) * kFurtherWave);
 }
 
+double ZeroFill(const Variant& variant) {
+  if (variant.tma == 0 || variant.grouped()) return 0;
+  const double rows =
+      variant.TypicalUnitsAlongM() * variant.UnitRows() - variant.spec.TypicalRows();
+  return rows * variant.UnitsAlongN() * variant.KBytes() / kZeroFillBytes /
+         (variant.Peers() > 1 ? 2 : 1);
+}
+
 double OtherSteps(const Variant& variant) {
   return variant.packed ? kDequantizeLaunch : variant.Lowered().Estimate();
 }
@@ -185,8 +198,9 @@ double LeastEstimateOf(const Variant& tile) {
 
 double EstimateOf(const Variant& variant) {
   const Spread spread(variant);
-  return MainLoop(variant, spread) * (variant.tma != 0 ? 1 : kWithoutTma) +
-         Epilogues(variant, spread) + Overheads(variant, spread) + OtherSteps(variant);
+  const double micros = MainLoop(variant, spread) * (variant.tma != 0 ? 1 : kWithoutTma) +
+                        Epilogues(variant, spread) + Overheads(variant, spread);
+  return micros + std::max(ZeroFill(variant) - kHiddenZeroFill * micros, 0.0) + OtherSteps(variant);
 }
 
 }  // namespace gemmtune::hopper

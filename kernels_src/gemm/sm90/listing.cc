@@ -13,10 +13,6 @@ namespace {
 constexpr double kPromising = 1.2;
 constexpr int kMostFitted = 120;
 
-// CTAs that start together and are not in clusters are placed side by side, and share their
-// requests to L2. A band of about this many tiles lets them share both operands.
-constexpr int kTilesOfSquareBand = 4;
-
 }  // namespace
 
 Listing::Listing(const FamilyContext& context)
@@ -51,20 +47,11 @@ void Listing::Add(Variant variant, bool standard) {
 
 void Listing::AddFitted(Variant variant) {
   Add(variant, /*standard=*/false);
-  if (variant.grouped() || variant.UnitsAlongN() == 1) return;
-  const int64_t down = CeilDiv(variant.spec.m, variant.UnitRows());
-  int64_t previous = std::min(down, CeilDiv(variant.band, variant.UnitRows()));
-  for (const int wanted : {2 * kTilesOfSquareBand, kTilesOfSquareBand, 1}) {
-    // A last band that is much lower than the others would share little.
-    const int64_t units = CeilDiv(down, std::max<int64_t>((down + wanted / 2) / wanted, 1));
-    // Clusters are spread over the GPCs. There the order only decides which operand is read once.
-    const bool useful =
-        variant.ClusterSize() == 1 || (units == 1 && variant.spec.m > variant.spec.n);
-    if (!useful || units >= previous) continue;
-    previous = units;
-    variant.band = units * variant.UnitRows();
-    Add(variant, /*standard=*/false);
-  }
+  // Where the tokens are the larger operand, a band of one unit reads them only once.
+  const bool tall = variant.spec.m > std::max(variant.spec.n, variant.UnitRows());
+  if (variant.grouped() || variant.UnitsAlongN() == 1 || !tall) return;
+  variant.band = variant.UnitRows();
+  Add(variant, /*standard=*/false);
 }
 
 bool Listing::IsPromising(const Variant& tile) const {

@@ -71,9 +71,10 @@ TEST_F(Alternates, AreCheckedAsWinnersAre) {
 }
 
 TEST_F(Alternates, AWinnerThatIsWrongWithinItsRangeGivesWayToTheNextBest) {
-  low_["flaw"] = kFailsAtFortyFourRows;
-  const v1::Winner winner = WinnerAt(34);
-  EXPECT_EQ(winner.config().at("block_m"), 48);
+  low_["block_m"] = 44;
+  tall_["flaw"] = kFailsAtFortyFourRows;
+  const v1::Winner winner = WinnerAt(47);
+  EXPECT_EQ(winner.config().at("block_m"), 44);
   EXPECT_THAT(PartsOf(winner), IsEmpty());
 }
 
@@ -84,11 +85,12 @@ TEST_F(Alternates, AreNeverKernelsThatWereWrongAtAnotherRowCount) {
 }
 
 TEST_F(Alternates, AFaultWithinTheRangeShowsInTheTrials) {
-  tall_["flaw"] = kFailsAtFortyFourRows;
-  const v1::TuneResult result = ResultAt(34);
+  low_["block_m"] = 44;
+  low_["flaw"] = kFailsAtFortyFourRows;
+  const v1::TuneResult result = ResultAt(47);
   EXPECT_THAT(PartsOf(result.winner()), IsEmpty());
-  EXPECT_THAT(Statuses(result), ElementsAre("timed", "wrong_result"));
-  EXPECT_THAT(result.trials(1).reason(), testing::StartsWith("with 44 rows"));
+  EXPECT_THAT(Statuses(result), ElementsAre("wrong_result", "timed"));
+  EXPECT_THAT(result.trials(0).reason(), testing::StartsWith("with 44 rows"));
 }
 
 // The library chooses its kernel by the plan's workspace, so that must stay as it was timed.

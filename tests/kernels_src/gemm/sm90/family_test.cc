@@ -160,6 +160,20 @@ TEST(HopperFamilies, FillASingleWaveAtAnyRowCount) {
 }
 
 // Otherwise each of a winner's alternates would have to wait for a compiler.
+// On an H200 this tile takes a fifth longer with 97 rows than with 128.
+TEST(HopperFamilies, ChargeATileForTheRowsThatTmaFillsWithZeros) {
+  const Family& family = HopperManyRowsFamily();
+  const Target full = OnAnH100("shape=128x6144x4096");
+  const std::vector<Config> candidates = family.Candidates(full);
+  const auto tile = std::ranges::find_if(candidates, [](const Config& config) {
+    return config.at("block_m") == 64 && config.at("block_n") == 96 && config.at("tma") == 1 &&
+           config.at("cluster_m") * config.at("cluster_n") == 1;
+  });
+  ASSERT_NE(tile, candidates.end());
+  EXPECT_GT(family.Estimate(OnAnH100("shape=97x6144x4096"), *tile),
+            1.1 * family.Estimate(full, *tile));
+}
+
 TEST(HopperFamilies, ShareABinaryAmongTileHeights) {
   const Target target = OnAnH100("shape=700x3584x3584");
   std::set<std::pair<int, int>> tiles;
