@@ -67,6 +67,13 @@ TEST_F(OperationsTest, ManyPicksOfExpertsAreRight) {
   }
 }
 
+// Some lanes of a warp store whole runs of a row, and others the elements at its end.
+TEST_F(OperationsTest, RowsThatEndWithinARunAreRight) {
+  ExpectRight("shape=10x14x2688 dtype=f16 weights=int4_zero act_order=1 bias=1 align=2,16,2");
+  ExpectRight("shape=10x14x2688 dtype=f16 weights=int4_zero");
+  ExpectRight("shape=10x14x2688 dtype=bf16");
+}
+
 INSTANTIATE_TEST_SUITE_P(, EveryLayer,
                          testing::Values(v1::OPERATION_GEMM, v1::OPERATION_LINEARS,
                                          v1::OPERATION_GATED, v1::OPERATION_EXPERTS),

@@ -1,8 +1,8 @@
 // The body of every Hopper GEMM.
 #pragma once
 
-#include "kernels_src/gemm/sm90/device/output.cuh"
 #include "kernels_src/gemm/sm90/device/residual.cuh"
+#include "kernels_src/gemm/sm90/device/unused_rows.cuh"
 #if PACKED_TYPE
 #include "kernels_src/gemm/sm90/device/packed_multiply.cuh"
 #elif MIXED_INPUT

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels_src/gemm/sm90/device/multiply.cuh"
-#include "kernels_src/gemm/sm90/device/output.cuh"
+#include "kernels_src/gemm/sm90/device/schedule.cuh"
 
 constexpr int kWarpPieces = kResultSlabs * kFragments;
 
@@ -69,8 +69,12 @@ class PieceWriter {
       const uint2 run = {results.words[0], results.words[1]};
       if (aligned_ && at.column + 4 <= columns_) {
         *reinterpret_cast<uint2*>(target) = run;
-      } else if (at.column < columns_) {
-        StoreElements(target, min(columns_ - at.column, 4), u64{run.y} << 32 | run.x);
+      } else {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          if (at.column + i < columns_)
+            StoreGlobalElement<2>(target + i * 2, results.words[i / 2] >> i % 2 * 16);
+        }
       }
     }
   }

@@ -29,7 +29,8 @@ DEVICE_FUNCTION void AwaitRoomForPartials(const Params& params) {
   if (static_cast<int>(params.first_stage) == kPartialsOffset) MeetCluster();
 }
 
-// This word is set once the producer's PDL wait is over.
+// This word is set once the producer's PDL wait is over. It only decides on a prefetch, so it is
+// read with no barrier, which compute-sanitizer's racecheck reports.
 DEVICE_FUNCTION u32 StartedFlag() { return PartialsBarrier() + 8; }
 
 // One thread's position in the ring.

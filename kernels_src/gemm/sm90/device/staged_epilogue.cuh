@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels_src/gemm/sm90/device/boxes.cuh"
-#include "kernels_src/gemm/sm90/device/output.cuh"
+#include "kernels_src/gemm/sm90/device/schedule.cuh"
 #include "kernels_src/gemm/sm90/device/warp_partials.cuh"
 
 class StagedEpilogue {
@@ -120,6 +120,8 @@ class StagedEpilogue {
 #endif
   }
 
+  // Only a whole warp may call a function that is not inlined. ptxas lets it overwrite uniform
+  // registers, which the lanes on the other side of a branch may still be using.
   static __device__ __noinline__ void CopyVectors(Box box, u8* target, i64 pitch, int rows,
                                                   int columns) {
     const int byte = Box::ByteOfVectors();

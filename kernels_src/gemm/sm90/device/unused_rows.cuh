@@ -1,16 +1,9 @@
-// Ordinary stores to the result, at any alignment and any edge.
+// Zeroes the rows past each padded group's count.
 #pragma once
 
 #include "kernels_src/gemm/sm90/device/schedule.cuh"
 
-// The first `count` of four 16-bit elements.
-__device__ __noinline__ void StoreElements(u8* target, int count, u64 elements) {
-#pragma unroll 1
-  for (int i = 0; i < count; ++i) StoreGlobalElement<2>(target + i * 2, elements >> i * 16);
-}
-
-// Zeroes the rows past each padded group's count. Every consumer warp of the grid takes a share,
-// while its first stages are on their way.
+// Every consumer warp of the grid takes a share, while its first stages are on their way.
 DEVICE_FUNCTION void ZeroUnusedRows(const Params& params) {
   constexpr int kWarps = kConsumerThreads / kWarpThreads;
   const GemmPart& part = params.matrices.parts[0];
