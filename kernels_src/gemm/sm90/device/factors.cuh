@@ -45,11 +45,16 @@ struct Factor {
   static DEVICE_FUNCTION u32 BitsOf(float value) { return BitsOfFloat(value); }
 };
 
-// A gated GEMM's sums are only scaled, and Gate completes them.
-DEVICE_FUNCTION float ResultOf(float sum, const Factor& token, const Factor& weight) {
+// Scales an accumulator and adds its bias. Activate or Gate completes it.
+DEVICE_FUNCTION float WithFactors(float sum, const Factor& token, const Factor& weight) {
   static_assert(!GATED || !kBias);
   sum = Scaled<kScaled>(sum, token.scale, weight.scale);
-  return GATED ? sum : ResultOf<kBias>(sum, Widened(weight.bias));
+  return kBias ? sum + Widened(weight.bias) : sum;
+}
+
+DEVICE_FUNCTION void Activate(Fragment& sums) {
+#pragma unroll
+  for (float& sum : sums) sum = ResultOf</*kBias=*/false>(sum);
 }
 
 // Leaves the results in `gate`.
@@ -76,8 +81,7 @@ class Factors {
     }
   }
 
-  // Turns the accumulators of one fragment, in every slab, into results. The warp calls it
-  // together.
+  // Applies them to one fragment of every slab. The warp calls it together.
   DEVICE_FUNCTION void Apply(Accumulators& sums, int fragment) const {
     const int lane = fragment % 8 * 4 + Lane() % 4;
 #pragma unroll
@@ -89,7 +93,7 @@ class Factors {
       for (int i = 0; i < kSlabs * 2; ++i) {
         const Factor& row = rows_[i / 2][i % 2];
         float& sum = sums[i / 2][fragment][i % 2 * 2 + odd];
-        sum = kSwapped ? ResultOf(sum, column, row) : ResultOf(sum, row, column);
+        sum = kSwapped ? WithFactors(sum, column, row) : WithFactors(sum, row, column);
       }
     }
   }

@@ -32,9 +32,15 @@ class StagedEpilogue {
       const int width = ResultWidth(params_) - first * 8;
       if (width <= 0) break;
 #pragma unroll
-      for (int i = 0; i < Box::FragmentsFrom(first); ++i) Complete(sums, factors, tile, first + i);
+      for (int i = 0; i < Box::FragmentsFrom(first); ++i) {
+        factors.Apply(sums, first + i);
+        if constexpr (GATED) factors.Apply(sums, UpOf(first + i));
+      }
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) {
+        // A box is completed at a time. The temporaries of two boxes' activations would spill.
+#pragma unroll
+        for (int i = 0; i < Box::FragmentsFrom(first); ++i) Complete(sums, tile, slab, first + i);
         const Box box = NextBox();
         if constexpr (kBoxedResidual)
           residual.AddTo(sums[slab], first, box, first / Box::kWidth * kSlabs + slab);
@@ -52,19 +58,20 @@ class StagedEpilogue {
  private:
   static constexpr int kBoxes = kWarpStagingBytes / Box::kBytes;
 
-  // Turns one fragment of each slab into results.
-  DEVICE_FUNCTION void Complete(Accumulators& sums, const Factors& factors, const Tile& tile,
+  // Returns the fragment of the up projection that goes with one of the gate.
+  static constexpr int UpOf(int fragment) { return fragment + kResultFragments; }
+
+  // Turns a fragment that has its factors into results.
+  DEVICE_FUNCTION void Complete(Accumulators& sums, const Tile& tile, int slab,
                                 int fragment) const {
-    const int up = (fragment + kResultFragments) % kFragments;
-    factors.Apply(sums, fragment);
-    if constexpr (GATED) factors.Apply(sums, up);
-#pragma unroll
-    for (int slab = 0; slab < kSlabs; ++slab) {
-      Fragment& results = sums[slab][fragment];
-      if constexpr (GATED) Gate(results, sums[slab][up]);
-      if constexpr (!kBoxedResidual)
-        AddResidual(params_, tile, RowOfWarp(Warp()) + slab * kMmaRows, fragment * 8, results);
+    Fragment& results = sums[slab][fragment];
+    if constexpr (GATED) {
+      Gate(results, sums[slab][UpOf(fragment)]);
+    } else {
+      Activate(results);
     }
+    if constexpr (!kBoxedResidual)
+      AddResidual(params_, tile, RowOfWarp(Warp()) + slab * kMmaRows, fragment * 8, results);
   }
 
   DEVICE_FUNCTION Box NextBox() {

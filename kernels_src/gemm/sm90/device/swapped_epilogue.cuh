@@ -25,7 +25,7 @@ struct PieceFactors {
 
   DEVICE_FUNCTION void Apply(Fragment& piece) const {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) piece[i] = ResultOf(piece[i], tokens[i % 2], weights[i / 2]);
+    for (int i = 0; i < 4; ++i) piece[i] = WithFactors(piece[i], tokens[i % 2], weights[i / 2]);
   }
 };
 
@@ -47,7 +47,12 @@ class SwappedEpilogue {
 #pragma unroll
     for (int fragment = 0; fragment < kFragments; ++fragment) {
       factors.Apply(sums, fragment);
-      if constexpr (GATED) Gate(sums[0][fragment], sums[kSlabs - 1][fragment]);
+      if constexpr (GATED) {
+        Gate(sums[0][fragment], sums[kSlabs - 1][fragment]);
+      } else {
+#pragma unroll
+        for (Slab& slab : sums) Activate(slab[fragment]);
+      }
     }
     StorePieces(writer, tile, sums);
   }
@@ -148,6 +153,7 @@ class SwappedEpilogue {
 #pragma unroll
       for (int i = 0; i < kTogether; ++i) {
         factors[i].Apply(totals[i]);
+        Activate(totals[i]);
         results[i] = ResultsOf(totals[i], tile, PlaceOf(OwnPiece(first + i * kWarps)));
       }
       // The writer leaves out a piece past the last, whose tokens are past the tile's end.
