@@ -1,4 +1,7 @@
-"""Adds up JUnit reports. A test that was skipped for anything but a GPU counts as failed."""
+"""Adds up JUnit reports, and names the tests that failed.
+
+A test that was skipped for anything but a GPU counts as failed.
+"""
 
 import sys
 from collections import Counter
@@ -8,6 +11,7 @@ from xml.etree import ElementTree
 
 def outcome(case: ElementTree.Element, report: Path) -> str:
     if case.find("failure") is not None or case.find("error") is not None:
+        print(f"{case.get('name')} failed")
         return "failed"
     skip = case.find("skipped")
     if skip is None:

@@ -14,7 +14,7 @@ BUILD = Path(os.environ.get("GEMMTUNE_BUILD_DIR") or ROOT / "build").resolve()
 def count(*reports):
     command = [sys.executable, ROOT / "scripts" / "count_tests.py", *reports]
     done = subprocess.run(command, capture_output=True, text=True)
-    return done.returncode, done.stdout.splitlines()[-1]
+    return done.returncode, done.stdout.splitlines()
 
 
 def test_a_missing_compiler_fails_the_run(tmp_path):
@@ -25,7 +25,10 @@ def test_a_missing_compiler_fails_the_run(tmp_path):
         [*command, f"--gtest_output=xml:{report}"], env=environment, capture_output=True, text=True
     )
     assert "install g++" in done.stdout
-    assert count(report) == (1, "total: 0 passed, 1 failed, 0 skipped")
+    assert count(report) == (
+        1,
+        ["SurvivesACrashingCandidate failed", "total: 0 passed, 1 failed, 0 skipped"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,4 +44,5 @@ def test_only_a_test_that_needs_a_gpu_may_skip_and_it_is_counted(tmp_path, reaso
     tests.write_text(f"import pytest\ndef test_a(): pass\ndef test_b(): pytest.skip({reason!r})\n")
     command = [sys.executable, "-m", "pytest", tests, "--junitxml", report]
     subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
-    assert count(report) == verdict
+    status, lines = count(report)
+    assert (status, lines[-1]) == verdict
