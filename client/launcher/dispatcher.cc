@@ -57,16 +57,14 @@ StatusOr<std::unique_ptr<Dispatcher>> Dispatcher::Create(Settings settings) {
   const Status status = Find(request, found);
   if (status.ok() && !Fits(*found.choice, call)) [[unlikely]] {
     const int64_t needed = found.choice->workspace_bytes.For(call);
-    found.choice = request.Has(GEMMTUNE_LATEST_PLAN_ONLY)
-                       ? nullptr
-                       : ReplacedChoiceThatFits(*found.series, request);
-    if (found.choice == nullptr) return WorkspaceTooSmall(call.workspace_bytes, needed);
+    if (request.Has(GEMMTUNE_LATEST_PLAN_ONLY) || !FindReplacedThatFits(request, found))
+      return WorkspaceTooSmall(call.workspace_bytes, needed);
     found.hit = false;
   } else if (!found.hit && found.series != nullptr && fetcher_ != nullptr && !stranded()) {
     fetcher_->CountMiss(*found.series, call.rows);
   }
   GT_RETURN_IF_ERROR(status);
-  const Executable& executable = ExecutableFor(*found.series, *found.choice, request);
+  const Executable& executable = *found.executable;
   if (Status ran = executable.Run(call); !ran.ok()) [[unlikely]] {
     // The library may refuse a call within its plan's needs. The fallback then writes all results.
     const bool refused = executable.uses_library() && absl::IsFailedPrecondition(ran);
@@ -134,25 +132,24 @@ const Executable& Dispatcher::ExecutableFor(const Series& series, const Choice& 
                                                                                     : *stand_in;
 }
 
-Status Dispatcher::CheckFlags(const Series& series, const Choice& choice,
-                              const Request& request) const {
-  if (request.Has(GEMMTUNE_COMPARED_ONLY) && !choice.compared)
+Status Dispatcher::Resolve(const Request& request, Found& found) const {
+  found.executable = &ExecutableFor(*found.series, *found.choice, request);
+  if (request.Has(GEMMTUNE_COMPARED_ONLY) && !found.choice->compared) [[unlikely]]
     return {kNoPlan, "the winner was not timed against the vendor's library"};
-  if (request.Has(GEMMTUNE_JIT_ONLY) && ExecutableFor(series, choice, request).uses_library())
+  if (request.Has(GEMMTUNE_JIT_ONLY) && found.executable->uses_library()) [[unlikely]]
     return {kNoPlan, "the plan calls the vendor's library"};
   return OkStatus();
 }
 
-const Choice* Dispatcher::ReplacedChoiceThatFits(const Series& series,
-                                                 const Request& request) const {
-  for (const Plans* plans = &series.plans(); plans != nullptr; plans = plans->previous()) {
-    const Choice* choice = plans->Hit(request.call.rows);
-    if (choice == nullptr) choice = plans->Fallback(request.call.rows);
-    if (choice != nullptr && CheckFlags(series, *choice, request).ok() &&
-        Fits(*choice, request.call))
-      return choice;
+bool Dispatcher::FindReplacedThatFits(const Request& request, Found& found) const {
+  for (const Plans* plans = &found.series->plans(); plans != nullptr; plans = plans->previous()) {
+    found.choice = plans->Hit(request.call.rows);
+    if (found.choice == nullptr) found.choice = plans->Fallback(request.call.rows);
+    if (found.choice != nullptr && Resolve(request, found).ok() &&
+        Fits(*found.choice, request.call))
+      return true;
   }
-  return nullptr;
+  return false;
 }
 
 Status Dispatcher::Find(const Request& request, Found& found) {
@@ -162,9 +159,7 @@ Status Dispatcher::Find(const Request& request, Found& found) {
   if (!found.hit) [[unlikely]] {
     GT_RETURN_IF_ERROR(HandleMiss(request, found));
   }
-  if (!request.Has(GEMMTUNE_COMPARED_ONLY | GEMMTUNE_JIT_ONLY)) [[likely]]
-    return OkStatus();
-  return CheckFlags(*found.series, *found.choice, request);
+  return Resolve(request, found);
 }
 
 [[gnu::cold, gnu::noinline]] Status Dispatcher::HandleMiss(const Request& request, Found& found) {

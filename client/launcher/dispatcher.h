@@ -46,6 +46,7 @@ class Dispatcher {
   struct Found {
     Series* series = nullptr;
     const Choice* choice = nullptr;
+    const Executable* executable = nullptr;  // The choice's kernel for this call.
     bool hit = false;
   };
 
@@ -54,10 +55,10 @@ class Dispatcher {
   Status Find(const Request& request, Found& found);
   const Executable& ExecutableFor(const Series& series, const Choice& choice,
                                   const Request& request) const;
-  // Says whether the request's flags allow this plan.
-  Status CheckFlags(const Series& series, const Choice& choice, const Request& request) const;
+  // Picks the choice's executable, and says whether the request's flags allow it.
+  Status Resolve(const Request& request, Found& found) const;
   // The caller may have sized the workspace for a plan that has been replaced since.
-  const Choice* ReplacedChoiceThatFits(const Series& series, const Request& request) const;
+  bool FindReplacedThatFits(const Request& request, Found& found) const;
   Status HandleMiss(const Request& request, Found& found);
   StatusOr<Series*> SeriesOf(const Request& request);
   // Freezes each series, once it has what the server has stored. The caller holds the mutex.

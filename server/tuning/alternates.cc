@@ -12,6 +12,7 @@
 #include <map>
 #include <ranges>
 #include <set>
+#include <span>
 
 #include "kernels_src/framework/embedded.h"
 #include "kernels_src/framework/plan_builder.h"
@@ -148,8 +149,10 @@ class RangeWalk {
   }
 
   // Returns the shortlist for these rows, and notes its least estimate.
-  std::vector<Candidate> ListAt(int64_t rows) {
-    std::vector<Candidate> shortlist = Shortlist(families_, TargetAt(rows), scope_, kShortlist);
+  const std::vector<Candidate>& ListAt(int64_t rows) {
+    const auto [listed, is_new] = shortlists_.try_emplace(rows);
+    if (is_new) listed->second = Shortlist(families_, TargetAt(rows), scope_, kShortlist);
+    std::vector<Candidate>& shortlist = listed->second;
     for (const Candidate& faulty : swept_ | std::views::filter(IsFaulty))
       std::erase_if(shortlist, std::bind_front(AreTheSame, std::cref(faulty)));
     const auto compiled =
@@ -175,11 +178,11 @@ class RangeWalk {
     // The bound often settles it, which spares a listing.
     if (const auto* const good = absl::c_find_if(known, keeps_up); good != known.end())
       return *good;
-    std::vector<Candidate> shortlist = ListAt(rows);
+    const std::vector<Candidate>& shortlist = ListAt(rows);
     if (std::isinf(LeastEstimateAt(rows))) return &previous;
     if (const auto* const good = absl::c_find_if(known, keeps_up); good != known.end())
       return *good;
-    return Race(rows, std::move(shortlist), known);
+    return Race(rows, shortlist, known);
   }
 
   // Has the fastest JIT kernel pass a winner's checks, if the library has only just beaten it.
@@ -196,12 +199,12 @@ class RangeWalk {
     }
     if (best == nullptr) return nullptr;
     return Race(winner.tuned_rows, {MakeCandidate(*best->family, best->config, setting_.target)},
-                {&winner, &winner});
+                std::array{&winner});
   }
 
   // Runs a brief sweep in which the known kernels are the baselines. Returns null if it fails.
   Incumbent* Race(int64_t rows, std::vector<Candidate> candidates,
-                  std::array<Incumbent*, 2> known) {
+                  std::span<Incumbent* const> known) {
     Sweep::Setting setting = setting_;
     setting.target = TargetAt(rows);
     setting.brief = true;
@@ -261,8 +264,10 @@ class RangeWalk {
   const v1::Scope& scope_;
   const double spent_seconds_;
   const Clock::time_point start_ = Clock::now();
-  std::deque<Incumbent> incumbents_;           // The winner comes first.
-  std::map<int64_t, double> least_estimates_;  // The key is a row count.
+  std::deque<Incumbent> incumbents_;  // The winner comes first.
+  // The key of these two is a row count.
+  std::map<int64_t, std::vector<Candidate>> shortlists_;
+  std::map<int64_t, double> least_estimates_;
   bool cut_short_ = false;
 };
 
