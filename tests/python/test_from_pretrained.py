@@ -129,6 +129,28 @@ def test_a_quantized_model_is_saved_and_loaded_again(kind, tmp_path):
     assert loaded.generate(torch.tensor([[3]]), min_new_tokens=2, max_new_tokens=2).shape == (1, 3)
 
 
+@pytest.mark.parametrize(
+    ("kind", "part"),
+    [("gpt2", ""), ("llama", ""), ("mixtral", "model.layers.0.mlp"), ("gpt_oss", "model.layers.0.mlp")],
+)
+def test_transformers_alone_refuses_a_saved_quantized_model(kind, part, tmp_path):
+    model = build(kind)
+    gemmtune.patch(model.get_submodule(part), quantize="int4")
+    model.save_pretrained(tmp_path)
+    with pytest.raises(RuntimeError, match="ignore_mismatched_sizes"):
+        AutoModelForCausalLM.from_pretrained(tmp_path)
+    loaded, report = gemmtune.from_pretrained(tmp_path, output_loading_info=True)
+    assert formats_of(loaded) == formats_of(model) != {}
+    assert not any(report.values())
+
+
+@pytest.mark.parametrize("place", ["cpu", "disk"])
+def test_a_quantized_layer_is_not_offloaded_from_a_gpu(place, tmp_path):
+    write_block_fp8("llama", tmp_path)
+    with pytest.raises(ValueError, match=rf"puts model\.layers\.0\.mlp\.\w+ on the {place}"):
+        gemmtune.from_pretrained(tmp_path, device_map={"": 0, "model.layers.0.mlp": place})
+
+
 @pytest.fixture
 def transposing_llama():
     """Its checkpoints have each layer's square output matrix transposed, under another name. One

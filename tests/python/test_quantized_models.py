@@ -167,7 +167,7 @@ def test_a_layer_is_saved_unpacked_in_every_way(format, tmp_path):
 
     model, file = make(act_order=True), io.BytesIO()
     parts = {f"0.weight.{name}" for name in model[0].weight.tensors()}
-    assert model.state_dict().keys() == parts | {"0.bias"}
+    assert model.state_dict().keys() == parts | {"0.weight", "0.bias"}
     assert model[0].weight.blob[:64].numpy().tobytes() not in pickle.dumps(model)
     torch.save(model.state_dict(), file)
     save_model(model, tmp_path / "model.safetensors")

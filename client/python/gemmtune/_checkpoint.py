@@ -14,13 +14,18 @@ from transformers.core_model_loading import WeightConverter, WeightRenaming, ren
 
 from ._checkpoint_tensors import MARKS, Tensors, weight_tensors
 from ._quantize import matrices_of
-from ._quantized import split_gate_up
+from ._quantized import QuantizedExperts, QuantizedLinear, split_gate_up
 from ._schemes import Quantization, Scheme
 from ._weight import Weight
 
 # A QuantizedModule's state_dict has these, and gpt-oss's checkpoints have the second.
 _SAVED = re.compile(r"(.+)\.(weight|gate|up|down)\.(?:values|packed)")
 _GPT_OSS = re.compile(r"(.+)\.gate_up_proj_blocks")
+
+
+def replaced_by(part: str) -> tuple[str, ...]:
+    """The plain parameters of a module that has a Weight of this name."""
+    return (QuantizedLinear if part == "weight" else QuantizedExperts).replaced
 
 
 @dataclass
@@ -82,8 +87,9 @@ class Checkpoint:
                     "save it again with save_original_format=False"
                 )
             if saved := _SAVED.fullmatch(key):
-                parameter = "weight" if saved[2] == "weight" else "down_proj"
-                self._add(layer, self.model_key(f"{saved[1]}.{parameter}"), saved[2])
+                plain = [f"{saved[1]}.{name}" for name in replaced_by(saved[2])]
+                self._add(layer, self.model_key(plain[-1]), saved[2])
+                self.used_keys.update(plain)  # Each holds a byte, for other loaders to fail on.
             elif _GPT_OSS.fullmatch(key):
                 for part in ("gate", "up", "down"):
                     self._add(layer, self.model_key(f"{layer}.down_proj"), part)

@@ -9,12 +9,13 @@ from typing import Any
 import torch
 import transformers
 from torch import nn
+from transformers.integrations.accelerate import get_device
 from transformers.quantizers.auto import register_quantization_config, register_quantizer
 from transformers.quantizers.base import HfQuantizer
 from transformers.utils.hub import cached_file
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-from ._checkpoint import Checkpoint
+from ._checkpoint import Checkpoint, replaced_by
 from ._quantize import replace_weights
 from ._schemes import Quantization, read_quantization
 
@@ -25,6 +26,7 @@ _HUB_OPTIONS = (
 )
 # While the model loads, a buffer of this name and of its weights' size stands for them.
 _PLACEHOLDER = "packed_weights"
+_OFFLOADED = {"cpu", "disk"}
 
 
 @register_quantization_config(_METHOD)
@@ -45,17 +47,31 @@ class _Quantizer(HfQuantizer):
     quantization_config: _Request
     is_trainable = False
 
+    def __init__(self, quantization_config: _Request, **options: Any) -> None:
+        super().__init__(quantization_config, **options)
+        self.taken: dict[str, dict[str, nn.Parameter]] = {}
+
     def is_serializable(self) -> bool:
         return False
+
+    def validate_environment(self, device_map: Any = None, **options: Any) -> None:
+        """accelerate would move all offloaded Weights to the GPU, whether or not they fit."""
+        if not isinstance(device_map, dict) or {*map(str, device_map.values())} <= _OFFLOADED:
+            return
+        for name in self.taken:
+            if (place := str(get_device(device_map, f"{name}.{_PLACEHOLDER}"))) in _OFFLOADED:
+                raise ValueError(
+                    f"the device_map puts {name} on the {place}, but a quantized layer cannot be "
+                    "offloaded from a GPU; give the model more GPU memory, or load it on the CPU"
+                )
 
     def _process_model_before_weight_loading(self, model: Any, **options: Any) -> None:
         """Takes the quantized weights out of the model, which is still on the meta device."""
         request, files = self.quantization_config, options["checkpoint_files"]
         self.checkpoint = Checkpoint(files, request.quantization, model, request.key_mapping)
-        self.taken: dict[str, dict[str, nn.Parameter]] = {}
         for name, stored in self.checkpoint.modules.items():
             module: Any = stored.module
-            parts = ["weight"] if "weight" in stored.shapes else ["gate_up_proj", "down_proj"]
+            parts = replaced_by(next(iter(stored.shapes)))
             self.taken[name] = {part: module._parameters.pop(part) for part in parts}
             for part, parameter in self.taken[name].items():
                 # A model's own initialization may still look for the weight.
@@ -66,6 +82,8 @@ class _Quantizer(HfQuantizer):
             module.register_buffer(_PLACEHOLDER, placeholder, persistent=False)
         self.ignored_keys = model._keys_to_ignore_on_load_unexpected
         model._keys_to_ignore_on_load_unexpected = {*(self.ignored_keys or ()), *self._patterns()}
+        # transformers validates a given map before the layers are known, and an inferred one after.
+        self.validate_environment(options["device_map"])
 
     def _patterns(self) -> set[str]:
         """These match the quantized weights' keys, under the names that transformers gives them."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ._activations import SWIGLU_ALPHA, SWIGLU_LIMIT
 from ._formats import WIDE_DTYPES
 from ._packing import make_layout
-from ._quantized import QuantizedExperts, QuantizedLinear, split_gate_up
+from ._quantized import QuantizedExperts, QuantizedLinear, QuantizedModule, split_gate_up
 from ._route import can_route, has_other_forward, is_conv1d, route_of
 from ._views import signature
 from ._weight import Weight, check_format
@@ -114,7 +114,7 @@ def quantize_model(model: nn.Module, format: str, quantize_tokens: bool) -> None
 def exempt_from_conversions(model: nn.Module) -> None:
     """`save_pretrained` transposes, joins and reorders weights as the model's first checkpoints had
     them. It would do that to a Weight's codes and scales too, as their names start alike."""
-    quantized = {each for each in model.modules() if isinstance(each, QuantizedLinear)}
+    quantized: dict[nn.Module, tuple[str, ...]] = {each: each.replaced for each in model.modules() if isinstance(each, QuantizedModule)}
     transformers = sys.modules.get("transformers.modeling_utils")
     if not quantized or transformers is None:
         return
@@ -125,7 +125,7 @@ def exempt_from_conversions(model: nn.Module) -> None:
             continue
         if "_modules" not in vars(owner):  # Its constructor has failed, or is still at work.
             continue
-        keys = [f".{name}.weight" for name, each in owner.named_modules() if each in quantized]
+        keys = [f".{name}.{part}" for name, each in owner.named_modules() for part in quantized.get(each, ())]
         if keys:
             vars(owner)["_weight_conversions"] = [
                 each

@@ -2,7 +2,7 @@
 
 import types
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from . import _native as native
 from ._launch import ask_for_fusion
 from ._layer_call import run_layer
 from ._packing import Layout, settled
+from ._route import WRAPPED_BY_ACCELERATE
 from ._weight import Weight, meta_weight
 from ._weight_gemm import weight_linear
 
@@ -22,23 +23,23 @@ class QuantizedModule(nn.Module):
     """Each weight's bytes are a buffer, so they move with the module, and torch.compile knows that
     they stay in place. A `state_dict` or a pickle has the weight's plain tensors in their stead."""
 
+    # The parameters of the plain module that the weights replace.
+    replaced: ClassVar[tuple[str, ...]]
     layouts: dict[str, Layout]
     quantize_tokens: bool
     token_dtype: torch.dtype  # The type that `warmup` expects tokens to have.
 
     @classmethod
-    def _take_over(
-        cls: type[Module], module: nn.Module, replaced: list[str], quantize_tokens: bool
-    ) -> Module:
+    def _take_over(cls: type[Module], module: nn.Module, quantize_tokens: bool) -> Module:
         """Changes the module in place, so that its hooks and every reference to it stay valid."""
-        dtype = module.get_parameter(replaced[0]).dtype
-        for name in replaced:
+        dtype = module.get_parameter(cls.replaced[0]).dtype
+        for name in cls.replaced:
             delattr(module, name)
         module.__class__ = cls
         assert isinstance(module, cls)
         module._start(dtype, quantize_tokens)
-        if "_old_forward" in vars(module):  # This is where accelerate's hooks keep the arithmetic.
-            vars(module)["_old_forward"] = types.MethodType(cls.forward, module)
+        if WRAPPED_BY_ACCELERATE in vars(module):
+            vars(module)[WRAPPED_BY_ACCELERATE] = types.MethodType(cls.forward, module)
         else:
             vars(module).pop("forward", None)  # A hook that was removed leaves the old one here.
         return module
@@ -79,6 +80,10 @@ class QuantizedModule(nn.Module):
         for name, weight in self.weights().items():
             for part, tensor in weight.tensors().items():
                 destination[f"{prefix}{name}.{part}"] = tensor
+        # A loader that knows only plain weights fails on this one byte. If the key were missing,
+        # transformers would fill the weight with random numbers.
+        for name in self.replaced:
+            destination[prefix + name] = torch.zeros(1, 1, dtype=torch.uint8, device="cpu")
         super()._save_to_state_dict(destination, prefix, keep_vars)
 
     def _load_from_state_dict(
@@ -92,6 +97,8 @@ class QuantizedModule(nn.Module):
         error_msgs: list[str],
     ) -> None:
         rest = dict(state_dict)
+        for name in self.replaced:
+            rest.pop(prefix + name, None)
         for name, old in self.weights().items():
             start = f"{prefix}{name}."
             given = {
@@ -141,6 +148,7 @@ class QuantizedLinear(QuantizedModule):
     `warmup` expects tokens of the bias's type, or else bf16, until the layer is cast.
     """
 
+    replaced = ("weight",)
     bias: nn.Parameter | None
 
     def __init__(
@@ -155,7 +163,7 @@ class QuantizedLinear(QuantizedModule):
     @classmethod
     def take_over(cls, layer: nn.Module, weight: Weight, quantize_tokens: bool) -> None:
         """Turns an nn.Linear or a Conv1D into one of these."""
-        cls._take_over(layer, ["weight"], quantize_tokens)._hold_matrix(weight)
+        cls._take_over(layer, quantize_tokens)._hold_matrix(weight)
 
     def _hold_matrix(self, weight: Weight) -> None:
         if not isinstance(weight, Weight) or len(weight.shape) != 2:
@@ -181,13 +189,14 @@ class QuantizedExperts(QuantizedModule):
     """What transformers' experts become: the stacks "gate", "up" and "down", and the biases that
     the module had."""
 
+    replaced = ("gate_up_proj", "down_proj")
     activation: str
 
     @classmethod
     def take_over(
         cls, module: nn.Module, stacks: dict[str, Weight], activation: str, quantize_tokens: bool
     ) -> None:
-        experts = cls._take_over(module, ["gate_up_proj", "down_proj"], quantize_tokens)
+        experts = cls._take_over(module, quantize_tokens)
         experts.activation = activation
         for name in ("gate", "up", "down"):
             experts._hold(name, stacks[name])

@@ -148,8 +148,8 @@ class Route:
             align(weight, bias)
         if _is_autocast_enabled(device_type):
             dtype = torch.get_autocast_dtype(device_type)
-            x, weight = x.to(dtype), _autocast(weight, dtype)
-            bias = None if bias is None else _autocast(bias, dtype)
+            x, weight = x.to(dtype), _cast_parameter(weight, dtype)
+            bias = None if bias is None else _cast_parameter(bias, dtype)
         if self.transposed:
             weight = weight.t()
         if not x.is_contiguous():
@@ -167,7 +167,7 @@ class Route:
     def remove(self, layer: nn.Module) -> None:
         attributes = vars(layer)
         for name in self._names_in(attributes):
-            if name == _WRAPPED_BY_ACCELERATE:
+            if name == WRAPPED_BY_ACCELERATE:
                 attributes[name] = types.MethodType(type(layer).forward, layer)
             else:
                 del attributes[name]
@@ -194,7 +194,7 @@ class Route:
 
 
 _REPLICATE = "_replicate_for_data_parallel"
-_WRAPPED_BY_ACCELERATE = "_old_forward"
+WRAPPED_BY_ACCELERATE = "_old_forward"  # Its hooks keep a layer's arithmetic here.
 
 
 def _new_layer(
@@ -212,7 +212,7 @@ def _route_of_method(method: object) -> Route | None:
 
 def _forward_slot(layer: nn.Module) -> str:
     """The attribute that holds the layer's arithmetic. accelerate's hooks take over `forward`."""
-    return _WRAPPED_BY_ACCELERATE if _WRAPPED_BY_ACCELERATE in vars(layer) else "forward"
+    return WRAPPED_BY_ACCELERATE if WRAPPED_BY_ACCELERATE in vars(layer) else "forward"
 
 
 def route_of(layer: nn.Module) -> Route | None:
@@ -295,7 +295,7 @@ class _SecondOperand(Tensor):
 _SECOND_OPERAND = torch.empty(0, dtype=torch.uint8, device="cpu").as_subclass(_SecondOperand)
 
 
-def _autocast(parameter: Tensor, dtype: torch.dtype) -> Tensor:
+def _cast_parameter(parameter: Tensor, dtype: torch.dtype) -> Tensor:
     """Autocast keeps its copy of a trainable f32 parameter until its region ends, but gives that
     copy only to operators. Casting at each call would cost more than the product."""
     if parameter.dtype is torch.float32 and parameter.requires_grad and not needs_operator():
