@@ -10,7 +10,6 @@ the best JIT kernel against the best of them. It exits with 1 if a result differ
 import argparse
 import csv
 import dataclasses
-import functools
 import statistics
 import sys
 import tempfile
@@ -61,9 +60,13 @@ def speedup_over_library(problem: suites.Problem) -> float | None:
     return min(library) / min(jit) if library and jit else None
 
 
-@functools.cache  # A reason is given once, however many problems it holds for.
+left_out: Counter[tuple[str, str]] = Counter()  # It counts problems, by rival and reason.
+
+
 def leave_out(rival: str, reason: str) -> None:
-    print(f"  {rival} is left out: {reason}", flush=True)
+    if (rival, reason) not in left_out:
+        print(f"  {rival} is left out: {reason}", flush=True)
+    left_out[rival, reason] += 1
 
 
 def rival_sides(copies: list[Contest]) -> dict[str, timing.Side]:
@@ -156,6 +159,8 @@ def main() -> int:
         calls = gemmtune.stats()
     print(f"tuning: {timing.describe_tuning([outcome.tuning_seconds for outcome in outcomes])}")
     print(f"calls: {calls}")
+    for rival, count in Counter(rival for rival, _ in left_out.elements()).items():
+        print(f"{rival} missed {count} of its problems, so the speed-ups may be too high")
     return 0 if calls["fallback"] == 0 and all(outcome.agrees for outcome in outcomes) else 1
 
 

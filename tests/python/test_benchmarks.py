@@ -40,6 +40,7 @@ def test_the_fastest_peer_that_runs_is_the_one_to_beat(bench, server, tmp_path):
     suite.write_text("op,shape,weights,quantize\nlinear,3x64x128,int8,1\nlinear,3x64x128,int4,\n")
     printed = bench("kernels.py", suite, "--cpu", "--db", server.db, "--csv", figures)
     assert "tinygemm is left out: NotImplementedError" in printed  # It is a CUDA kernel.
+    assert "tinygemm missed 1 of its problems" in printed
     rows = list(csv.DictReader(figures.read_text().splitlines()))
     assert [row["peer"] for row in rows] == ["torch_8bit", "torch"]
 
