@@ -131,7 +131,12 @@ def test_a_quantized_model_is_saved_and_loaded_again(kind, tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "part"),
-    [("gpt2", ""), ("llama", ""), ("mixtral", "model.layers.0.mlp"), ("gpt_oss", "model.layers.0.mlp")],
+    [
+        ("gpt2", ""),
+        ("llama", ""),
+        ("mixtral", "model.layers.0.mlp"),
+        ("gpt_oss", "model.layers.0.mlp"),
+    ],
 )
 def test_transformers_alone_refuses_a_saved_quantized_model(kind, part, tmp_path):
     model = build(kind)

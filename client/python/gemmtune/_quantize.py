@@ -114,7 +114,9 @@ def quantize_model(model: nn.Module, format: str, quantize_tokens: bool) -> None
 def exempt_from_conversions(model: nn.Module) -> None:
     """`save_pretrained` transposes, joins and reorders weights as the model's first checkpoints had
     them. It would do that to a Weight's codes and scales too, as their names start alike."""
-    quantized: dict[nn.Module, tuple[str, ...]] = {each: each.replaced for each in model.modules() if isinstance(each, QuantizedModule)}
+    quantized: dict[nn.Module, tuple[str, ...]] = {
+        each: each.replaced for each in model.modules() if isinstance(each, QuantizedModule)
+    }
     transformers = sys.modules.get("transformers.modeling_utils")
     if not quantized or transformers is None:
         return
@@ -125,7 +127,11 @@ def exempt_from_conversions(model: nn.Module) -> None:
             continue
         if "_modules" not in vars(owner):  # Its constructor has failed, or is still at work.
             continue
-        keys = [f".{name}.{part}" for name, each in owner.named_modules() for part in quantized.get(each, ())]
+        keys = [
+            f".{name}.{part}"
+            for name, each in owner.named_modules()
+            for part in quantized.get(each, ())
+        ]
         if keys:
             vars(owner)["_weight_conversions"] = [
                 each

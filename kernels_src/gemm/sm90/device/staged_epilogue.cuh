@@ -38,7 +38,7 @@ class StagedEpilogue {
       }
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) {
-        // A box is completed at a time. The temporaries of two boxes' activations would spill.
+        // One box is completed at a time, as the temporaries of two boxes' activations would spill.
 #pragma unroll
         for (int i = 0; i < Box::FragmentsFrom(first); ++i) Complete(sums, tile, slab, first + i);
         const Box box = NextBox();
