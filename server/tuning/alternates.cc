@@ -148,23 +148,23 @@ class RangeWalk {
                                        : family->Estimate(TargetAt(incumbent.tuned_rows), config);
   }
 
-  // Returns the shortlist for these rows, and notes its least estimate.
+  // Returns the shortlist for these rows, which is made only once.
   const std::vector<Candidate>& ListAt(int64_t rows) {
     const auto [listed, is_new] = shortlists_.try_emplace(rows);
     if (is_new) listed->second = Shortlist(families_, TargetAt(rows), scope_, kShortlist);
     std::vector<Candidate>& shortlist = listed->second;
     for (const Candidate& faulty : swept_ | std::views::filter(IsFaulty))
       std::erase_if(shortlist, std::bind_front(AreTheSame, std::cref(faulty)));
-    const auto compiled =
-        absl::c_find_if(shortlist, [](const Candidate& c) { return !c.family->is_library(); });
-    least_estimates_[rows] = compiled == shortlist.end() ? HUGE_VAL : compiled->trial.estimate_us();
     return shortlist;
   }
 
   // More rows never take less time, so that of the nearest listing at or below them is a lower
   // bound.
   double LeastEstimateAt(int64_t rows) const {
-    return std::prev(least_estimates_.upper_bound(rows))->second;
+    const std::vector<Candidate>& shortlist = std::prev(shortlists_.upper_bound(rows))->second;
+    const auto compiled =
+        absl::c_find_if(shortlist, [](const Candidate& c) { return !c.family->is_library(); });
+    return compiled == shortlist.end() ? HUGE_VAL : compiled->trial.estimate_us();
   }
 
   Incumbent* ChooseFor(int64_t rows, Incumbent& previous) {
@@ -264,10 +264,8 @@ class RangeWalk {
   const v1::Scope& scope_;
   const double spent_seconds_;
   const Clock::time_point start_ = Clock::now();
-  std::deque<Incumbent> incumbents_;  // The winner comes first.
-  // The key of these two is a row count.
-  std::map<int64_t, std::vector<Candidate>> shortlists_;
-  std::map<int64_t, double> least_estimates_;
+  std::deque<Incumbent> incumbents_;                      // The winner comes first.
+  std::map<int64_t, std::vector<Candidate>> shortlists_;  // The key is a row count.
   bool cut_short_ = false;
 };
 

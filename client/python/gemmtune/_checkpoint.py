@@ -101,7 +101,7 @@ class Checkpoint:
         parameter, numbers = target.rpartition(".")[2], re.findall(r"\.(\d+)\.", layer)
         if pattern is None:
             self._add(layer, target, "weight")
-        elif "*" in pattern and parameter in ("gate_up_proj", "down_proj"):
+        elif "*" in pattern and parameter in QuantizedExperts.replaced:
             sources = next(
                 c.source_patterns for c in self._converters if pattern in c.source_patterns
             )
