@@ -58,20 +58,26 @@ class Entrant:
     speedups: list[float] = field(default_factory=list)
 
 
-def run_shape(shape: str, entrants: list[Entrant]) -> bool:
-    """Returns whether all results are right."""
+def operands_of(shape: str) -> list[list[Tensor]]:
+    """The tokens and the weights for each call of a side."""
     m, n, k = map(int, shape.split("x"))
-    copies = timing.copies(
+    return timing.copies(
         lambda: [torch.randn(rows, k, dtype=torch.bfloat16) for rows in (m, n)],
         lambda operands: sum(operand.nbytes for operand in operands),
     )
 
-    def side_of(linear: Linear) -> timing.Side:
-        return timing.Side([partial(linear, *operands) for operands in copies])
 
+def side_of(linear: Linear, copies: list[list[Tensor]]) -> timing.Side:
+    return timing.Side([partial(linear, *operands) for operands in copies])
+
+
+def run_shape(shape: str, entrants: list[Entrant]) -> bool:
+    """Returns whether all results are right."""
+    copies = operands_of(shape)
     for entrant in entrants:
         entrant.tuning_seconds.append(timing.seconds(partial(entrant.linear, *copies[0])))
-    eager, sides = side_of(functional.linear), [side_of(entrant.linear) for entrant in entrants]
+    eager = side_of(functional.linear, copies)
+    sides = [side_of(entrant.linear, copies) for entrant in entrants]
     eager_us, *times = timing.race([eager, *sides])
     rights = [timing.agree(side.result, eager.result) for side in sides]
     print(f"{shape}: PyTorch takes {eager_us:.1f} us")

@@ -25,7 +25,7 @@ from typing import Any
 import gemmtune
 import suites
 import timing
-import torch
+from autotuners import operands_of, side_of
 from torch.nn import functional
 
 MANIFEST = Path(__file__).with_name("triton_linear.toml")
@@ -72,16 +72,10 @@ def race(shape: str, our_seconds: float) -> bool:
     """Returns whether both results are right."""
     import triton_linear  # It must see TRITON_CACHE_DIR.
 
-    m, n, k = map(int, shape.split("x"))
-    copies = timing.copies(
-        lambda: [torch.randn(rows, k, dtype=torch.bfloat16) for rows in (m, n)],
-        lambda operands: sum(operand.nbytes for operand in operands),
-    )
+    copies = operands_of(shape)
     their_seconds = timing.seconds(partial(triton_linear.linear, *copies[0]))
-    sides = [
-        timing.Side([partial(linear, *operands) for operands in copies])
-        for linear in (gemmtune.Kernel("triton_linear").linear, triton_linear.linear)
-    ]
+    linears = gemmtune.Kernel("triton_linear").linear, triton_linear.linear
+    sides = [side_of(linear, copies) for linear in linears]
     our_us, their_us = timing.race(sides)
     right = all(timing.agree(side.result, functional.linear(*copies[-1])) for side in sides)
     winner = triton_linear.multiply.best_config
