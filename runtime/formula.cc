@@ -24,7 +24,8 @@ StatusOr<Formula> Formula::From(const v1::Integer& integer) {
     }
     formula.index_ = integer.scalar();
   }
-  formula.source_factor_ = std::max<int64_t>(integer.source_factor(), 1);
+  formula.multiple_ = std::max<int64_t>(integer.rows_short_of(), 1);
+  formula.rows_factor_ = std::max<int64_t>(integer.rows_factor(), 1);
   formula.divisor_ = std::max<int64_t>(integer.divisor(), 1);
   formula.multiplier_ = integer.multiplier() == 0 ? 1 : integer.multiplier();
   formula.addend_ = integer.addend();

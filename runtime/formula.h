@@ -21,7 +21,7 @@ class Formula {
 
   int64_t For(const Call& call) const {
     if (is_constant() && cap_ == 0) return addend_;
-    const int64_t x = SourceOf(call) * source_factor_;
+    const int64_t x = SourceOf(call);
     const int64_t value = (divisor_ == 1 ? x : CeilDiv(x, divisor_)) * multiplier_ + addend_;
     return cap_ == 0 ? value : std::min(value, cap_);
   }
@@ -30,7 +30,9 @@ class Formula {
   int64_t SourceOf(const Call& call) const {
     switch (source_) {
       case v1::Integer::kRows:
-        return call.rows;
+        return call.rows * rows_factor_;
+      case v1::Integer::kRowsShortOf:
+        return RoundUp(call.rows * rows_factor_, multiple_) - call.rows * rows_factor_;
       case v1::Integer::kPitch:
         return call.operands[index_].pitch;
       case v1::Integer::kBatchStride:
@@ -44,7 +46,8 @@ class Formula {
 
   v1::Integer::SourceCase source_ = v1::Integer::SOURCE_NOT_SET;
   size_t index_ = 0;
-  int64_t source_factor_ = 1;
+  int64_t multiple_ = 1;
+  int64_t rows_factor_ = 1;
   int64_t divisor_ = 1;
   int64_t multiplier_ = 1;
   int64_t addend_ = 0;

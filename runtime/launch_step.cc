@@ -47,6 +47,7 @@ StatusOr<LaunchStep::TensorRecipe> LaunchStep::TensorRecipe::From(const v1::Tens
   for (int i = 0; i < map.strides_size(); ++i) {
     GT_ASSIGN_OR_RETURN(recipe.strides[i], Formula::From(map.strides(i)));
   }
+  GT_ASSIGN_OR_RETURN(recipe.cut_lines, Formula::From(map.cut_lines()));
   return recipe;
 }
 
@@ -57,6 +58,7 @@ TensorLayout LaunchStep::TensorRecipe::For(const Call& call) const {
     result.extents[i] = extents[i].For(call);
     result.strides[i] = strides[i].For(call);
   }
+  result.box[1] -= cut_lines.For(call);
   return result;
 }
 

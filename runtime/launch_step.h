@@ -33,6 +33,7 @@ class LaunchStep final : public LoadedStep {
     Address base;
     std::array<Formula, TensorLayout::kMostDimensions> extents;
     std::array<Formula, TensorLayout::kMostDimensions> strides;
+    Formula cut_lines;
 
     static StatusOr<TensorRecipe> From(const v1::TensorMap& map);
     TensorLayout For(const Call& call) const;

@@ -22,6 +22,12 @@ v1::Integer FromRows(int64_t divisor, int64_t multiplier, int64_t addend, int64_
   return integer;
 }
 
+v1::Integer RowsShortOf(int64_t multiple) {
+  v1::Integer integer;
+  integer.set_rows_short_of(multiple);
+  return integer;
+}
+
 // Rows are counted in runs that fill whole pieces, or nearly so where those would be many.
 v1::Integer PiecesOfRows(int64_t each, int64_t size, int64_t addend, int64_t cap) {
   const int64_t common = std::gcd(each, size);

@@ -14,6 +14,9 @@ v1::Integer Constant(int64_t value);
 v1::Integer FromRows(int64_t divisor = 1, int64_t multiplier = 1, int64_t addend = 0,
                      int64_t cap = 0);
 
+// The rows that the call lacks of the next multiple of `multiple`.
+v1::Integer RowsShortOf(int64_t multiple);
+
 // Enough pieces of `size`, which is a power of two, for `each` things in every row of the call, and
 // then `addend` more. It may be over by 32 and a sixteenth.
 v1::Integer PiecesOfRows(int64_t each, int64_t size, int64_t addend = 0, int64_t cap = 0);

@@ -7,7 +7,7 @@
 namespace gemmtune {
 namespace {
 
-// This level has Integer.source_factor and LibraryCall.operands.
+// This level has Integer.rows_factor and LibraryCall.operands.
 constexpr int kSplicedLevel = 3;
 
 int64_t ValueFor(const v1::Integer& integer, int64_t x) {
@@ -24,7 +24,8 @@ View ViewIn(const Splice& splice, v1::Slot slot) {
 
 // A view's distance is a constant, or exactly an operand's.
 void Rebase(const Splice& splice, v1::Integer& integer) {
-  if (integer.has_rows() && splice.rows_of_row > 1) integer.set_source_factor(splice.rows_of_row);
+  if ((integer.has_rows() || integer.has_rows_short_of()) && splice.rows_of_row > 1)
+    integer.set_rows_factor(splice.rows_of_row);
   if (!integer.has_pitch() && !integer.has_batch_stride()) return;
   const v1::Integer distance = integer.has_pitch()
                                    ? ViewIn(splice, integer.pitch()).pitch
@@ -52,6 +53,7 @@ void Rebase(const Splice& splice, v1::Argument& argument) {
   Rebase(splice, *map.mutable_base());
   for (v1::Integer& extent : *map.mutable_extents()) Rebase(splice, extent);
   for (v1::Integer& stride : *map.mutable_strides()) Rebase(splice, stride);
+  if (map.has_cut_lines()) Rebase(splice, *map.mutable_cut_lines());
 }
 
 void Rebase(const Splice& splice, v1::LibraryCall& library) {

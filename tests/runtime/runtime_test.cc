@@ -299,6 +299,14 @@ TEST(Formula, RoundsUpThenMultipliesAddsAndCaps) {
   EXPECT_EQ(Formula::From(FromRows(0, 0, 0, 0))->For({.rows = 17}), 17);
 }
 
+TEST(Formula, CountsTheRowsThatACallLacksOfAMultiple) {
+  v1::Integer integer = RowsShortOf(24);
+  EXPECT_EQ(Formula::From(integer)->For({.rows = 1}), 23);
+  EXPECT_EQ(Formula::From(integer)->For({.rows = 48}), 0);
+  integer.set_rows_factor(5);
+  EXPECT_EQ(Formula::From(integer)->For({.rows = 9}), 3);
+}
+
 TEST(Needs, AProblemMustHaveTheRowsAndTheAlignment) {
   v1::Needs needs;
   needs.mutable_rows()->set_least(9);

@@ -177,7 +177,7 @@ double Overheads(const Variant& variant, const Spread& spread) {
 }
 
 double ZeroFill(const Variant& variant) {
-  if (variant.tma == 0 || variant.grouped()) return 0;
+  if (variant.tma == 0 || variant.grouped() || variant.CutsLastBox()) return 0;
   const double rows =
       variant.TypicalUnitsAlongM() * variant.UnitRows() - variant.spec.TypicalRows();
   return rows * variant.UnitsAlongN() * variant.KBytes() / kZeroFillBytes /

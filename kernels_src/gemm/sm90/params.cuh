@@ -44,6 +44,9 @@ struct Params {
 #if defined(GEMMTUNE_HOST) || TMA_STORE
   arg::TensorMap out_maps[kResultMaps];
 #endif
+#if defined(GEMMTUNE_HOST) || CUTS_LAST_BOX
+  arg::TensorMap last_a_map;  // Its box is shorter by `cut_rows`.
+#endif
   arg::Int stages;
   arg::Int first_stage;  // The stages start at this offset in shared memory.
   arg::Int block_m;
@@ -57,6 +60,8 @@ struct Params {
   arg::Int split_k;        // These CTAs of a cluster share a tile's K.
   arg::Int steps;          // Each of them takes this many steps,
   arg::Int longer_splits;  // but for this many, which take one more.
+  arg::Int boxed_rows;     // The tokens' boxes would end here,
+  arg::Int cut_rows;       // but the last lacks this many.
   arg::Int evict_first;    // The weights are the first to leave L2.
   arg::Int preload;        // The weights are constant, and are loaded before the PDL wait.
   arg::Int prefetch;       // Otherwise this many steps of them go to L2 meanwhile.

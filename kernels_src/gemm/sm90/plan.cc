@@ -131,6 +131,10 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
     a_map = variant.packed ? AddTokenBoxes(plan, variant, /*binary=*/1)
                            : InputBoxes(variant, v1::SLOT_A).In(inputs.a);
   }
+  const int box_rows = variant.block_m / variant.cluster_n;
+  std::optional<v1::TensorMap> last_a_map;
+  if (variant.CutsLastBox())
+    *last_a_map.emplace(*a_map).mutable_cut_lines() = RowsShortOf(box_rows);
   const auto b_map = std::bind_front(MapOfWeights, std::cref(variant), std::cref(inputs));
   const auto out_map = std::bind_front(MapOfResult, std::cref(variant), std::cref(out));
 
@@ -151,6 +155,7 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
             Params{.a_map = a_map,
                    .b_maps = {b_map(0), b_map(1), b_map(2)},
                    .out_maps = {out_map(0), out_map(1), out_map(2)},
+                   .last_a_map = last_a_map,
                    .stages = variant.stages,
                    .first_stage = variant.FirstStage(),
                    .block_m = variant.block_m,
@@ -164,6 +169,8 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
                    .split_k = variant.split_k,
                    .steps = variant.Steps() / k_splits,
                    .longer_splits = variant.Steps() % k_splits,
+                   .boxed_rows = FromRows(box_rows, box_rows),
+                   .cut_rows = RowsShortOf(box_rows),
                    .evict_first = ReadsWeightsOnce(variant),
                    .preload = variant.preload,
                    .prefetch = PrefetchSteps(variant),

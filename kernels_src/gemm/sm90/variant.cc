@@ -121,6 +121,11 @@ bool Variant::SuitsPrepacked() const {
   return ResultWidth() - std::gcd(ResultWidth(), kScaleBlock) <= kScaleBlock;
 }
 
+// A contiguous group may start at any row, and a box of packed tokens has several panels.
+bool Variant::CutsLastBox() const {
+  return tma != 0 && spec.a_k_major && spec.grouping != Grouping::kContiguous && !packed;
+}
+
 bool Variant::StoresByTma() const {
   return !swapped && tma != 0 && StoredAlignment() == kFullAlignment &&
          WidthsDivideBy(kFullAlignment / BytesOf(StoredType()));
@@ -265,6 +270,7 @@ Source Variant::MakeSource() const {
   define("PING_PONG", ping_pong);
   define("TMA", tma);
   define("MOVES_REGISTERS", MovesRegisters());
+  define("CUTS_LAST_BOX", CutsLastBox());
   define("TMA_STORE", StoresByTma());
   define("WARP_STAGING_BYTES", WarpStagingBytes());
   if (tma == 0) define("COPY_BYTES", InputAlignment());

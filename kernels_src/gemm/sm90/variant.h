@@ -136,6 +136,9 @@ struct Variant : FamilyContext, Choices {
   int AccumulatorRegisters() const;
   // All that a thread of a swapped kernel needs.
   int Registers() const;
+  // Whether the box that holds the last token ends with it. TMA would fill the rest with zeros,
+  // which takes longer than loading it.
+  bool CutsLastBox() const;
   bool StoresByTma() const;
   // The width of the boxes in which an unswapped tile is stored.
   int StoreColumns() const;

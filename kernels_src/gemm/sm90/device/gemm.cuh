@@ -22,6 +22,9 @@ DEVICE_FUNCTION void PrefetchMaps(const Params& params) {
   for (const TensorMap& map : params.b_maps) PrefetchMap(map);
   PrefetchMap(params.a_map);
 #endif
+#if CUTS_LAST_BOX
+  if (static_cast<int>(params.cut_rows) != 0) PrefetchMap(params.last_a_map);
+#endif
 #if TMA_STORE
 #pragma unroll
   for (const TensorMap& map : params.out_maps) PrefetchMap(map);

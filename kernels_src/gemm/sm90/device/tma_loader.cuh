@@ -17,9 +17,10 @@ class OperandLoader {
         eviction_(kWeights && static_cast<int>(params.evict_first) ? Eviction::kFirst
                                                                    : Eviction::kNormal) {
     const int sharers = kWeights ? params.cluster_m : params.cluster_n;
+    lines_ = !kAlongK ? kStep : kWeights ? ResultWidth(params) : TileHeight(params);
     if (sharers == 1) return;
-    const int lines = !kAlongK ? kStep : kWeights ? ResultWidth(params) : TileHeight(params);
-    first_line_ = lines * (kWeights ? coord.peer_m : coord.peer_n) >> ClusterCoord::Log2(sharers);
+    lines_ >>= ClusterCoord::Log2(sharers);
+    first_line_ = lines_ * (kWeights ? coord.peer_m : coord.peer_n);
     // The CTAs that share weights are neighbours, and those that share tokens are cluster_m apart.
     // The constant has a byte for each cluster_m of 1, 2 and 4, with a bit at every such distance.
     const u32 apart = 0x1155FF >> 8 * ClusterCoord::Log2(params.cluster_m);
@@ -34,7 +35,7 @@ class OperandLoader {
     for (int i = 0; i < min(most_steps, tile.steps.count); ++i) {
 #pragma unroll
       for (int panel = 0; panel < kCopies; ++panel) {
-        PrefetchBox(MapOf(tile, panel), BoxOf(tile, panel, tile.steps.first + i));
+        PrefetchBox(MapOfWeights(tile, panel), BoxOf(tile, panel, tile.steps.first + i));
       }
     }
   }
@@ -59,40 +60,61 @@ class OperandLoader {
 
   using ScaleLoader = StagedScales::Loader<kWeights>;
 
+  // Where a tile reaches past the last token, its stages keep whatever they held there. That only
+  // affects accumulators that are never stored.
+  struct Share {
+    int stage_bytes;       // All the sharers together load this much of a stage.
+    const TensorMap* map;  // The tokens' loader uses this one, or has no rows to load.
+  };
+
+  DEVICE_FUNCTION Share ShareOf(const Stage& stage, const Tile& tile) const {
+    if constexpr (kWeights) return {stage.weight_bytes()};
+#if CUTS_LAST_BOX
+    const int rows = static_cast<int>(params_.boxed_rows - params_.cut_rows) - tile.m;
+    const int own = rows - first_line_;
+    return {min(max(rows, 0), TileHeight(params_)) * kTokenStepBytes, own >= lines_ ? &params_.a_map
+                                                                      : own > 0
+                                                                          ? &params_.last_a_map
+                                                                          : nullptr};
+#else
+    return {stage.token_bytes, &params_.a_map};
+#endif
+  }
+
   // The whole warp waits for each stage. A lone lane would poll the barrier in turn with the
   // others, and take issue slots from the consumer warp that shares its scheduler.
   template <bool kMulticast>
   DEVICE_FUNCTION void LoadSteps(Pipeline& pipeline, const Tile& tile) const {
+    const Share share = ShareOf(pipeline.At(0), tile);
     ScaleLoader scales(params_, tile);
 #pragma unroll 1
     for (int step = tile.steps.first; step < tile.steps.first + tile.steps.count; ++step) {
       const Stage stage = pipeline.AwaitEmpty();
-      if (Elected()) Fill<kMulticast>(stage, tile, step, scales);
+      if (Elected()) Fill<kMulticast>(stage, tile, share, step, scales);
       scales.Advance();
     }
   }
 
   template <bool kMulticast>
-  DEVICE_FUNCTION void Fill(Stage stage, const Tile& tile, int step,
+  DEVICE_FUNCTION void Fill(Stage stage, const Tile& tile, Share share, int step,
                             const ScaleLoader& scales) const {
-    MbarrierArriveExpectTx(stage.full(),
-                           (kWeights ? stage.weight_bytes() : stage.token_bytes) + scales.bytes());
+    MbarrierArriveExpectTx(stage.full(), share.stage_bytes + scales.bytes());
     const u32 first = (kWeights ? stage.weights() : stage.tokens()) + first_line_ * kLineBytes;
 #pragma unroll
-    for (int panel = 0; panel < kCopies; ++panel) {
+    for (int panel = 0; panel < kCopies && (kWeights || share.map != nullptr); ++panel) {
+      const TensorMap& map = kWeights ? MapOfWeights(tile, panel) : *share.map;
       const u32 target = first + panel * kCopyBytes;
       if constexpr (kMulticast) {
-        MulticastBox(target, MapOf(tile, panel), BoxOf(tile, panel, step), stage.full(), eviction_,
-                     ranks_);
+        MulticastBox(target, map, BoxOf(tile, panel, step), stage.full(), eviction_, ranks_);
       } else {
-        LoadBox(target, MapOf(tile, panel), BoxOf(tile, panel, step), stage.full(), eviction_);
+        LoadBox(target, map, BoxOf(tile, panel, step), stage.full(), eviction_);
       }
     }
     scales.Load(stage);
   }
 
-  DEVICE_FUNCTION const TensorMap& MapOf(const Tile& tile, int panel) const {
-    return kWeights ? params_.b_maps[RESULTS > 1 ? tile.part : GATED ? panel : 0] : params_.a_map;
+  DEVICE_FUNCTION const TensorMap& MapOfWeights(const Tile& tile, int panel) const {
+    return params_.b_maps[RESULTS > 1 ? tile.part : GATED ? panel : 0];
   }
 
   DEVICE_FUNCTION Coordinates BoxOf(const Tile& tile, int panel, int step) const {
@@ -108,5 +130,6 @@ class OperandLoader {
   const Params& params_;
   Eviction eviction_;
   u32 ranks_ = 0;
+  int lines_;  // This CTA loads so many of a panel's lines, from first_line_ on.
   int first_line_ = 0;
 };

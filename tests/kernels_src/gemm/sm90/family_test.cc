@@ -159,21 +159,44 @@ TEST(HopperFamilies, FillASingleWaveAtAnyRowCount) {
   }
 }
 
-// Otherwise each of a winner's alternates would have to wait for a compiler.
-// On an H200 this tile takes a fifth longer with 97 rows than with 128.
-TEST(HopperFamilies, ChargeATileForTheRowsThatTmaFillsWithZeros) {
-  const Family& family = HopperManyRowsFamily();
-  const Target full = OnAnH100("shape=128x6144x4096");
-  const std::vector<Config> candidates = family.Candidates(full);
-  const auto tile = std::ranges::find_if(candidates, [](const Config& config) {
-    return config.at("block_m") == 64 && config.at("block_n") == 96 && config.at("tma") == 1 &&
-           config.at("cluster_m") * config.at("cluster_n") == 1;
-  });
-  ASSERT_NE(tile, candidates.end());
-  EXPECT_GT(family.Estimate(OnAnH100("shape=97x6144x4096"), *tile),
-            1.1 * family.Estimate(full, *tile));
+// A stage's barrier waits for the rows up to the last token, so another box would hang the kernel.
+TEST(HopperFamilies, CutTheLastBoxToEndWithTheTokens) {
+  const Target target = OnAnH100("shape=200x6000x512");
+  for (const Family* family : kHopper) {
+    for (const Config& config : family->Candidates(target)) {
+      if (config.at("tma") == 0) continue;
+      const v1::Launch launch = family->MakePlan(target, config).steps(0).launch();
+      const auto last = std::ranges::find_if(launch.arguments(), [](const v1::Argument& each) {
+        return each.tensor_map().has_cut_lines();
+      });
+      ASSERT_NE(last, launch.arguments().end());
+      const int whole = launch.arguments(0).tensor_map().box(1);
+      for (const int64_t rows : {1, 64, 129, 255}) {
+        const v1::TensorMap& map = last->tensor_map();
+        const int64_t lines = map.box(1) - Formula::From(map.cut_lines())->For({.rows = rows});
+        ASSERT_EQ(lines, rows - (rows - 1) / whole * whole);
+      }
+    }
+  }
 }
 
+TEST(HopperFamilies, ChargeATileOnlyForRowsThatTmaFillsWithZeros) {
+  const Family& family = HopperManyRowsFamily();
+  const auto slowdown_with_fewer_rows = [&](const char* layout) {
+    const Target full = OnAnH100(fmt::format("shape=128x6144x4096 layout={}", layout));
+    const std::vector<Config> candidates = family.Candidates(full);
+    const Config tile = *std::ranges::find_if(candidates, [](const Config& config) {
+      return config.at("block_m") == 64 && config.at("block_n") == 96 && config.at("tma") == 1 &&
+             config.at("cluster_m") * config.at("cluster_n") == 1;
+    });
+    const Target fewer = {full.device, WithRows(full.problem, 96)};
+    return family.Estimate(fewer, tile) / family.Estimate(full, tile);
+  };
+  EXPECT_GT(slowdown_with_fewer_rows("tt"), 1.1);
+  EXPECT_LE(slowdown_with_fewer_rows("nt"), 1);
+}
+
+// Otherwise each of a winner's alternates would have to wait for a compiler.
 TEST(HopperFamilies, ShareABinaryAmongTileHeights) {
   const Target target = OnAnH100("shape=700x3584x3584");
   std::set<std::pair<int, int>> tiles;
