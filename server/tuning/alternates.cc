@@ -8,6 +8,7 @@
 #include <cmath>
 #include <deque>
 #include <functional>
+#include <future>
 #include <iterator>
 #include <map>
 #include <ranges>
@@ -30,11 +31,11 @@ constexpr int64_t kLeastCellRows = 4;
 
 // A kernel falls behind when its estimate has grown this much more than the best one. A CPU's
 // estimates and times are both too rough for a small difference to be believed.
-constexpr double kGpuRegret = 1.03;
+constexpr double kGpuRegret = 1.02;
 constexpr double kCpuRegret = 1.3;
 // A launch this long is bound by power, which an idle SM leaves to the others. The estimates miss
 // that.
-constexpr double kLongLaunchMicros = 200;
+constexpr double kLongLaunchMicros = 100;
 constexpr double kLongLaunchRegret = 1.05;
 
 // The host takes several microseconds longer to start the library than a JIT kernel. So a kernel
@@ -111,9 +112,8 @@ class RangeWalk {
   std::vector<Part> Walk() {
     Incumbent& winner = incumbents_.front();
     const std::vector<RowRange> cells = CellsOf(winner.tuned_rows);
-    ListAt(winner.tuned_rows);
+    ListFor(cells);
     winner.regret = EstimateOf(winner, winner.tuned_rows) / LeastEstimateAt(winner.tuned_rows);
-    if (cells.back().most != winner.tuned_rows) ListAt(cells.back().most);
 
     std::vector<Part> parts;
     for (const RowRange cell : cells) {
@@ -148,20 +148,27 @@ class RangeWalk {
                                        : family->Estimate(TargetAt(incumbent.tuned_rows), config);
   }
 
-  // Returns the shortlist for these rows, which is made only once.
-  const std::vector<Candidate>& ListAt(int64_t rows) {
-    const auto [listed, is_new] = shortlists_.try_emplace(rows);
-    if (is_new) listed->second = Shortlist(families_, TargetAt(rows), scope_, kShortlist);
-    std::vector<Candidate>& shortlist = listed->second;
+  // The cells are listed side by side, except in the background, where a model needs the host.
+  void ListFor(std::span<const RowRange> cells) {
+    const auto policy = setting_.effort.background() ? std::launch::deferred : std::launch::async;
+    std::map<int64_t, std::future<std::vector<Candidate>>> listings;
+    for (const RowRange cell : cells) {
+      listings[cell.most] = std::async(policy, Shortlist, std::cref(families_), TargetAt(cell.most),
+                                       std::cref(scope_), kShortlist);
+    }
+    for (auto& [rows, listing] : listings) shortlists_[rows] = listing.get();
+  }
+
+  // Returns the shortlist for a cell's last row, without the kernels that have failed.
+  const std::vector<Candidate>& ShortlistAt(int64_t rows) {
+    std::vector<Candidate>& shortlist = shortlists_.at(rows);
     for (const Candidate& faulty : swept_ | std::views::filter(IsFaulty))
       std::erase_if(shortlist, std::bind_front(AreTheSame, std::cref(faulty)));
     return shortlist;
   }
 
-  // More rows never take less time, so that of the nearest listing at or below them is a lower
-  // bound.
-  double LeastEstimateAt(int64_t rows) const {
-    const std::vector<Candidate>& shortlist = std::prev(shortlists_.upper_bound(rows))->second;
+  double LeastEstimateAt(int64_t rows) {
+    const std::vector<Candidate>& shortlist = ShortlistAt(rows);
     const auto compiled =
         absl::c_find_if(shortlist, [](const Candidate& c) { return !c.family->is_library(); });
     return compiled == shortlist.end() ? HUGE_VAL : compiled->trial.estimate_us();
@@ -171,18 +178,13 @@ class RangeWalk {
     const bool cpu = setting_.target.device.backend() == v1::BACKEND_CPU;
     const bool is_long = winner().candidate.first_micros > kLongLaunchMicros;
     const double allowed = cpu ? kCpuRegret : is_long ? kLongLaunchRegret : kGpuRegret;
+    const double least = LeastEstimateAt(rows);
+    if (std::isinf(least)) return &previous;
     const std::array known = {&incumbents_.front(), &previous};
-    const auto keeps_up = [&](const Incumbent* one) {
-      return one->Holds() && EstimateOf(*one, rows) < allowed * one->regret * LeastEstimateAt(rows);
-    };
-    // The bound often settles it, which spares a listing.
-    if (const auto* const good = absl::c_find_if(known, keeps_up); good != known.end())
-      return *good;
-    const std::vector<Candidate>& shortlist = ListAt(rows);
-    if (std::isinf(LeastEstimateAt(rows))) return &previous;
-    if (const auto* const good = absl::c_find_if(known, keeps_up); good != known.end())
-      return *good;
-    return Race(rows, shortlist, known);
+    for (Incumbent* const one : known) {
+      if (one->Holds() && EstimateOf(*one, rows) < allowed * one->regret * least) return one;
+    }
+    return Race(rows, ShortlistAt(rows), known);
   }
 
   // Has the fastest JIT kernel pass a winner's checks, if the library has only just beaten it.

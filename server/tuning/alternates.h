@@ -12,7 +12,7 @@
 namespace gemmtune {
 
 // `winner` is that of the sweep of `setting` over `candidates`, which are of `families`. This walks
-// up its range, and runs a brief sweep wherever the estimates say that every kernel found so far
+// down its range, and runs a brief sweep wherever the estimates say that every kernel found so far
 // falls behind. It adds the alternates to `winner`, and returns their builds. A candidate that
 // turns out wrong at another row count is closed in `candidates`, or added to them; that may be the
 // winner's. It fails only if it is cancelled.
