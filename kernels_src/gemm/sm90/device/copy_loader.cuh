@@ -25,8 +25,7 @@ class CopyLoader {
       const Stage stage = pipeline.AwaitEmpty();
       CopyRows(stage.weights(), weights, part.b.pitch, weight_rows, step);
       CopyRows(stage.tokens(), tokens, params_.a.pitch, token_rows, step);
-      HoldForCopies(stage.full());
-      MbarrierArrive(stage.full());
+      kAsync ? ArriveAfterCopies(stage.full()) : MbarrierArrive(stage.full());
     }
   }
 

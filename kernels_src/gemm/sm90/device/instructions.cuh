@@ -229,9 +229,9 @@ DEVICE_FUNCTION void FenceOperand(u32& word) { asm volatile("" : "+r"(word)::"me
 
 // Copies without TMA.
 
-// Keeps the barrier's phase open until this thread's copies have landed.
-DEVICE_FUNCTION void HoldForCopies(u32 barrier) {
-  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+// This thread's arrival takes place once its copies have landed.
+DEVICE_FUNCTION void ArriveAfterCopies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
 // The compiler would keep a plain load's result in 16 bits, and widen it for each use.

@@ -35,14 +35,17 @@ class OperandLoader {
     for (int i = 0; i < min(most_steps, tile.steps.count); ++i) {
 #pragma unroll
       for (int panel = 0; panel < kCopies; ++panel) {
-        PrefetchBox(MapOfWeights(tile, panel), BoxOf(tile, panel, tile.steps.first + i));
+        PrefetchBox(MapOf(tile, panel), BoxOf(tile, panel, tile.steps.first + i));
       }
     }
   }
 
   // The whole warp calls it.
   DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) const {
-    ranks_ != 0 ? LoadSteps<true>(pipeline, tile) : LoadSteps<false>(pipeline, tile);
+    const Share share = ShareOf(pipeline.At(0), tile);
+    if (share.empty) return LoadSteps<Copy::kNone>(pipeline, tile, share);
+    if (ranks_ != 0) return LoadSteps<Copy::kMulticast>(pipeline, tile, share);
+    LoadSteps<Copy::kOwn>(pipeline, tile, share);
   }
 
  private:
@@ -60,61 +63,61 @@ class OperandLoader {
 
   using ScaleLoader = StagedScales::Loader<kWeights>;
 
+  // Each has a loop of its own, as a branch would take a good part of a small tile's step.
+  enum class Copy { kNone, kOwn, kMulticast };
+
   // Where a tile reaches past the last token, its stages keep whatever they held there. That only
   // affects accumulators that are never stored.
   struct Share {
-    int stage_bytes;       // All the sharers together load this much of a stage.
-    const TensorMap* map;  // The tokens' loader uses this one, or has no rows to load.
+    int stage_bytes;     // All the sharers together load this much of a stage.
+    bool empty = false;  // This CTA's lines all lie past the last token,
+    bool cut = false;    // or some of them do.
   };
 
   DEVICE_FUNCTION Share ShareOf(const Stage& stage, const Tile& tile) const {
     if constexpr (kWeights) return {stage.weight_bytes()};
-#if CUTS_LAST_BOX
+    if constexpr (!CUTS_LAST_BOX) return {stage.token_bytes};
     const int rows = static_cast<int>(params_.boxed_rows - params_.cut_rows) - tile.m;
-    const int own = rows - first_line_;
-    return {min(max(rows, 0), TileHeight(params_)) * kTokenStepBytes, own >= lines_ ? &params_.a_map
-                                                                      : own > 0
-                                                                          ? &params_.last_a_map
-                                                                          : nullptr};
-#else
-    return {stage.token_bytes, &params_.a_map};
-#endif
+    return {min(max(rows, 0), TileHeight(params_)) * kTokenStepBytes, rows <= first_line_,
+            rows < first_line_ + lines_};
   }
 
   // The whole warp waits for each stage. A lone lane would poll the barrier in turn with the
   // others, and take issue slots from the consumer warp that shares its scheduler.
-  template <bool kMulticast>
-  DEVICE_FUNCTION void LoadSteps(Pipeline& pipeline, const Tile& tile) const {
-    const Share share = ShareOf(pipeline.At(0), tile);
+  template <Copy kCopy>
+  DEVICE_FUNCTION void LoadSteps(Pipeline& pipeline, const Tile& tile, Share share) const {
     ScaleLoader scales(params_, tile);
 #pragma unroll 1
     for (int step = tile.steps.first; step < tile.steps.first + tile.steps.count; ++step) {
       const Stage stage = pipeline.AwaitEmpty();
-      if (Elected()) Fill<kMulticast>(stage, tile, share, step, scales);
+      if (Elected()) Fill<kCopy>(stage, tile, share, step, scales);
       scales.Advance();
     }
   }
 
-  template <bool kMulticast>
+  template <Copy kCopy>
   DEVICE_FUNCTION void Fill(Stage stage, const Tile& tile, Share share, int step,
                             const ScaleLoader& scales) const {
     MbarrierArriveExpectTx(stage.full(), share.stage_bytes + scales.bytes());
     const u32 first = (kWeights ? stage.weights() : stage.tokens()) + first_line_ * kLineBytes;
 #pragma unroll
-    for (int panel = 0; panel < kCopies && (kWeights || share.map != nullptr); ++panel) {
-      const TensorMap& map = kWeights ? MapOfWeights(tile, panel) : *share.map;
+    for (int panel = 0; panel < kCopies; ++panel) {
+      const TensorMap& map = MapOf(tile, panel, share.cut);
       const u32 target = first + panel * kCopyBytes;
-      if constexpr (kMulticast) {
+      if constexpr (kCopy == Copy::kMulticast) {
         MulticastBox(target, map, BoxOf(tile, panel, step), stage.full(), eviction_, ranks_);
-      } else {
+      } else if constexpr (kCopy == Copy::kOwn) {
         LoadBox(target, map, BoxOf(tile, panel, step), stage.full(), eviction_);
       }
     }
     scales.Load(stage);
   }
 
-  DEVICE_FUNCTION const TensorMap& MapOfWeights(const Tile& tile, int panel) const {
-    return params_.b_maps[RESULTS > 1 ? tile.part : GATED ? panel : 0];
+  DEVICE_FUNCTION const TensorMap& MapOf(const Tile& tile, int panel, bool cut = false) const {
+#if CUTS_LAST_BOX
+    if (cut) return params_.last_a_map;
+#endif
+    return kWeights ? params_.b_maps[RESULTS > 1 ? tile.part : GATED ? panel : 0] : params_.a_map;
   }
 
   DEVICE_FUNCTION Coordinates BoxOf(const Tile& tile, int panel, int step) const {
