@@ -166,6 +166,25 @@ DEVICE_FUNCTION char* RowOf(const Tensor& tensor, i64 batch, i64 row) {
   return tensor.data + batch * tensor.batch_stride + row * tensor.pitch;
 }
 
+// Calls visit(row's address, column, index) once for each element. Warps take runs of a row.
+template <typename Visit>
+DEVICE_FUNCTION void ForEachElement(const Tensor& tensor, Place place, Visit visit) {
+  constexpr int kRun = kOnGpu ? 256 : 4096;
+  constexpr int kWarps = kThreads / kWarpSize;
+  const i64 runs_in_row = Pieces(tensor.cols, kRun);
+  const i64 runs = tensor.batches * tensor.rows * runs_in_row;
+  for (i64 run = place.block * kWarps + place.thread / kWarpSize; run < runs;
+       run += place.blocks * kWarps) {
+    const i64 line = run / runs_in_row;
+    const i64 start = run % runs_in_row * kRun;
+    const i64 end = start + kRun < tensor.cols ? start + kRun : tensor.cols;
+    char* const row = RowOf(tensor, line / tensor.rows, line % tensor.rows);
+    for (i64 col = start + place.thread % kWarpSize; col < end; col += kWarpSize) {
+      visit(row, col, line * tensor.cols + col);
+    }
+  }
+}
+
 // Types are chosen at run time, so that one binary checks many problems.
 DEVICE_FUNCTION float Load(i64 type, const void* row, i64 col) {
   if (type == kBf16) return LoadNumber<kBf16>(row, col);

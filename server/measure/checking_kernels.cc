@@ -1,7 +1,7 @@
 #include "server/measure/checking_kernels.h"
 
 #include <algorithm>
-#include <utility>
+#include <tuple>
 
 #include "base/numbers.h"
 
@@ -20,19 +20,21 @@ int64_t BlocksFor(const reference::Tensor& tensor) {
 
 }  // namespace
 
-StatusOr<CheckingKernels> CheckingKernels::Load(DeviceContext& context, const v1::Binary& binary) {
+StatusOr<CheckingKernels> CheckingKernels::Load(DeviceContext& context,
+                                                const std::vector<v1::Binary>& binaries) {
   CheckingKernels kernels(context);
   v1::Launch launch;
   launch.set_packed(true);
-  for (const auto& [entry, kernel] : {std::pair("fill", &kernels.fill_),
-                                      {"digest", &kernels.digest_},
-                                      {"compare", &kernels.compare_},
-                                      {"invert", &kernels.invert_},
-                                      {"increment", &kernels.increment_},
-                                      {"multiply", &kernels.multiply_},
-                                      {"layer", &kernels.layer_}}) {
+  for (const auto& [binary, entry, kernel] : {std::tuple(0, "fill", &kernels.fill_),
+                                              {0, "digest", &kernels.digest_},
+                                              {0, "compare", &kernels.compare_},
+                                              {0, "invert", &kernels.invert_},
+                                              {0, "increment", &kernels.increment_},
+                                              {1, "multiply", &kernels.multiply_},
+                                              {2, "layer", &kernels.layer_}}) {
+    if (binary >= std::ssize(binaries)) break;
     launch.set_entry(entry);
-    GT_ASSIGN_OR_RETURN(*kernel, context.driver().Load(binary, launch));
+    GT_ASSIGN_OR_RETURN(*kernel, context.driver().Load(binaries[binary], launch));
   }
   return kernels;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "base/status.h"
 #include "kernels_src/reference/parameters.cuh"
@@ -12,8 +13,9 @@ namespace gemmtune {
 // Each method queues one kernel on the context's stream.
 class CheckingKernels {
  public:
-  // `binary` is a CheckingSource, compiled for the context's device.
-  static StatusOr<CheckingKernels> Load(DeviceContext& context, const v1::Binary& binary);
+  // `binaries` are a problem's CheckingSources, compiled for the context's device.
+  static StatusOr<CheckingKernels> Load(DeviceContext& context,
+                                        const std::vector<v1::Binary>& binaries);
 
   Status Run(reference::FillParameters parameters) const;
   Status Run(reference::DigestParameters parameters) const;

@@ -93,8 +93,9 @@ StatusOr<ipc::Measurement> Runner::Handle(const ipc::RunnerRequest& request) {
 }
 
 Status Runner::Acquire(const ipc::Prepare& prepare) {
-  GT_ASSIGN_OR_RETURN(const CheckingKernels kernels,
-                      CheckingKernels::Load(context_, prepare.kernels()));
+  GT_ASSIGN_OR_RETURN(
+      const CheckingKernels kernels,
+      CheckingKernels::Load(context_, {prepare.kernels().begin(), prepare.kernels().end()}));
   const v1::Device& device = context_.driver().device();
   background_ = prepare.background();
   GT_ASSIGN_OR_RETURN(const int64_t free_bytes, context_.FreeBytes());

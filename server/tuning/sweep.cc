@@ -56,19 +56,23 @@ StatusOr<v1::Winner> Sweep::Run() {
 // The first binaries are compiled while the runner opens the device and works out the reference.
 Status Sweep::PrepareRunner() {
   GT_RETURN_IF_ERROR(setting_.runner.Start());
-  const SharedBuild kernels = setting_.pool.Request(
-      setting_.toolchain, CheckingSource(setting_.target.problem), setting_.urgency);
+  std::vector<SharedBuild> kernels;
+  for (const Source& source : CheckingSources(setting_.target.problem))
+    kernels.push_back(setting_.pool.Request(setting_.toolchain, source, setting_.urgency));
   search_.Begin();
   if (!provider_.Outstanding().empty()) Report(v1::PHASE_COMPILING, 0, search_.expected_trials());
-  setting_.pool.Wait([&] { return kernels->done(); }, setting_.stop, Clock::time_point::max());
+  setting_.pool.Wait([&] { return std::ranges::all_of(kernels, &Build::done); }, setting_.stop,
+                     Clock::time_point::max());
   if (setting_.stop.stop_requested()) return Cancelled();
-  if (!kernels->result().ok()) {
-    return Error(kernels->had_accident() ? StatusCode::kInternal : StatusCode::kFailedPrecondition,
-                 "cannot compile the checking kernels: {}", MessageOf(kernels->result().status()));
-  }
   ipc::Prepare prepare;
+  for (const SharedBuild& build : kernels) {
+    if (!build->result().ok()) {
+      return Error(build->had_accident() ? StatusCode::kInternal : StatusCode::kFailedPrecondition,
+                   "cannot compile the checking kernels: {}", MessageOf(build->result().status()));
+    }
+    *prepare.add_kernels() = build->result()->binary;
+  }
   *prepare.mutable_problem() = setting_.target.problem;
-  *prepare.mutable_kernels() = kernels->result()->binary;
   prepare.set_memory_limit_bytes(setting_.effort.memory_limit_bytes());
   prepare.set_launch_timeout_seconds(setting_.effort.trial_timeout_seconds());
   prepare.set_background(setting_.effort.background());

@@ -56,7 +56,9 @@ class DeviceTest : public TunerTest {
 
   // It checks any problem of the same operation.
   MeasureContext MeasureContextFor(const v1::Problem& problem) const {
-    const v1::Binary kernels = Compile(CheckingSource(problem)).value();
+    std::vector<v1::Binary> kernels;
+    for (const Source& source : CheckingSources(problem))
+      kernels.push_back(Compile(source).value());
     return {*context_, CheckingKernels::Load(*context_, kernels).value(), 8 * kGiB, 60};
   }
 

@@ -93,7 +93,8 @@ TEST_F(Batch, IsDetachedCancelledRetriedAndWorkedOffByAServerThatThenExits) {
   EXPECT_THAT(Output("jobs 1"), ContainsRegex("gemm 1x8x17 bf16 +1 +tuned"));
   EXPECT_EQ(Parsed<v1::ListJobsResponse>(Output("jobs --json")).jobs(0).tasks().tuned(), 2);
 
-  EXPECT_THAT(Output("prune"), HasSubstr("dropped 0 trials and 1 binary"));
+  // No winner needs the checking kernels.
+  EXPECT_THAT(Output("prune"), HasSubstr("dropped 0 trials and 2 binaries"));
   const WrappedCompiler newer = WrappedCompiler::OfVersion("99");
   const auto with_newer = [&](const std::string& line) {
     return Program(Command(line), {newer.path_entry()}).Wait().out;

@@ -89,8 +89,8 @@ TEST(Placement, AlignsOperandsAsStatedAndNoBetter) {
 
 TEST(Nvrtc, CompilesTheCheckingKernels) {
   ipc::CompileJob job;
-  job.set_name("checking.cu");
-  job.set_text(EmbeddedSource("kernels_src/reference/checking.cu"));
+  job.set_name("multiply.cu");
+  job.set_text(EmbeddedSource("kernels_src/reference/multiply.cu"));
   for (const std::string& option : Nvrtc().Options(TypicalDevice("sm_90").value())) {
     job.add_options(option);
   }

@@ -48,8 +48,10 @@ TEST_P(NvidiaSources, TheSharedStepsCompile) {
 }
 
 TEST_P(NvidiaSources, TheCheckingKernelsCompile) {
-  EXPECT_OK(CompileQuickly(CheckingSource(ProblemOf("shape=8x8x32"))));
-  EXPECT_OK(CompileQuickly(CheckingSource(ProblemOf("op=mx_gemm shape=8x8x32"))));
+  for (const char* problem : {"op=gated shape=8x8x32 activation=silu", "op=mx_gemm shape=8x8x32"}) {
+    for (const Source& source : CheckingSources(ProblemOf(problem)))
+      EXPECT_OK(CompileQuickly(source));
+  }
 }
 
 }  // namespace

@@ -1,6 +1,4 @@
 // The kernels that look at one element at a time. They know no operation.
-#pragma once
-
 #include "kernels_src/reference/portable.cuh"
 
 namespace reference {
@@ -16,25 +14,6 @@ DEVICE_FUNCTION u64 Hash(u64 value, u64 position) {
   bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
   bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
   return bits ^ bits >> 31;
-}
-
-// Calls visit(row's address, column, index) once for each element. Warps take runs of a row.
-template <typename Visit>
-DEVICE_FUNCTION void ForEachElement(const Tensor& tensor, Place place, Visit visit) {
-  constexpr int kRun = kOnGpu ? 256 : 4096;
-  constexpr int kWarps = kThreads / kWarpSize;
-  const i64 runs_in_row = Pieces(tensor.cols, kRun);
-  const i64 runs = tensor.batches * tensor.rows * runs_in_row;
-  for (i64 run = place.block * kWarps + place.thread / kWarpSize; run < runs;
-       run += place.blocks * kWarps) {
-    const i64 line = run / runs_in_row;
-    const i64 start = run % runs_in_row * kRun;
-    const i64 end = start + kRun < tensor.cols ? start + kRun : tensor.cols;
-    char* const row = RowOf(tensor, line / tensor.rows, line % tensor.rows);
-    for (i64 col = start + place.thread % kWarpSize; col < end; col += kWarpSize) {
-      visit(row, col, line * tensor.cols + col);
-    }
-  }
 }
 
 // Widened with its sign, so that poison is kPoisonedBits in every type.

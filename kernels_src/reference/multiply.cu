@@ -1,7 +1,5 @@
 // The reference for GEMMs: a block widens a slab of either operand to floats, and each of its
 // threads sums patches of the result from them, in order of K.
-#pragma once
-
 #include "kernels_src/reference/portable.cuh"
 #ifdef ELEMENT_TYPE
 #include "kernels_src/device/prepacked.cuh"

@@ -1,8 +1,6 @@
-// The reference for what a layer does between its GEMMs. Only a LAYER's binary has it.
-#pragma once
-
+// The reference for what a layer does between its GEMMs.
 #include "kernels_src/device/epilogue.cuh"
-#include "kernels_src/reference/elements.cuh"
+#include "kernels_src/reference/portable.cuh"
 
 namespace reference {
 
@@ -37,14 +35,11 @@ DEVICE_FUNCTION float LayerElement(const LayerParameters& p, i64 row, i64 col) {
   return sum;
 }
 
-DEVICE_FUNCTION void Layer([[maybe_unused]] const LayerParameters& p,
-                           [[maybe_unused]] Place place) {
-#ifdef LAYER
+DEVICE_FUNCTION void Layer(const LayerParameters& p, Place place) {
   if (p.step == LayerParameters::Step::kNormalize) return NormalizeRows(p, place);
   ForEachElement(p.out, place, [&](char* row, i64 col, i64 index) {
     StoreNumber<kF32>(row, col, LayerElement(p, index / p.out.cols, col));
   });
-#endif
 }
 
 KERNEL(layer, LayerParameters, Layer, kGpuThreads)
