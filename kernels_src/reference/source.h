@@ -5,7 +5,6 @@
 
 namespace gemmtune {
 
-// The kernels that check a problem's candidates.
 // The kernels that make inputs, work out the right answer and compare a candidate's with it. They
 // share only the number conversions and the activations with the families. Every problem needs the
 // first source, a product also the second, and a layer all three. They are apart so that a new

@@ -25,6 +25,7 @@ StatusOr<CheckingKernels> CheckingKernels::Load(DeviceContext& context,
   CheckingKernels kernels(context);
   v1::Launch launch;
   launch.set_packed(true);
+  // The numbers are places among the CheckingSources.
   for (const auto& [binary, entry, kernel] : {std::tuple(0, "fill", &kernels.fill_),
                                               {0, "digest", &kernels.digest_},
                                               {0, "compare", &kernels.compare_},

@@ -148,20 +148,24 @@ class RangeWalk {
                                        : family->Estimate(TargetAt(incumbent.tuned_rows), config);
   }
 
-  // The cells are listed side by side, except in the background, where a model needs the host.
+  // The cells are listed side by side, except in the background, where a model needs the cores.
+  // Once the sweep is cancelled, the rest have no candidates.
   void ListFor(std::span<const RowRange> cells) {
-    const auto policy = setting_.effort.background() ? std::launch::deferred : std::launch::async;
+    std::launch policy = std::launch::deferred;
+    if (!setting_.effort.background()) policy |= std::launch::async;
     std::map<int64_t, std::future<std::vector<Candidate>>> listings;
     for (const RowRange cell : cells) {
       listings[cell.most] = std::async(policy, Shortlist, std::cref(families_), TargetAt(cell.most),
                                        std::cref(scope_), kShortlist);
     }
-    for (auto& [rows, listing] : listings) shortlists_[rows] = listing.get();
+    for (auto& [rows, listing] : listings) {
+      if (!setting_.stop.stop_requested()) shortlists_[rows] = listing.get();
+    }
   }
 
   // Returns the shortlist for a cell's last row, without the kernels that have failed.
   const std::vector<Candidate>& ShortlistAt(int64_t rows) {
-    std::vector<Candidate>& shortlist = shortlists_.at(rows);
+    std::vector<Candidate>& shortlist = shortlists_[rows];
     for (const Candidate& faulty : swept_ | std::views::filter(IsFaulty))
       std::erase_if(shortlist, std::bind_front(AreTheSame, std::cref(faulty)));
     return shortlist;

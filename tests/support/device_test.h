@@ -54,7 +54,7 @@ class DeviceTest : public TunerTest {
     return binary;
   }
 
-  // It checks any problem of the same operation.
+  // It checks any problem that has the same CheckingSources.
   MeasureContext MeasureContextFor(const v1::Problem& problem) const {
     std::vector<v1::Binary> kernels;
     for (const Source& source : CheckingSources(problem))

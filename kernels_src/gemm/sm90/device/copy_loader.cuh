@@ -25,7 +25,11 @@ class CopyLoader {
       const Stage stage = pipeline.AwaitEmpty();
       CopyRows(stage.weights(), weights, part.b.pitch, weight_rows, step);
       CopyRows(stage.tokens(), tokens, params_.a.pitch, token_rows, step);
-      kAsync ? ArriveAfterCopies(stage.full()) : MbarrierArrive(stage.full());
+      if constexpr (kAsync) {
+        ArriveAfterCopies(stage.full());
+      } else {
+        MbarrierArrive(stage.full());
+      }
     }
   }
 

@@ -70,13 +70,14 @@ class OperandLoader {
   // affects accumulators that are never stored.
   struct Share {
     int stage_bytes;     // All the sharers together load this much of a stage.
-    bool empty = false;  // This CTA's lines all lie past the last token,
-    bool cut = false;    // or some of them do.
+    bool empty = false;  // All of this CTA's lines lie past the last token.
+    bool cut = false;    // At least one does.
   };
 
   DEVICE_FUNCTION Share ShareOf(const Stage& stage, const Tile& tile) const {
     if constexpr (kWeights) return {stage.weight_bytes()};
     if constexpr (!CUTS_LAST_BOX) return {stage.token_bytes};
+    // This differs from M under a runtime that cuts no box, and so passes zero for cut_rows.
     const int rows = static_cast<int>(params_.boxed_rows - params_.cut_rows) - tile.m;
     return {min(max(rows, 0), TileHeight(params_)) * kTokenStepBytes, rows <= first_line_,
             rows < first_line_ + lines_};

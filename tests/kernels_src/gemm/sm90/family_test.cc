@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kernels_src/families.h"
+#include "kernels_src/framework/splice.h"
 #include "kernels_src/gemm/sm90/params.cuh"
 #include "runtime/formula.h"
 #include "tests/kernels_src/gemm/sm90/fixture.h"
@@ -178,6 +179,16 @@ TEST(HopperFamilies, CutTheLastBoxToEndWithTheTokens) {
       }
     }
   }
+}
+
+TEST(HopperFamilies, CutTheLastBoxByTheRowsOfASplicedCall) {
+  v1::Plan inner;
+  v1::Argument& argument = *inner.add_steps()->mutable_launch()->add_arguments();
+  *argument.mutable_tensor_map()->mutable_cut_lines() = RowsShortOf(16);
+  v1::Plan outer;
+  Splice{.operands = {}, .binaries = {0}, .rows_of_row = 3, .most_rows = 8}.Append(inner, outer);
+  const v1::TensorMap& map = outer.steps(0).launch().arguments(0).tensor_map();
+  EXPECT_EQ(Formula::From(map.cut_lines())->For({.rows = 7}), 11);
 }
 
 TEST(HopperFamilies, ChargeATileOnlyForRowsThatTmaFillsWithZeros) {
