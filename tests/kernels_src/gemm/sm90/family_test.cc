@@ -196,10 +196,11 @@ TEST(HopperFamilies, ChargeATileOnlyForRowsThatTmaFillsWithZeros) {
   const auto slowdown_with_fewer_rows = [&](const char* layout) {
     const Target full = OnAnH100(fmt::format("shape=128x6144x4096 layout={}", layout));
     const std::vector<Config> candidates = family.Candidates(full);
-    const Config tile = *std::ranges::find_if(candidates, [](const Config& config) {
+    const auto found = std::ranges::find_if(candidates, [](const Config& config) {
       return config.at("block_m") == 64 && config.at("block_n") == 96 && config.at("tma") == 1 &&
              config.at("cluster_m") * config.at("cluster_n") == 1;
     });
+    const Config& tile = candidates.at(found - candidates.begin());
     const Target fewer = {full.device, WithRows(full.problem, 96)};
     return family.Estimate(fewer, tile) / family.Estimate(full, tile);
   };
