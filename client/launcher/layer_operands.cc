@@ -84,7 +84,7 @@ Status PlaceExperts(const gemmtune_problem& problem, Request& request, LayerPlac
   ProblemKey& id = request.id;
   if (problem.top_k < 0) return BadInput("top_k is {}, but must be at least 1", problem.top_k);
   // The key has one size of group, and down's rows are of another length than the others'.
-  if (id.group_size == GEMMTUNE_WHOLE_ROW)
+  if (problem.group_size == GEMMTUNE_WHOLE_ROW)
     return BadInput("group_size is GEMMTUNE_WHOLE_ROW, but that of experts must be 32, 64 or 128");
   id.fifth = std::max(problem.top_k, 1);
   const bool int32_ids = (problem.flags & GEMMTUNE_INT32_IDS) != 0;

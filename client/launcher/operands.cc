@@ -211,9 +211,7 @@ const char* ForeignField(const gemmtune_problem& problem, const Request& request
 [[gnu::noinline]] Status PlacePackedWeights(const ProblemKey& id, v1::Slot slot, int64_t n,
                                             int64_t k, gemmtune_strides strides, bool needed,
                                             Call& call) {
-  const int64_t group_size = id.group_size == 0                    ? kUsualGroupSize
-                             : id.group_size == GEMMTUNE_WHOLE_ROW ? k
-                                                                   : id.group_size;
+  const int64_t group_size = id.group_size == 0 ? kUsualGroupSize : id.group_size;
   const Format format = PrepackedFormat(id.weights, group_size, GEMMTUNE_BF16);
   if (!format.prepacked) return BadInput("weights is {}, which is no gemmtune_weights", id.weights);
   if (id.k == 0) return BadInput("k is 0, but quantized weights have at least one column");

@@ -102,7 +102,7 @@ StatusOr<v1::Problem> ProblemOf(const ProblemKey& id, int64_t rows) {
   problem.set_weight_only((id.flags & GEMMTUNE_WEIGHT_ONLY) != 0);
   problem.set_constant_weights((id.flags & GEMMTUNE_CONSTANT_WEIGHTS) != 0);
   problem.set_weights(static_cast<v1::WeightFormat>(id.weights));
-  problem.set_group_size(id.group_size == GEMMTUNE_WHOLE_ROW ? id.k : id.group_size);
+  problem.set_group_size(id.group_size);
   problem.set_scale_dtype(static_cast<v1::DataType>(id.scale_dtype));
   problem.set_quantize((id.flags & GEMMTUNE_QUANTIZE) != 0);
   problem.set_act_order((id.flags & GEMMTUNE_ACT_ORDER) != 0);

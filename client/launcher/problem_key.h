@@ -34,9 +34,9 @@ struct ProblemKey {
   int32_t align_a = 0;
   int32_t align_b = 0;
   int32_t align_out = 0;
-  int32_t activation = 0;  // These four are as in gemmtune_problem.
+  int32_t activation = 0;
   int32_t weights = 0;
-  int32_t group_size = 0;
+  int32_t group_size = 0;  // A whole row is given as its length.
   int32_t scale_dtype = 0;
 
   Grouping grouping() const {

@@ -37,6 +37,7 @@ ProblemKey IdOf(const gemmtune_problem& problem) {
   const auto given_or = [](int32_t value, int32_t usual) { return value != 0 ? value : usual; };
   const int32_t op = given_or(problem.op, GEMMTUNE_GEMM);
   const int32_t dtype = problem.dtype != 0 ? problem.dtype : UsualType(op);
+  const bool whole_row = problem.group_size == GEMMTUNE_WHOLE_ROW;
   return {.n = problem.n,
           .k = problem.k,
           .batches = std::max<int64_t>(problem.batch, 1),
@@ -49,7 +50,7 @@ ProblemKey IdOf(const gemmtune_problem& problem) {
           .flags = problem.flags & kFlagsInKey,
           .activation = problem.activation,
           .weights = problem.weights,
-          .group_size = problem.group_size,
+          .group_size = whole_row ? static_cast<int32_t>(problem.k) : problem.group_size,
           .scale_dtype = problem.scale_dtype};
 }
 
