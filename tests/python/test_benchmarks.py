@@ -5,7 +5,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from support import PREFIX, ROOT, run
+from support import PREFIX, ROOT, run, run_script
 
 
 @pytest.fixture
@@ -65,6 +65,31 @@ def test_eager_models_agree_in_inference_and_training(bench, server):
     for case in ("forward_with_grad", "train_bf16", "train_autocast"):
         assert "'jit': 0, 'library': 0, 'fallback': 0, 'pytorch': 8" in lines[case]
     assert "'pytorch': 19" in lines["lora"]  # Only the first Q, K and V need no gradient.
+
+
+def test_searches_from_empty_stores_are_compared(bench):
+    printed = bench("search.py", "3x64x128", "--cpu", "--repeats", "2", "--no-exhaustive")
+    assert printed.count("search: ") == 2
+    assert " of 1 problems" in printed
+
+
+def test_winners_that_disagree_are_shown_with_each_sweeps_time_for_them():
+    script = """
+        from search import describe_winners
+
+        def trial(tile, status, time_us=0):
+            outcome = dict(status=f"TRIAL_STATUS_{status}", time_us=time_us, samples=5)
+            return dict(family="f", config={"tile": tile}, **outcome)
+
+        first = [trial(64, "TIMED", 10), trial(128, "PRUNED")]
+        second = [trial(128, "TIMED", 9), trial(64, "TIMED", 11)]
+        results = [{"winner": trials[0], "trials": trials} for trials in (first, second)]
+        print(*describe_winners(results, [10.5, 9.5]), sep="\\n")
+    """
+    assert run_script(script, path=f"{PREFIX / 'python'}:{ROOT / 'bench'}").splitlines() == [
+        "10.50 us here; in the sweeps 10.00 us (5 samples), 11.00 us (5 samples): f tile=64",
+        "9.50 us here; in the sweeps untimed, 9.00 us (5 samples): f tile=128",
+    ]
 
 
 @pytest.mark.gpu
