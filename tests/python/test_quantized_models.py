@@ -12,7 +12,7 @@ from accelerate.hooks import AlignDevicesHook, add_hook_to_module, remove_hook_f
 from gemmtune import QuantizedLinear, Weight
 from safetensors.torch import load_model, save_model
 from support import exact_linear, normal
-from tiny_models import assert_same_logits, build, formats_of, logits
+from tiny_models import assert_same_logits, build, encoded, formats_of, logits, write_overflowing_t5
 from torch import nn
 from torch.nn.utils import prune
 from torch.utils.flop_counter import FlopCounterMode
@@ -124,10 +124,39 @@ def test_experts_with_arithmetic_of_their_own_stay_plain(change):
     assert formats_of(gemmtune.patch(experts, quantize="int8")) == {}
 
 
+def test_the_f32_layers_of_a_model_in_f16_stay_plain(tmp_path):
+    twin = write_overflowing_t5(tmp_path)
+    model = type(twin).from_pretrained(tmp_path, dtype=torch.float16)
+    gemmtune.patch(model, quantize="int8")
+    assert {name.rpartition(".")[2] for name in formats_of(model)} == {*"qkvo", "wi"}
+    assert_near(encoded(model), encoded(twin).double(), 0.03)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "plain"),
+    [
+        ("Lora", {"target_modules": ["q_proj"]}, []),
+        ("Lora", {"target_modules": ["q_proj"], "use_dora": True}, ["q_proj"]),
+        ("Lora", {"target_modules": [], "target_parameters": ["experts.down_proj"]}, ["experts"]),
+        ("OFT", {"target_modules": ["q_proj"]}, ["q_proj"]),
+    ],
+)
+def test_a_layer_whose_adapter_reads_its_weight_stays_plain(kind, options, plain):
+    import peft
+
+    config = getattr(peft, f"{kind}Config")(**options)
+    model = peft.get_peft_model(build("qwen3_moe"), config).eval()
+    wanted = logits(model).double()
+    gemmtune.patch(model, quantize="int8")
+    rounded = {name.removesuffix(".base_layer").rpartition(".")[2] for name in formats_of(model)}
+    assert rounded == {"q_proj", "k_proj", "v_proj", "o_proj", "experts", "lm_head"} - {*plain}
+    assert_near(logits(model), wanted, 0.05)
+
+
 def test_each_layer_is_tuned_for_the_type_of_its_own_tokens():
     dtypes = (torch.float32, torch.float16, torch.bfloat16)
-    model = nn.ModuleList(nn.Linear(64, 64, False, dtype=dtype) for dtype in dtypes)
-    gemmtune.patch(model, quantize="int8")
+    layers = (nn.Linear(64, 64, False, dtype=dtype) for dtype in dtypes)
+    model = nn.ModuleList(gemmtune.patch(layer, quantize="int8") for layer in layers)
     assert [row["dtype"] for row in gemmtune.shapes(model, 1)] == ["f16", "bf16"]
     assert [row["runs"] for row in gemmtune.explain(model)] == ["pytorch", "gemmtune", "gemmtune"]
 

@@ -1,7 +1,7 @@
 """Small random transformers models, and the comparison of a quantized one with its plain twin."""
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, T5EncoderModel
 from weights import assert_near
 
 SIZES = {"hidden_size": 128, "num_attention_heads": 2, "num_hidden_layers": 1, "vocab_size": 96}
@@ -16,6 +16,8 @@ MODELS = {
     "qwen3_moe": ATTENTION | {"moe_intermediate_size": 128, "num_experts": 3},
     "mixtral": ATTENTION | {"num_local_experts": 3},
     "gpt_oss": ATTENTION | {"num_local_experts": 3},
+    "granitemoe": {"intermediate_size": 256, "num_local_experts": 3},
+    "llama4_text": ATTENTION | {"num_local_experts": 3},
 }
 
 
@@ -31,6 +33,22 @@ def build(kind, dtype=torch.bfloat16, **fields):
 @torch.no_grad()
 def logits(model):
     return model(torch.arange(3, 11, device=model.device)[None]).logits.cpu()
+
+
+def write_overflowing_t5(folder):
+    """Returns it in f32. As in Flan-T5, its MLP's results pass the largest f16."""
+    sizes = {"d_model": 64, "d_kv": 32, "d_ff": 128, "num_layers": 1, "num_heads": 2}
+    model = T5EncoderModel(AutoConfig.for_model("t5", vocab_size=96, **sizes))
+    mlp = model.eval().requires_grad_(False).encoder.block[0].layer[1].DenseReluDense
+    mlp.wi.weight *= 100
+    mlp.wo.weight *= 2000
+    model.save_pretrained(folder)
+    return model
+
+
+@torch.no_grad()
+def encoded(model):
+    return model(torch.arange(3, 11)[None]).last_hidden_state
 
 
 def assert_same_logits(model, twin):

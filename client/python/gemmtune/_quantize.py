@@ -13,6 +13,7 @@ from ._quantized import QuantizedExperts, QuantizedLinear, QuantizedModule, spli
 from ._route import can_route, has_other_forward, is_conv1d, route_of
 from ._views import signature
 from ._weight import Weight, check_format
+from ._weight_gemm import TOKEN_DTYPES
 
 # These are PyTorch's and transformers' classes, by name.
 _ACTIVATIONS = {
@@ -160,18 +161,24 @@ def _layers_to_round(model: nn.Module, bits: int) -> Iterator[tuple[str, nn.Modu
             kept.update(parent.modules())
     others = [module for module in model.modules() if module in kept or not matrices_of(module)]
     tied = {id(each) for module in others for each in module.parameters(recurse=False)}
+    # A model of 16 bits keeps a layer in f32 for its range or precision, as T5 does.
+    is_narrow = any(each.dtype in TOKEN_DTYPES for each in model.parameters())
+    dtypes = TOKEN_DTYPES if is_narrow else WIDE_DTYPES
     for name, module in model.named_modules():
         matrices = matrices_of(module).values()
         if matrices and not any(id(each) in tied for each in module.parameters() if each.ndim > 1):
             if all(
-                w.dtype in WIDE_DTYPES and w.numel() and w.shape[-1] * bits % 8 == 0
-                for w in matrices
+                w.dtype in dtypes and w.numel() and w.shape[-1] * bits % 8 == 0 for w in matrices
             ):
                 yield name, module
 
 
 def stays_plain(parent: nn.Module, name: str) -> bool:
-    """Whether a child stays plain: a router, a LoRA adapter, or a layer that is not called."""
+    """Whether a child stays plain: a router, an adapter, or a layer that is not just called."""
+    if type(parent).__module__.startswith("peft.") and "base_layer" in parent._modules:
+        # DoRA and most other adapters read the weight that they adapt.
+        is_lora = type(parent).__name__ == "Linear" and getattr(parent, "lora_variant", None) == {}
+        return not (is_lora and name == "base_layer")
     if name == "gate":
         return any("expert" in sibling for sibling, _ in parent.named_children())
     if name == "dt_proj":  # Mamba multiplies by its weight.

@@ -72,6 +72,16 @@ class QuantizedModule(nn.Module):
         self.layouts = {**self.layouts, name: weight.layout}
         self.register_buffer(name + "_blob", weight.blob, persistent=False)
 
+    def _operand(self, tensor: Any) -> Any:
+        """Tokens or a bias, in the type that the plain module would work in. None stays None."""
+        if tensor is None:
+            return None
+        device_type = "cuda" if tensor.is_cuda else "cpu"
+        if torch.is_autocast_enabled(device_type):
+            return tensor.to(torch.get_autocast_dtype(device_type))
+        # T5 widens the tokens of an f32 layer only if its weight is a tensor, and f16 overflows.
+        return tensor.float() if self.token_dtype == torch.float32 else tensor
+
     def extra_repr(self) -> str:
         held = (f"{name}={w.format} {list(w.shape)}" for name, w in self.weights().items())
         return f"{', '.join(held)}, quantize_tokens={self.quantize_tokens}"
@@ -133,14 +143,6 @@ class QuantizedModule(nn.Module):
             self._hold(name, weight)
 
 
-def _autocast(tensor: Any) -> Any:
-    """A tensor in the type that autocast would give an operand of nn.Linear. None stays None."""
-    device_type = "cuda" if tensor is not None and tensor.is_cuda else "cpu"
-    if tensor is None or not torch.is_autocast_enabled(device_type):
-        return tensor
-    return tensor.to(torch.get_autocast_dtype(device_type))
-
-
 class QuantizedLinear(QuantizedModule):
     """A linear layer whose weight is a `Weight`. Only its bias is a parameter.
 
@@ -181,7 +183,7 @@ class QuantizedLinear(QuantizedModule):
     def forward(self, input: Tensor) -> Tensor:
         if is_dynamo_compiling():
             ask_for_fusion()
-        x, bias = _autocast(input), _autocast(self._parameters["bias"])
+        x, bias = self._operand(input), self._operand(self._parameters["bias"])
         return weight_linear(x, self._weight("weight"), bias, self.launch_flags)
 
 
@@ -202,11 +204,11 @@ class QuantizedExperts(QuantizedModule):
             experts._hold(name, stacks[name])
 
     def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
-        x = _autocast(hidden_states)
+        x = self._operand(hidden_states)
         biases: tuple[Tensor | None, ...] = (None, None, None)
         if self.has_bias:
-            both = _autocast(self.gate_up_proj_bias)
-            biases = (*split_gate_up(self, both), _autocast(self.down_proj_bias))
+            both = self._operand(self.gate_up_proj_bias)
+            biases = (*split_gate_up(self, both), self._operand(self.down_proj_bias))
         stacks = self._weight("gate"), self._weight("up"), self._weight("down")
         shares = top_k_weights if top_k_weights.dtype == x.dtype else top_k_weights.float()
         call = (native.EXPERTS, self.launch_flags, self.activation)
