@@ -1,4 +1,4 @@
-"""from_pretrained, on checkpoints that need no other package. tests/checkpoints has the others."""
+"""from_pretrained, on checkpoints that need no other package. tests/python/full has the others."""
 
 import json
 import pickle
@@ -9,12 +9,13 @@ import torch
 from gemmtune import Weight
 from gemmtune._schemes import Scheme, read_quantization
 from safetensors.torch import load_file, save_file
-from tiny_models import assert_same_logits, build, formats_of, logits
+from tiny_models import assert_same_logits, build, encoded, formats_of, logits, write_overflowing_t5
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 from transformers.conversion_mapping import register_checkpoint_conversion_mapping
 from transformers.core_model_loading import Transpose, WeightConverter, WeightRenaming
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+from weights import assert_near
 
 BLOCK_FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
 
@@ -129,6 +130,17 @@ def test_a_quantized_model_is_saved_and_loaded_again(kind, tmp_path):
     assert loaded.generate(torch.tensor([[3]]), min_new_tokens=2, max_new_tokens=2).shape == (1, 3)
 
 
+@pytest.mark.parametrize("model_class", [None, AutoModel])
+def test_a_model_whose_experts_are_saved_under_other_names_loads_again(model_class, tmp_path):
+    build("granitemoe", tie_word_embeddings=True).save_pretrained(tmp_path / "plain")
+    model = gemmtune.patch(gemmtune.from_pretrained(tmp_path / "plain"), quantize="int8")
+    model.save_pretrained(tmp_path)
+    options = {"model_class": model_class, "output_loading_info": True}
+    loaded, report = gemmtune.from_pretrained(tmp_path, **options)
+    assert not any(report.values())
+    assert torch.equal(encoded(loaded.base_model), encoded(model.base_model))
+
+
 @pytest.mark.parametrize(
     ("kind", "part"),
     [
@@ -239,6 +251,74 @@ def test_a_checkpoint_that_would_load_wrongly_is_refused(change, config, message
 def compressed(**weights):
     groups = {"group_0": {"targets": ["Linear"], "weights": weights}}
     return {"quant_method": "compressed-tensors", "config_groups": groups}
+
+
+INT8 = compressed(num_bits=8)
+
+
+def store_int8(tensors, key, packed=False):
+    values, scale = Weight.quantize(tensors.pop(key), "int8").tensors().values()
+    tensors[f"{key}_scale"] = scale[:, None]
+    if packed:
+        tensors[f"{key}_packed"] = (values.view(torch.uint8) ^ 0x80).view(torch.int32)
+    else:
+        tensors[key] = values
+
+
+def write_int8_head_among_int4(folder, target):
+    """Returns the plain model. GPT-NeoX's checkpoints have its lm_head as embed_out."""
+    model, config = build("gpt_neox"), compressed(num_bits=4, strategy="channel")
+    config["config_groups"]["group_1"] = {"targets": [target], "weights": {"num_bits": 8}}
+    model.save_pretrained(folder)
+    rewrite(folder, lambda t: store_int8(t, "embed_out.weight", True), quantization_config=config)
+    return model
+
+
+@pytest.mark.parametrize("target", ["embed_out", "lm_head", "re:.*head"])
+def test_a_rule_may_name_a_layer_as_the_checkpoint_or_the_model_does(target, tmp_path):
+    twin = write_int8_head_among_int4(tmp_path, target)
+    model = gemmtune.from_pretrained(tmp_path)
+    assert formats_of(model) == {"lm_head": "int8"}
+    assert_same_logits(model, twin)
+
+
+def test_values_of_8_bits_are_not_read_as_4(tmp_path):
+    write_int8_head_among_int4(tmp_path, "another_layer")
+    with pytest.raises(ValueError, match="embed_out: its rows have 32 words, but .* take 16"):
+        gemmtune.from_pretrained(tmp_path)
+
+
+def test_a_quantized_layer_that_its_model_keeps_in_f32_does_not_overflow(tmp_path):
+    twin, wo = write_overflowing_t5(tmp_path), "encoder.block.0.layer.1.DenseReluDense.wo"
+    rewrite(tmp_path, lambda t: store_int8(t, f"{wo}.weight"), quantization_config=INT8)
+    model = gemmtune.from_pretrained(tmp_path, dtype=torch.float16)
+    assert formats_of(model) == {wo: "int8"}
+    assert_near(encoded(model), encoded(twin).double(), 0.03)
+
+
+@pytest.mark.parametrize("kind", ["llama4_text", "gpt_oss"])
+def test_experts_that_the_model_cannot_stack_are_refused(kind, tmp_path):
+    def give_each_expert_a_layer(tensors):
+        for stack in [key for key in tensors if key.endswith("experts.down_proj")]:
+            for expert, matrix in enumerate(tensors.pop(stack)):
+                key = stack.replace("down_proj", f"{expert}.down_proj.weight")
+                tensors[key] = matrix.T
+                store_int8(tensors, key)
+
+    build(kind).save_pretrained(tmp_path)
+    rewrite(tmp_path, give_each_expert_a_layer, quantization_config=INT8)
+    with pytest.raises(ValueError, match=r"experts\.0\.down_proj is quantized, .* in \w+Experts"):
+        gemmtune.from_pretrained(tmp_path)
+
+
+def test_a_quantized_layer_that_the_model_does_not_use_is_passed_over(tmp_path):
+    def add_a_layer(tensors):
+        for key in [key for key in tensors if ".layers.0." in key]:
+            tensors[key.replace(".layers.0.", ".layers.1.")] = tensors[key].clone()
+
+    twin = write_block_fp8("qwen3_moe", tmp_path)
+    rewrite(tmp_path, add_a_layer)
+    assert_same_logits(gemmtune.from_pretrained(tmp_path, quantize_tokens=False), twin)
 
 
 @pytest.mark.parametrize(

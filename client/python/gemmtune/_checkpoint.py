@@ -58,9 +58,12 @@ class Checkpoint:
         self._renamings = [each for each in transforms if isinstance(each, WeightRenaming)]
         self._converters = [each for each in transforms if isinstance(each, WeightConverter)]
         self._state = model.state_dict()
+        self._model_keys = {key: self.model_key(key) for key in self._files}
+        self._outside: dict[str, str] = {}  # Quantized layers that the model lacks, and their keys.
         self.modules: dict[str, StoredModule] = {}
         self.used_keys: set[str] = set()
         self._find_modules()
+        self._check_nothing_is_missing()
         self._check_nothing_is_left()
 
     def _rename(self, key: str) -> tuple[str, str | None]:
@@ -75,10 +78,14 @@ class Checkpoint:
 
     def _is_converted(self, key: str) -> bool:
         """Whether it takes more than a renaming to lead from the key to the model's tensor."""
-        renamed, _ = rename_source_key(key, self._renamings, [])
-        return bool(renamed != rename_source_key(key, self._renamings, self._converters)[0])
+        converted, _ = rename_source_key(key, self._renamings, self._converters)
+        return bool(self._only_renamed(key) != converted)
+
+    def _only_renamed(self, key: str) -> str:
+        return str(rename_source_key(key, self._renamings, [])[0])
 
     def _find_modules(self) -> None:
+        markers: set[str] = set()
         for key in self._files:
             layer, _, leaf = key.rpartition(".")
             if leaf in ("values", "packed") and self._is_converted(key):
@@ -87,14 +94,16 @@ class Checkpoint:
                     "save it again with save_original_format=False"
                 )
             if saved := _SAVED.fullmatch(key):
-                plain = [f"{saved[1]}.{name}" for name in replaced_by(saved[2])]
-                self._add(layer, self.model_key(plain[-1]), saved[2])
-                self.used_keys.update(plain)  # Each holds a byte, for other loaders to fail on.
+                plain = [self.model_key(f"{saved[1]}.{name}") for name in replaced_by(saved[2])]
+                self._add(layer, plain[-1], saved[2])
+                markers.update(plain)
             elif _GPT_OSS.fullmatch(key):
                 for part in ("gate", "up", "down"):
                     self._add(layer, self.model_key(f"{layer}.down_proj"), part)
             elif leaf in MARKS:
                 self._add_layer(layer)
+        # Each marker is a byte for other loaders to fail on, and saving may have renamed it.
+        self.used_keys.update(key for key, to in self._model_keys.items() if to in markers)
 
     def _add_layer(self, layer: str) -> None:
         target, pattern = self._rename(f"{layer}.weight")
@@ -112,7 +121,8 @@ class Checkpoint:
 
     def _add(self, layer: str, target: str, part: str, expert: int = 0) -> None:
         if target not in self._state:
-            return  # The model does not use this layer, as with those that predict further tokens.
+            self._outside[layer] = target
+            return
         name = target.rpartition(".")[0]
         if name not in self.modules:
             module = self._model.get_submodule(name)
@@ -131,11 +141,23 @@ class Checkpoint:
             if not key.endswith("bias") or self.model_key(key) not in self._state
         )
 
+    def _check_nothing_is_missing(self) -> None:
+        """A model may have no use for a layer, as with those that predict further tokens. But if it
+        keeps that layer in a stack, transformers would fill the stack with random numbers."""
+        absent = self._state.keys() - self._model_keys.values()
+        stacks = (key for key in absent if self._state[key].ndim == 3)
+        unfilled = {key.rpartition(".")[0] for key in stacks} - self.modules.keys()
+        for layer, target in self._outside.items():
+            for name in unfilled:
+                if target.startswith(f"{name}."):
+                    kind = type(self._model.get_submodule(name)).__name__
+                    raise ValueError(f"{layer} is quantized, but gemmtune cannot put it in {kind}")
+
     def _check_nothing_is_left(self) -> None:
         """transformers would take codes for values, and pass over their scales."""
         modules = {name for name, _ in self._model.named_modules()}
         for key in self._files.keys() - self.used_keys:
-            target = self.model_key(key)
+            target = self._model_keys[key]
             dtype = self._files[key].get_slice(key).get_dtype()
             if target in self._state:
                 is_codes = dtype.startswith(("F8", "F4", "I", "U"))
@@ -154,7 +176,9 @@ class Checkpoint:
             return None
         if self._quantization is None:
             raise ValueError(f"{layer} is quantized, but the checkpoint has no quantization_config")
-        if (scheme := self._quantization.scheme_if_quantized(layer)) is None:
+        # A rule may name a layer as the checkpoint does, or as the model does.
+        renamed = self._only_renamed(f"{layer}.weight").removesuffix(".weight")
+        if (scheme := self._quantization.scheme_if_quantized(layer, renamed)) is None:
             raise ValueError(
                 f"{layer} is quantized, but the quantization_config has no scheme for it"
             )

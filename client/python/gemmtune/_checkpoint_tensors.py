@@ -1,5 +1,7 @@
 """From one layer's tensors in a checkpoint to the arguments of a Weight's constructor."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -53,6 +55,17 @@ def _bytes_of(words: Tensor) -> Tensor:
     return words.reshape(-1).contiguous().view(torch.uint8).view(len(words), -1)
 
 
+def _packed_rows(stored: Tensors, k: int, bits: int) -> Tensor:
+    """The bytes of compressed-tensors' `weight_packed`, less those that pad a row's last word."""
+    words = stored.pop("weight_packed")
+    rows, needed = _bytes_of(words), math.ceil(k * bits / 32)
+    if words.shape[-1] != needed:
+        raise ValueError(
+            f"its rows have {words.shape[-1]} words, but {k} values of {bits} bits take {needed}"
+        )
+    return rows[:, : k * bits // 8]
+
+
 def _gptq(stored: Tensors, zeros_less_one: bool) -> Tensors:
     scale, zeros = stored.pop("scales").T, stored.pop("qzeros")
     if zeros_less_one:
@@ -77,7 +90,7 @@ def _awq(stored: Tensors) -> Tensors:
 
 
 def _compressed_int4(stored: Tensors, k: int) -> Tensors:
-    packed = _bytes_of(stored.pop("weight_packed"))[:, : k // 2]
+    packed = _packed_rows(stored, k, 4)
     tensors = {"packed": packed, "scale": stored.pop("weight_scale")}
     if "weight_zero_point" in stored:
         zeros = split_nibbles(_bytes_of(stored.pop("weight_zero_point").T))
@@ -102,7 +115,7 @@ def _fp4(stored: Tensors, format: str) -> Tensors:
 
 def _eight_bits(stored: Tensors, format: str, k: int) -> Tensors:
     if "weight_packed" in stored:  # Each byte is the value plus 128.
-        values = (_bytes_of(stored.pop("weight_packed"))[:, :k] ^ 0x80).view(torch.int8)
+        values = (_packed_rows(stored, k, 8) ^ 0x80).view(torch.int8)
     else:
         values = stored.pop("weight")
     if "weight_zero_point" in stored and not stored["weight_zero_point"].float().any():

@@ -81,14 +81,17 @@ class _Quantizer(HfQuantizer):
             placeholder = torch.empty(size, dtype=torch.uint8, device="meta")
             module.register_buffer(_PLACEHOLDER, placeholder, persistent=False)
         self.ignored_keys = model._keys_to_ignore_on_load_unexpected
-        model._keys_to_ignore_on_load_unexpected = {*(self.ignored_keys or ()), *self._patterns()}
+        patterns = self._patterns(f"{model.base_model_prefix}.")
+        model._keys_to_ignore_on_load_unexpected = {*(self.ignored_keys or ()), *patterns}
         # transformers validates a given map before the layers are known, and an inferred one after.
         self.validate_environment(options["device_map"])
 
-    def _patterns(self) -> set[str]:
+    def _patterns(self, prefix: str) -> set[str]:
         """These match the quantized weights' keys, under the names that transformers gives them."""
         targets = {self.checkpoint.model_key(key) for key in self.checkpoint.used_keys}
-        return {"^" + re.sub(r"\d+", r"\\d+", re.escape(key)) + "$" for key in targets}
+        # It neither adds nor removes the base model's prefix for a key that the model lacks.
+        ends = {re.sub(r"\d+", r"\\d+", re.escape(key.removeprefix(prefix))) for key in targets}
+        return {f"^({re.escape(prefix)})?{end}$" for end in ends}
 
     def _process_model_after_weight_loading(self, model: Any, **options: Any) -> None:
         for name, stored in self.checkpoint.modules.items():
@@ -97,7 +100,7 @@ class _Quantizer(HfQuantizer):
             delattr(module, _PLACEHOLDER)
             for part, parameter in self.taken[name].items():
                 del vars(module)[part]
-                module.register_parameter(part, parameter)
+                module.register_parameter(part, _as_loaded(model, f"{name}.{part}", parameter))
             weights = {part: self.checkpoint.weight(stored, part, device) for part in stored.shapes}
             rounds = self.quantization_config.quantize_tokens
             if rounds is None:
@@ -109,6 +112,14 @@ class _Quantizer(HfQuantizer):
         # It is now like any model that `patch` has quantized.
         del model.hf_quantizer, model.config.quantization_config, model.quantization_method
         model.is_quantized = False
+
+
+def _as_loaded(model: Any, key: str, parameter: nn.Parameter) -> nn.Parameter:
+    """A parameter in the type that transformers would load it in, which its tokens must have."""
+    for pattern, dtype in model._get_dtype_plan(model.config.dtype).items():
+        if re.search(pattern.replace("*", ".*"), key):
+            return nn.Parameter(parameter.to(dtype))
+    return parameter
 
 
 def load(path: Any, model_class: Any, quantize_tokens: bool | None, options: dict[str, Any]) -> Any:

@@ -42,10 +42,13 @@ class Quantization(NamedTuple):
         """The scheme of a layer that goes by all of these names."""
         if any(re.match(pattern, name) for pattern in self.ignored for name in names):
             return None
-        return next(filter(None, map(self.scheme_if_quantized, names)), None)
+        return self.scheme_if_quantized(*names)
 
-    def scheme_if_quantized(self, name: str) -> Scheme | None:
-        return next((scheme for pattern, scheme in self.rules if re.match(pattern, name)), None)
+    def scheme_if_quantized(self, *names: str) -> Scheme | None:
+        for pattern, scheme in self.rules:
+            if any(re.match(pattern, name) for name in names):
+                return scheme
+        return None
 
 
 def read_quantization(config: Config) -> Quantization:
