@@ -29,10 +29,11 @@ class Alternates : public TunerTest {
     return parts;
   }
 
-  // The low tile takes 14 ms for up to 40 rows, and 28 ms for more. The tall one takes 20 ms.
-  Config low_ = {{"block_m", 40}, {"sleep_ms", 14}, {"estimate", 14}};
+  // The low tile takes 42 ms for up to 40 rows, and 84 ms for more. The tall one takes 60 ms. The
+  // gaps are several of the scheduler's time slices, so that a busy host does not change the order.
+  Config low_ = {{"block_m", 40}, {"sleep_ms", 42}, {"estimate", 42}};
   Config tall_ = {
-      {"block_m", 48}, {"sleep_ms", 20}, {"estimate", 20}, {"variant", 1}, {"workspace_mb", 1}};
+      {"block_m", 48}, {"sleep_ms", 60}, {"estimate", 60}, {"variant", 1}, {"workspace_mb", 1}};
 };
 
 TEST_F(Alternates, TakeOverWhereTheWinnerNeedsAnotherTile) {
@@ -56,7 +57,7 @@ TEST_F(Alternates, TakeOverWhereTheWinnersTileIsTooTall) {
 }
 
 TEST_F(Alternates, MustWinOnTheDeviceAndNotOnlyByTheirEstimates) {
-  tall_["sleep_ms"] = 60;
+  tall_["sleep_ms"] = 120;
   EXPECT_THAT(PartsOf(WinnerAt(34)), IsEmpty());
 }
 
@@ -110,7 +111,7 @@ TEST_F(Alternates, NeverEnlargeTheWorkspaceOfTheLibrary) {
 
 TEST_F(Alternates, AJitKernelFarBehindTheLibraryIsNoStandIn) {
   const FlawedFamily library({tall_}, "library");
-  tall_["sleep_ms"] = 30;
+  tall_["sleep_ms"] = 90;
   const FlawedFamily family({tall_});
   const v1::Winner winner =
       Tune(*Start({&library, &family}), Request("shape=48x16x32")).value().winner();
