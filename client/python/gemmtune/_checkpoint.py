@@ -58,7 +58,7 @@ class Checkpoint:
         self._renamings = [each for each in transforms if isinstance(each, WeightRenaming)]
         self._converters = [each for each in transforms if isinstance(each, WeightConverter)]
         self._state = model.state_dict()
-        self._model_keys = {key: self.model_key(key) for key in self._files}
+        self.model_keys = {key: self._model_key(key) for key in self._files}
         self._outside: dict[str, str] = {}  # Quantized layers that the model lacks, and their keys.
         self.modules: dict[str, StoredModule] = {}
         self.used_keys: set[str] = set()
@@ -73,7 +73,7 @@ class Checkpoint:
         # As in transformers, a renaming may not lead away from a name that the model has.
         return (key, None) if key in self._state and found[0] not in self._state else found
 
-    def model_key(self, key: str) -> str:
+    def _model_key(self, key: str) -> str:
         return self._rename(key)[0]
 
     def _is_converted(self, key: str) -> bool:
@@ -94,16 +94,16 @@ class Checkpoint:
                     "save it again with save_original_format=False"
                 )
             if saved := _SAVED.fullmatch(key):
-                plain = [self.model_key(f"{saved[1]}.{name}") for name in replaced_by(saved[2])]
+                plain = [self._model_key(f"{saved[1]}.{name}") for name in replaced_by(saved[2])]
                 self._add(layer, plain[-1], saved[2])
                 markers.update(plain)
             elif _GPT_OSS.fullmatch(key):
                 for part in ("gate", "up", "down"):
-                    self._add(layer, self.model_key(f"{layer}.down_proj"), part)
+                    self._add(layer, self._model_key(f"{layer}.down_proj"), part)
             elif leaf in MARKS:
                 self._add_layer(layer)
         # Each marker is a byte for other loaders to fail on, and saving may have renamed it.
-        self.used_keys.update(key for key, to in self._model_keys.items() if to in markers)
+        self.used_keys.update(key for key, to in self.model_keys.items() if to in markers)
 
     def _add_layer(self, layer: str) -> None:
         target, pattern = self._rename(f"{layer}.weight")
@@ -138,13 +138,13 @@ class Checkpoint:
         self.used_keys.update(
             key
             for key in keys
-            if not key.endswith("bias") or self.model_key(key) not in self._state
+            if not key.endswith("bias") or self.model_keys[key] not in self._state
         )
 
     def _check_nothing_is_missing(self) -> None:
         """A model may have no use for a layer, as with those that predict further tokens. But if it
         keeps that layer in a stack, transformers would fill the stack with random numbers."""
-        absent = self._state.keys() - self._model_keys.values()
+        absent = self._state.keys() - self.model_keys.values()
         stacks = (key for key in absent if self._state[key].ndim == 3)
         unfilled = {key.rpartition(".")[0] for key in stacks} - self.modules.keys()
         for layer, target in self._outside.items():
@@ -157,7 +157,7 @@ class Checkpoint:
         """transformers would take codes for values, and pass over their scales."""
         modules = {name for name, _ in self._model.named_modules()}
         for key in self._files.keys() - self.used_keys:
-            target = self._model_keys[key]
+            target = self.model_keys[key]
             dtype = self._files[key].get_slice(key).get_dtype()
             if target in self._state:
                 is_codes = dtype.startswith(("F8", "F4", "I", "U"))

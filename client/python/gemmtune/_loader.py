@@ -88,7 +88,7 @@ class _Quantizer(HfQuantizer):
 
     def _patterns(self, prefix: str) -> set[str]:
         """These match the quantized weights' keys, under the names that transformers gives them."""
-        targets = {self.checkpoint.model_key(key) for key in self.checkpoint.used_keys}
+        targets = {self.checkpoint.model_keys[key] for key in self.checkpoint.used_keys}
         # It neither adds nor removes the base model's prefix for a key that the model lacks.
         ends = {re.sub(r"\d+", r"\\d+", re.escape(key.removeprefix(prefix))) for key in targets}
         return {f"^({re.escape(prefix)})?{end}$" for end in ends}
