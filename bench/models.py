@@ -70,7 +70,7 @@ class Step:
     def microseconds(self) -> float:
         self._forget_new_tokens()
         if self._tokens.is_cuda:
-            return timing.replay_microseconds(self._graph)
+            return timing.replay_microseconds(self._graph)[0]
         return timing.EagerSide(self._compiled, "cpu").microseconds()
 
     def _forget_new_tokens(self) -> None:

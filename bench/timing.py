@@ -7,6 +7,7 @@ runs before each call, and its time is taken off. On a CPU the calls are made on
 
 import argparse
 import functools
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -83,14 +84,19 @@ def unrelated_operand() -> Tensor:
     return torch.zeros(4096).add_(1)
 
 
-def replay_microseconds(graph: torch.cuda.CUDAGraph) -> float:
-    """The first replay hides the host's time to queue the second."""
-    start, end = (torch.Event(enable_timing=True) for _ in range(2))
-    for mark in (start, end):
+def replay_microseconds(*graphs: torch.cuda.CUDAGraph) -> list[float]:
+    """Each graph's time, as they run one after another.
+
+    The first runs once more beforehand, while the host queues the others. A short graph by itself
+    would show the host's time to launch it.
+    """
+    marks = []
+    for graph in (graphs[0], *graphs):
         graph.replay()
-        mark.record()
-    end.synchronize()
-    return start.elapsed_time(end) * 1000
+        marks.append(torch.Event(enable_timing=True))
+        marks[-1].record()
+    marks[-1].synchronize()
+    return [start.elapsed_time(end) * 1000 for start, end in itertools.pairwise(marks)]
 
 
 class Side:
@@ -106,7 +112,8 @@ class Side:
     def microseconds(self) -> float:
         """The time of one call."""
         if on_gpu():
-            total = replay_microseconds(self._graph) - replay_microseconds(self._without_calls)
+            whole, unrelated = replay_microseconds(self._graph, self._without_calls)
+            total = whole - unrelated
         else:
             total = sum(seconds(call) for call in self._calls) * 1e6
         return total / len(self._calls)

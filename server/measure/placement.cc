@@ -76,6 +76,14 @@ reference::Tensor Placement::TensorAt(v1::Slot slot, std::byte* base) const {
   return placed == nullptr ? reference::Tensor{} : placed->TensorAt(base);
 }
 
+int64_t Placement::InputBytes() const {
+  int64_t bytes = 0;
+  for (const PlacedOperand& placed : operands_) {
+    if (!IsResult(placed.operand.slot)) bytes += placed.end - placed.start;
+  }
+  return bytes;
+}
+
 int64_t Placement::ReferenceBytes() const {
   int64_t elements = 0;
   for (const PlacedOperand& placed : operands_) {

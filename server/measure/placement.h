@@ -60,6 +60,8 @@ class Placement {
 
   // A multiple of kWorkspaceAlignment, as `base` must be.
   int64_t bytes() const { return operands_.back().end; }
+  // The regions of the inputs alone have this size.
+  int64_t InputBytes() const;
   // The reference holds the results one after another, with four bytes for each element and no
   // gaps.
   int64_t ReferenceBytes() const;

@@ -191,7 +191,8 @@ StatusOr<ipc::Measurement> Runner::Perform(const ipc::Test& test, const Executab
   if (test.kind() == ipc::Test::TRY) return Try(test, executable);
   if (test.kind() == ipc::Test::CHECK_DIRTY) return CheckDirty(test, executable);
   if (test.kind() == ipc::Test::CHECK_EDGES) return CheckEdges(test, executable);
-  GT_ASSIGN_OR_RETURN(const Elapsed sample, timer_->Sample(executable, test.known_us()));
+  const bool sustained = test.kind() == ipc::Test::TIME_SUSTAINED;
+  GT_ASSIGN_OR_RETURN(const Elapsed sample, timer_->Sample(executable, test.known_us(), sustained));
   return WithTime(Outcome(v1::TRIAL_STATUS_TIMED), sample);
 }
 

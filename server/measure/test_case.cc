@@ -83,14 +83,14 @@ StatusOr<std::unique_ptr<TestCase>> TestCase::Make(MeasureContext& measure,
   return test_case;
 }
 
-Call TestCase::CallAt(std::byte* copy) const {
-  Call call = placement_.CallAt(copy);
+Call TestCase::MakeCall() const {
+  Call call = placement_.CallAt(base());
   ReferenceOf(problem_).CompleteCall(problem_, variant_, call);
   return call;
 }
 
 StatusOr<Verdict> TestCase::Check(const Executable& executable, const CheckOptions& options) {
-  Call call = CallAt(base());
+  Call call = MakeCall();
   GT_RETURN_IF_ERROR(measure_.Equip(call, executable));
   GT_RETURN_IF_ERROR(measure_.Memset(static_cast<char*>(call.workspace) - kGuardBytes,
                                      reference::kPoison,

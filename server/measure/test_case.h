@@ -50,8 +50,8 @@ class TestCase {
   std::byte* base() const { return memory_.get(); }
   std::byte* want() const { return base() + placement_.bytes(); }  // See Reference::Solve.
 
-  // The call for these inputs, or for a copy of them. It has no workspace or stream.
-  Call CallAt(std::byte* copy) const;
+  // The call for these inputs. It has no workspace or stream.
+  Call MakeCall() const;
 
   // Runs `executable` on a poisoned result and workspace, and looks at every byte around it. An
   // error is a launch that was refused or that faulted.

@@ -16,6 +16,8 @@ constexpr double kBriefGpuRun = 200;
 constexpr double kBriefCpuRun = 2000;
 constexpr double kGpuSample = 1000;
 constexpr double kCpuSample = 5000;
+// The gaps between runs of this length are too short for a GPU to stay under its power limit.
+constexpr double kSustainedSample = 3000;
 // A run is stretched to go through every set, unless that would take longer than this.
 constexpr double kLongestRotation = 4000;
 
@@ -26,12 +28,30 @@ constexpr std::array<int64_t, 4> kUnrelatedElements = {1024, 256, 1024, 4096};
 // Its time is taken off, and what is left is never under this share, whatever the noise.
 constexpr double kLeastOwnShare = 0.1;
 
+// Returns the test case's call on a copy of its inputs, which takes InputBytes from `target` on.
+StatusOr<Call> CopyInputs(DeviceContext& context, const TestCase& test_case, std::byte* target) {
+  Call call = test_case.MakeCall();
+  for (const PlacedOperand& placed : test_case.placement().operands()) {
+    void*& data = call.operands[placed.operand.slot].data;
+    if (IsResult(placed.operand.slot) || data == nullptr) continue;
+    const reference::Region region = placed.RegionAt(test_case.base());
+    GT_RETURN_IF_ERROR(context.Copy(target, region.data, region.bytes));
+    data = target + (placed.offset - placed.start);
+    target += region.bytes;
+  }
+  return call;
+}
+
 }  // namespace
 
 int InputSets(const v1::Device& device, const v1::Problem& problem, int64_t spare_bytes) {
-  const double wanted = std::ceil(kCachesOfInput * static_cast<double>(device.cache_bytes()) /
-                                  OperationOf(problem).Cost(problem).bytes);
-  const int64_t affordable = 1 + spare_bytes / Placement(problem, Packing::kContiguous).bytes();
+  const int64_t set_bytes = Placement(problem, Packing::kContiguous).InputBytes();
+  // A launch does not read the weights of an expert that has no tokens.
+  const double read_bytes =
+      std::min(static_cast<double>(set_bytes), OperationOf(problem).Cost(problem).bytes);
+  const double wanted =
+      std::ceil(kCachesOfInput * static_cast<double>(device.cache_bytes()) / read_bytes);
+  const int64_t affordable = 1 + spare_bytes / set_bytes;
   return static_cast<int>(
       std::clamp(std::min(wanted, static_cast<double>(affordable)), 1.0, kMostSets));
 }
@@ -39,18 +59,17 @@ int InputSets(const v1::Device& device, const v1::Problem& problem, int64_t spar
 StatusOr<std::unique_ptr<Timer>> Timer::Make(MeasureContext& measure, const TestCase& test_case) {
   std::unique_ptr<Timer> timer(new Timer(measure));
   if (!timer->on_cpu()) GT_RETURN_IF_ERROR(timer->Calibrate());
-  const Placement& placement = test_case.placement();
+  const int64_t set_bytes = test_case.placement().InputBytes();
   // The other half is left for workspaces.
   const int copies = InputSets(measure.device(), test_case.problem(), measure.bytes_left() / 2) - 1;
-  if (copies > 0) {
-    timer->copies_ = measure.Allocate(copies * placement.bytes(), "the inputs").value_or(nullptr);
-  }
+  if (copies > 0)
+    timer->copies_ = measure.Allocate(copies * set_bytes, "the inputs").value_or(nullptr);
   for (int i = 0; i < copies && timer->copies_ != nullptr; ++i) {
-    std::byte* const base = timer->copies_.get() + i * placement.bytes();
-    GT_RETURN_IF_ERROR(measure.context().Copy(base, test_case.base(), placement.bytes()));
-    timer->sets_.push_back(test_case.CallAt(base));
+    GT_ASSIGN_OR_RETURN(
+        timer->sets_.emplace_back(),
+        CopyInputs(measure.context(), test_case, timer->copies_.get() + i * set_bytes));
   }
-  timer->sets_.push_back(test_case.CallAt(test_case.base()));
+  timer->sets_.push_back(test_case.MakeCall());
   return timer;
 }
 
@@ -67,12 +86,13 @@ StatusOr<Elapsed> Timer::Briefly(const Executable& executable, double known_micr
   return first.micros < second.micros ? first : second;
 }
 
-StatusOr<Elapsed> Timer::Sample(const Executable& executable, double known_micros) {
+StatusOr<Elapsed> Timer::Sample(const Executable& executable, double known_micros, bool sustained) {
   Call equipped = sets_.front();
   GT_RETURN_IF_ERROR(measure_.Equip(equipped, executable));
   Run& run = kept_[&executable];
   if (run.workspace != equipped.workspace) {
-    const int launches = LaunchesFor(on_cpu() ? kCpuSample : kGpuSample, known_micros);
+    const double micros = on_cpu() ? kCpuSample : sustained ? kSustainedSample : kGpuSample;
+    const int launches = LaunchesFor(micros, known_micros);
     GT_ASSIGN_OR_RETURN(run, Record(executable, launches, known_micros));
     // A GPU's first run of a graph also uploads it.
     if (!on_cpu() && launches > 1) GT_RETURN_IF_ERROR(Time(run).status());

@@ -12,16 +12,17 @@
 
 namespace gemmtune {
 
-// The copies of its operands that a problem is timed on, so that a launch finds none of them in the
+// The copies of its inputs that a problem is timed on, so that a launch finds none of them in the
 // cache. `spare_bytes` is the memory that copies beyond the first may take.
 int InputSets(const v1::Device& device, const v1::Problem& problem, int64_t spare_bytes);
 
-// Times plans as a model runs them: in a graph, each launch on other operands and, on a GPU, behind
+// Times plans as a model runs them: in a graph, each launch on other inputs and, on a GPU, behind
 // an unrelated kernel. Copies of one kernel that follow each other would overlap, and a sweep would
-// reward that. Every time that it returns is for one launch, without the unrelated kernel's time.
+// reward that. All launches write one result, as a framework's allocator hands the same memory out
+// again. Every time that it returns is for one launch, without the unrelated kernel's time.
 class Timer {
  public:
-  // It copies the test case's operands, and does with fewer copies if memory is short.
+  // It copies the test case's inputs, and does with fewer copies if memory is short.
   static StatusOr<std::unique_ptr<Timer>> Make(MeasureContext& measure, const TestCase& test_case);
 
   // A single launch.
@@ -31,7 +32,9 @@ class Timer {
   StatusOr<Elapsed> Briefly(const Executable& executable, double known_micros);
 
   // A longer run, whose graph is kept for the next call. `executable` must outlive the timer.
-  StatusOr<Elapsed> Sample(const Executable& executable, double known_micros);
+  // Sustained runs, one after another, bring a GPU to its power limit.
+  StatusOr<Elapsed> Sample(const Executable& executable, double known_micros,
+                           bool sustained = false);
 
  private:
   struct Run {

@@ -59,8 +59,10 @@ Status CandidateValidator::Try(Candidate& candidate) {
   return OkStatus();
 }
 
-StatusOr<std::optional<ipc::Measurement>> CandidateValidator::Sample(Candidate& candidate) {
-  GT_ASSIGN_OR_RETURN(const ipc::Measurement sample, Test(candidate, ipc::Test::TIME));
+StatusOr<std::optional<ipc::Measurement>> CandidateValidator::Sample(Candidate& candidate,
+                                                                     bool sustained) {
+  GT_ASSIGN_OR_RETURN(const ipc::Measurement sample,
+                      Test(candidate, sustained ? ipc::Test::TIME_SUSTAINED : ipc::Test::TIME));
   if (Passed(sample)) return sample;
   candidate.safe_to_time = false;
   Fail(candidate, sample);

@@ -30,7 +30,7 @@ class CandidateValidator {
   Status Try(Candidate& candidate);
 
   // Another time, from a longer run, or nothing if it fails.
-  StatusOr<std::optional<ipc::Measurement>> Sample(Candidate& candidate);
+  StatusOr<std::optional<ipc::Measurement>> Sample(Candidate& candidate, bool sustained);
 
   // Checks that many launches, with no clean-up between, give the bits that the first did.
   Status CheckRepeats(Candidate& candidate);

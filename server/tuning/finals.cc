@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+
+#include "ops/problem.h"
 
 namespace gemmtune {
 namespace {
@@ -17,6 +20,16 @@ constexpr int kLeastRounds = 3;
 constexpr double kSeconds = 0.08;
 constexpr double kMostSeconds = 2;
 
+// A GPU lowers its clocks after 30 to 100 ms over its power limit. Sustained rounds count from
+// kHeatingSeconds on, and have that much longer.
+constexpr double kHeatingSeconds = 0.07;
+// Only the tensor cores draw that much power, from about this many operations for each byte.
+constexpr double kLeastHeatingIntensity = 200;
+// A shorter launch is not worth the time, and a longer one has heated the device in its first
+// trial.
+constexpr double kShortestSustainedMicros = 50;
+constexpr double kLongestSustainedMicros = 10'000;
+
 // A runner-up that may be faster by no more than this is not worth further rounds.
 constexpr double kTie = 1.005;
 
@@ -28,14 +41,23 @@ bool IsBaseline(const Candidate& candidate) { return candidate.is_baseline || ca
 
 }  // namespace
 
-Finals::Finals(std::span<Candidate> candidates, double reach, bool brief) : brief_(brief) {
+Finals::Kind Finals::KindFor(const Target& target, double micros) {
+  const Work work = OperationOf(target.problem).Cost(target.problem);
+  const bool heats = target.device.backend() != v1::BACKEND_CPU &&
+                     work.flops >= kLeastHeatingIntensity * work.bytes;
+  return heats && micros >= kShortestSustainedMicros && micros <= kLongestSustainedMicros
+             ? kSustained
+             : kOrdinary;
+}
+
+Finals::Finals(std::span<Candidate> candidates, double reach, Kind kind) : kind_(kind) {
   for (Candidate& candidate : candidates) {
     if (!candidate.safe_to_time) continue;
     entrants_.push_back({.candidate = &candidate});
     if (IsBaseline(candidate)) finalists_.push_back(&candidate);
   }
   std::vector<const Entrant*> best = Standings(0);
-  best.resize(std::min(best.size(), brief ? kBriefFinalists : kMostFinalists));
+  best.resize(std::min(best.size(), kind == kBrief ? kBriefFinalists : kMostFinalists));
   for (const Entrant* entrant : best) {
     // The runner-up is always one, as the best may have had a lucky time.
     const double bar =
@@ -47,18 +69,37 @@ Finals::Finals(std::span<Candidate> candidates, double reach, bool brief) : brie
 }
 
 std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
+  CloseSustainedRound();
   std::erase_if(finalists_, [](const Candidate* candidate) { return !candidate->safe_to_time; });
   if (IsOver(seconds_spent)) finalists_.clear();
   if (finalists_.empty()) return {};
   std::rotate(finalists_.begin(), finalists_.begin() + 1, finalists_.end());
-  ++rounds_;
+  heating_ = sustained() && seconds_spent < kHeatingSeconds;
+  if (!heating_) ++rounds_;
   return finalists_;
 }
 
 void Finals::Add(const Candidate& candidate, double micros, double waited_micros) {
+  if (heating_) return;
   Entrant& entrant = *std::ranges::find(entrants_, &candidate, &Entrant::candidate);
-  entrant.micros.insert(std::ranges::upper_bound(entrant.micros, micros), micros);
   if (waited_micros > kNoise * micros) ++entrant.disturbed;
+  if (sustained()) {
+    round_.emplace_back(&entrant, micros);
+  } else {
+    entrant.Record(micros);
+  }
+}
+
+// The clocks move between rounds by more than the finalists differ, so each round is scaled to the
+// pace of the first.
+void Finals::CloseSustainedRound() {
+  double slowdown = 0;
+  for (const auto& [entrant, micros] : round_)
+    slowdown += micros / entrant->candidate->first_micros / static_cast<double>(round_.size());
+  if (slowdown_ == 0) slowdown_ = slowdown;
+  for (const auto& [entrant, micros] : round_)
+    entrant->Record(std::midpoint(entrant->candidate->first_micros, micros * slowdown_ / slowdown));
+  round_.clear();
 }
 
 Candidate* Finals::Conclude() {
@@ -94,6 +135,10 @@ bool Finals::IsNoisy(const Candidate& candidate) const {
   return entrant.Spread() > kNoise || 2 * entrant.disturbed > std::ssize(entrant.micros);
 }
 
+void Finals::Entrant::Record(double sample) {
+  micros.insert(std::ranges::upper_bound(micros, sample), sample);
+}
+
 double Finals::Entrant::Quantile(double fraction) const {
   if (micros.empty()) {
     return candidate->in_the_race() ? candidate->trial.time_us() : candidate->first_micros;
@@ -115,8 +160,9 @@ std::vector<const Finals::Entrant*> Finals::Standings(int samples) const {
 }
 
 bool Finals::IsOver(double seconds_spent) const {
-  if (brief_ && rounds_ >= kLeastRounds) return true;
-  if (seconds_spent > (rounds_ >= kLeastRounds ? kSeconds : kMostSeconds)) return true;
+  if (kind_ == kBrief && rounds_ >= kLeastRounds) return true;
+  const double seconds = kSeconds + (sustained() ? kHeatingSeconds : 0);
+  if (seconds_spent > (rounds_ >= kLeastRounds ? seconds : kMostSeconds)) return true;
   if (rounds_ < kClearRounds) return false;
   const std::vector<const Entrant*> standings = Standings(rounds_);
   return rounds_ >= kMostRounds || standings.size() < 2 ||

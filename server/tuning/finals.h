@@ -1,7 +1,9 @@
 // Comparing the best few candidates fairly.
 #pragma once
 
+#include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "server/tuning/candidate.h"
@@ -13,9 +15,24 @@ namespace gemmtune {
 // one that was clearly behind in the first round does not get another chance.
 class Finals {
  public:
+  enum Kind : uint8_t {
+    kOrdinary,
+    // They have fewer finalists and rounds.
+    kBrief,
+    // They bring a GPU to its power limit, where the kernel that needs the least energy is the
+    // fastest. A sample is then the mean of a time there and the candidate's first, at full speed,
+    // as a GPU in service sees both.
+    kSustained,
+  };
+
+  // The kind that suits a full sweep, whose best launch took `micros`.
+  static Kind KindFor(const Target& target, double micros);
+
   // At least one candidate must be in the race. The finalists were within the factor `reach` of the
-  // best in the first round. Brief finals have fewer finalists and rounds.
-  Finals(std::span<Candidate> candidates, double reach, bool brief = false);
+  // best in the first round.
+  Finals(std::span<Candidate> candidates, double reach, Kind kind = kOrdinary);
+
+  bool sustained() const { return kind_ == kSustained; }
 
   // Those to time next, in order, or none at the end.
   std::vector<Candidate*> NextRound(double seconds_spent);
@@ -39,19 +56,26 @@ class Finals {
     std::vector<double> micros;  // Ascending.
     int disturbed = 0;
 
+    void Record(double sample);
     double Quantile(double fraction) const;
     double Median() const { return Quantile(0.5); }
     double Spread() const { return (Quantile(0.75) - Quantile(0.25)) / Median(); }
   };
 
+  void CloseSustainedRound();
   // Those in the race with this many samples or more, by their medians.
   std::vector<const Entrant*> Standings(int samples) const;
   bool IsOver(double seconds_spent) const;
 
   std::vector<Entrant> entrants_;
   std::vector<Candidate*> finalists_;
-  bool brief_;
-  int rounds_ = 0;
+  Kind kind_;
+  int rounds_ = 0;  // Those that only heat the device do not count.
+  bool heating_ = false;
+  // The times of a sustained round, until it is over.
+  std::vector<std::pair<Entrant*, double>> round_;
+  // The first such round took this many times as long as its finalists had at full speed.
+  double slowdown_ = 0;
 };
 
 }  // namespace gemmtune

@@ -38,7 +38,9 @@ StatusOr<v1::Winner> Sweep::Run() {
   while (true) {
     GT_RETURN_IF_ERROR(Explore());
     if (BestMicros(candidates_) == 0) return NothingRuns(candidates_, setting_.target);
-    Finals finals(candidates_, limits_.finalists_reach, setting_.brief);
+    Finals finals(candidates_, limits_.finalists_reach,
+                  setting_.brief ? Finals::kBrief
+                                 : Finals::KindFor(setting_.target, BestMicros(candidates_)));
     GT_RETURN_IF_ERROR(RunFinals(finals));
     Candidate* best = finals.Conclude();
     if (best == nullptr) continue;
@@ -121,7 +123,7 @@ Status Sweep::RunFinals(Finals& finals) {
        round = finals.NextRound(setting_.runner.seconds_worked() - start)) {
     timed_again_ = true;
     for (Candidate* candidate : round) {
-      GT_ASSIGN_OR_RETURN(const auto sample, validator_.Sample(*candidate));
+      GT_ASSIGN_OR_RETURN(const auto sample, validator_.Sample(*candidate, finals.sustained()));
       if (sample.has_value()) finals.Add(*candidate, sample->time_us(), sample->waited_us());
     }
   }

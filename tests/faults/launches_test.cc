@@ -25,7 +25,7 @@ TEST_F(Launches, GiveTheSameBitsAHundredTimesWithKSplitFourWays) {
   MeasureContext measure = MeasureContextFor(request.problem());
   ASSERT_OK_AND_ASSIGN(const auto test_case,
                        TestCase::Make(measure, request.problem(), Packing::kContiguous, 0));
-  Call call = test_case->CallAt(test_case->base());
+  Call call = test_case->MakeCall();
   ASSERT_OK(measure.Equip(call, *winner));
 
   const Buffer& out = call.operands[v1::SLOT_OUT];
@@ -40,10 +40,11 @@ TEST_F(Launches, GiveTheSameBitsAHundredTimesWithKSplitFourWays) {
   EXPECT_EQ(test_case->Check(*winner, {.launches = 100}).value().fault, "");
 }
 
-TEST_F(Launches, AreTimedOnWeightsThatHaveLeftTheCache) {
+TEST_F(Launches, AreTimedOnWeightsThatHaveLeftTheCacheAndOneResult) {
   struct Trace {
     int64_t launches = 0;
     std::array<int64_t, 4096> weights{};
+    std::array<int64_t, 4096> results{};
   } trace;
   ASSERT_OK_AND_ASSIGN(const DeviceMemory notes, context_->Allocate(sizeof(trace)));
   ASSERT_OK(context_->Upload(notes.get(), &trace, sizeof(trace)));
@@ -51,14 +52,16 @@ TEST_F(Launches, AreTimedOnWeightsThatHaveLeftTheCache) {
                                    : "__global__ void spy(Arguments a) {";
   ASSERT_OK_AND_ASSIGN(const v1::Binary spy,
                        Compile({"spy.cu",
-                                "struct Arguments { long long weights; long long* trace; };\n"
+                                "struct Arguments { long long weights, result, *trace; };\n"
                                 "extern \"C\" " +
-                                    entry + " a.trace[++a.trace[0]] = a.weights; }"}));
+                                    entry +
+                                    " a.trace[++a.trace[0]] = a.weights;"
+                                    " a.trace[4096 + a.trace[0]] = a.result; }"}));
   v1::Plan plan;
   plan.add_binaries(spy.hash());
   plan.mutable_needs()->mutable_rows()->set_least(16);
   plan.mutable_needs()->mutable_rows()->set_most(16);
-  AddArguments(AddLaunch(plan, "spy"), PointerTo(v1::SLOT_B),
+  AddArguments(AddLaunch(plan, "spy"), PointerTo(v1::SLOT_B), PointerTo(v1::SLOT_OUT),
                reinterpret_cast<int64_t>(notes.get()));
   ASSERT_OK_AND_ASSIGN(const auto executable, Executable::Load(driver(), plan, {&spy, 1}));
 
@@ -81,6 +84,7 @@ TEST_F(Launches, AreTimedOnWeightsThatHaveLeftTheCache) {
       ASSERT_GT((launch - last->second) * kWeightBytes, 2 * device().cache_bytes()) << launch;
     }
     last_use[trace.weights[launch]] = launch;
+    ASSERT_EQ(trace.results[launch], trace.results[0]) << launch;
   }
 }
 

@@ -1,6 +1,6 @@
 // A model of a Hopper kernel's time. Its constants are a robust fit to some 49,000 times of
 // candidates for 200 problems on an H100, weighted towards the fast ones. The memory's rate is an
-// H200's.
+// H200's, and L2's rate and its neighbours are fitted to 7,500 times for 22 problems on that card.
 #include "kernels_src/gemm/sm90/estimate.h"
 
 #include <algorithm>
@@ -14,12 +14,12 @@ namespace {
 // These are rates per microsecond.
 constexpr double kCycles = 1760;
 constexpr double kMemoryBytes = 4.6e6;
-constexpr double kL2Bytes = 6.5e6;
+constexpr double kL2Bytes = 10e6;  // This is over L2's own, as the model misses some merging.
 constexpr double kMultiprocessorBytes = 240e3;
 
 // About this many CTAs with neighbouring indices run in one GPC, which merges their requests for
 // the same line. They drift apart with each wave. Clusters are spread over the GPCs, and merge few.
-constexpr double kNeighbours = 10.7;
+constexpr double kNeighbours = 15;
 constexpr double kDriftOfWave = 0.045;
 constexpr double kMergingOfClusters = 1.43;
 // The CTAs of a low last band hold the others up, so they count this much more.

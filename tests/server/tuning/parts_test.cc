@@ -60,6 +60,45 @@ TEST(Finals, LeaveOutWhatWasBehindBeforeTheDeviceSlowed) {
   EXPECT_DOUBLE_EQ(candidates[2].trial.time_us(), 1.2 * 110);
 }
 
+TEST(Finals, AreSustainedForLongLaunchesThatHeatAGpu) {
+  const auto kind = [](v1::Backend backend, const std::string& shape, double micros) {
+    v1::Device device = TypicalDevice("sm_90").value();
+    device.set_backend(backend);
+    return Finals::KindFor({device, ProblemOf("shape=" + shape)}, micros);
+  };
+  EXPECT_EQ(kind(v1::BACKEND_CUDA, "4096x4096x4096", 180), Finals::kSustained);
+  EXPECT_EQ(kind(v1::BACKEND_CPU, "512x1024x1024", 8000), Finals::kOrdinary);
+  EXPECT_EQ(kind(v1::BACKEND_CUDA, "16x28672x8192", 105), Finals::kOrdinary);
+  EXPECT_EQ(kind(v1::BACKEND_CUDA, "1024x1024x1024", 7), Finals::kOrdinary);
+  EXPECT_EQ(kind(v1::BACKEND_CUDA, "16384x16384x16384", 13'000), Finals::kOrdinary);
+}
+
+TEST(Finals, WeighFullSpeedAndThePowerLimitAlikeWheneverTheClocksFall) {
+  // The first leads at full speed, the third at the limit, and the second is nearly as good at
+  // both.
+  const std::array full_speed = {100.0, 100.5, 104.0};
+  const std::array at_limit = {118.0, 112.5, 112.0};
+  constexpr double kSampleSeconds = 0.0065;
+  for (int fall = 0; fall < 16; ++fall) {
+    SCOPED_TRACE(fall);
+    std::vector<Candidate> candidates(3);
+    for (int i = 0; i < 3; ++i) SetTime(candidates[i], full_speed[i]);
+    Finals finals(candidates, 1.05, Finals::kSustained);
+    int samples = 0;
+    for (auto round = finals.NextRound(0); !round.empty();
+         round = finals.NextRound(samples * kSampleSeconds)) {
+      for (Candidate* candidate : round) {
+        const auto& times = samples++ < fall ? full_speed : at_limit;
+        finals.Add(*candidate, times.at(candidate - candidates.data()), 0);
+      }
+    }
+    EXPECT_EQ(finals.Conclude(), &candidates[1]);
+    EXPECT_NEAR(finals.TimeOf(candidates[0]) / finals.TimeOf(candidates[1]), 218.0 / 213, 0.002);
+    EXPECT_FALSE(finals.IsNoisy(candidates[1]));
+    EXPECT_LT(samples * kSampleSeconds, 0.18);
+  }
+}
+
 TEST(Timing, RotatesInputsPastTheCache) {
   v1::Device device = TypicalDevice("sm_90").value();
   const v1::Problem decode = ProblemOf("shape=16x4096x4096");
@@ -67,6 +106,8 @@ TEST(Timing, RotatesInputsPastTheCache) {
   EXPECT_EQ(InputSets(device, decode, 70 * kMiB), 3);
   EXPECT_EQ(InputSets(device, ProblemOf("shape=8x8x8"), 40 * kGiB), 64);
   EXPECT_EQ(InputSets(device, ProblemOf("shape=8192x8192x8192"), 40 * kGiB), 1);
+  // The result has no copies, however large it is.
+  EXPECT_EQ(InputSets(device, ProblemOf("shape=8192x8192x128"), 200 * kMiB), 38);
   device.set_cache_bytes(256 * kMiB);
   EXPECT_EQ(InputSets(device, decode, 40 * kGiB), 24);
 }
