@@ -1,4 +1,5 @@
 // gemmtune-worker: the child process of a server. See server/worker/worker.h.
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -6,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/numbers.h"
 #include "base/text.h"
 #include "runtime/devices.h"
 #include "server/compile/compiler.h"
@@ -75,6 +77,10 @@ StatusOr<ipc::CompileOutput> Compile(const ipc::CompileJob& job) {
 
 [[noreturn]] void ServeCompiles(const ServerLink& server) {
   LowerPriority();
+  // NVRTC frees and allocates tens of megabytes for each kernel. Keeping them saves a twentieth of
+  // its time in page faults.
+  mallopt(M_MMAP_THRESHOLD, 32 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 128 * kMiB);
   server.Serve<ipc::CompileJob>([&](const ipc::CompileJob& job) {
     server.KeepLastWords();  // A compiler in this process says there why it aborts.
     LimitMemory(job.memory_limit_bytes());
