@@ -84,6 +84,17 @@ def test_block_fp8_loads_with_no_weight_in_16_bits(kind, layers, device, tmp_pat
     assert_same_logits(gemmtune.from_pretrained(tmp_path, quantize_tokens=False), twin)
 
 
+@pytest.mark.parametrize("kind", ["llama", "qwen3_moe"])
+def test_an_automatic_device_map_fills_the_device_that_has_room(kind, device, tmp_path):
+    twin = write_block_fp8(kind, tmp_path)
+    room = {0 if device == "cuda" else "cpu": "1GiB"}
+    model = gemmtune.from_pretrained(
+        tmp_path, device_map="auto", max_memory=room, quantize_tokens=False
+    )
+    assert {each.device.type for each in (*model.parameters(), *model.buffers())} == {device}
+    assert_same_logits(model.cpu(), twin)
+
+
 def test_a_config_and_f32_may_be_asked_for(tmp_path):
     twin = write_block_fp8("qwen3_moe", tmp_path)
     config = AutoConfig.from_pretrained(tmp_path)
