@@ -208,6 +208,11 @@ def tune(row: Problem, exhaustive: bool = False) -> dict[str, Any]:
     return gemmtune.tune(**fields, device=device, exhaustive=exhaustive)
 
 
+def kernel_of(trial: dict[str, Any]) -> str:
+    parameters = (f"{name}={value}" for name, value in sorted(trial["config"].items()))
+    return " ".join([trial["family"], *parameters])
+
+
 def copies_of(row: Problem) -> list[Contest]:
     """A contest for each call of a timing.Side."""
     make, columns = OPERATIONS[row.get("op") or "gemm"]

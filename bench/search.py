@@ -22,7 +22,7 @@ import gemmtune
 import suites
 import timing
 from contest import Contest
-from kernel_cases import copies_of, tune
+from kernel_cases import copies_of, kernel_of, tune
 
 AGREEMENT = 0.02
 
@@ -42,11 +42,6 @@ class Entry:
 
     def add_side(self) -> None:
         self.sides.append(timing.Side([copy.ours for copy in self.copies]))
-
-
-def kernel_of(trial: dict[str, Any]) -> str:
-    parameters = (f"{name}={value}" for name, value in sorted(trial["config"].items()))
-    return " ".join([trial["family"], *parameters])
 
 
 def describe_winners(results: list[dict[str, Any]], times: list[float]) -> Iterator[str]:

@@ -92,6 +92,20 @@ def test_winners_that_disagree_are_shown_with_each_sweeps_time_for_them():
     ]
 
 
+def test_the_kernel_at_an_end_of_a_range_is_the_alternate_for_those_rows():
+    script = """
+        from ranges import kernel_at
+
+        trial = dict(family="f", config={"tile": 40})
+        alternate = dict(rows={"least": "33", "most": "40"}, trial=trial)
+        winner = dict(family="f", config={"tile": 48}, alternates=[alternate])
+        for rows in (33, 40, 41):
+            print(kernel_at(winner, {"shape": f"{rows}x256x256"}))
+    """
+    printed = run_script(script, path=f"{PREFIX / 'python'}:{ROOT / 'bench'}")
+    assert printed.splitlines() == ["f tile=40", "f tile=40", "f tile=48"]
+
+
 @pytest.mark.gpu
 def test_the_search_is_compared_with_an_exhaustive_one(bench, cuda):
     assert "speed against exhaustive" in bench("search.py", "8x256x256", "--repeats", "2")
