@@ -74,14 +74,21 @@ RangeSurvey::RangeSurvey(const Families& families, Target target, const v1::Scop
       stop_(std::move(stop)) {}
 
 void RangeSurvey::OrderAhead(CompilePool& pool, const Toolchain& toolchain) {
-  if (target_.device.backend() == v1::BACKEND_CPU || background_ || !builds_.empty()) return;
-  shortlists();
-  for (const Source& source : worth_compiling_)
-    builds_.push_back(pool.Request(toolchain, source, Urgency::kAhead));
+  if (target_.device.backend() == v1::BACKEND_CPU || background_ || ordering_.valid()) return;
+  ordering_ = std::async(std::launch::async, [this, &pool, toolchain] {
+    List();
+    for (const Source& source : worth_compiling_)
+      builds_.push_back(pool.Request(toolchain, source, Urgency::kAhead));
+  });
 }
 
 const RangeSurvey::Shortlists& RangeSurvey::shortlists() {
-  if (!shortlists_.empty()) return shortlists_;
+  if (ordering_.valid()) ordering_.wait();
+  if (shortlists_.empty()) List();
+  return shortlists_;
+}
+
+void RangeSurvey::List() {
   std::launch policy = std::launch::deferred;
   if (!background_) policy |= std::launch::async;
   std::map<int64_t, std::future<Cell>, std::greater<>> listings;
@@ -105,7 +112,6 @@ const RangeSurvey::Shortlists& RangeSurvey::shortlists() {
       cell.shortlist[i].worth_compiling = std::ranges::includes(chosen, cell.binaries[i]);
     shortlists_[rows] = std::move(cell.shortlist);
   }
-  return shortlists_;
 }
 
 }  // namespace gemmtune

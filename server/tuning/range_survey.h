@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <future>
 #include <map>
 #include <stop_token>
 #include <vector>
@@ -24,13 +25,17 @@ class RangeSurvey {
 
   // Has the binaries of each cell's best candidates compiled, once compilers are free. A cell's
   // sweep may ask for no others, so that one cell after another does not wait for a compiler. It
-  // does nothing for a CPU, whose times the compilers would disturb.
+  // returns before they are listed, and does nothing for a CPU, whose times the compilers would
+  // disturb.
   void OrderAhead(CompilePool& pool, const Toolchain& toolchain);
 
-  // The first call lists them. Once the sweep is cancelled, the rest have no candidates.
+  // The first call lists them, or waits for OrderAhead. Once the sweep is cancelled, the rest have
+  // no candidates.
   const Shortlists& shortlists();
 
  private:
+  void List();
+
   const Families& families_;
   const Target target_;
   const v1::Scope& scope_;
@@ -39,6 +44,7 @@ class RangeSurvey {
   Shortlists shortlists_;
   std::vector<Source> worth_compiling_;
   std::vector<SharedBuild> builds_;  // A build that nobody holds is cancelled.
+  std::future<void> ordering_;       // It comes last, so that it ends first.
 };
 
 }  // namespace gemmtune

@@ -29,6 +29,7 @@ class Surveying : public testing::Test {
     CompilePool pool(*store, 1, 60);
     RangeSurvey survey(families, target_, v1::Scope::default_instance(), background, {});
     survey.OrderAhead(pool, toolchain);
+    survey.shortlists();
     std::set<int> variants;
     for (const Config& config : configs_) {
       if (pool.Find(pool.KeyOf(toolchain, family.Sources(target_, config)[0])) != nullptr)
