@@ -90,6 +90,19 @@ DEVICE_FUNCTION void Fill(const FillParameters& p, Place place) {
   });
 }
 
+DEVICE_FUNCTION void Repeat(const RepeatParameters& p, Place place) {
+  ForEachRun(p.bytes, place, [&](const Run& run) {
+    const char* const source = RowOf(p.bytes, run.batch, run.row % p.rows);
+    ForEachElement(p.bytes, run, [&](char* row, i64 col, i64 /*index*/) {
+      if (col >= p.cols) {
+        row[col] = source[col % p.cols];
+      } else if (run.row >= p.rows) {
+        row[col] = source[col];
+      }
+    });
+  });
+}
+
 DEVICE_FUNCTION void Digest(const DigestParameters& p, Place place) {
   const Tensor words{p.region.data, 0, 0, 1, 1, p.region.bytes / 16, 0};
   u64 digest = 0;
@@ -125,10 +138,9 @@ DEVICE_FUNCTION void Compare(const CompareParameters& p, Place place) {
   float worst = 0;
   float error_squares = 0;
   float want_squares = 0;
-  ForEachElement(p.got, place, [&](char* row, i64 col, i64 index) {
+  const auto compare = [&](char* row, i64 col, i64 index, float want) {
     const i32 bits = LoadBits(p.got.type, row, col);
     const float got = Load(p.got.type, row, col);
-    const float want = p.want[index];
     const float error = ErrorOf(p, bits, got, want);
     own.digest ^= Hash(bits, index);
     if (error > worst) worst = error;
@@ -140,6 +152,12 @@ DEVICE_FUNCTION void Compare(const CompareParameters& p, Place place) {
     if (own.wrong++ == 0) own.first_inverted = ~index;
     own.unwritten += bits == kPoisonedBits;
     own.trampled += IsMark(want, kMustStayPoisoned);
+  };
+  ForEachRun(p.got, place, [&](const Run& run) {
+    const float* const wanted =
+        p.want + (run.batch * p.want_rows + run.row % p.want_rows) * p.got.cols;
+    ForEachElement(p.got, run,
+                   [&](char* row, i64 col, i64 index) { compare(row, col, index, wanted[col]); });
   });
   AddInto(p.result->wrong, own.wrong);
   AddInto(p.result->unwritten, own.unwritten);
@@ -171,6 +189,7 @@ DEVICE_FUNCTION void Increment(const IncrementParameters& p, Place place) {
 }
 
 KERNEL(fill, FillParameters, Fill, kGpuThreads)
+KERNEL(repeat, RepeatParameters, Repeat, kGpuThreads)
 KERNEL(digest, DigestParameters, Digest, kGpuThreads)
 KERNEL(compare, CompareParameters, Compare, kGpuThreads)
 KERNEL(invert, InvertParameters, Invert, kGpuInvertThreads)

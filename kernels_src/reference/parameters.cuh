@@ -60,6 +60,13 @@ struct FillParameters {
   Index block;
 };
 
+// Copies the first `rows` by `cols` bytes of each matrix over the rest of it, again and again.
+struct RepeatParameters {
+  Tensor bytes;
+  Index rows;
+  Index cols;
+};
+
 // Folds a hash of the region into `digest` by exclusive or, so a second pass over unchanged memory
 // undoes the first.
 struct DigestParameters {
@@ -89,6 +96,7 @@ struct Comparison {
 struct CompareParameters {
   Tensor got;
   const float* want;  // Contiguous.
+  Index want_rows;    // Each of its matrices has so many rows, which repeat in those of `got`.
   Comparison* result;
   float relative;
   float absolute;

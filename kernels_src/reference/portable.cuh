@@ -166,9 +166,17 @@ DEVICE_FUNCTION char* RowOf(const Tensor& tensor, i64 batch, i64 row) {
   return tensor.data + batch * tensor.batch_stride + row * tensor.pitch;
 }
 
-// Calls visit(row's address, column, index) once for each element. Warps take runs of a row.
+// A thread's part in a run of one row: every kWarpSize-th column from `first` up to `end`.
+struct Run {
+  i64 batch;
+  i64 row;
+  i64 first;
+  i64 end;
+};
+
+// Warps take the runs in turn.
 template <typename Visit>
-DEVICE_FUNCTION void ForEachElement(const Tensor& tensor, Place place, Visit visit) {
+DEVICE_FUNCTION void ForEachRun(const Tensor& tensor, Place place, Visit visit) {
   constexpr int kRun = kOnGpu ? 256 : 4096;
   constexpr int kWarps = kThreads / kWarpSize;
   const i64 runs_in_row = Pieces(tensor.cols, kRun);
@@ -178,11 +186,22 @@ DEVICE_FUNCTION void ForEachElement(const Tensor& tensor, Place place, Visit vis
     const i64 line = run / runs_in_row;
     const i64 start = run % runs_in_row * kRun;
     const i64 end = start + kRun < tensor.cols ? start + kRun : tensor.cols;
-    char* const row = RowOf(tensor, line / tensor.rows, line % tensor.rows);
-    for (i64 col = start + place.thread % kWarpSize; col < end; col += kWarpSize) {
-      visit(row, col, line * tensor.cols + col);
-    }
+    visit(Run{line / tensor.rows, line % tensor.rows, start + place.thread % kWarpSize, end});
   }
+}
+
+// Calls visit(row's address, column, index) for each of a run's elements.
+template <typename Visit>
+DEVICE_FUNCTION void ForEachElement(const Tensor& tensor, const Run& run, Visit visit) {
+  char* const row = RowOf(tensor, run.batch, run.row);
+  const i64 before = (run.batch * tensor.rows + run.row) * tensor.cols;
+  for (i64 col = run.first; col < run.end; col += kWarpSize) visit(row, col, before + col);
+}
+
+// This does the same once for each element of the tensor.
+template <typename Visit>
+DEVICE_FUNCTION void ForEachElement(const Tensor& tensor, Place place, Visit visit) {
+  ForEachRun(tensor, place, [&](const Run& run) { ForEachElement(tensor, run, visit); });
 }
 
 // Types are chosen at run time, so that one binary checks many problems.

@@ -27,6 +27,7 @@ StatusOr<CheckingKernels> CheckingKernels::Load(DeviceContext& context,
   launch.set_packed(true);
   // The numbers are places among the CheckingSources.
   for (const auto& [binary, entry, kernel] : {std::tuple(0, "fill", &kernels.fill_),
+                                              {0, "repeat", &kernels.repeat_},
                                               {0, "digest", &kernels.digest_},
                                               {0, "compare", &kernels.compare_},
                                               {0, "invert", &kernels.invert_},
@@ -42,6 +43,10 @@ StatusOr<CheckingKernels> CheckingKernels::Load(DeviceContext& context,
 
 Status CheckingKernels::Run(reference::FillParameters parameters) const {
   return Launch(fill_, &parameters, BlocksFor(parameters.target));
+}
+
+Status CheckingKernels::Run(reference::RepeatParameters parameters) const {
+  return Launch(repeat_, &parameters, BlocksFor(parameters.bytes));
 }
 
 Status CheckingKernels::Run(reference::DigestParameters parameters) const {

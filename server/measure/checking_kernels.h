@@ -18,6 +18,7 @@ class CheckingKernels {
                                         const std::vector<v1::Binary>& binaries);
 
   Status Run(reference::FillParameters parameters) const;
+  Status Run(reference::RepeatParameters parameters) const;
   Status Run(reference::DigestParameters parameters) const;
   Status Run(reference::CompareParameters parameters) const;
   Status Run(reference::InvertParameters parameters) const;
@@ -34,6 +35,7 @@ class CheckingKernels {
 
   DeviceContext* context_;
   Kernel fill_ = nullptr;
+  Kernel repeat_ = nullptr;
   Kernel digest_ = nullptr;
   Kernel compare_ = nullptr;
   Kernel invert_ = nullptr;

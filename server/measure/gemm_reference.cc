@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 
 #include "kernels_src/framework/family_helpers.h"
 #include "ops/gemm_spec.h"
@@ -12,11 +11,6 @@ namespace gemmtune {
 namespace {
 
 using reference::RowSpan;
-
-// On a CPU the reference costs as much as several launches. So there the rows of A repeat after
-// this many, and with them those of the answer. It is prime, so no slip by tiles or by 2^32 can
-// hide.
-constexpr int64_t kDistinctRows = 1021;
 
 // The tolerance for normal inputs grows with K, and from here on it would hide a missing term. Sums
 // of signs are exact in fp32, in any order, so they need none.
@@ -36,38 +30,6 @@ PrepackedInputs PrepackedInputsOf(const GemmSpec& spec, int variant) {
   const std::vector<PrepackedInputs> kinds = PrepackedInputs::KindsFor(spec);
   const int next = spec.grouped() && variant > kNoRowsKind ? variant - 1 : variant;
   return kinds[next % kinds.size()];
-}
-
-// The tensor must be in the host's memory. Its rows, or its columns if `transposed`, count the
-// GEMM's rows.
-void RepeatRows(const reference::Tensor& tensor, int64_t element_bytes, bool transposed) {
-  for (int64_t batch = 0; batch < tensor.batches; ++batch) {
-    for (int64_t row = transposed ? 0 : kDistinctRows; row < tensor.rows; ++row) {
-      char* const line = tensor.data + batch * tensor.batch_stride + row * tensor.pitch;
-      if (!transposed) {
-        std::memcpy(line, line - kDistinctRows * tensor.pitch, tensor.cols * element_bytes);
-        continue;
-      }
-      for (int64_t col = kDistinctRows; col < tensor.cols; col += kDistinctRows) {
-        const int64_t count = std::min<int64_t>(kDistinctRows, tensor.cols - col);
-        std::memcpy(line + col * element_bytes, line, count * element_bytes);
-      }
-    }
-  }
-}
-
-Status MultiplyRepeating(const MeasureContext& measure, const GemmSpec& spec,
-                         const Placement& placement, reference::MultiplyParameters multiply) {
-  const Operand& a = placement.Find(v1::SLOT_A)->operand;
-  RepeatRows(multiply.a, a.RowBytes() / a.cols, /*transposed=*/!spec.a_k_major);
-  RepeatRows(multiply.a_scale, sizeof(float), /*transposed=*/true);
-  multiply.longest_span = kDistinctRows;
-  GT_RETURN_IF_ERROR(measure.kernels().Run(multiply));
-  const int64_t pitch = spec.n * int64_t{sizeof(float)};
-  RepeatRows(
-      {reinterpret_cast<char*>(multiply.want), pitch, spec.m * pitch, spec.batches, spec.m, spec.n},
-      sizeof(float), /*transposed=*/false);
-  return OkStatus();
 }
 
 class SpecReference final : public Reference {
@@ -126,10 +88,6 @@ class SpecReference final : public Reference {
     GT_RETURN_IF_ERROR(
         spec.b.prepacked ? PrepackedInputsOf(spec, variant).Fill(measure, spec, placement, base)
                          : FillGemmInputs(measure, spec, InputsOf(spec, variant), placement, base));
-    if (measure.device().backend() == v1::BACKEND_CPU && !spec.grouped() && !spec.dequantizes() &&
-        spec.m > kDistinctRows) {
-      return MultiplyRepeating(measure, spec, placement, multiply);
-    }
     GT_RETURN_IF_ERROR(measure.kernels().Run(multiply));
     return context.Synchronize();
   }

@@ -5,14 +5,6 @@
 #include "server/measure/placement.h"
 
 namespace gemmtune {
-namespace {
-
-int64_t CheckingBytes(const v1::Problem& problem) {
-  const Placement placement(problem, Packing::kContiguous);
-  return placement.bytes() + placement.ReferenceBytes();
-}
-
-}  // namespace
 
 // Half of a context is the stacks of a full GPU's threads, at 2 MiB for each SM.
 int64_t ContextBytes(const v1::Device& device) {
@@ -24,7 +16,7 @@ int64_t BackgroundShare(const v1::Device& device, int64_t free_bytes) {
 }
 
 Status CheckFits(const v1::Device& device, const v1::Problem& problem, int64_t limit_bytes) {
-  const int64_t bytes = CheckingBytes(problem);
+  const int64_t bytes = CheckingBytes(problem, Packing::kContiguous);
   const bool limited = limit_bytes > 0 && limit_bytes < device.memory_bytes();
   const int64_t most = limited ? limit_bytes : device.memory_bytes();
   if (bytes <= most) return OkStatus();
@@ -36,7 +28,7 @@ Status CheckFits(const v1::Device& device, const v1::Problem& problem, int64_t l
 
 Status CheckFitsInBackground(const v1::Device& device, const v1::Problem& problem,
                              int64_t free_bytes) {
-  const int64_t bytes = CheckingBytes(problem);
+  const int64_t bytes = CheckingBytes(problem, Packing::kContiguous);
   if (bytes <= BackgroundShare(device, free_bytes)) return OkStatus();
   return Error(StatusCode::kResourceExhausted,
                "tuning it takes {}, which is over a quarter of the {} that are free on {}; call "

@@ -1,11 +1,16 @@
 #include "server/measure/placement.h"
 
 #include <algorithm>
+#include <optional>
 
+#include "ops/gemm_spec.h"
 #include "ops/problem.h"
 
 namespace gemmtune {
 namespace {
+
+// It is prime, so no slip by tiles or by 2^32 can hide.
+constexpr int64_t kDistinctRows = 1021;
 
 // The least odd multiple of `unit` that is more than `bytes`.
 int64_t OddMultipleAbove(int64_t bytes, int64_t unit) { return ((bytes / unit + 1) | 1) * unit; }
@@ -65,6 +70,14 @@ Placement::Placement(const v1::Problem& problem, const Arranger& arrange) : rows
   }
 }
 
+Placement Placement::CutTo(const v1::Problem& fewer_rows) const {
+  Placement cut = *this;
+  cut.rows_ = RowsOf(fewer_rows);
+  const std::vector<Operand> operands = OperationOf(fewer_rows).Operands(fewer_rows);
+  for (size_t i = 0; i < operands.size(); ++i) cut.operands_.at(i).operand = operands[i];
+  return cut;
+}
+
 const PlacedOperand* Placement::Find(v1::Slot slot) const {
   const auto found = std::ranges::find(
       operands_, slot, [](const PlacedOperand& placed) { return placed.operand.slot; });
@@ -99,6 +112,17 @@ Call Placement::CallAt(std::byte* base) const {
     call.operands[placed.operand.slot] = {base + placed.offset, placed.pitch, placed.batch_stride};
   }
   return call;
+}
+
+v1::Problem ProblemToSolve(const v1::Problem& problem) {
+  const std::optional<GemmSpec> spec = GemmSpec::Of(problem);
+  const bool repeats = spec.has_value() && !spec->grouped() && spec->m > kDistinctRows;
+  return repeats ? WithRows(problem, kDistinctRows) : problem;
+}
+
+int64_t CheckingBytes(const v1::Problem& problem, Packing packing) {
+  const Placement placement(problem, packing);
+  return placement.bytes() + placement.CutTo(ProblemToSolve(problem)).ReferenceBytes();
 }
 
 }  // namespace gemmtune

@@ -52,6 +52,9 @@ class Placement {
   Placement(const v1::Problem& problem, Packing packing);
   Placement(const v1::Problem& problem, const Arranger& arrange);
 
+  // Returns the operands of the same problem with fewer rows, each in the corner of one of these.
+  Placement CutTo(const v1::Problem& fewer_rows) const;
+
   const std::vector<PlacedOperand>& operands() const { return operands_; }
   // Null if the problem has no such operand.
   const PlacedOperand* Find(v1::Slot slot) const;
@@ -73,5 +76,12 @@ class Placement {
   int64_t rows_;
   std::vector<PlacedOperand> operands_;
 };
+
+// The reference costs as much as dozens of launches. So where each row of the answer depends only
+// on that row of the inputs, this problem has only the first rows, and the others repeat them.
+v1::Problem ProblemToSolve(const v1::Problem& problem);
+
+// The operands and the right answer take this much memory.
+int64_t CheckingBytes(const v1::Problem& problem, Packing packing);
 
 }  // namespace gemmtune

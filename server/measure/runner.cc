@@ -31,10 +31,10 @@ constexpr double kKeptShare = 0.125;
 
 // There is one for each variant at the range's end, and two with fewer rows.
 double BytesOfEdgeCases(const v1::Problem& problem) {
-  const Placement largest(WithRows(problem, RowRange::Of(RowsOf(problem)).most), Packing::kAwkward);
+  const v1::Problem largest = WithRows(problem, RowRange::Of(RowsOf(problem)).most);
   const size_t cases = ReferenceOf(problem).Variants(problem).size() + 2;
   return static_cast<double>(cases) *
-         static_cast<double>(largest.bytes() + largest.ReferenceBytes());
+         static_cast<double>(CheckingBytes(largest, Packing::kAwkward));
 }
 
 ipc::Measurement Outcome(v1::TrialStatus status, const std::string& reason = "") {

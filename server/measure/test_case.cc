@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <span>
+#include <utility>
 
 #include "ops/names.h"
 #include "server/measure/reference.h"
@@ -65,11 +66,20 @@ struct TestCase::Findings {
   std::array<reference::Bits, (CheckOptions::kMostLaunches + 1) / 2> digests;
 };
 
+TestCase::TestCase(MeasureContext& measure, const v1::Problem& problem, Placement placement,
+                   int variant)
+    : measure_(measure),
+      problem_(problem),
+      variant_(variant),
+      placement_(std::move(placement)),
+      solved_(placement_.CutTo(ProblemToSolve(problem))) {}
+
 StatusOr<std::unique_ptr<TestCase>> TestCase::Make(MeasureContext& measure,
                                                    const v1::Problem& problem,
                                                    const Placement& placement, int variant) {
   std::unique_ptr<TestCase> test_case(new TestCase(measure, problem, placement, variant));
-  const int64_t bytes = placement.bytes() + RoundUp(placement.ReferenceBytes(), alignof(Findings));
+  const Placement& solved = test_case->solved_;
+  const int64_t bytes = placement.bytes() + RoundUp(solved.ReferenceBytes(), alignof(Findings));
   GT_ASSIGN_OR_RETURN(
       test_case->memory_,
       measure.Allocate(bytes + sizeof(Findings), "the operands and the reference result"));
@@ -78,9 +88,23 @@ StatusOr<std::unique_ptr<TestCase>> TestCase::Make(MeasureContext& measure,
     const uint8_t guard = IsResult(placed.operand.slot) ? kResultGuard : reference::kPoison;
     GT_RETURN_IF_ERROR(measure.Memset(region.data, guard, region.bytes));
   }
-  GT_RETURN_IF_ERROR(ReferenceOf(problem).Solve(measure, problem, variant, placement,
+  GT_RETURN_IF_ERROR(ReferenceOf(problem).Solve(measure, ProblemToSolve(problem), variant, solved,
                                                 test_case->base(), test_case->want()));
+  GT_RETURN_IF_ERROR(test_case->RepeatSolvedRows());
   return test_case;
+}
+
+Status TestCase::RepeatSolvedRows() const {
+  for (const PlacedOperand& placed : placement_.operands()) {
+    const Operand& whole = placed.operand;
+    const Operand& corner = solved_.Find(whole.slot)->operand;
+    if (IsResult(whole.slot) || (corner.rows == whole.rows && corner.cols == whole.cols)) continue;
+    reference::Tensor bytes = placed.TensorAt(base());
+    bytes.cols = whole.RowBytes();
+    GT_RETURN_IF_ERROR(measure_.kernels().Run(reference::RepeatParameters{
+        .bytes = bytes, .rows = corner.rows, .cols = corner.RowBytes()}));
+  }
+  return measure_.context().Synchronize();
 }
 
 Call TestCase::MakeCall() const {
@@ -147,8 +171,7 @@ std::vector<const PlacedOperand*> TestCase::Results() const {
 }
 
 TestCase::Findings* TestCase::findings() const {
-  return reinterpret_cast<Findings*>(want() +
-                                     RoundUp(placement_.ReferenceBytes(), alignof(Findings)));
+  return reinterpret_cast<Findings*>(want() + RoundUp(solved_.ReferenceBytes(), alignof(Findings)));
 }
 
 std::vector<TestCase::Watched> TestCase::Watch(const Call& call) const {
@@ -231,14 +254,16 @@ Status TestCase::Compare(const Tolerance& tolerance) const {
   reference::Comparison* comparison = findings()->comparisons.data();
   for (const PlacedOperand* result : Results()) {
     const reference::Tensor got = result->TensorAt(base());
+    const int64_t solved_rows = solved_.Find(result->operand.slot)->operand.rows;
     GT_RETURN_IF_ERROR(measure_.kernels().Run(
         reference::CompareParameters{.got = got,
                                      .want = wanted,
+                                     .want_rows = solved_rows,
                                      .result = comparison++,
                                      .relative = static_cast<float>(tolerance.relative),
                                      .absolute = static_cast<float>(tolerance.absolute),
                                      .squares_scale = static_cast<float>(squares_scale)}));
-    wanted += got.batches * got.rows * got.cols;
+    wanted += got.batches * solved_rows * got.cols;
   }
   return OkStatus();
 }

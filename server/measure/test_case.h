@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "base/status.h"
@@ -48,7 +47,9 @@ class TestCase {
   const v1::Problem& problem() const { return problem_; }
   const Placement& placement() const { return placement_; }
   std::byte* base() const { return memory_.get(); }
-  std::byte* want() const { return base() + placement_.bytes(); }  // See Reference::Solve.
+  // These are the rows that have been solved, and their answer. Any further ones repeat them.
+  const Placement& solved() const { return solved_; }
+  std::byte* want() const { return base() + placement_.bytes(); }
 
   // The call for these inputs. It has no workspace or stream.
   Call MakeCall() const;
@@ -66,9 +67,9 @@ class TestCase {
     std::string fault;
   };
 
-  TestCase(MeasureContext& measure, const v1::Problem& problem, Placement placement, int variant)
-      : measure_(measure), problem_(problem), variant_(variant), placement_(std::move(placement)) {}
+  TestCase(MeasureContext& measure, const v1::Problem& problem, Placement placement, int variant);
 
+  Status RepeatSolvedRows() const;
   std::vector<const PlacedOperand*> Results() const;
   Findings* findings() const;
 
@@ -84,6 +85,7 @@ class TestCase {
   v1::Problem problem_;
   int variant_;
   Placement placement_;
+  Placement solved_;
   DeviceMemory memory_;  // The operands, the right answer and the Findings.
 };
 

@@ -67,6 +67,13 @@ TEST_F(OperationsTest, ManyPicksOfExpertsAreRight) {
   }
 }
 
+// The reference solves only the first rows of these.
+TEST_F(OperationsTest, RowsThatRepeatAreRight) {
+  ExpectRight("shape=2100x24x64 norm=1 residual=1");
+  ExpectRight("op=linears shape=1022x24x128 widths=16,8 weights=fp8_block quantize=1");
+  ExpectRight("op=mx_gemm shape=1100x8x64");
+}
+
 // Some lanes of a warp store whole runs of a row, and others the elements at its end.
 TEST_F(OperationsTest, RowsThatEndWithinARunAreRight) {
   ExpectRight("shape=10x14x2688 dtype=f16 weights=int4_zero act_order=1 bias=1 align=2,16,2");

@@ -46,6 +46,8 @@ constexpr auto kMistakes = std::to_array<Mistake>({
      "+= 0.96F * share * run[i]", 0, "the error's norm"},
     {"AResidualWithTheResultsPitch", "shape=8x64x64 residual=1", "right(p.second.Row(row)",
      "right(p.second.data + row * p.out.pitch", 0, "elements are wrong", Packing::kAwkward},
+    {"ARowCountedIn11Bits", "shape=2100x64x64 residual=1", "right(p.second.Row(row)",
+     "right(p.second.Row(row % 2048)", 0, "the first at row 2048"},
     {"AGateWithoutItsLimits", "op=gated shape=8x256x256 activation=swiglu_clamped",
      "kSwigluLimit = 7", "kSwigluLimit = 70", 2},
     {"ExpertsWithoutTheirLimits",

@@ -1,6 +1,8 @@
 // The checking kernels themselves, on GEMMTUNE_TEST_BACKEND.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <iterator>
 #include <numeric>
 #include <set>
 
@@ -15,15 +17,20 @@
 namespace gemmtune {
 namespace {
 
-// An exercise, copied to the host.
+// A test case, copied to the host. The answer is written out for every row.
 class HostCopy {
  public:
   HostCopy(DeviceContext& context, const TestCase& test_case)
-      : placement_(test_case.placement()),
-        bytes_(placement_.bytes()),
-        want_(placement_.ReferenceBytes() / sizeof(float)) {
+      : placement_(test_case.placement()), bytes_(placement_.bytes()) {
     EXPECT_OK(context.Download(bytes_.data(), test_case.base(), placement_.bytes()));
-    EXPECT_OK(context.Download(want_.data(), test_case.want(), placement_.ReferenceBytes()));
+    std::vector<float> solved(test_case.solved().ReferenceBytes() / sizeof(float));
+    EXPECT_OK(context.Download(solved.data(), test_case.want(), solved.size() * sizeof(float)));
+    const Operand& out = placement_.Find(v1::SLOT_OUT)->operand;
+    const int64_t period = test_case.solved().Find(v1::SLOT_OUT)->operand.rows;
+    for (int64_t line = 0; line < out.batches * out.rows; ++line) {
+      const int64_t source = line / out.rows * period + line % out.rows % period;
+      std::copy_n(&solved[source * out.cols], out.cols, std::back_inserter(want_));
+    }
   }
 
   double At(v1::Slot slot, int64_t batch, int64_t row, int64_t col) const {
