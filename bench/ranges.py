@@ -10,6 +10,7 @@ is over 5%, the two kernels that ran are named.
 import argparse
 import statistics
 import tempfile
+import time
 from typing import Any
 
 import gemmtune
@@ -18,6 +19,8 @@ import timing
 from kernel_cases import copies_of, kernel_of, tune
 
 NOTABLE_LOSS = 0.05
+# A long race brings the GPU to its power limit, and the next few would run at its lowered clocks.
+REST_SECONDS = 0.25
 
 
 def ends_of(problem: suites.Problem) -> list[suites.Problem]:
@@ -60,6 +63,7 @@ def main() -> None:
         print(f"{'':44}its own winner   the other end's   loss")
         for ends, timed, found in zip(ranges, sides, winners, strict=True):
             for end in (0, 1):
+                time.sleep(REST_SECONDS)
                 times = timing.race(timed[end])
                 own, other = times[end], times[1 - end]
                 losses.append(other / own - 1)
