@@ -170,6 +170,12 @@ TEST(HopperFamilies, GiveEachGpcASquareOfTilesOnlyWhereL2IsTheLimit) {
   EXPECT_GE(best_for("1018x4096x8192").at("band"), 1018);
 }
 
+// The estimate gains only 3% by it here, where an H200 gains a tenth.
+TEST(HopperFamilies, ListASquareOfTilesForAShortKToo) {
+  const Config best = HopperFewRowsFamily().Candidates(OnAnH100("shape=775x1024x2304")).front();
+  EXPECT_THAT(best.at("band") / best.at("block_m"), testing::AnyOf(2, 4));
+}
+
 // A stage's barrier waits for the rows up to the last token, so another box would hang the kernel.
 TEST(HopperFamilies, CutTheLastBoxToEndWithTheTokens) {
   const Target target = OnAnH100("shape=200x6000x512");
