@@ -1,7 +1,6 @@
 """Each NVIDIA family's sweep, with all of a winner's checks, under compute-sanitizer."""
 
 import json
-import re
 import shutil
 import subprocess
 
@@ -12,10 +11,7 @@ pytestmark = pytest.mark.gpu
 
 TOOLS = ["memcheck", "racecheck", "synccheck"]
 # These would take most of racecheck's time.
-CHECKING_KERNELS = "^(fill|digest|compare|invert|increment|layer|multiply)$"
-# Every sweep times cuBLASLt. Racecheck reports hazards in its kernels, and fails if told to leave
-# them out.
-LIBRARY_KERNELS = re.compile("nvjet|cublas|cutlass|xmma")
+CHECKING_KERNELS = "^(fill|repeat|digest|compare|invert|increment|layer|multiply)$"
 
 # The extents end inside a tile and inside a step. The settings pick each way to load, split and
 # store.
@@ -61,9 +57,12 @@ SWEEPS = [
     ("portable_shuffle", "--op index_shuffle --shape 301x37 --top-k 3", ""),
     ("portable_sum", "--op sum --shape 37x1001 --dims 1", ""),
 ]
-# Racecheck does not see that one lane releases a stage for its whole warp. So where scales are
-# staged, it gets a K with which no stage is filled twice.
+# With these, no stage is filled twice. Racecheck does not see that one lane releases a stage for its
+# whole warp, which matters where scales are staged. It also holds `barrier.cluster.wait` until every
+# thread has come to it, and so deadlocks a split-K producer that has only arrived.
 RACECHECK_SHAPES = {
+    "37x520x1096": "37x520x568",
+    "200x264x1096": "200x264x840",
     "13x200x600": "13x200x344",
     "300x328x1100": "300x328x332",
     "45x520x1152": "45x520x896",
@@ -79,12 +78,19 @@ def db(tmp_path_factory):
     return tmp_path_factory.mktemp("db") / "winners.db"
 
 
+@pytest.fixture(autouse=True)
+def without_cublaslt(tmp_path, monkeypatch):
+    """Racecheck reports hazards in the library's kernels, and fails if told to leave them out."""
+    empty = tmp_path / "libcublasLt.so.13"
+    subprocess.run(["cc", "-shared", "-x", "c", "/dev/null", "-o", empty], check=True)
+    monkeypatch.setenv("GEMMTUNE_LIBRARY_PATH", str(tmp_path), prepend=":")
+
+
 def findings_in(report):
-    """The report's paragraphs between its title and its summary, but for the library's."""
+    """The report's paragraphs between its title and its summary."""
     _, *lines, summary = [line.removeprefix("=========").strip() for line in report.splitlines()]
     assert "SUMMARY" in summary, report
-    paragraphs = filter(None, "\n".join(lines).split("\n\n"))
-    return [paragraph for paragraph in paragraphs if not LIBRARY_KERNELS.search(paragraph)]
+    return list(filter(None, "\n".join(lines).split("\n\n")))
 
 
 def tune_under(tool, db, *arguments):
@@ -95,7 +101,7 @@ def tune_under(tool, db, *arguments):
     sanitizer += ["--report-api-errors", "no", "--log-file", log, "--print-limit", "0"]
     sanitizer += ["--kernel-name-exclude", f"regex={CHECKING_KERNELS}"]
     tune = [PREFIX / "bin" / "gemmtune", "tune", "--db", db, "--force", "--json", *arguments]
-    tune += ["--trial-timeout", "120"]  # Under racecheck, a graph of launches may take seconds.
+    tune += ["--trial-timeout", "60"]  # Under racecheck, a graph of launches may take seconds.
     done = subprocess.run([*sanitizer, *tune], capture_output=True, text=True, timeout=600)
     if "Device not supported" in log.read_text():
         pytest.skip("compute-sanitizer cannot reach this host's GPU")
