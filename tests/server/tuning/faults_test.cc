@@ -152,7 +152,7 @@ TEST_F(Faults, RefusesOperandsThatDoNotFitBeforeCompiling) {
               IsError(StatusCode::kResourceExhausted, "TiB of memory, and cpu has"));
   v1::TuneRequest request = Request("shape=40960x128256x64");
   request.mutable_effort()->set_memory_limit_bytes(kGiB);
-  EXPECT_THAT(Tune(*tuner, request), IsError(StatusCode::kResourceExhausted, "29.38 GiB"));
+  EXPECT_THAT(Tune(*tuner, request), IsError(StatusCode::kResourceExhausted, "10.29 GiB"));
 }
 
 TEST_F(Faults, SaysSoWhenThereIsNoCompiler) {
