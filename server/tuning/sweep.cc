@@ -3,9 +3,13 @@
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
+#include <optional>
+#include <utility>
+
 #include "kernels_src/framework/embedded.h"
 #include "kernels_src/reference/source.h"
 #include "ops/problem.h"
+#include "server/tuning/early_trials.h"
 #include "server/tuning/listing.h"
 
 namespace gemmtune {
@@ -38,6 +42,7 @@ StatusOr<v1::Winner> Sweep::Run(const std::function<void()>& on_ordered) {
   bool brief_finals = setting_.brief;
   while (true) {
     GT_RETURN_IF_ERROR(Explore());
+    GT_RETURN_IF_ERROR(CorrectForDrift());
     if (BestMicros(candidates_) == 0) return NothingRuns(candidates_, setting_.target);
     Finals finals(
         candidates_, limits_.finalists_reach,
@@ -114,11 +119,21 @@ Status Sweep::Explore() {
 }
 
 Status Sweep::Try(Candidate& candidate) {
+  tried_.push_back(&candidate);
   candidate.builds = provider_.BuildsOf(candidate);
   if (CompletePlan(candidate, setting_.target, setting_.toolchain))
     return validator_.Try(candidate);
   spdlog::warn("{}: compile_failed: {}", candidate.Describe(), candidate.trial.reason());
   return OkStatus();
+}
+
+Status Sweep::CorrectForDrift() {
+  const auto retime = [&](Candidate& candidate) -> StatusOr<std::optional<double>> {
+    if (Overdue()) return std::nullopt;
+    GT_ASSIGN_OR_RETURN(const auto sample, validator_.Sample(candidate, /*sustained=*/false));
+    return sample.has_value() ? std::optional(sample->time_us()) : std::nullopt;
+  };
+  return RetimeEarlyTrials(std::exchange(tried_, {}), limits_.finalists_reach, retime);
 }
 
 Status Sweep::RunFinals(Finals& finals) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 #include <stop_token>
+#include <vector>
 
 #include "base/numbers.h"
 #include "base/status.h"
@@ -47,6 +48,7 @@ class Sweep {
   Status PrepareRunner(const std::function<void()>& on_ordered);
   Status Explore();
   Status Try(Candidate& candidate);
+  Status CorrectForDrift();
   Status RunFinals(Finals& finals);
   // The baselines of a brief sweep have won before, and passed a winner's checks across the range.
   // Returns the first that `best` does not clearly beat, or null.
@@ -69,7 +71,8 @@ class Sweep {
   SearchLimits limits_;
   Search search_;
   CandidateValidator validator_;
-  bool timed_again_ = false;  // There has been a round of the finals.
+  std::vector<Candidate*> tried_;  // These have had a trial since the last finals, in this order.
+  bool timed_again_ = false;       // There has been a round of the finals.
   bool partial_ = false;
 };
 

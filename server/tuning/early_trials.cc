@@ -1,0 +1,38 @@
+#include "server/tuning/early_trials.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gemmtune {
+namespace {
+
+// Low clocks make a launch up to a third longer. A drift under the least is noise.
+constexpr double kMostDrift = 1.35;
+constexpr double kLeastDrift = 1.02;
+// A longer launch sets the clocks itself.
+constexpr double kLongestRetimedMicros = 10'000;
+
+}  // namespace
+
+Status RetimeEarlyTrials(std::span<Candidate* const> tried, double reach, const Retimer& retime) {
+  double best = HUGE_VAL;
+  for (const Candidate* candidate : tried) {
+    if (candidate->in_the_race()) best = std::min(best, candidate->first_micros);
+  }
+  // The clocks only rise, so no trial has drifted more than the one before it.
+  double drift = kMostDrift;
+  for (Candidate* candidate : tried) {
+    const double longest = std::min(drift * reach * best, kLongestRetimedMicros);
+    if (!candidate->in_the_race() || candidate->first_micros > longest) continue;
+    GT_ASSIGN_OR_RETURN(const std::optional<double> micros, retime(*candidate));
+    if (!micros.has_value()) break;
+    drift = candidate->first_micros / *micros;
+    if (drift < kLeastDrift) break;
+    candidate->first_micros = *micros;
+    candidate->trial.set_time_us(*micros);
+    best = std::min(best, *micros);
+  }
+  return OkStatus();
+}
+
+}  // namespace gemmtune
