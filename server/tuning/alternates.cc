@@ -70,11 +70,12 @@ struct Part {
 class RangeWalk {
  public:
   RangeWalk(RangeSurvey::Shortlists shortlists, const Sweep::Setting& setting,
-            std::vector<Candidate>& swept, const v1::Winner& winner)
+            std::vector<Candidate>& swept, const v1::Winner& winner, Clock::time_point start)
       : shortlists_(std::move(shortlists)),
         setting_(setting),
         swept_(swept),
         spent_seconds_(winner.tuning_seconds()),
+        start_(start),
         incumbents_({{*CandidateOf(winner, swept), RowsOf(setting.target.problem)}}) {
     // The library takes long to load each kernel, and brings its needs to the whole winner.
     if (this->winner().candidate.family->is_library()) return;
@@ -236,7 +237,7 @@ class RangeWalk {
   const Sweep::Setting& setting_;
   std::vector<Candidate>& swept_;  // These are the main sweep's, and any that have failed since.
   const double spent_seconds_;
-  const Clock::time_point start_ = Clock::now();
+  const Clock::time_point start_;
   std::deque<Incumbent> incumbents_;  // The winner comes first.
   bool cut_short_ = false;
 };
@@ -283,7 +284,7 @@ StatusOr<std::vector<SharedBuild>> AddAlternates(RangeSurvey& survey, const Swee
   if (provisional || holds.least() == holds.most()) return builds;
 
   const Clock::time_point start = Clock::now();
-  RangeWalk walk(survey.shortlists(), setting, candidates, winner);
+  RangeWalk walk(survey.shortlists(), setting, candidates, winner, start);
   const std::vector<Part> parts = walk.Walk();
   if (!walk.winner().Holds()) return builds;
   // The library chooses its kernel by the plan's workspace, so that must stay as it was timed.

@@ -22,15 +22,17 @@ Status RetimeEarlyTrials(std::span<Candidate* const> tried, double reach, const 
   // The clocks only rise, so no trial has drifted more than the one before it.
   double drift = kMostDrift;
   for (Candidate* candidate : tried) {
-    const double longest = std::min(drift * reach * best, kLongestRetimedMicros);
-    if (!candidate->in_the_race() || candidate->first_micros > longest) continue;
+    const bool contends =
+        candidate->in_the_race() && candidate->first_micros <= drift * reach * best;
+    if (!contends && !candidate->always_finalist()) continue;
+    if (candidate->first_micros > kLongestRetimedMicros) continue;
     GT_ASSIGN_OR_RETURN(const std::optional<double> micros, retime(*candidate));
-    if (!micros.has_value()) break;
+    if (!micros.has_value()) continue;
     drift = candidate->first_micros / *micros;
     if (drift < kLeastDrift) break;
     candidate->first_micros = *micros;
-    candidate->trial.set_time_us(*micros);
-    best = std::min(best, *micros);
+    if (candidate->trial.status() == v1::TRIAL_STATUS_TIMED) candidate->trial.set_time_us(*micros);
+    if (candidate->in_the_race()) best = std::min(best, *micros);
   }
   return OkStatus();
 }

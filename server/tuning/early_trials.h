@@ -11,11 +11,12 @@
 
 namespace gemmtune {
 
-// Returns a candidate's time now, or nothing if no more are to be timed.
+// Returns a candidate's time now, or nothing if it cannot be timed.
 using Retimer = std::function<StatusOr<std::optional<double>>(Candidate&)>;
 
-// `tried` is in the order of the trials. From its start, each candidate that may be within the
-// factor `reach` of the best gets a new first time, until one is no faster than it was.
+// `tried` is in the order of the trials. From its start, each baseline, and each candidate that may
+// be within the factor `reach` of the best, gets a new first time, until one is no faster than it
+// was.
 Status RetimeEarlyTrials(std::span<Candidate* const> tried, double reach, const Retimer& retime);
 
 }  // namespace gemmtune

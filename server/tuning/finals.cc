@@ -37,9 +37,6 @@ constexpr double kTie = 1.005;
 // A time is noisy if its spread, or its wait for the device, exceeds this share of it.
 constexpr double kNoise = 0.05;
 
-// It is timed in every round, however slow it is.
-bool IsBaseline(const Candidate& candidate) { return candidate.is_baseline || candidate.is_rival; }
-
 }  // namespace
 
 Finals::Kind Finals::KindFor(const Target& target, double micros) {
@@ -64,7 +61,7 @@ Finals::Finals(std::span<Candidate> candidates, double reach, Kind kind) : kind_
   for (Candidate& candidate : candidates) {
     if (!candidate.safe_to_time) continue;
     entrants_.push_back({.candidate = &candidate});
-    if (IsBaseline(candidate)) finalists_.push_back(&candidate);
+    if (candidate.always_finalist()) finalists_.push_back(&candidate);
   }
   std::vector<const Entrant*> best = Standings(0);
   best.resize(std::min(best.size(), kind == kBrief ? kBriefFinalists : kMostFinalists));
@@ -72,7 +69,7 @@ Finals::Finals(std::span<Candidate> candidates, double reach, Kind kind) : kind_
     // The runner-up is always one, as the best may have had a lucky time.
     const double bar =
         std::max(reach * best[0]->Median(), best[std::min<size_t>(1, best.size() - 1)]->Median());
-    if (!IsBaseline(*entrant->candidate) && entrant->Median() <= bar) {
+    if (!entrant->candidate->always_finalist() && entrant->Median() <= bar) {
       finalists_.push_back(entrant->candidate);
     }
   }

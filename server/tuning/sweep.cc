@@ -42,8 +42,9 @@ StatusOr<v1::Winner> Sweep::Run(const std::function<void()>& on_ordered) {
   bool brief_finals = setting_.brief;
   while (true) {
     GT_RETURN_IF_ERROR(Explore());
-    GT_RETURN_IF_ERROR(CorrectForDrift());
     if (BestMicros(candidates_) == 0) return NothingRuns(candidates_, setting_.target);
+    GT_RETURN_IF_ERROR(CorrectForDrift());
+    if (BestMicros(candidates_) == 0) continue;  // They have failed since, but others may not.
     Finals finals(
         candidates_, limits_.finalists_reach,
         brief_finals ? Finals::kBrief : Finals::KindFor(setting_.target, BestMicros(candidates_)));

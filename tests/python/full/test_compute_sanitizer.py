@@ -57,9 +57,9 @@ SWEEPS = [
     ("portable_shuffle", "--op index_shuffle --shape 301x37 --top-k 3", ""),
     ("portable_sum", "--op sum --shape 37x1001 --dims 1", ""),
 ]
-# With these, no stage is filled twice. Racecheck does not see that one lane releases a stage for its
-# whole warp, which matters where scales are staged. It also holds `barrier.cluster.wait` until every
-# thread has come to it, and so deadlocks a split-K producer that has only arrived.
+# With these, no stage is filled twice. Racecheck does not see that one lane releases a stage for
+# its whole warp, which matters where scales are staged. It also holds `barrier.cluster.wait` until
+# every thread has come to it, and so deadlocks a split-K producer that has only arrived.
 RACECHECK_SHAPES = {
     "37x520x1096": "37x520x568",
     "200x264x1096": "200x264x840",

@@ -79,11 +79,21 @@ TEST_F(EarlyTrials, AreNotRepeatedIfALaunchIsLong) {
   EXPECT_THAT(Retime(), IsEmpty());
 }
 
-TEST_F(EarlyTrials, KeepTheirTimesOnceNoMoreCanBeTimed) {
+TEST_F(EarlyTrials, GoOnPastOneThatCannotBeTimed) {
   Tried(33, std::nullopt);
   Tried(33, 30);
-  EXPECT_THAT(Retime(), ElementsAre(0));
-  EXPECT_THAT(Times(), ElementsAre(33, 33));
+  EXPECT_THAT(Retime(), ElementsAre(0, 1));
+  EXPECT_THAT(Times(), ElementsAre(33, 30));
+}
+
+// The winner's speed-up over it would otherwise be too high.
+TEST_F(EarlyTrials, IncludeASlowBaselineThatMayNotWin) {
+  Candidate& library = Tried(66, 60);
+  library.may_win = false;
+  library.is_baseline = library.safe_to_time = true;
+  Tried(33, 30);
+  EXPECT_THAT(Retime(), ElementsAre(0, 1));
+  EXPECT_THAT(Times(), ElementsAre(60, 30));
 }
 
 }  // namespace

@@ -144,6 +144,16 @@ TEST_F(Faults, KeepsSearchingUntilACandidateIsRight) {
   EXPECT_EQ(result.winner().config().at("estimate"), 1000);
 }
 
+// A trial of so slow a kernel launches it three times.
+TEST_F(Faults, SearchesOnIfTheOnlyCandidateThatWasTriedCrashesAfterwards) {
+  std::vector<Config> candidates = {{{"flaw", kCrashesAtItsFourthLaunch}, {"sleep_ms", 3}}};
+  for (int i = 0; i < 5; ++i) candidates.push_back({{"estimate", 100'000 + i}});
+  const FlawedFamily family(candidates);
+  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start({&family}), Request(kTiny)));
+  EXPECT_EQ(result.trials(0).status(), v1::TRIAL_STATUS_CRASHED);
+  EXPECT_GE(result.winner().config().at("estimate"), 100'000);
+}
+
 TEST_F(Faults, RefusesOperandsThatDoNotFitBeforeCompiling) {
   WrapCompiler(R"([ "$1" = --version ] || exit 1)");
   const FlawedFamily family({Config{}});

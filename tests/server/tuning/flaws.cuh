@@ -29,4 +29,5 @@ enum Flaw {
   kTouchesUnusedRows,
   kLeavesUnusedRows,
   kCutsCountsTo32Bits,
+  kCrashesAtItsFourthLaunch,
 };
