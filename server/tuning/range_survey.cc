@@ -76,8 +76,7 @@ RangeSurvey::RangeSurvey(const Families& families, Target target, const v1::Scop
 void RangeSurvey::OrderAhead(CompilePool& pool, const Toolchain& toolchain) {
   if (target_.device.backend() == v1::BACKEND_CPU || background_ || ordering_.valid()) return;
   ordering_ = std::async(std::launch::async, [this, &pool, toolchain] {
-    List();
-    for (const Source& source : worth_compiling_)
+    for (const Source& source : List())
       builds_.push_back(pool.Request(toolchain, source, Urgency::kAhead));
   });
 }
@@ -88,7 +87,7 @@ const RangeSurvey::Shortlists& RangeSurvey::shortlists() {
   return shortlists_;
 }
 
-void RangeSurvey::List() {
+std::vector<Source> RangeSurvey::List() {
   std::launch policy = std::launch::deferred;
   if (!background_) policy |= std::launch::async;
   std::map<int64_t, std::future<Cell>, std::greater<>> listings;
@@ -100,10 +99,11 @@ void RangeSurvey::List() {
 
   std::map<int64_t, Cell> cells;
   std::set<std::string> chosen;
+  std::vector<Source> sources;
   for (auto& [rows, listing] : listings) {
     Cell& cell = cells[rows] = stop_.stop_requested() ? Cell() : listing.get();
     for (Source& source : cell.best_sources) {
-      if (chosen.insert(NameOf(source)).second) worth_compiling_.push_back(std::move(source));
+      if (chosen.insert(NameOf(source)).second) sources.push_back(std::move(source));
     }
   }
   // Any cell may use what is compiled for another.
@@ -112,6 +112,7 @@ void RangeSurvey::List() {
       cell.shortlist[i].worth_compiling = std::ranges::includes(chosen, cell.binaries[i]);
     shortlists_[rows] = std::move(cell.shortlist);
   }
+  return sources;
 }
 
 }  // namespace gemmtune

@@ -34,7 +34,8 @@ class RangeSurvey {
   const Shortlists& shortlists();
 
  private:
-  void List();
+  // Fills the shortlists, and returns the sources that are worth compiling.
+  std::vector<Source> List();
 
   const Families& families_;
   const Target target_;
@@ -42,7 +43,6 @@ class RangeSurvey {
   const bool background_;
   const std::stop_token stop_;
   Shortlists shortlists_;
-  std::vector<Source> worth_compiling_;
   std::vector<SharedBuild> builds_;  // A build that nobody holds is cancelled.
   std::future<void> ordering_;       // It comes last, so that it ends first.
 };

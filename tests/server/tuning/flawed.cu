@@ -95,9 +95,9 @@ extern "C" void flawed(const Params* arguments, const Block*) {
   Params p = *arguments;
   if (p.flaw == kWritesThroughNull) *static_cast<volatile char*>(p.bias.data) = 1;
   if (p.flaw == kCrashesLater && another_has_run) __builtin_abort();
+  another_has_run |= p.flaw != kCrashesLater;
   static int launches = 0;
   if (p.flaw == kCrashesAtItsFourthLaunch && ++launches == 4) __builtin_abort();
-  another_has_run |= p.flaw != kCrashesLater;
   if (p.flaw == kNeedsFullAlignment && reinterpret_cast<u64>(p.a.data) % 16 != 0) __builtin_trap();
   constexpr int kSigKill = 9;
   if (p.flaw == kIsKilledOnce && mkdir(CLAIM ".killed", 0700) == 0) raise(kSigKill);
