@@ -13,7 +13,7 @@ namespace {
 constexpr double kPromising = 1.2;
 constexpr int kMostFitted = 120;
 // A lower band is listed if its estimate is under this share of the usual band's. The estimates
-// show about a third of the true gain, and a smaller one may not hold behind another kernel.
+// show half of the true gain or less, and a smaller one may not hold behind another kernel.
 constexpr double kClearlyFaster = 0.98;
 
 }  // namespace

@@ -170,7 +170,7 @@ TEST(HopperFamilies, GiveEachGpcASquareOfTilesOnlyWhereL2IsTheLimit) {
   EXPECT_GE(best_for("1018x4096x8192").at("band"), 1018);
 }
 
-// The estimate gains only 3% by it here, where an H200 gains a tenth.
+// The estimate gains only 3% by it here, where an H200 goes from 8.8 to 8.2 µs.
 TEST(HopperFamilies, ListASquareOfTilesForAShortKToo) {
   const Config best = HopperFewRowsFamily().Candidates(OnAnH100("shape=775x1024x2304")).front();
   EXPECT_THAT(best.at("band") / best.at("block_m"), testing::AnyOf(2, 4));
