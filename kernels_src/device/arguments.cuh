@@ -22,6 +22,10 @@ namespace gemmtune::arg {
 using Int = i64;
 template <typename Element>
 using Ptr = Element*;
+template <typename Struct>
+using Constants = Struct;
+template <typename Stored>
+using Narrow = Stored;
 using ::Operand;
 using ::TensorMap;
 

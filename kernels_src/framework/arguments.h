@@ -6,6 +6,8 @@
 #include <bit>
 #include <concepts>
 #include <optional>
+#include <tuple>
+#include <type_traits>
 
 #include "kernels_src/framework/plan_builder.h"
 
@@ -33,6 +35,27 @@ class Field {
 struct Int : Field {
   Int(const v1::Integer& integer) : Field(integer) {}
   Int(std::integral auto constant) : Field(Constant(constant)) {}
+};
+
+// A struct of numbers that are the same in every call. They may be narrower than an argument.
+template <typename Struct>
+struct Constants {
+  static_assert(std::has_unique_object_representations_v<Struct>, "it must have no padding");
+  static constexpr size_t kWords = sizeof(Struct) / sizeof(int64_t);
+
+  Constants(const Struct& values)
+      : words(std::apply([](auto... each) { return std::array{Int(each)...}; },
+                         std::bit_cast<std::array<int64_t, kWords>>(values))) {}
+
+  std::array<Int, kWords> words;
+};
+
+// A member of such a struct. The family's limits must keep its value within range.
+template <typename Stored>
+struct Narrow {
+  Narrow(std::integral auto constant) : value(static_cast<Stored>(constant)) {}
+
+  Stored value;
 };
 
 template <typename Element>

@@ -41,5 +41,21 @@ TEST(Params, BecomeArgumentsInTheOrderOfTheirDeclaration) {
   EXPECT_EQ(launch.DebugString(), want.DebugString());
 }
 
+struct Small {
+  arg::Narrow<u8> byte;
+  bool flag;
+  arg::Narrow<u16> half;
+  arg::Narrow<i32> words[3];
+};
+
+TEST(Params, PackNarrowConstantsIntoWholeArguments) {
+  v1::Launch launch;
+  AddParams(launch,
+            arg::Constants(Small{.byte = 200, .flag = true, .half = 0x1234, .words = {7, 5, -1}}));
+  v1::Launch want;
+  AddArguments(want, int64_t{0x7'1234'01C8}, static_cast<int64_t>(0xFFFFFFFF'00000005));
+  EXPECT_EQ(launch.DebugString(), want.DebugString());
+}
+
 }  // namespace
 }  // namespace gemmtune

@@ -41,7 +41,8 @@ constexpr double kAddingPartials = 3.36;
 // Ping-pong hides all but this share of each store before the last.
 constexpr double kExposedStore = 0.35;
 
-// Times as long. These four are from single comparisons.
+// Times as long. These five are from single comparisons.
+constexpr double kStoringLines = 0.8;
 constexpr double kUnalignedStore = 2.5;
 constexpr double kFillingWithoutTma = 2;
 constexpr double kWithoutTma = 1.3;
@@ -164,7 +165,8 @@ double MainLoop(const Variant& variant, const Spread& spread) {
 
 double Epilogues(const Variant& variant, const Spread& spread) {
   const double storing = kStore * BytesOf(variant.StoredType()) / 2 / variant.split_k *
-                         (variant.StoredAlignment() < kFullAlignment ? kUnalignedStore : 1);
+                         (variant.StoredAlignment() < kFullAlignment ? kUnalignedStore : 1) *
+                         (variant.split_k == 1 && variant.StoresLines() ? kStoringLines : 1);
   const double exposed = 1 + (spread.waves - 1) * (variant.ping_pong != 0 ? kExposedStore : 1);
   return (storing + (variant.split_k > 1 ? kAddingPartials : 0)) * variant.block_m *
          variant.MultipliedWidth() / 32768 * exposed;

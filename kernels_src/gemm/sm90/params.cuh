@@ -17,8 +17,10 @@ constexpr int kStagedBlocks = 32;
 constexpr int kMostStages = 16;
 // With TMA, one of the producer's warps loads the weights and the next the tokens.
 constexpr int kTmaWarps = 2;
-// The staged epilogue stores boxes of this many rows.
+// Results pass through shared memory in boxes of this many rows.
 constexpr int kStoreRows = 16;
+// A consumer that stores a swapped tile in whole lines has two boxes.
+constexpr int kLineStagingBytes = 2 * kStoreRows * 128;
 // Shared memory holds the barriers, any room for the epilogue and for split-K partials, and then
 // the stages.
 constexpr int kBarrierBytes = 1024;
@@ -34,8 +36,27 @@ constexpr int kResultMaps = RESULTS;
 constexpr int kWeightMaps = GATED ? 2 : RESULTS;
 #endif
 
-// Nothing hides the start of a kernel, so the host works out what it can. The fields that the first
-// load needs lie together, in few lines of the constant cache.
+// How a launch cuts up its work.
+struct Tiling {
+  arg::Narrow<u8> stages;
+  arg::Narrow<u8> split_k;    // These CTAs of a cluster share a tile's K.
+  arg::Narrow<u8> cluster_m;  // These share a tile of weights. Their number is a power of two.
+  arg::Narrow<u8> cluster_n;  // These share a tile of tokens.
+  arg::Narrow<u16> block_m;
+  arg::Narrow<u16> block_n;
+  arg::Narrow<i32> first_stage;    // The stages start at this offset in shared memory.
+  arg::Narrow<i32> units_n;        // The tiles of a cluster are one unit of work.
+  arg::Narrow<i32> steps;          // Each CTA that shares a tile's K takes this many steps,
+  arg::Narrow<u16> longer_splits;  // but for this many, which take one more.
+  bool evict_first;                // The weights are the first to leave L2.
+  bool preload;                    // The weights are constant, and are loaded before the PDL wait.
+  arg::Narrow<i32> prefetch;       // Otherwise this many steps of them go to L2 meanwhile.
+  arg::Narrow<i32> band;           // Clusters walk down this many units before they move along N.
+};
+
+// Nothing hides the start of a kernel, so the host works out what it can. Each 64 bytes that a warp
+// reads are a miss in the constant cache, so the first 64 after the maps hold all that the first
+// load needs.
 struct Params {
 #if defined(GEMMTUNE_HOST) || TMA
   arg::TensorMap a_map;
@@ -45,26 +66,13 @@ struct Params {
   arg::TensorMap out_maps[kResultMaps];
 #endif
 #if defined(GEMMTUNE_HOST) || CUTS_LAST_BOX
-  arg::TensorMap last_a_map;  // Its box is shorter by `cut_rows`.
+  arg::TensorMap last_a_map;  // Its box ends with the last token.
 #endif
-  arg::Int stages;
-  arg::Int first_stage;  // The stages start at this offset in shared memory.
-  arg::Int block_m;
-  arg::Int block_n;
-  arg::Int cluster_m;  // These CTAs share a tile of weights. Their number is a power of two.
-  arg::Int cluster_n;  // These share a tile of tokens.
-  arg::Int units_m;    // The tiles of a cluster are one unit of work.
-  arg::Int units_n;
-  arg::Int units;          // This is the total, unless the GEMM is grouped.
-  arg::Int band;           // Clusters walk down this many units before they move along N.
-  arg::Int split_k;        // These CTAs of a cluster share a tile's K.
-  arg::Int steps;          // Each of them takes this many steps,
-  arg::Int longer_splits;  // but for this many, which take one more.
+  arg::Constants<Tiling> tiling;
   arg::Int m;
-  arg::Int cut_rows;     // The last box of tokens lacks this many.
-  arg::Int evict_first;  // The weights are the first to leave L2.
-  arg::Int preload;      // The weights are constant, and are loaded before the PDL wait.
-  arg::Int prefetch;     // Otherwise this many steps of them go to L2 meanwhile.
+  arg::Int units_m;
+  arg::Int units;     // This is the total, unless the GEMM is grouped.
+  arg::Int clusters;  // It repeats gridDim.x, which lies in another line.
 
   arg::Int slices;  // These clusters share a tile's K. Each has its own matrix of the result.
   arg::Int split_k_reciprocal;  // It is 2¹⁶ / split_k, rounded up.

@@ -127,6 +127,24 @@ int64_t PrefetchSteps(const Variant& variant) {
   return std::lround(kPrefetchBytes * multiprocessors / step_bytes);
 }
 
+Tiling TilingOf(const Variant& variant) {
+  const int64_t k_splits = int64_t{variant.split_k} * variant.slices;
+  return {.stages = variant.stages,
+          .split_k = variant.split_k,
+          .cluster_m = variant.cluster_m,
+          .cluster_n = variant.cluster_n,
+          .block_m = variant.block_m,
+          .block_n = variant.block_n,
+          .first_stage = variant.FirstStage(),
+          .units_n = variant.UnitsAlongN(),
+          .steps = variant.Steps() / k_splits,
+          .longer_splits = variant.Steps() % k_splits,
+          .evict_first = ReadsWeightsOnce(variant),
+          .preload = variant.preload != 0,
+          .prefetch = PrefetchSteps(variant),
+          .band = CeilDiv(variant.band, variant.UnitRows())};
+}
+
 void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const View& out) {
   const GemmSpec& spec = variant.spec;
   std::optional<v1::TensorMap> a_map;
@@ -134,11 +152,10 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
     a_map = variant.packed ? AddTokenBoxes(plan, variant, /*binary=*/1)
                            : InputBoxes(variant, v1::SLOT_A).In(inputs.a);
   }
-  const int box_rows = variant.block_m / variant.cluster_n;
   std::optional<v1::TensorMap> last_a_map;
-  const v1::Integer cut_rows = variant.CutsLastBox() ? RowsShortOf(box_rows) : Constant(0);
   if (variant.CutsLastBox()) {
-    *last_a_map.emplace(*a_map).mutable_cut_lines() = cut_rows;
+    *last_a_map.emplace(*a_map).mutable_cut_lines() =
+        RowsShortOf(variant.block_m / variant.cluster_n);
     RequireFeatureLevel(plan, kCutBoxLevel);
   }
   const auto b_map = std::bind_front(MapOfWeights, std::cref(variant), std::cref(inputs));
@@ -155,42 +172,27 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
   launch.set_shared_bytes(variant.SharedBytes());
   launch.set_dependent(true);
 
-  const int64_t k_splits = int64_t{variant.split_k} * variant.slices;
-  const int64_t across = variant.UnitsAlongN();
-  AddParams(launch,
-            Params{.a_map = a_map,
-                   .b_maps = {b_map(0), b_map(1), b_map(2)},
-                   .out_maps = {out_map(0), out_map(1), out_map(2)},
-                   .last_a_map = last_a_map,
-                   .stages = variant.stages,
-                   .first_stage = variant.FirstStage(),
-                   .block_m = variant.block_m,
-                   .block_n = variant.block_n,
-                   .cluster_m = variant.cluster_m,
-                   .cluster_n = variant.cluster_n,
-                   .units_m = FromRows(variant.UnitRows()),
-                   .units_n = across,
-                   .units = FromRows(variant.UnitRows(), across * variant.slices * spec.batches),
-                   .band = CeilDiv(variant.band, variant.UnitRows()),
-                   .split_k = variant.split_k,
-                   .steps = variant.Steps() / k_splits,
-                   .longer_splits = variant.Steps() % k_splits,
-                   .m = FromRows(),
-                   .cut_rows = cut_rows,
-                   .evict_first = ReadsWeightsOnce(variant),
-                   .preload = variant.preload,
-                   .prefetch = PrefetchSteps(variant),
-                   .slices = variant.slices,
-                   .split_k_reciprocal = CeilDiv(1 << 16, variant.split_k),
-                   .out_alignment = variant.StoredAlignment(),
-                   .a = inputs.a,
-                   .a_scale = inputs.a_scale,
-                   .b_scale = inputs.b_scale,
-                   .row_counts = v1::SLOT_ROW_COUNTS,
-                   .k_bytes = variant.KBytes(),
-                   .groups = spec.batches,
-                   .zero_unused_rows = spec.zero_unused_rows,
-                   .matrices = MatricesOf(variant, inputs, out)});
+  AddParams(launch, Params{.a_map = a_map,
+                           .b_maps = {b_map(0), b_map(1), b_map(2)},
+                           .out_maps = {out_map(0), out_map(1), out_map(2)},
+                           .last_a_map = last_a_map,
+                           .tiling = TilingOf(variant),
+                           .m = FromRows(),
+                           .units_m = FromRows(variant.UnitRows()),
+                           .units = FromRows(variant.UnitRows(),
+                                             variant.UnitsAlongN() * variant.slices * spec.batches),
+                           .clusters = ClustersOf(variant),
+                           .slices = variant.slices,
+                           .split_k_reciprocal = CeilDiv(1 << 16, variant.split_k),
+                           .out_alignment = variant.StoredAlignment(),
+                           .a = inputs.a,
+                           .a_scale = inputs.a_scale,
+                           .b_scale = inputs.b_scale,
+                           .row_counts = v1::SLOT_ROW_COUNTS,
+                           .k_bytes = variant.KBytes(),
+                           .groups = spec.batches,
+                           .zero_unused_rows = spec.zero_unused_rows,
+                           .matrices = MatricesOf(variant, inputs, out)});
 }
 
 }  // namespace

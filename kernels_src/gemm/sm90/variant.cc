@@ -126,9 +126,25 @@ bool Variant::CutsLastBox() const {
   return tma != 0 && spec.a_k_major && spec.grouping != Grouping::kContiguous && !packed;
 }
 
-bool Variant::StoresByTma() const {
-  return !swapped && tma != 0 && StoredAlignment() == kFullAlignment &&
+bool Variant::StoresVectors() const {
+  return StoredAlignment() == kFullAlignment &&
          WidthsDivideBy(kFullAlignment / BytesOf(StoredType()));
+}
+
+bool Variant::StoresByTma() const { return !swapped && tma != 0 && StoresVectors(); }
+
+// A lone consumer, or one with few tokens, would wait longer at its barriers than it saves. The
+// boxes are not worth one of a few stages either.
+bool Variant::StoresLines() const {
+  constexpr int kLeastTokens = 64;
+  constexpr int64_t kFewStages = 4;
+  if (!swapped || Consumers() == 1 || CompiledColumns() < kLeastTokens ||
+      BytesOf(StoredType()) != 2 || !StoresVectors()) {
+    return false;
+  }
+  const int64_t room = target.device.shared_bytes() - kBarrierBytes - OverhangBytes();
+  return (room - Consumers() * kLineStagingBytes) / StageBytes() >=
+         std::min(room / StageBytes(), kFewStages);
 }
 
 int Variant::StoreColumns() const {
@@ -153,13 +169,14 @@ int64_t Variant::WarpStagingBytes() const {
 bool Variant::HasRoomForPartials() const { return PartialBytes() <= kMostSeparatePartialBytes; }
 
 int64_t Variant::FirstStage() const {
+  if (split_k == 1 && StoresLines()) return kBarrierBytes + Consumers() * kLineStagingBytes;
   return kBarrierBytes + warps * WarpStagingBytes() +
          (HasRoomForPartials() ? RoundUp(PartialBytes(), kKiB) : 0);
 }
 
 // The tensor cores read past the last stage of a tile that uses fewer rows than they have.
-int64_t Variant::FixedSharedBytes() const {
-  return FirstStage() + int64_t{MultipliedWidth() - block_n} * WeightStepBytes();
+int64_t Variant::OverhangBytes() const {
+  return int64_t{MultipliedWidth() - block_n} * WeightStepBytes();
 }
 
 // What a CTA is sent of a split tile. See device/swapped_epilogue.cuh and device/warp_partials.cuh.
@@ -171,12 +188,13 @@ int64_t Variant::PartialBytes() const {
 }
 
 int64_t Variant::SharedBytes() const {
-  return FixedSharedBytes() +
+  return FirstStage() + OverhangBytes() +
          std::max(stages * StageBytes(), HasRoomForPartials() ? 0 : PartialBytes());
 }
 
 int Variant::StagesFor(int blocks) const {
-  const int64_t room = portable::SharedBytesOfEach(target.device, blocks) - FixedSharedBytes();
+  const int64_t room =
+      portable::SharedBytesOfEach(target.device, blocks) - FirstStage() - OverhangBytes();
   return std::min<int>(room / StageBytes(), kMostStages);
 }
 
@@ -277,6 +295,7 @@ Source Variant::MakeSource() const {
   if (swapped) {
     define("RAGGED",
            StoredType() != v1::DATA_TYPE_F32 && (StoredAlignment() < 8 || !WidthsDivideBy(4)));
+    define("STORES_LINES", StoresLines());
     define("RESIDENT_BLOCKS", BlocksThatRegistersHold());
   } else {
     define("STORE_COLUMNS", StoreColumns());

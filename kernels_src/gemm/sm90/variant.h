@@ -140,6 +140,8 @@ struct Variant : FamilyContext, Choices {
   // which takes longer than loading it.
   bool CutsLastBox() const;
   bool StoresByTma() const;
+  // Whether a swapped tile whose K is not split is stored in whole lines. See device/lines.cuh.
+  bool StoresLines() const;
   // The width of the boxes in which an unswapped tile is stored.
   int StoreColumns() const;
 
@@ -177,7 +179,8 @@ struct Variant : FamilyContext, Choices {
 
  private:
   int64_t WarpStagingBytes() const;
-  int64_t FixedSharedBytes() const;
+  bool StoresVectors() const;
+  int64_t OverhangBytes() const;
   bool HasRoomForPartials() const;
   int64_t PartialBytes() const;
   int BlocksThatRegistersHold() const;

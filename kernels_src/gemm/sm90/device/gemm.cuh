@@ -14,16 +14,17 @@
 #include "kernels_src/gemm/sm90/device/copy_loader.cuh"
 #endif
 
-// Fetching a tensor map takes as long as a load, so it starts before anything else.
+// Fetching a tensor map takes as long as a load, so it starts before anything else. It would hold
+// up a producer, and the last consumer warp has the least to do.
 DEVICE_FUNCTION void PrefetchMaps(const Params& params) {
-  if (threadIdx.x != kConsumerThreads) return;
+  if (threadIdx.x != kConsumerThreads - kWarpThreads) return;
 #if TMA
 #pragma unroll
   for (const TensorMap& map : params.b_maps) PrefetchMap(map);
   PrefetchMap(params.a_map);
 #endif
 #if CUTS_LAST_BOX
-  if (static_cast<int>(params.cut_rows) != 0) PrefetchMap(params.last_a_map);
+  PrefetchMap(params.last_a_map);
 #endif
 #if TMA_STORE
 #pragma unroll
@@ -63,7 +64,7 @@ struct Work {
 
 template <typename Loader>
 DEVICE_FUNCTION void ProduceWith(Work& work) {
-  const bool preload = kSwapped && static_cast<int>(work.params.preload);
+  const bool preload = kSwapped && work.params.tiling.preload;
   const Loader loader(work.params, work.coord);
   work.LookAhead();
   work.pipeline.AwaitBarriers(/*loads=*/true);
@@ -83,10 +84,10 @@ DEVICE_FUNCTION void ProduceWith(Work& work) {
 DEVICE_FUNCTION void Produce(Work& work) {
 #if TMA
   const int warp = work.warp - kConsumerThreads / kWarpThreads;
-  if (warp == 0) {
-    ProduceWith<OperandLoader<true>>(work);
-  } else if (warp == 1) {
+  if (warp == 1) {
     ProduceWith<OperandLoader<false>>(work);
+  } else if (warp == 0 || kProducerThreads == kTmaWarps * kWarpThreads) {
+    ProduceWith<OperandLoader<true>>(work);
   } else {
     work.pipeline.AwaitBarriers(/*loads=*/false);
   }
@@ -102,7 +103,7 @@ DEVICE_FUNCTION void PrefetchWeights(const Work& work) {
 #if TMA
   if (work.warp != 0 || !work.has_tile) return;
   if (__all_sync(kAllLanes, !MbarrierTest(StartedBarrier(), 0)) && Elected()) {
-    OperandLoader<true>(work.params, work.coord).Prefetch(work.tile, work.params.prefetch);
+    OperandLoader<true>(work.params, work.coord).Prefetch(work.tile, work.params.tiling.prefetch);
   }
   __syncwarp();
 #endif
@@ -158,7 +159,7 @@ DEVICE_FUNCTION void Consume(Work& work) {
       PassStages(work.pipeline, steps);
     } else {
       const Factors factors(params, tile);
-      typename Epilogue::Residual residual(params, tile);
+      typename Epilogue::Preparation prepared(params, tile);
       Accumulators sums;
       order.Await();
 #if PACKED_TYPE
@@ -168,7 +169,7 @@ DEVICE_FUNCTION void Consume(Work& work) {
 #else
       Multiply(params, sums, work.pipeline, tile, [&] { order.Pass(); });
 #endif
-      epilogue.Store(sums, factors, residual, tile);
+      epilogue.Store(sums, factors, prepared, tile);
     }
   }
   epilogue.Finish();

@@ -261,10 +261,12 @@ DEVICE_FUNCTION void StoreGlobalIf(u32 wanted, u8* address, u32 first, u32 secon
       : "memory");
 }
 
-DEVICE_FUNCTION void StoreGlobal(u8* address, const u32 (&words)[4]) {
-  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words[0]),
-               "r"(words[1]), "r"(words[2]), "r"(words[3])
-               : "memory");
+DEVICE_FUNCTION void StoreGlobalIf(u32 wanted, u8* address, const u32 (&words)[4]) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.u32 [%1], {%2, %3, %4, %5}; }" ::"r"(
+          wanted),
+      "l"(address), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+      : "memory");
 }
 
 // Ordinary accesses to shared memory.
@@ -284,12 +286,20 @@ DEVICE_FUNCTION void AddShared(float (&totals)[4], u32 address) {
 // Matrices of 8×8 16-bit elements, of which lane l holds row l / 4, columns 2 · (l % 4) and the
 // next.
 
-// Lane l gives the address of row l % 8 of matrix l / 8.
+// Lane l gives the address of row l % 8 of matrix l / 8. With kTransposed those are its columns.
+template <bool kTransposed = false>
 DEVICE_FUNCTION void StoreMatrices(u32 row_address, const u32 (&matrices)[4]) {
-  asm volatile(
-      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
-      "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
-      : "memory");
+  if constexpr (kTransposed) {
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
+        "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
+        : "memory");
+  } else {
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
+        "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
+        : "memory");
+  }
 }
 
 // Returns where TMA's swizzle puts byte `offset` of a tile with rows of kRowBytes.

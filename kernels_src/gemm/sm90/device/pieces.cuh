@@ -1,8 +1,8 @@
 // Stores the pieces of a swapped tile. A piece is one warp's fragment: 16 weight rows by 8 tokens.
 #pragma once
 
+#include "kernels_src/gemm/sm90/device/lane_target.cuh"
 #include "kernels_src/gemm/sm90/device/multiply.cuh"
-#include "kernels_src/gemm/sm90/device/schedule.cuh"
 
 constexpr int kWarpPieces = kResultSlabs * kFragments;
 
@@ -18,16 +18,14 @@ struct PiecePlace {
 // Unless the binary is RAGGED, the rows of the result are whole, aligned runs of four elements.
 class PieceWriter {
  public:
-  DEVICE_FUNCTION PieceWriter(const Params& params, const Tile& tile) {
-    const GemmPart& part = PartOf(params, tile);
-    pitch_ = part.out.pitch;
-    const int row = tile.m + (kWide ? Lane() % 4 * 2 : Lane() / 4);
-    const int column = kWide ? Lane() / 4 : Lane() % 2 * 8 + (Lane() & 2) * 2;
-    first_ = part.out.Row(tile.result, row) + (i64{tile.n} + column) * kOutBytes;
-    rows_ = min(tile.m_end, tile.m + TileHeight(params)) - row;
-    columns_ = min(ResultWidth(params), static_cast<int>(part.n) - tile.n) - column;
-    aligned_ = static_cast<int>(params.out_alignment) >= 8;
+  static DEVICE_FUNCTION LanePlace FirstPlace() {
+    const u32 lane = Lane();
+    return kWide ? LanePlace{lane % 4 * 2, lane / 4}
+                 : LanePlace{lane / 4, lane % 2 * 8 + (lane & 2) * 2};
   }
+
+  DEVICE_FUNCTION PieceWriter(const Params& params, const LaneTarget& target)
+      : target_(target), aligned_(static_cast<int>(params.out_alignment) >= 8) {}
 
   // A lane's four results.
   struct Results {
@@ -54,27 +52,24 @@ class PieceWriter {
   }
 
   DEVICE_FUNCTION void Write(const Results& results, PiecePlace at) const {
-    u8* const target = first_ + at.row * pitch_ + at.column * kOutBytes;
+    u8* const target = target_.At(at.row, at.column);
     if constexpr (kWide) {
 #pragma unroll
       for (int i = 0; i < kOutBytes; ++i) {
-        if (at.row + i % 2 < rows_ && at.column + i / 2 * 8 < columns_) {
-          reinterpret_cast<u32*>(target + i % 2 * pitch_)[i / 2 * 8] = results.words[i];
-        }
+        const int row = at.row + i % 2;
+        const int column = at.column + i / 2 * 8;
+        if (target_.Has(row, column))
+          StoreGlobalElement<4>(target_.At(row, column), results.words[i]);
       }
     } else if constexpr (!RAGGED) {
-      StoreGlobalIf(at.row < rows_ && at.column < columns_, target, results.words[0],
-                    results.words[1]);
-    } else if (at.row < rows_) {
-      const uint2 run = {results.words[0], results.words[1]};
-      if (aligned_ && at.column + 4 <= columns_) {
-        *reinterpret_cast<uint2*>(target) = run;
-      } else {
+      StoreGlobalIf(target_.Has(at.row, at.column), target, results.words[0], results.words[1]);
+    } else if (aligned_ && target_.Has(at.row, at.column + 3)) {
+      StoreGlobalIf(true, target, results.words[0], results.words[1]);
+    } else {
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          if (at.column + i < columns_)
-            StoreGlobalElement<2>(target + i * 2, results.words[i / 2] >> i % 2 * 16);
-        }
+      for (int i = 0; i < 4; ++i) {
+        if (target_.Has(at.row, at.column + i))
+          StoreGlobalElement<2>(target + i * 2, results.words[i / 2] >> i % 2 * 16);
       }
     }
   }
@@ -82,10 +77,6 @@ class PieceWriter {
  private:
   static constexpr bool kWide = kOutType == kF32;
 
-  // This lane's share of the tile's first piece starts here. The rest count from there.
-  u8* first_;
-  i64 pitch_;
-  int rows_;
-  int columns_;
+  const LaneTarget& target_;
   bool aligned_;  // Four elements can go in one store.
 };

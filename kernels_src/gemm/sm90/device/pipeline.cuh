@@ -26,7 +26,7 @@ DEVICE_FUNCTION u32 PartialsBarrier() { return SharedBase() + kMostStages * 16; 
 
 // Waits until the cluster's CTAs can take split-K partials. All consumers call it.
 DEVICE_FUNCTION void AwaitRoomForPartials(const Params& params) {
-  if (static_cast<int>(params.first_stage) == kPartialsOffset) MeetCluster();
+  if (params.tiling.first_stage == kPartialsOffset) MeetCluster();
 }
 
 // The warp that loads the tokens arrives at this barrier once its PDL wait is over.
@@ -36,8 +36,8 @@ DEVICE_FUNCTION u32 StartedBarrier() { return PartialsBarrier() + 8; }
 class Pipeline {
  public:
   DEVICE_FUNCTION Pipeline(const Params& params, const ClusterCoord& coord)
-      : stages_(params.stages),
-        first_(SharedBase() + static_cast<u32>(params.first_stage)),
+      : stages_(params.tiling.stages),
+        first_(SharedBase() + params.tiling.first_stage),
         token_bytes_(TileHeight(params) * kTokenStepBytes),
         stage_bytes_(token_bytes_ + TileWidth(params) * kWeightStepBytes + kStageScaleBytes),
         peers_(coord.peers),

@@ -18,11 +18,11 @@ struct ClusterCoord {
   u32 splits_reciprocal;
 
   DEVICE_FUNCTION explicit ClusterCoord(const Params& params)
-      : peers(params.cluster_m * params.cluster_n),
-        splits(params.split_k),
+      : peers(params.tiling.cluster_m * params.tiling.cluster_n),
+        splits(params.tiling.split_k),
         peer(blockIdx.y),
-        peer_m(peer & (static_cast<int>(params.cluster_m) - 1)),
-        peer_n(peer >> Log2(params.cluster_m)),
+        peer_m(peer & (params.tiling.cluster_m - 1)),
+        peer_n(peer >> Log2(params.tiling.cluster_m)),
         split(blockIdx.z),
         splits_reciprocal(params.split_k_reciprocal) {}
 
@@ -38,20 +38,22 @@ struct ClusterCoord {
   DEVICE_FUNCTION int ShareOf(int count) const { return PerSplit(count - split + splits - 1); }
 };
 
-// The steps along K that a CTA takes in a tile.
+// The steps along K that a CTA takes in a tile. There is at least one.
 struct Steps {
   int first;
   int count;
 
   static DEVICE_FUNCTION Steps OfSplit(const Params& params, int split) {
-    const int steps = params.steps;
-    const int longer = params.longer_splits;
+    const int steps = params.tiling.steps;
+    const int longer = params.tiling.longer_splits;
     return {split * steps + min(split, longer), steps + (split < longer)};
   }
 };
 
 // The unit of work that this cluster takes in its turn of that number.
-DEVICE_FUNCTION u32 UnitOf(u32 turn) { return blockIdx.x + turn * gridDim.x; }
+DEVICE_FUNCTION u32 UnitOf(const Params& params, u32 turn) {
+  return blockIdx.x + turn * static_cast<u32>(params.clusters);
+}
 
 // A tile may reach past its operands, or lie wholly outside them if its cluster needs it for
 // multicast.
@@ -95,21 +97,27 @@ class DenseTiles {
       : params_(params), coord_(coord) {}
 
   DEVICE_FUNCTION bool Find(u32 turn, Tile& tile) const {
-    u32 unit = UnitOf(turn);
-    if (unit >= static_cast<u32>(params_.units)) return false;
+    u32 unit = UnitOf(params_, turn);
+    // A grid has no more clusters than units.
+    if (turn != 0 && unit >= static_cast<u32>(params_.units)) return false;
     const u32 down = params_.units_m;
-    const u32 across = params_.units_n;
+    const u32 across = params_.tiling.units_n;
+    const u32 band = params_.tiling.band;
     int slice = 0;
     tile.result = tile.group = 0;
-    if (unit >= down * across) [[unlikely]] {
-      tile.result = unit / (down * across);
-      unit -= tile.result * down * across;
-      tile.group = tile.result / static_cast<u32>(params_.slices);
-      slice = tile.result - tile.group * static_cast<u32>(params_.slices);
+    u32 top = 0;
+    u32 height = down;
+    // A small GEMM, whose start counts most, is one band of one matrix.
+    if ((down > band) | (unit >= down * across)) [[unlikely]] {
+      if (unit >= down * across) [[unlikely]] {
+        tile.result = unit / (down * across);
+        unit -= tile.result * down * across;
+        tile.group = tile.result / static_cast<u32>(params_.slices);
+        slice = tile.result - tile.group * static_cast<u32>(params_.slices);
+      }
+      top = SmallQuotient(unit, band * across) * band;
+      height = min(down - top, band);
     }
-    const u32 band = params_.band;
-    const u32 top = SmallQuotient(unit, band * across) * band;
-    const u32 height = min(down - top, band);
     u32 column = SmallQuotient(unit - top * across, height);
     const u32 row = top + unit - top * across - column * height;
     if constexpr (RESULTS > 1) {
@@ -117,9 +125,9 @@ class DenseTiles {
       column -= static_cast<u32>(PartOf(params_, tile).first_tile);
     }
 
-    tile.m = (row * static_cast<u32>(params_.cluster_m) + coord_.peer_m) * TileHeight(params_);
+    tile.m = (row * params_.tiling.cluster_m + coord_.peer_m) * TileHeight(params_);
     tile.m_end = params_.m;
-    tile.n = (column * static_cast<u32>(params_.cluster_n) + coord_.peer_n) * ResultWidth(params_);
+    tile.n = (column * params_.tiling.cluster_n + coord_.peer_n) * ResultWidth(params_);
     tile.steps = Steps::OfSplit(params_, slice * coord_.splits + coord_.split);
     return true;
   }
@@ -138,16 +146,15 @@ class GroupedTiles {
       : params_(params),
         peer_(coord.peer_n),
         steps_(Steps::OfSplit(params, coord.split)),
-        window_(params.row_counts, params.groups, params.m, params.units_n) {}
+        window_(params.row_counts, params.groups, params.m, params.tiling.units_n) {}
 
   DEVICE_FUNCTION bool Find(u32 turn, Tile& tile) {
     GroupOfTile found;
-    if (!window_.Find(UnitOf(turn), found)) return false;
+    if (!window_.Find(UnitOf(params_, turn), found)) return false;
     tile.group = found.group;
     tile.m = found.first_row + found.index % found.down * BLOCK_M;
     tile.m_end = found.row_end;
-    tile.n = (found.index / found.down * static_cast<int>(params_.cluster_n) + peer_) *
-             ResultWidth(params_);
+    tile.n = (found.index / found.down * params_.tiling.cluster_n + peer_) * ResultWidth(params_);
     tile.result = tile.batch();
     tile.steps = steps_;
     return true;

@@ -94,11 +94,11 @@ constexpr bool kLanesReadStages = BLOCK_SCALED || MIXED_INPUT || PACKED_TYPE;
 constexpr int kWarpStagingBytes = WARP_STAGING_BYTES;
 
 DEVICE_FUNCTION int TileHeight(const Params& params) {
-  return kSwapped && kSeveralWidths ? params.block_m : BLOCK_M;
+  return kSwapped && kSeveralWidths ? params.tiling.block_m : BLOCK_M;
 }
 
 DEVICE_FUNCTION int TileWidth(const Params& params) {
-  return kSwapped || kSeveralWidths ? params.block_n : BLOCK_N;
+  return kSwapped || kSeveralWidths ? params.tiling.block_n : BLOCK_N;
 }
 
 // The result's columns in a tile.

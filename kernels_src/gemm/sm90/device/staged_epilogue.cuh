@@ -9,10 +9,10 @@
 class StagedEpilogue {
  public:
 #if RESIDUAL && TMA_STORE
-  using Residual = BoxedResidual;
+  using Preparation = BoxedResidual;
   static constexpr bool kBoxedResidual = true;
 #else
-  using Residual = PrefetchedResidual;
+  using Preparation = PrefetchedResidual;
   static constexpr bool kBoxedResidual = false;
 #endif
 
@@ -113,10 +113,10 @@ class StagedEpilogue {
       const int rows = min(tile.m_end - at.row, Box::kRows);
       const int columns = min(min(static_cast<int>(part.n) - at.column, width), STORE_COLUMNS);
       u8* const target = part.out.Row(at.batch, at.row) + i64{at.column} * kOutBytes;
-      if (params_.out_alignment == 16 && columns * kOutBytes % 16 == 0) {
+      if constexpr (TMA_STORE) {
         CopyVectors(box, target, part.out.pitch, rows, columns);
       } else {
-        CopyElements(box, target, part.out.pitch, rows, columns);
+        Copy(box, target, part.out.pitch, rows, columns, params_.out_alignment == 16);
       }
     }
 #if TMA_STORE
@@ -129,24 +129,31 @@ class StagedEpilogue {
 
   // Only a whole warp may call a function that is not inlined. ptxas lets it overwrite uniform
   // registers, which the lanes on the other side of a branch may still be using.
-  static __device__ __noinline__ void CopyVectors(Box box, u8* target, i64 pitch, int rows,
-                                                  int columns) {
+  static __device__ __noinline__ void Copy(Box box, u8* target, i64 pitch, int rows, int columns,
+                                           bool aligned) {
+    if (aligned && columns * kOutBytes % 16 == 0) {
+      CopyVectors(box, target, pitch, rows, columns);
+    } else {
+      CopyElements(box, target, pitch, rows, columns);
+    }
+  }
+
+  static DEVICE_FUNCTION void CopyVectors(Box box, u8* target, i64 pitch, int rows, int columns) {
     const int byte = Box::ByteOfVectors();
     u32 vectors[Box::kVectors][4];
 #pragma unroll
     for (int i = 0; i < Box::kVectors; ++i)
       LoadShared(box.At(Box::RowOfVector(i), byte), vectors[i]);
-    if (byte >= columns * kOutBytes) return;
 #pragma unroll
     for (int i = 0; i < Box::kVectors; ++i) {
       const int row = Box::RowOfVector(i);
-      if (row < rows) StoreGlobal(target + row * pitch + byte, vectors[i]);
+      StoreGlobalIf(row < rows && byte < columns * kOutBytes, target + row * pitch + byte,
+                    vectors[i]);
     }
   }
 
   // Neighbouring lanes take neighbouring elements, so a row of any alignment goes out in long runs.
-  static __device__ __noinline__ void CopyElements(Box box, u8* target, i64 pitch, int rows,
-                                                   int columns) {
+  static DEVICE_FUNCTION void CopyElements(Box box, u8* target, i64 pitch, int rows, int columns) {
     constexpr int kRowLanes = STORE_COLUMNS < kWarpThreads ? STORE_COLUMNS : kWarpThreads;
     constexpr int kRowsAtOnce = kWarpThreads / kRowLanes;
     constexpr int kRuns = STORE_COLUMNS / kRowLanes;

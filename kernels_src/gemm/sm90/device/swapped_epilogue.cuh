@@ -8,6 +8,9 @@
 
 #include "kernels_src/gemm/sm90/device/pieces.cuh"
 #include "kernels_src/gemm/sm90/device/residual.cuh"
+#if STORES_LINES
+#include "kernels_src/gemm/sm90/device/lines.cuh"
+#endif
 
 // The factors of a piece that may be another warp's. Some warp of the CTA loaded them before the
 // main loop, so they come from L1.
@@ -31,14 +34,21 @@ struct PieceFactors {
 
 class SwappedEpilogue {
  public:
-  using Residual = PrefetchedResidual;
+  struct Preparation {
+    LaneTarget target;
+
+    DEVICE_FUNCTION Preparation(const Params& params, const Tile& tile)
+        : target(params, tile, FirstPlace(params)) {
+      PrefetchResidual(params, tile);
+    }
+  };
 
   DEVICE_FUNCTION SwappedEpilogue(const Params& params, const ClusterCoord& coord)
       : params_(params), coord_(coord) {}
 
-  DEVICE_FUNCTION void Store(Accumulators& sums, const Factors& factors, Residual& /*residual*/,
-                             const Tile& tile) const {
-    const PieceWriter writer(params_, tile);
+  DEVICE_FUNCTION void Store(Accumulators& sums, const Factors& factors,
+                             const Preparation& prepared, const Tile& tile) {
+    const PieceWriter writer(params_, prepared.target);
     if (SPLITS && coord_.splits > 1) {
       SendPartials(sums);
       ReducePartials(writer, tile);
@@ -54,7 +64,11 @@ class SwappedEpilogue {
         for (Slab& slab : sums) Activate(slab[fragment]);
       }
     }
+#if STORES_LINES
+    StoreLines(prepared.target, tile, sums);
+#else
     StorePieces(writer, tile, sums);
+#endif
   }
 
   DEVICE_FUNCTION void Finish() const {}
@@ -64,6 +78,13 @@ class SwappedEpilogue {
   static constexpr int kPieceBytes = kWarpThreads * 4 * sizeof(float);
   // Several pieces at a time, so that their waits overlap.
   static constexpr int kTogether = kWarpPieces % 4 == 0 ? 4 : 1;
+
+  static DEVICE_FUNCTION LanePlace FirstPlace([[maybe_unused]] const Params& params) {
+#if STORES_LINES
+    if (!SPLITS || params.tiling.split_k == 1) return LineWriter::FirstPlace();
+#endif
+    return PieceWriter::FirstPlace();
+  }
 
   // These count the pieces that the launch uses. A tile's are numbered across its warps first.
   DEVICE_FUNCTION int WarpPieces() const { return kResultSlabs * TileHeight(params_) / 8; }
@@ -95,6 +116,21 @@ class SwappedEpilogue {
       for (int i = 0; i < kTogether; ++i) writer.Write(results[i], {warp, first + i});
     }
   }
+
+#if STORES_LINES
+  // The residual comes first, as no load of it could be started across the writer's barriers.
+  DEVICE_FUNCTION void StoreLines(const LaneTarget& target, const Tile& tile, Accumulators& sums) {
+    const int warp = RESIDUAL ? Warp() : 0;
+#pragma unroll
+    for (int i = 0; i < kWarpPieces; ++i) {
+      const PiecePlace at(warp, i);
+      AddResidual(params_, tile, at.row, at.column, sums[i % kResultSlabs][i / kResultSlabs]);
+    }
+    lines_.Write(sums, min(tile.m_end - tile.m, TileHeight(params_)), target);
+  }
+
+  LineWriter lines_;
+#endif
 
   // `round` counts the pieces that the owner has before this.
   DEVICE_FUNCTION u32 PartialAt(int round, int split) const {

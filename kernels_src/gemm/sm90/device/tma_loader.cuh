@@ -1,6 +1,6 @@
 // Fills stages with the tensor memory accelerator. A small tile's step lasts some 200 cycles, in
 // which one thread cannot issue both copies. So each operand has a warp, and a loop that does
-// nothing else.
+// nothing else. Each branch before the first copy delays the whole launch by some 50 cycles.
 #pragma once
 
 #include "kernels_src/gemm/sm90/device/layout.cuh"
@@ -14,16 +14,15 @@ class OperandLoader {
 
   DEVICE_FUNCTION OperandLoader(const Params& params, const ClusterCoord& coord)
       : params_(params),
-        eviction_(kWeights && static_cast<int>(params.evict_first) ? Eviction::kFirst
-                                                                   : Eviction::kNormal) {
-    const int sharers = kWeights ? params.cluster_m : params.cluster_n;
+        eviction_(kWeights && params.tiling.evict_first ? Eviction::kFirst : Eviction::kNormal) {
+    const int sharers = kWeights ? params.tiling.cluster_m : params.tiling.cluster_n;
     lines_ = !kAlongK ? kStep : kWeights ? ResultWidth(params) : TileHeight(params);
-    if (sharers == 1) return;
+    multicasts_ = sharers > 1;
     lines_ >>= ClusterCoord::Log2(sharers);
     first_line_ = lines_ * (kWeights ? coord.peer_m : coord.peer_n);
     // The CTAs that share weights are neighbours, and those that share tokens are cluster_m apart.
     // The constant has a byte for each cluster_m of 1, 2 and 4, with a bit at every such distance.
-    const u32 apart = 0x1155FF >> 8 * ClusterCoord::Log2(params.cluster_m);
+    const u32 apart = 0x1155FF >> 8 * ClusterCoord::Log2(params.tiling.cluster_m);
     const u32 peers = kWeights ? ((1 << sharers) - 1) << (coord.peer - coord.peer_m)
                                : (apart & ((1 << coord.peers) - 1)) << coord.peer_m;
     ranks_ = peers << coord.RankOf(coord.split, 0);
@@ -43,9 +42,10 @@ class OperandLoader {
   // The whole warp calls it.
   DEVICE_FUNCTION void Load(Pipeline& pipeline, const Tile& tile) const {
     const Share share = ShareOf(pipeline.At(0), tile);
+    if (!multicasts_ & !share.empty) [[likely]]
+      return LoadSteps<Copy::kOwn>(pipeline, tile, share);
     if (share.empty) return LoadSteps<Copy::kNone>(pipeline, tile, share);
-    if (ranks_ != 0) return LoadSteps<Copy::kMulticast>(pipeline, tile, share);
-    LoadSteps<Copy::kOwn>(pipeline, tile, share);
+    LoadSteps<Copy::kMulticast>(pipeline, tile, share);
   }
 
  private:
@@ -87,12 +87,13 @@ class OperandLoader {
   template <Copy kCopy>
   DEVICE_FUNCTION void LoadSteps(Pipeline& pipeline, const Tile& tile, Share share) const {
     ScaleLoader scales(params_, tile);
+    int step = tile.steps.first;
 #pragma unroll 1
-    for (int step = tile.steps.first; step < tile.steps.first + tile.steps.count; ++step) {
+    do {
       const Stage stage = pipeline.AwaitEmpty();
       if (Elected()) Fill<kCopy>(stage, tile, share, step, scales);
       scales.Advance();
-    }
+    } while (++step < tile.steps.first + tile.steps.count);
   }
 
   template <Copy kCopy>
@@ -132,7 +133,8 @@ class OperandLoader {
 
   const Params& params_;
   Eviction eviction_;
-  u32 ranks_ = 0;
+  bool multicasts_;
+  u32 ranks_;
   int lines_;  // This CTA loads so many of a panel's lines, from first_line_ on.
-  int first_line_ = 0;
+  int first_line_;
 };
