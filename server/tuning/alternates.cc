@@ -31,6 +31,9 @@ constexpr double kCpuRegret = 1.3;
 constexpr double kLongLaunchMicros = 100;
 constexpr double kLongLaunchRegret = 1.035;
 
+// Two kernels compare as they did while the ratio of their estimates has grown by no more.
+constexpr double kSameRatio = 1.01;
+
 // The host takes several microseconds longer to start the library than a JIT kernel. So a kernel
 // that is no more than this behind the library stands in for it in a caller that waits for the
 // host.
@@ -90,13 +93,21 @@ class RangeWalk {
     winner.regret = EstimateOf(winner, winner.tuned_rows) / LeastEstimateAt(winner.tuned_rows);
 
     std::vector<Part> parts;
+    int64_t end_above = 0;
     for (const RowRange cell : Cells()) {
       Incumbent* const previous = parts.empty() ? &winner : parts.back().incumbent;
       Incumbent* next = cell.most == winner.tuned_rows ? &winner : ChooseFor(cell.most, *previous);
       if (cut_short_ || !winner.Holds()) break;
       if (next == nullptr) next = &winner;
-      if (parts.empty() || next != previous) parts.push_back({cell, next});
+      if (parts.empty()) {
+        parts.push_back({cell, next});
+      } else if (next != previous) {
+        const int64_t reach = ReachOf(*next, *previous, {cell.most + 1, end_above});
+        parts.back().rows.least = reach + 1;
+        parts.push_back({{cell.least, reach}, next});
+      }
       parts.back().rows.least = cell.least;
+      end_above = cell.most;
     }
     std::ranges::reverse(parts);
     if (Incumbent* const stand_in = FindStandIn())
@@ -158,6 +169,20 @@ class RangeWalk {
       if (one->Holds() && EstimateOf(*one, rows) < allowed * one->regret * least) return one;
     }
     return Race(rows, ShortlistAt(rows), known);
+  }
+
+  // `lower` was chosen just below the cell, and `upper` at its end. Tiles seldom run out at a
+  // cell's edge, so this returns the last row before the estimates turn against `lower`. If they do
+  // not within the cell, they cannot tell where the two cross, and all of it is left to `upper`.
+  int64_t ReachOf(const Incumbent& lower, const Incumbent& upper, RowRange cell) const {
+    const auto ratio = [&](int64_t rows) {
+      return EstimateOf(lower, rows) / EstimateOf(upper, rows);
+    };
+    const double most = kSameRatio * ratio(cell.least - 1);
+    if (ratio(cell.most) <= most) return cell.least - 1;
+    const auto rows = std::views::iota(cell.least, cell.most + 1);
+    return *std::ranges::partition_point(rows, [&](int64_t each) { return ratio(each) <= most; }) -
+           1;
   }
 
   // Has the fastest JIT kernel pass a winner's checks, if the library has only just beaten it.

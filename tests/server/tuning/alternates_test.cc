@@ -56,6 +56,14 @@ TEST_F(Alternates, TakeOverWhereTheWinnersTileIsTooTall) {
   EXPECT_THAT(PartsOf(winner), ElementsAre("33-40: 40"));
 }
 
+// The cells end at 40 and 44 rows.
+TEST_F(Alternates, MeetWhereATileRunsOutAndNotAtACellsEdge) {
+  low_["block_m"] = 42;
+  EXPECT_THAT(PartsOf(WinnerAt(34)), ElementsAre("43-48: 48"));
+  low_["block_m"] = 43;
+  EXPECT_THAT(PartsOf(WinnerAt(47)), ElementsAre("33-43: 43"));
+}
+
 TEST_F(Alternates, MustWinOnTheDeviceAndNotOnlyByTheirEstimates) {
   tall_["sleep_ms"] = 120;
   EXPECT_THAT(PartsOf(WinnerAt(34)), IsEmpty());
