@@ -11,6 +11,9 @@
 
 namespace gemmtune {
 
+// A longer launch sets the device's clocks itself, within its first trial.
+constexpr double kSelfHeatingMicros = 10'000;
+
 struct Candidate {
   const Family* family = nullptr;
   Config config;

@@ -9,8 +9,6 @@ namespace {
 // Low clocks make a launch up to a third longer. A drift under the least is noise.
 constexpr double kMostDrift = 1.35;
 constexpr double kLeastDrift = 1.02;
-// A longer launch sets the clocks itself.
-constexpr double kLongestRetimedMicros = 10'000;
 
 }  // namespace
 
@@ -25,7 +23,7 @@ Status RetimeEarlyTrials(std::span<Candidate* const> tried, double reach, const 
     const bool contends =
         candidate->in_the_race() && candidate->first_micros <= drift * reach * best;
     if (!contends && !candidate->always_finalist()) continue;
-    if (candidate->first_micros > kLongestRetimedMicros) continue;
+    if (candidate->first_micros > kSelfHeatingMicros) continue;
     GT_ASSIGN_OR_RETURN(const std::optional<double> micros, retime(*candidate));
     if (!micros.has_value()) continue;
     drift = candidate->first_micros / *micros;

@@ -26,10 +26,8 @@ constexpr double kMostSeconds = 2;
 constexpr double kHeatingSeconds = 0.07;
 // Only the tensor cores draw that much power, from about this many operations for each byte.
 constexpr double kLeastHeatingIntensity = 200;
-// A shorter launch is not worth the time, and a longer one has heated the device in its first
-// trial.
+// A shorter launch is not worth the time.
 constexpr double kShortestSustainedMicros = 50;
-constexpr double kLongestSustainedMicros = 10'000;
 
 // A runner-up that may be faster by no more than this is not worth further rounds.
 constexpr double kTie = 1.005;
@@ -43,9 +41,8 @@ Finals::Kind Finals::KindFor(const Target& target, double micros) {
   const Work work = OperationOf(target.problem).Cost(target.problem);
   const bool heats = target.device.backend() != v1::BACKEND_CPU &&
                      work.flops >= kLeastHeatingIntensity * work.bytes;
-  return heats && micros >= kShortestSustainedMicros && micros <= kLongestSustainedMicros
-             ? kSustained
-             : kOrdinary;
+  return heats && micros >= kShortestSustainedMicros && micros <= kSelfHeatingMicros ? kSustained
+                                                                                     : kOrdinary;
 }
 
 bool Finals::MayFadeAtThePowerLimit(const Target& target, const Candidate& winner) {

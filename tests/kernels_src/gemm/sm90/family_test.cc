@@ -240,6 +240,44 @@ TEST(HopperFamilies, ChargeATileOnlyForRowsThatTmaFillsWithZeros) {
 }
 
 // Otherwise each of a winner's alternates would have to wait for a compiler.
+// A CTA skips no unit in its first turn, and takes its later ones by this argument.
+TEST(HopperFamilies, TellADenseKernelItsGridWhichIsNoLargerThanItsWork) {
+  const Target target = OnAnH100("shape=700x3400x2048 batch=3");
+  for (const Family* family : kHopper) {
+    for (const Config& config : family->Candidates(target)) {
+      const v1::Launch launch = family->MakePlan(target, config).steps(0).launch();
+      const auto tiling = std::ranges::find_if(launch.arguments(), &v1::Argument::has_integer);
+      for (const int64_t rows : {1, 513, 768}) {
+        const auto value = [&](const v1::Integer& integer) {
+          return Formula::From(integer)->For({.rows = rows});
+        };
+        // The rest of that line is `m`, `units_m`, `units` and `clusters`.
+        ASSERT_EQ(value(tiling[4].integer()), rows);
+        ASSERT_EQ(value(launch.grid(0)), value(tiling[7].integer()));
+        ASSERT_LE(value(launch.grid(0)), value(tiling[6].integer()));
+      }
+    }
+  }
+}
+
+TEST(HopperFamilies, StoreWholeLinesUnlessThatCostsOneOfFourStages) {
+  const Family& family = HopperFewRowsFamily();
+  const auto stores_lines = [&](const std::string& problem, int block_m) {
+    const Target target = OnAnH100(problem);
+    const std::vector<Config> configs = family.Candidates(target);
+    const auto found = std::ranges::find_if(configs, [&](const Config& config) {
+      return config.at("block_m") == block_m && config.at("block_n") == 256 &&
+             config.at("stages") == 4 && config.at("slices") == 1;
+    });
+    return found == configs.end()
+               ? "none"
+               : family.Sources(target, *found).front().definitions.at("STORES_LINES");
+  };
+  EXPECT_EQ(stores_lines("shape=672x8448x2048", 168), "1");
+  EXPECT_EQ(stores_lines("shape=768x8448x2048", 192), "0");
+  EXPECT_EQ(stores_lines("shape=672x8444x2048", 168), "0");
+}
+
 TEST(HopperFamilies, ShareABinaryAmongTileHeights) {
   const Target target = OnAnH100("shape=700x3584x3584");
   std::set<std::pair<int, int>> tiles;
