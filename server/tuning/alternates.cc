@@ -31,8 +31,10 @@ constexpr double kCpuRegret = 1.3;
 constexpr double kLongLaunchMicros = 100;
 constexpr double kLongLaunchRegret = 1.035;
 
-// Two kernels compare as they did while the ratio of their estimates has grown by no more.
-constexpr double kSameRatio = 1.01;
+// The estimates have turned against a kernel once its ratio to another has grown by this factor.
+constexpr double kTurn = 1.01;
+// The turn is sought at this many rows of a cell.
+constexpr int64_t kRowsScanned = 32;
 
 // The host takes several microseconds longer to start the library than a JIT kernel. So a kernel
 // that is no more than this behind the library stands in for it in a caller that waits for the
@@ -98,11 +100,13 @@ class RangeWalk {
       Incumbent* const previous = parts.empty() ? &winner : parts.back().incumbent;
       Incumbent* next = cell.most == winner.tuned_rows ? &winner : ChooseFor(cell.most, *previous);
       if (cut_short_ || !winner.Holds()) break;
-      if (next == nullptr) next = &winner;
+      const bool chosen = next != nullptr;
+      if (!chosen) next = &winner;
       if (parts.empty()) {
         parts.push_back({cell, next});
       } else if (next != previous) {
-        const int64_t reach = ReachOf(*next, *previous, {cell.most + 1, end_above});
+        const int64_t reach =
+            chosen ? ReachOf(*next, *previous, {cell.most + 1, end_above}) : cell.most;
         parts.back().rows.least = reach + 1;
         parts.push_back({{cell.least, reach}, next});
       }
@@ -178,11 +182,13 @@ class RangeWalk {
     const auto ratio = [&](int64_t rows) {
       return EstimateOf(lower, rows) / EstimateOf(upper, rows);
     };
-    const double most = kSameRatio * ratio(cell.least - 1);
-    if (ratio(cell.most) <= most) return cell.least - 1;
-    const auto rows = std::views::iota(cell.least, cell.most + 1);
-    return *std::ranges::partition_point(rows, [&](int64_t each) { return ratio(each) <= most; }) -
-           1;
+    const int64_t below = cell.least - 1;
+    const double most = kTurn * ratio(below);
+    const int64_t stride = CeilDiv(cell.most - below, kRowsScanned);
+    for (int64_t rows = below; rows < cell.most; rows += stride) {
+      if (ratio(std::min(rows + stride, cell.most)) > most) return rows;
+    }
+    return below;
   }
 
   // Has the fastest JIT kernel pass a winner's checks, if the library has only just beaten it.

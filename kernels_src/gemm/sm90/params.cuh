@@ -55,8 +55,8 @@ struct Tiling {
 };
 
 // Nothing hides the start of a kernel, so the host works out what it can. Each 64 bytes that a warp
-// reads are a miss in the constant cache, so the first 64 after the maps hold all that the first
-// load needs.
+// reads are a miss in the constant cache, so the 64 after the maps hold all that a plain GEMM's
+// first load needs.
 struct Params {
 #if defined(GEMMTUNE_HOST) || TMA
   arg::TensorMap a_map;
@@ -72,7 +72,7 @@ struct Params {
   arg::Int m;
   arg::Int units_m;
   arg::Int units;     // This is the total, unless the GEMM is grouped.
-  arg::Int clusters;  // It repeats gridDim.x, which lies in another line.
+  arg::Int clusters;  // It repeats gridDim.x, which would be a further miss.
 
   arg::Int slices;  // These clusters share a tile's K. Each has its own matrix of the result.
   arg::Int split_k_reciprocal;  // It is 2¹⁶ / split_k, rounded up.

@@ -133,8 +133,8 @@ bool Variant::StoresVectors() const {
 
 bool Variant::StoresByTma() const { return !swapped && tma != 0 && StoresVectors(); }
 
-// A lone consumer, or one with few tokens, would wait longer at its barriers than it saves. The
-// boxes are not worth one of a few stages either.
+// A lone consumer, or one with few tokens, loses as much at its barriers as whole lines save. A
+// ring of four stages or fewer cannot spare one for the boxes.
 bool Variant::StoresLines() const {
   constexpr int kLeastTokens = 64;
   constexpr int64_t kFewStages = 4;

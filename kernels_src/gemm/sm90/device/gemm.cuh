@@ -83,6 +83,7 @@ DEVICE_FUNCTION void ProduceWith(Work& work) {
 
 DEVICE_FUNCTION void Produce(Work& work) {
 #if TMA
+  // Only a producer that is a whole warpgroup has idle warps, and needs the second test.
   const int warp = work.warp - kConsumerThreads / kWarpThreads;
   if (warp == 1) {
     ProduceWith<OperandLoader<false>>(work);
@@ -120,15 +121,14 @@ class PingPongOrder {
   DEVICE_FUNCTION bool IsMine(u32 tile) const { return !kPingPong || tile % 2 == mine_; }
 
   DEVICE_FUNCTION void Await() const {
-    if (kPingPong) SyncOn(kFirstBarrier + mine_, kConsumerThreads);
+    if (kPingPong) SyncOn(kTurnBarrier + mine_, kConsumerThreads);
   }
 
   DEVICE_FUNCTION void Pass() const {
-    if (kPingPong) ArriveOn(kFirstBarrier + (mine_ ^ 1), kConsumerThreads);
+    if (kPingPong) ArriveOn(kTurnBarrier + (mine_ ^ 1), kConsumerThreads);
   }
 
  private:
-  static constexpr int kFirstBarrier = 1;
   u32 mine_ = Warp() / 4;
 };
 

@@ -40,6 +40,10 @@ constexpr int kConsumers = CONSUMERS;
 constexpr int kConsumerThreads = kConsumers * kWarpgroupThreads;
 constexpr int kProducerThreads = PRODUCER_THREADS;
 constexpr int kThreads = kConsumerThreads + kProducerThreads;
+// These number the CTA's barriers, beside barrier 0, at which all its threads meet.
+constexpr int kPartialsStoredBarrier = 1;
+constexpr int kTurnBarrier = 2;  // This and the next are the first of one for each consumer.
+constexpr int kBoxFilledBarrier = kTurnBarrier + kConsumers;
 // With MOVES_REGISTERS, each thread has this many.
 constexpr int kProducerRegisters = kConsumers == 3 ? 32 : TMA ? 40 : 56;
 constexpr int kConsumerRegisters = kConsumers == 3 ? 160 : TMA ? 232 : 224;

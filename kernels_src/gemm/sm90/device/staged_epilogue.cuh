@@ -113,6 +113,7 @@ class StagedEpilogue {
       const int rows = min(tile.m_end - at.row, Box::kRows);
       const int columns = min(min(static_cast<int>(part.n) - at.column, width), STORE_COLUMNS);
       u8* const target = part.out.Row(at.batch, at.row) + i64{at.column} * kOutBytes;
+      // A result that TMA can store has whole, aligned vectors.
       if constexpr (TMA_STORE) {
         CopyVectors(box, target, part.out.pitch, rows, columns);
       } else {

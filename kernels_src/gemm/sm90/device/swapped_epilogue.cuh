@@ -49,7 +49,7 @@ class SwappedEpilogue {
   DEVICE_FUNCTION void Store(Accumulators& sums, const Factors& factors,
                              const Preparation& prepared, const Tile& tile) {
     const PieceWriter writer(params_, prepared.target);
-    if (SPLITS && coord_.splits > 1) {
+    if (IsSplit(params_)) {
       SendPartials(sums);
       ReducePartials(writer, tile);
       return;
@@ -79,9 +79,13 @@ class SwappedEpilogue {
   // Several pieces at a time, so that their waits overlap.
   static constexpr int kTogether = kWarpPieces % 4 == 0 ? 4 : 1;
 
+  static DEVICE_FUNCTION bool IsSplit(const Params& params) {
+    return SPLITS && params.tiling.split_k > 1;
+  }
+
   static DEVICE_FUNCTION LanePlace FirstPlace([[maybe_unused]] const Params& params) {
 #if STORES_LINES
-    if (!SPLITS || params.tiling.split_k == 1) return LineWriter::FirstPlace();
+    if (!IsSplit(params)) return LineWriter::FirstPlace();
 #endif
     return PieceWriter::FirstPlace();
   }
@@ -118,15 +122,28 @@ class SwappedEpilogue {
   }
 
 #if STORES_LINES
-  // The residual comes first, as no load of it could be started across the writer's barriers.
+  // No load moves across the writer's barriers, so the residual is added for several boxes at a
+  // time. The loads of all would spill.
   DEVICE_FUNCTION void StoreLines(const LaneTarget& target, const Tile& tile, Accumulators& sums) {
-    const int warp = RESIDUAL ? Warp() : 0;
+    constexpr int kAhead = 8 / kResultSlabs;
+    const int tokens = min(tile.m_end - tile.m, TileHeight(params_));
 #pragma unroll
-    for (int i = 0; i < kWarpPieces; ++i) {
-      const PiecePlace at(warp, i);
-      AddResidual(params_, tile, at.row, at.column, sums[i % kResultSlabs][i / kResultSlabs]);
+    for (int first = 0; first < kFragments; first += LineWriter::kBoxFragments) {
+      if (first * 8 >= tokens) break;
+      if (RESIDUAL && first % kAhead == 0) AddResiduals<kAhead>(tile, sums, first);
+      lines_.Write(sums, first, target);
     }
-    lines_.Write(sums, min(tile.m_end - tile.m, TileHeight(params_)), target);
+  }
+
+  template <int kCount>
+  DEVICE_FUNCTION void AddResiduals(const Tile& tile, Accumulators& sums, int first) const {
+    const int column = RowOfWarp(Warp());
+#pragma unroll
+    for (int fragment = first; fragment < min(first + kCount, kFragments); ++fragment) {
+#pragma unroll
+      for (int slab = 0; slab < kResultSlabs; ++slab)
+        AddResidual(params_, tile, fragment * 8, column + slab * kMmaRows, sums[slab][fragment]);
+    }
   }
 
   LineWriter lines_;
@@ -166,8 +183,7 @@ class SwappedEpilogue {
   }
 
   DEVICE_FUNCTION void ReducePartials(const PieceWriter& writer, const Tile& tile) const {
-    constexpr int kOwnPartialsStored = 1;
-    SyncOn(kOwnPartialsStored, kConsumerThreads);
+    SyncOn(kPartialsStoredBarrier, kConsumerThreads);
     MbarrierWait(PartialsBarrier(), 0);
     const int owned = coord_.ShareOf(Pieces());
 #pragma unroll 1

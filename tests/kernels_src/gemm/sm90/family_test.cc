@@ -40,6 +40,7 @@ const std::vector<Sample> kSamples = {
     {"Bf16", "shape=256x512x512", "block_m=128 block_n=256 tma=1"},
     {"F16WithBias", "shape=256x512x512 dtype=f16 bias=1", "block_m=128 block_n=128 tma=1"},
     {"TallTiles", "shape=1344x3072x512", "block_m=168,256 block_n=256,192 split_k=1 tma=1"},
+    {"Residual", "shape=192x4096x512 bias=1 residual=1", "block_m=192 block_n=128 split_k=1 tma=1"},
     {"OneRow", "shape=1x512x512", "block_n=64 tma=1"},
     {"OddWidth", "shape=256x511x512", "block_m=128 block_n=144,192 ping_pong=0 tma=1"},
     {"Unaligned", "shape=256x512x511", "block_m=128 block_n=128 ping_pong=0"},
@@ -239,7 +240,6 @@ TEST(HopperFamilies, ChargeATileOnlyForRowsThatTmaFillsWithZeros) {
   EXPECT_LE(slowdown_with_fewer_rows("nt"), 1);
 }
 
-// Otherwise each of a winner's alternates would have to wait for a compiler.
 // A CTA skips no unit in its first turn, and takes its later ones by this argument.
 TEST(HopperFamilies, TellADenseKernelItsGridWhichIsNoLargerThanItsWork) {
   const Target target = OnAnH100("shape=700x3400x2048 batch=3");
@@ -278,6 +278,7 @@ TEST(HopperFamilies, StoreWholeLinesUnlessThatCostsOneOfFourStages) {
   EXPECT_EQ(stores_lines("shape=672x8444x2048", 168), "0");
 }
 
+// Otherwise each of a winner's alternates would have to wait for a compiler.
 TEST(HopperFamilies, ShareABinaryAmongTileHeights) {
   const Target target = OnAnH100("shape=700x3584x3584");
   std::set<std::pair<int, int>> tiles;
