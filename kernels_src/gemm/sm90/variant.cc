@@ -22,6 +22,8 @@ constexpr int kPieceSums = 16 * 8;
 constexpr int64_t kMostSeparatePartialBytes = 36 * kKiB;
 constexpr int kRegistersBesideAccumulators = 56;
 constexpr int kUnpackingRegisters = 32;
+// A tile of prepacked 4-bit weights can do without this many of those, and not spill.
+constexpr int kSpareFourBitRegisters = 24;
 // Up to this K, no sum of int8 products overflows 32 bits.
 constexpr int64_t kLongestIntegerSum = 1 << 17;
 
@@ -198,9 +200,12 @@ int Variant::StagesFor(int blocks) const {
   return std::min<int>(room / StageBytes(), kMostStages);
 }
 
+// The assembler is held to this count. Left free, it takes registers that cost an SM a CTA.
 int Variant::BlocksThatRegistersHold() const {
   if (!swapped) return 1;
-  return std::clamp(kRegisterFile / (Threads() * Registers()), 1, 6);
+  const bool four_bits = mixed && BitsOf(quantized->b.element) == 4;
+  const int registers = Registers() - (four_bits ? kSpareFourBitRegisters : 0);
+  return std::clamp(kRegisterFile / (Threads() * registers), 1, 6);
 }
 
 int Variant::ResidentBlocks() const {

@@ -98,6 +98,23 @@ TEST_F(HopperTest, MxSourcesCompileWithNoLostPerformance) {
   }
 }
 
+TEST_F(HopperTest, TwoCtasOfFourBitWeightsShareAnSmWithoutSpilling) {
+  const std::unique_ptr<Tuner> tuner = Start({&HopperMixedFamily()});
+  for (const char* weights : {"int4", "int4_zero", "mxfp4", "nvfp4"}) {
+    v1::CompileRequest request;
+    *request.mutable_problem() = ProblemOf(fmt::format("shape=64x28672x4096 weights={}", weights));
+    *request.mutable_scope() = ScopeOf("block_m=64 block_n=128 split_k=1");
+    request.set_arch("sm_90");
+    ASSERT_OK_AND_ASSIGN(const v1::CompileResult result, tuner->Compile(request, {}, nullptr));
+    for (const v1::Trial& trial : result.trials()) {
+      ASSERT_EQ(trial.status(), v1::TRIAL_STATUS_COMPILED) << trial.reason();
+      // Each has ten warps, whose registers are handed out in eights.
+      EXPECT_LE(trial.resources().registers(), 96) << weights;
+      EXPECT_EQ(trial.resources().spill_bytes(), 0) << weights;
+    }
+  }
+}
+
 // A stage's barrier waits for these bytes, so another count would hang the kernel.
 TEST(HopperPacked, LoadsBoxesThatFillAStageExactly) {
   for (const std::string& problem : kAwkwardMxProblems) {
