@@ -1,6 +1,6 @@
 // Fills stages with the tensor memory accelerator. A small tile's step lasts some 200 cycles, in
 // which one thread cannot issue both copies. So each operand has a warp, and a loop that does
-// nothing else. Each branch before the first copy delays the whole launch by some 50 cycles.
+// nothing else. Each branch before the first copy delays the whole launch.
 #pragma once
 
 #include "kernels_src/gemm/sm90/device/layout.cuh"
