@@ -28,6 +28,10 @@ constexpr double kHeatingSeconds = 0.07;
 constexpr double kLeastHeatingIntensity = 200;
 // A shorter launch is not worth the time.
 constexpr double kShortestSustainedMicros = 50;
+// The clocks have fallen if a round is this much slower than those before it. The first two rounds
+// always count, so that there is a spread.
+constexpr double kFallenClocks = 1.015;
+constexpr int kLeastRoundsAtFullSpeed = 2;
 
 // A runner-up that may be faster by no more than this is not worth further rounds.
 constexpr double kTie = 1.005;
@@ -41,8 +45,8 @@ Finals::Kind Finals::KindFor(const Target& target, double micros) {
   const Work work = OperationOf(target.problem).Cost(target.problem);
   const bool heats = target.device.backend() != v1::BACKEND_CPU &&
                      work.flops >= kLeastHeatingIntensity * work.bytes;
-  return heats && micros >= kShortestSustainedMicros && micros <= kSelfHeatingMicros ? kSustained
-                                                                                     : kOrdinary;
+  if (!heats || micros > kSelfHeatingMicros) return kOrdinary;
+  return micros >= kShortestSustainedMicros ? kSustained : kAtFullSpeed;
 }
 
 bool Finals::MayFadeAtThePowerLimit(const Target& target, const Candidate& winner) {
@@ -73,7 +77,7 @@ Finals::Finals(std::span<Candidate> candidates, double reach, Kind kind) : kind_
 }
 
 std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
-  CloseSustainedRound();
+  CloseRound();
   std::erase_if(finalists_, [](const Candidate* candidate) { return !candidate->safe_to_time; });
   if (IsOver(seconds_spent)) finalists_.clear();
   if (finalists_.empty()) return {};
@@ -87,23 +91,35 @@ void Finals::Add(const Candidate& candidate, double micros, double waited_micros
   if (heating_) return;
   Entrant& entrant = *std::ranges::find(entrants_, &candidate, &Entrant::candidate);
   if (waited_micros > kNoise * micros) ++entrant.disturbed;
+  round_.emplace_back(&entrant, micros);
+}
+
+void Finals::CloseRound() {
   if (sustained()) {
-    round_.emplace_back(&entrant, micros);
-  } else {
-    entrant.Record(micros);
+    ScaleSustainedRound();
+  } else if (kind_ == kAtFullSpeed && rounds_ > kLeastRoundsAtFullSpeed) {
+    clocks_fell_ = SlowdownSince(&Entrant::Median) > kFallenClocks;
   }
+  if (!clocks_fell_) {
+    for (const auto& [entrant, micros] : round_) entrant->Record(micros);
+  }
+  round_.clear();
+}
+
+double Finals::SlowdownSince(double (Entrant::*before)() const) const {
+  double slowdown = 0;
+  for (const auto& [entrant, micros] : round_)
+    slowdown += micros / (entrant->*before)() / static_cast<double>(round_.size());
+  return slowdown;
 }
 
 // The clocks move between rounds by more than the finalists differ, so each round is scaled to the
 // pace of the first.
-void Finals::CloseSustainedRound() {
-  double slowdown = 0;
-  for (const auto& [entrant, micros] : round_)
-    slowdown += micros / entrant->candidate->first_micros / static_cast<double>(round_.size());
+void Finals::ScaleSustainedRound() {
+  const double slowdown = SlowdownSince(&Entrant::First);
   if (slowdown_ == 0) slowdown_ = slowdown;
-  for (const auto& [entrant, micros] : round_)
-    entrant->Record(std::midpoint(entrant->candidate->first_micros, micros * slowdown_ / slowdown));
-  round_.clear();
+  for (auto& [entrant, micros] : round_)
+    micros = std::midpoint(entrant->First(), micros * slowdown_ / slowdown);
 }
 
 Candidate* Finals::Conclude() {
@@ -164,7 +180,7 @@ std::vector<const Finals::Entrant*> Finals::Standings(int samples) const {
 }
 
 bool Finals::IsOver(double seconds_spent) const {
-  if (kind_ == kBrief && rounds_ >= kLeastRounds) return true;
+  if (clocks_fell_ || (kind_ == kBrief && rounds_ >= kLeastRounds)) return true;
   const double seconds = kSeconds + (sustained() ? kHeatingSeconds : 0);
   if (seconds_spent > (rounds_ >= kLeastRounds ? seconds : kMostSeconds)) return true;
   if (rounds_ < kClearRounds) return false;

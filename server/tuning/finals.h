@@ -19,6 +19,10 @@ class Finals {
     kOrdinary,
     // They have fewer finalists and rounds.
     kBrief,
+    // They may bring a GPU to its power limit, and end if they do. The clocks fall between one
+    // sample and the next, so medians that went on would compare some times from before that with
+    // others from after it.
+    kAtFullSpeed,
     // They bring a GPU to its power limit, where the kernel that needs the least energy is the
     // fastest. A sample is then the mean of a time there and the candidate's first, at full speed,
     // as a GPU in service sees both.
@@ -61,12 +65,16 @@ class Finals {
     int disturbed = 0;
 
     void Record(double sample);
+    double First() const { return candidate->first_micros; }
     double Quantile(double fraction) const;
     double Median() const { return Quantile(0.5); }
     double Spread() const { return (Quantile(0.75) - Quantile(0.25)) / Median(); }
   };
 
-  void CloseSustainedRound();
+  void CloseRound();
+  // The mean, over the round, of each time over the entrant's time `before`.
+  double SlowdownSince(double (Entrant::*before)() const) const;
+  void ScaleSustainedRound();
   // Those in the race with this many samples or more, by their medians.
   std::vector<const Entrant*> Standings(int samples) const;
   bool IsOver(double seconds_spent) const;
@@ -76,9 +84,10 @@ class Finals {
   Kind kind_;
   int rounds_ = 0;  // Those that only heat the device do not count.
   bool heating_ = false;
-  // The times of a sustained round, until it is over.
+  bool clocks_fell_ = false;
+  // The times of a round, until it is over.
   std::vector<std::pair<Entrant*, double>> round_;
-  // The first such round took this many times as long as its finalists had at full speed.
+  // The first sustained round took this many times as long as its finalists had at full speed.
   double slowdown_ = 0;
 };
 
