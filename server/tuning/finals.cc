@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "ops/problem.h"
 
@@ -21,17 +22,15 @@ constexpr int kLeastRounds = 3;
 constexpr double kSeconds = 0.08;
 constexpr double kMostSeconds = 2;
 
-// A GPU lowers its clocks after 30 to 100 ms over its power limit. Sustained rounds count from
+// A GPU lowers its clocks after 20 to 100 ms over its power limit. Sustained rounds count from
 // kHeatingSeconds on, and have that much longer.
 constexpr double kHeatingSeconds = 0.07;
 // Only the tensor cores draw that much power, from about this many operations for each byte.
 constexpr double kLeastHeatingIntensity = 200;
 // A shorter launch is not worth the time.
 constexpr double kShortestSustainedMicros = 50;
-// The clocks have fallen if a round is this much slower than those before it. The first two rounds
-// always count, so that there is a spread.
+// The clocks have fallen if a round is this much slower than the first.
 constexpr double kFallenClocks = 1.015;
-constexpr int kLeastRoundsAtFullSpeed = 2;
 
 // A runner-up that may be faster by no more than this is not worth further rounds.
 constexpr double kTie = 1.005;
@@ -90,36 +89,29 @@ std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
 void Finals::Add(const Candidate& candidate, double micros, double waited_micros) {
   if (heating_) return;
   Entrant& entrant = *std::ranges::find(entrants_, &candidate, &Entrant::candidate);
-  if (waited_micros > kNoise * micros) ++entrant.disturbed;
-  round_.emplace_back(&entrant, micros);
+  round_.push_back({&entrant, micros, waited_micros > kNoise * micros});
 }
 
 void Finals::CloseRound() {
-  if (sustained()) {
-    ScaleSustainedRound();
-  } else if (kind_ == kAtFullSpeed && rounds_ > kLeastRoundsAtFullSpeed) {
-    clocks_fell_ = SlowdownSince(&Entrant::Median) > kFallenClocks;
+  if (kind_ == kAtFullSpeed || sustained()) ScaleRound();
+  for (const auto& [entrant, micros, disturbed] : std::exchange(round_, {})) {
+    if (clocks_fell_) break;
+    entrant->Record(sustained() ? std::midpoint(entrant->candidate->first_micros, micros) : micros);
+    entrant->disturbed += disturbed ? 1 : 0;
   }
-  if (!clocks_fell_) {
-    for (const auto& [entrant, micros] : round_) entrant->Record(micros);
-  }
-  round_.clear();
-}
-
-double Finals::SlowdownSince(double (Entrant::*before)() const) const {
-  double slowdown = 0;
-  for (const auto& [entrant, micros] : round_)
-    slowdown += micros / (entrant->*before)() / static_cast<double>(round_.size());
-  return slowdown;
 }
 
 // The clocks move between rounds by more than the finalists differ, so each round is scaled to the
-// pace of the first.
-void Finals::ScaleSustainedRound() {
-  const double slowdown = SlowdownSince(&Entrant::First);
+// pace of the first. One in whose middle they fall is unfair still, and the medians outvote it.
+void Finals::ScaleRound() {
+  double slowdown = 0;
+  for (const Sample& sample : round_) {
+    slowdown += sample.micros / sample.entrant->candidate->first_micros /
+                static_cast<double>(round_.size());
+  }
   if (slowdown_ == 0) slowdown_ = slowdown;
-  for (auto& [entrant, micros] : round_)
-    micros = std::midpoint(entrant->First(), micros * slowdown_ / slowdown);
+  for (Sample& sample : round_) sample.micros *= slowdown_ / slowdown;
+  clocks_fell_ = !sustained() && rounds_ > kLeastRounds && slowdown > kFallenClocks * slowdown_;
 }
 
 Candidate* Finals::Conclude() {

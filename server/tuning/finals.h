@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "server/tuning/candidate.h"
@@ -17,15 +16,13 @@ class Finals {
  public:
   enum Kind : uint8_t {
     kOrdinary,
-    // They have fewer finalists and rounds.
+    // These finals have fewer finalists and rounds.
     kBrief,
-    // They may bring a GPU to its power limit, and end if they do. The clocks fall between one
-    // sample and the next, so medians that went on would compare some times from before that with
-    // others from after it.
+    // These finals may bring a GPU to its power limit, and end once they have.
     kAtFullSpeed,
-    // They bring a GPU to its power limit, where the kernel that needs the least energy is the
-    // fastest. A sample is then the mean of a time there and the candidate's first, at full speed,
-    // as a GPU in service sees both.
+    // These finals bring a GPU to its power limit, where the kernel that needs the least energy is
+    // the fastest. A sample is then the mean of a time there and the candidate's first, at full
+    // speed, as a GPU in service sees both.
     kSustained,
   };
 
@@ -65,16 +62,19 @@ class Finals {
     int disturbed = 0;
 
     void Record(double sample);
-    double First() const { return candidate->first_micros; }
     double Quantile(double fraction) const;
     double Median() const { return Quantile(0.5); }
     double Spread() const { return (Quantile(0.75) - Quantile(0.25)) / Median(); }
   };
 
+  struct Sample {
+    Entrant* entrant;
+    double micros;
+    bool disturbed;
+  };
+
   void CloseRound();
-  // The mean, over the round, of each time over the entrant's time `before`.
-  double SlowdownSince(double (Entrant::*before)() const) const;
-  void ScaleSustainedRound();
+  void ScaleRound();
   // Those in the race with this many samples or more, by their medians.
   std::vector<const Entrant*> Standings(int samples) const;
   bool IsOver(double seconds_spent) const;
@@ -85,9 +85,8 @@ class Finals {
   int rounds_ = 0;  // Those that only heat the device do not count.
   bool heating_ = false;
   bool clocks_fell_ = false;
-  // The times of a round, until it is over.
-  std::vector<std::pair<Entrant*, double>> round_;
-  // The first sustained round took this many times as long as its finalists had at full speed.
+  std::vector<Sample> round_;  // They are recorded when the round is over.
+  // The first round that counts took this many times as long as its finalists had at full speed.
   double slowdown_ = 0;
 };
 

@@ -109,9 +109,9 @@ TEST(Finals, WeighFullSpeedAndThePowerLimitAlikeWheneverTheClocksFall) {
   }
 }
 
-TEST(Finals, KeepToFullSpeedWheneverTheClocksFallUnderAShortLaunch) {
+TEST(Finals, CompareShortLaunchesFairlyWheneverTheClocksFall) {
   constexpr int kFinalists = 6;
-  for (int fall = 2 * kFinalists; fall <= 5 * kFinalists; ++fall) {
+  for (int fall = 0; fall <= 5 * kFinalists; ++fall) {
     SCOPED_TRACE(fall);
     std::vector<Candidate> candidates(kFinalists);
     for (int i = 0; i < kFinalists; ++i) SetTime(candidates[i], 24 + 0.2 * i);
@@ -122,25 +122,32 @@ TEST(Finals, KeepToFullSpeedWheneverTheClocksFallUnderAShortLaunch) {
         finals.Add(*candidate, candidate->first_micros * (samples++ < fall ? 1 : 1.07), 0);
     }
     EXPECT_EQ(finals.Conclude(), candidates.data());
+    const double pace = finals.TimeOf(candidates[0]) / 24;
     for (const Candidate& candidate : candidates) {
-      EXPECT_DOUBLE_EQ(finals.TimeOf(candidate), candidate.first_micros);
-      EXPECT_GE(candidate.trial.samples(), fall / kFinalists);
+      EXPECT_NEAR(finals.TimeOf(candidate), pace * candidate.first_micros, 1e-9);
       EXPECT_FALSE(finals.IsNoisy(candidate));
     }
   }
 }
 
-TEST(Finals, AtFullSpeedStillNoticeOtherWork) {
+TEST(Finals, JudgeShortLaunchesAtFullSpeed) {
+  // The second candidate leads at the power limit, which comes with the fourth round.
+  const std::array full_speed = {24.0, 24.1};
+  const std::array at_limit = {26.0, 25.0};
   std::vector<Candidate> candidates(2);
-  for (int i = 0; i < 2; ++i) SetTime(candidates[i], 24 + i);
+  for (int i = 0; i < 2; ++i) SetTime(candidates[i], full_speed[i]);
   Finals finals(candidates, 1.05, Finals::kAtFullSpeed);
-  double slowdown = 1;
-  for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
-    finals.Add(candidates[0], 24 * slowdown, 0);
-    finals.Add(candidates[1], 25, /*waited_micros=*/10);
-    slowdown *= 1.2;
+  int rounds = 0;
+  for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0), ++rounds) {
+    const auto& times = rounds < 3 ? full_speed : at_limit;
+    finals.Add(candidates[0], times[0], /*waited_micros=*/rounds < 2 ? 0 : 10);
+    finals.Add(candidates[1], times[1], /*waited_micros=*/rounds < 1 ? 0 : 10);
   }
-  EXPECT_TRUE(finals.IsNoisy(candidates[0]));
+  EXPECT_EQ(rounds, 4);
+  EXPECT_EQ(finals.Conclude(), candidates.data());
+  EXPECT_DOUBLE_EQ(finals.TimeOf(candidates[0]), 24);
+  // Only the rounds that count can make a finalist noisy.
+  EXPECT_FALSE(finals.IsNoisy(candidates[0]));
   EXPECT_TRUE(finals.IsNoisy(candidates[1]));
 }
 
