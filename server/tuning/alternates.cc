@@ -75,12 +75,10 @@ struct Part {
 class RangeWalk {
  public:
   RangeWalk(RangeSurvey::Shortlists shortlists, const Sweep::Setting& setting,
-            std::vector<Candidate>& swept, const v1::Winner& winner, Clock::time_point start)
+            std::vector<Candidate>& swept, const v1::Winner& winner)
       : shortlists_(std::move(shortlists)),
         setting_(setting),
         swept_(swept),
-        spent_seconds_(winner.tuning_seconds()),
-        start_(start),
         incumbents_({{*CandidateOf(winner, swept), RowsOf(setting.target.problem)}}) {
     // The library takes long to load each kernel, and brings its needs to the whole winner.
     if (this->winner().candidate.family->is_library()) return;
@@ -211,17 +209,16 @@ class RangeWalk {
   // Runs a brief sweep in which the known kernels are the baselines. Returns null if it fails.
   Incumbent* Race(int64_t rows, std::vector<Candidate> candidates,
                   std::span<Incumbent* const> known) {
+    if (setting_.Overdue()) {
+      cut_short_ = true;
+      return nullptr;
+    }
     Sweep::Setting setting = setting_;
     setting.target = TargetAt(rows);
     setting.brief = true;
     setting.across_range = true;
     setting.report = [](const v1::Progress& /*progress*/) {};
     setting.effort.clear_exhaustive();
-    if (const double budget = setting.effort.budget_seconds(); budget > 0) {
-      setting.effort.set_budget_seconds(budget - spent_seconds_ - SecondsSince(start_));
-      cut_short_ |= setting.effort.budget_seconds() <= 0;
-      if (cut_short_) return nullptr;
-    }
     for (const Incumbent* const one : known) {
       if (one->candidate.family->is_library() || !one->Holds()) continue;
       std::erase_if(candidates, std::bind_front(&Incumbent::Is, one));
@@ -266,9 +263,7 @@ class RangeWalk {
 
   RangeSurvey::Shortlists shortlists_;
   const Sweep::Setting& setting_;
-  std::vector<Candidate>& swept_;  // These are the main sweep's, and any that have failed since.
-  const double spent_seconds_;
-  const Clock::time_point start_;
+  std::vector<Candidate>& swept_;     // These are the main sweep's, and any that have failed since.
   std::deque<Incumbent> incumbents_;  // The winner comes first.
   bool cut_short_ = false;
 };
@@ -315,7 +310,7 @@ StatusOr<std::vector<SharedBuild>> AddAlternates(RangeSurvey& survey, const Swee
   if (provisional || holds.least() == holds.most()) return builds;
 
   const Clock::time_point start = Clock::now();
-  RangeWalk walk(survey.shortlists(), setting, candidates, winner, start);
+  RangeWalk walk(survey.shortlists(), setting, candidates, winner);
   const std::vector<Part> parts = walk.Walk();
   if (!walk.winner().Holds()) return builds;
   // The library chooses its kernel by the plan's workspace, so that must stay as it was timed.
@@ -331,7 +326,7 @@ StatusOr<std::vector<SharedBuild>> AddAlternates(RangeSurvey& survey, const Swee
   }
   if (setting.stop.stop_requested()) return absl::CancelledError("the sweep was cancelled");
   winner.set_partial(walk.cut_short());
-  winner.set_tuning_seconds(winner.tuning_seconds() + SecondsSince(start));
+  winner.set_tuning_seconds(SecondsSince(setting.start));
   spdlog::debug("found {} alternates in {:.3f} s", winner.alternates_size(), SecondsSince(start));
   return builds;
 }

@@ -83,13 +83,20 @@ Status CandidateValidator::CheckRepeats(Candidate& candidate) {
 
 Status CandidateValidator::CheckRange(Candidate& candidate) {
   const std::vector<int64_t> rows = EdgeRows(rows_, candidate.plan.needs().rows());
-  GT_ASSIGN_OR_RETURN(ipc::Measurement edges, Test(candidate, ipc::Test::CHECK_EDGES, rows));
+  GT_ASSIGN_OR_RETURN(const ipc::Measurement edges, Test(candidate, ipc::Test::CHECK_EDGES, rows));
   if (Passed(edges)) return OkStatus();
   if (across_range_ && LacksMemory(edges)) return absl::ResourceExhaustedError(edges.reason());
   if (!across_range_ && (!candidate.vouches_for_range || LacksMemory(edges))) {
     spdlog::debug("{} holds for {} rows only: {}", candidate.Describe(), rows_, edges.reason());
-    GT_ASSIGN_OR_RETURN(edges, Test(candidate, ipc::Test::CHECK_EDGES, {rows_}));
+    return CheckOwnRows(candidate);
   }
+  Fail(candidate, edges);
+  return OkStatus();
+}
+
+Status CandidateValidator::CheckOwnRows(Candidate& candidate) {
+  GT_ASSIGN_OR_RETURN(const ipc::Measurement edges,
+                      Test(candidate, ipc::Test::CHECK_EDGES, {rows_}));
   if (Passed(edges) || LacksMemory(edges)) {
     Narrow(candidate);
   } else {

@@ -38,6 +38,9 @@ class CandidateValidator {
   // Checks it at the ends of its range of rows. A plan that may be narrowed is, where that fails.
   Status CheckRange(Candidate& candidate);
 
+  // Checks it likewise at the rows that it was tuned for, and narrows it to those.
+  Status CheckOwnRows(Candidate& candidate);
+
   // Leaves its plan holding only for the rows that it was tuned for.
   void Narrow(Candidate& candidate) const;
 

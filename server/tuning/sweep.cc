@@ -29,8 +29,6 @@ Status Cancelled() { return absl::CancelledError("the sweep was cancelled"); }
 Sweep::Sweep(Setting setting, std::span<Candidate> candidates)
     : setting_(std::move(setting)),
       candidates_(candidates),
-      deadline_(setting_.effort.budget_seconds() > 0 ? DeadlineIn(setting_.effort.budget_seconds())
-                                                     : Clock::time_point::max()),
       provider_(setting_.pool, setting_.target, setting_.toolchain, setting_.urgency),
       limits_(SearchLimits::For(setting_.target.device, setting_.pool.size(), setting_.brief)),
       search_(candidates, limits_, setting_.effort.exhaustive(), provider_),
@@ -92,7 +90,7 @@ Status Sweep::PrepareRunner(const std::function<void()>& on_ordered) {
   prepare.set_same_range(setting_.brief);
   GT_RETURN_IF_ERROR(
       setting_.runner.Prepare(std::move(prepare), setting_.stop, setting_.is_awaited));
-  spdlog::debug("{:.3f} s: the inputs and the reference are ready", SecondsSince(start_));
+  spdlog::debug("{:.3f} s: the inputs and the reference are ready", SecondsSince(setting_.start));
   return OkStatus();
 }
 
@@ -101,7 +99,7 @@ Status Sweep::Explore() {
   while (true) {
     if (setting_.stop.stop_requested()) return Cancelled();
     provider_.Refresh();
-    const bool overdue = Overdue();
+    const bool overdue = setting_.Overdue();
     const Search::Move move = search_.Next(overdue);
     if (move.done() || CutShort()) break;
     if (move.candidate != nullptr) {
@@ -110,12 +108,12 @@ Status Sweep::Explore() {
     } else {
       Report(v1::PHASE_COMPILING, search_.trials(), search_.expected_trials());
       const Clock::time_point start = Clock::now();
-      provider_.Wait(setting_.stop, overdue ? Clock::time_point::max() : deadline_);
+      provider_.Wait(setting_.stop, overdue ? Clock::time_point::max() : setting_.deadline);
       waited_seconds += SecondsSince(start);
     }
   }
   spdlog::debug("{:.3f} s: {} trials are done, after {:.3f} s of waiting for compilers",
-                SecondsSince(start_), search_.trials(), waited_seconds);
+                SecondsSince(setting_.start), search_.trials(), waited_seconds);
   return OkStatus();
 }
 
@@ -130,7 +128,7 @@ Status Sweep::Try(Candidate& candidate) {
 
 Status Sweep::CorrectForDrift() {
   const auto retime = [&](Candidate& candidate) -> StatusOr<std::optional<double>> {
-    if (Overdue()) return std::nullopt;
+    if (setting_.Overdue()) return std::nullopt;
     GT_ASSIGN_OR_RETURN(const auto sample, validator_.Sample(candidate, /*sustained=*/false));
     return sample.has_value() ? std::optional(sample->time_us()) : std::nullopt;
   };
@@ -148,7 +146,7 @@ Status Sweep::RunFinals(Finals& finals) {
       if (sample.has_value()) finals.Add(*candidate, sample->time_us(), sample->waited_us());
     }
   }
-  spdlog::debug("{:.3f} s: the finals are done", SecondsSince(start_));
+  spdlog::debug("{:.3f} s: the finals are done", SecondsSince(setting_.start));
   return OkStatus();
 }
 
@@ -162,7 +160,9 @@ Candidate* Sweep::IncumbentBeside(const Candidate& best) const {
 }
 
 Status Sweep::Confirm(Candidate& candidate) {
-  if (candidate.first_micros < kCostlyLaunchMicros || timed_again_ || !CutShort()) {
+  const bool too_costly =
+      candidate.first_micros >= kCostlyLaunchMicros && !timed_again_ && CutShort();
+  if (!too_costly) {
     Report(v1::PHASE_CONFIRMING, 1, 2);
     GT_RETURN_IF_ERROR(validator_.CheckRepeats(candidate));
     if (!candidate.in_the_race()) return OkStatus();
@@ -170,6 +170,7 @@ Status Sweep::Confirm(Candidate& candidate) {
   if (setting_.across_range || candidate.first_micros < kCheapLaunchMicros || !CutShort()) {
     return validator_.CheckRange(candidate);
   }
+  if (!too_costly) return validator_.CheckOwnRows(candidate);
   validator_.Narrow(candidate);
   return OkStatus();
 }
@@ -206,12 +207,12 @@ v1::Winner Sweep::MakeWinner(const Candidate& candidate, const Finals& finals) {
     }
   }
   winner.set_tuned_at_ms(absl::ToUnixMillis(absl::Now()));
-  winner.set_tuning_seconds(SecondsSince(start_));
+  winner.set_tuning_seconds(SecondsSince(setting_.start));
   return winner;
 }
 
 bool Sweep::CutShort() {
-  const bool cut = Overdue() && BestMicros(candidates_) > 0;
+  const bool cut = setting_.Overdue() && BestMicros(candidates_) > 0;
   partial_ |= cut;
   return cut;
 }

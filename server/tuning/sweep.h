@@ -35,9 +35,13 @@ class Sweep {
     Urgency urgency = Urgency::kRequest;
     std::function<bool()> is_awaited;  // See RunnerProcess::Prepare.
     bool brief = false;                // It tries and times only a few, to find an alternate.
+    // All the sweeps for one winner share these.
+    Clock::time_point start = Clock::now();
+    Clock::time_point deadline;
+
+    bool Overdue() const { return Clock::now() >= deadline; }
   };
 
-  // The budget runs from here.
   Sweep(Setting setting, std::span<Candidate> candidates);
 
   // Gives every candidate its trial. The winner has all but its scope, sources and compiler.
@@ -57,7 +61,6 @@ class Sweep {
   Status Confirm(Candidate& candidate);
   v1::Winner MakeWinner(const Candidate& candidate, const Finals& finals);
 
-  bool Overdue() const { return Clock::now() >= deadline_; }
   // Whether work is to be left undone for want of time, which makes the winner partial. Never so
   // before a candidate is in the race.
   bool CutShort();
@@ -65,8 +68,6 @@ class Sweep {
 
   Setting setting_;
   std::span<Candidate> candidates_;
-  Clock::time_point start_ = Clock::now();
-  Clock::time_point deadline_;
   PoolBinaryProvider provider_;
   SearchLimits limits_;
   Search search_;

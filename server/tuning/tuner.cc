@@ -297,6 +297,8 @@ class LocalTuner final : public Tuner {
     MarkSimilarWinners(store_, prepared.target(), request.scope(), candidates);
     const std::string name = fmt::format("{} on {}", Describe(request.problem()), device.id());
     spdlog::info("tuning {}: {} candidates", name, candidates.size());
+    const double budget = request.effort().budget_seconds();
+    const Clock::time_point deadline = budget > 0 ? DeadlineIn(budget) : Clock::time_point::max();
     const Sweep::Setting setting{.target = prepared.target(),
                                  .effort = EffortFor(request, device),
                                  .across_range = request.across_range(),
@@ -307,7 +309,8 @@ class LocalTuner final : public Tuner {
                                  .stop = stop,
                                  .report = report,
                                  .urgency = std::min(terms.urgency, Urgency::kJob),
-                                 .is_awaited = [&] { return DeviceLock::IsAwaited(turn); }};
+                                 .is_awaited = [&] { return DeviceLock::IsAwaited(turn); },
+                                 .deadline = deadline};
     std::vector<SharedBuild> builds;
     StatusOr<v1::Winner> winner = FindWinner(prepared, setting, builds);
     if (!winner.ok()) {

@@ -33,7 +33,7 @@ class TuningTarget {
   // before Candidates. INVALID_ARGUMENT if the module and the manifest do not fit together.
   Status DescribeTriton(const Toolchain& toolchain, CompilePool& pool, const std::stop_token& stop);
 
-  // ListCandidates, of the user's kernel or else of `built_in`. They must not outlive the subject.
+  // ListCandidates, of the user's kernel or else of `built_in`. They must not outlive this object.
   StatusOr<std::vector<Candidate>> Candidates(const Families& built_in,
                                               const v1::Device& device) const;
 

@@ -87,6 +87,17 @@ TEST_F(Alternates, AWinnerThatIsWrongWithinItsRangeGivesWayToTheNextBest) {
   EXPECT_THAT(PartsOf(winner), IsEmpty());
 }
 
+// The tall tile's launches, and its checks, take over a second before the next best takes over.
+TEST_F(Alternates, TheTimeToTuneIncludesThatOfAWinnerThatGaveWay) {
+  low_["block_m"] = 44;
+  tall_["flaw"] = kFailsAtFortyFourRows;
+  const FlawedFamily family({low_, tall_});
+  const std::unique_ptr<Tuner> tuner = Start({&family});
+  const Clock::time_point start = Clock::now();
+  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*tuner, Request("shape=47x16x32")));
+  EXPECT_GT(result.winner().tuning_seconds(), 0.7 * SecondsSince(start));
+}
+
 // The low tile would pass every check in the part of the range where it is the faster.
 TEST_F(Alternates, AreNeverKernelsThatWereWrongAtAnotherRowCount) {
   low_["flaw"] = kFailsAtFortyFourRows;

@@ -207,6 +207,15 @@ TEST_F(Tuning, StopsAtTheBudgetWithTheBestSoFar) {
   EXPECT_EQ(result.winner().plan().needs().rows().most(), 24);
 }
 
+TEST_F(Tuning, ChecksAWinnerOnPaddedOperandsAfterTheBudgetHasRunOut) {
+  const FlawedFamily family({{{"flaw", kIgnoresPitch}, {"sleep_ms", 2}}, {{"sleep_ms", 2}}});
+  v1::TuneRequest request = Request("shape=20x24x32");
+  request.mutable_effort()->set_budget_seconds(1e-3);
+  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result, Tune(*Start({&family}), request));
+  EXPECT_THAT(Statuses(result), testing::ElementsAre("wrong_result", "timed"));
+  EXPECT_EQ(result.winner().plan().needs().rows().most(), 20);
+}
+
 TEST_F(Tuning, NarrowsAPlanWhoseRangeDoesNotFitInMemory) {
   const FlawedFamily family({Config{}});
   const std::unique_ptr<Tuner> tuner = Start({&family});
