@@ -26,6 +26,9 @@ inline int StepScaleBytes(const Format& format) {
          (BytesOf(format.scale.type) + (format.zero_points ? 1 : 0));
 }
 
+// A warp with no other to wait behind takes this long for an instruction.
+constexpr double kCyclesOfLoneInstruction = 3;
+
 // A lane issues about this many instructions to dequantize one step of 16 rows.
 inline double DequantizingInstructions(const GemmSpec& spec, int tokens) {
   const Format& format = spec.b;

@@ -77,6 +77,12 @@ GemmParams GemmParamsOf(const GemmSpec& spec, const Inputs& inputs, const View& 
           .zero_unused_rows = spec.zero_unused_rows};
 }
 
+double MostTilesAlongM(const GemmSpec& spec, int64_t block_m) {
+  const auto tiles = static_cast<double>(CeilDiv(RowRange::Of(spec.m).most, block_m));
+  const auto batches = static_cast<double>(spec.batches);
+  return spec.grouping == Grouping::kContiguous ? tiles + batches - 1 : tiles * batches;
+}
+
 v1::Integer ForEachTileAlongM(const GemmSpec& spec, int64_t block_m, int64_t across, int64_t cap) {
   if (spec.grouping != Grouping::kContiguous)
     return FromRows(block_m, across * spec.batches, 0, cap);

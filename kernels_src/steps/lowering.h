@@ -39,6 +39,9 @@ struct Lowering {
 GemmParams GemmParamsOf(const GemmSpec& spec, const Inputs& inputs = {},
                         const View& out = View::Of(v1::SLOT_OUT), bool partials = false);
 
+// No call in the problem's row range has more tiles of `block_m` rows, over all its matrices.
+double MostTilesAlongM(const GemmSpec& spec, int64_t block_m);
+
 // Counts `across` for each tile of `block_m` rows that a call may have, up to `cap` if that is set.
 v1::Integer ForEachTileAlongM(const GemmSpec& spec, int64_t block_m, int64_t across,
                               int64_t cap = 0);

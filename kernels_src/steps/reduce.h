@@ -8,6 +8,11 @@
 
 namespace gemmtune {
 
+// The step has one dense result, and no residual.
+inline bool CanReduce(const GemmSpec& spec) {
+  return !spec.grouped() && spec.parts() == 1 && !spec.residual;
+}
+
 Source ReduceSource(const GemmSpec& spec);
 
 // Reserves room for an M×N matrix of f32 for each split-K partial of each GEMM, with rows

@@ -7,7 +7,6 @@
 #include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/framework/gemm_support.h"
 #include "ops/gemm_spec.h"
-#include "ops/row_range.h"
 
 namespace gemmtune::amd {
 namespace {
@@ -96,11 +95,7 @@ int Variant::ResidentBlocks() const {
   return std::clamp(std::min(by_registers, by_lds), 1, kMostResidentBlocks);
 }
 
-double Variant::MostTiles() const {
-  const double down = CeilDiv(RowRange::Of(spec.m).most, block_m);
-  const bool stacked = spec.grouping == Grouping::kContiguous;
-  return (stacked ? down + spec.batches - 1 : down * spec.batches) * TilesAlongN();
-}
+double Variant::MostTiles() const { return MostTilesAlongM(spec, block_m) * TilesAlongN(); }
 
 std::optional<Skip> Variant::Check() const {
   if (LdsBytes() > device.shared_bytes()) {

@@ -92,7 +92,7 @@ struct Variant : Choices {
   }
 
   std::optional<Skip> Check() const {
-    const double down = spec.grouped() ? RowRange::Of(spec.m).most / block_m + spec.batches : 1;
+    const double down = spec.grouped() ? MostTilesAlongM(spec, block_m) : 1;
     if (down * Tiles() <= std::numeric_limits<int32_t>::max()) return std::nullopt;
     return Skip{v1::TRIAL_STATUS_OVER_LIMIT, "it has more tiles than a grid has blocks"};
   }

@@ -14,6 +14,7 @@
 #include "kernels_src/framework/parameters.h"
 #include "kernels_src/gemm/mixed/params.cuh"
 #include "kernels_src/steps/lowering.h"
+#include "kernels_src/steps/reduce.h"
 #include "ops/row_range.h"
 
 namespace gemmtune {
@@ -112,7 +113,7 @@ struct Variant : Choices {
   Lowering Lowered() const { return {.target = target, .partials = split_k}; }
 
   std::optional<Skip> Check() const {
-    const double down = CeilDiv(RowRange::Of(spec.m).most, block_m) + spec.batches;
+    const double down = MostTilesAlongM(spec, block_m);
     if (down * TilesAlongN() <= std::numeric_limits<int32_t>::max()) return std::nullopt;
     return Skip{v1::TRIAL_STATUS_OVER_LIMIT, "it has more tiles than a grid has blocks"};
   }
@@ -129,8 +130,6 @@ double EstimateOf(const Variant& variant) {
   constexpr double kL2BytesOfCycle = 48;
   constexpr double kSchedulers = 4;
   constexpr double kOtherInstructions = 25;  // Each step of each tile also takes these.
-  constexpr double kCyclesOfLoneInstruction =
-      3;  // A warp with no other to wait behind takes this long.
 
   const GemmSpec& spec = variant.spec;
   const NvidiaArch& arch = variant.arch;
@@ -216,12 +215,10 @@ std::set<int> TokenTiles(const GemmSpec& spec) {
 
 // Adds the tile with each ring that differs, whole and with K split until the device is full.
 void AddGrids(Variant variant, std::vector<Config>& configs) {
-  const GemmSpec& spec = variant.spec;
-  // The reduce step has one result, and no residual.
   const int filling =
-      spec.grouped() || spec.parts() > 1 || spec.residual
-          ? 1
-          : static_cast<int>(variant.target.device.multiprocessors() / variant.TypicalBlocks());
+      CanReduce(variant.spec)
+          ? static_cast<int>(variant.target.device.multiprocessors() / variant.TypicalBlocks())
+          : 1;
   for (const int split : std::set{1, std::max(filling, 1)}) {
     variant.split_k = split;
     for (const int stages : {2, 3, 4, 6}) {

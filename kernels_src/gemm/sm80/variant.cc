@@ -5,7 +5,6 @@
 
 #include "kernels_src/framework/family_helpers.h"
 #include "kernels_src/framework/gpu.h"
-#include "ops/row_range.h"
 
 namespace gemmtune::ampere {
 namespace {
@@ -89,8 +88,7 @@ int Variant::ResidentBlocks() const {
 
 std::optional<Skip> Variant::Check() const {
   if (auto skip = portable::CheckSharedBytes(target.device, SharedBytes())) return skip;
-  const double most_rows = RowRange::Of(spec.m).most;
-  const double blocks = (most_rows / block_m + 2) * spec.batches * TilesAlongN() * split_k;
+  const double blocks = MostTilesAlongM(spec, block_m) * TilesAlongN() * split_k;
   if (blocks > std::numeric_limits<int32_t>::max()) {
     return Skip{v1::TRIAL_STATUS_OVER_LIMIT, "it has more tiles than a grid has blocks"};
   }

@@ -62,9 +62,7 @@ constexpr double kUnpackingCycles = 400;       // One warp's step takes this man
 constexpr double kUnpackingLatency = 750;      // The cycles that the step takes with no other warp.
 constexpr double kNarrowestMmaCycles = 16;     // This holds for rows from registers.
 constexpr double kMixedStepInstructions = 30;  // A step takes these beside the dequantizing.
-constexpr double kCyclesOfLoneInstruction =
-    3;                                // A warp with no other to wait behind takes this long.
-constexpr double kBlockScaled = 1.1;  // Times as long as a precise step.
+constexpr double kBlockScaled = 1.1;           // Times as long as a precise step.
 
 // How a variant's tiles fall on the device.
 struct Spread {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "kernels_src/steps/reduce.h"
+
 namespace gemmtune::hopper {
 
 int SlicesFor(const Variant& variant, int blocks) {
   constexpr int kLeastSteps = 4;
-  if (variant.grouped() || variant.quantized.has_value() || variant.spec.parts() > 1 ||
-      variant.spec.residual)
-    return 1;
+  if (variant.quantized.has_value() || !CanReduce(variant.spec)) return 1;
   const auto filling = static_cast<int64_t>(blocks / variant.TypicalBlocks());
   return std::max<int64_t>(std::min(filling, variant.Steps() / kLeastSteps), 1);
 }

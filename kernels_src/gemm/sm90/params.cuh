@@ -9,8 +9,14 @@ constexpr int kWarpgroupThreads = 128;
 constexpr int kMmaRows = 64;
 // A stage holds one step along K: this many bytes for each token and weight row.
 constexpr int kStepBytes = 128;
-// Beside prepacked weights, a step of the tokens is this many boxes of that size.
+// Beside prepacked weights, and beside MX ones, a step of the tokens is this many boxes of that
+// size.
 constexpr int kMixedStepBoxes = 2;
+constexpr int kPackedStepBoxes = 4;
+// With TMA, each thread of two consumers, or of three, has this many registers once the producer
+// has given up its own.
+constexpr int kRegistersOfTwoConsumers = 232;
+constexpr int kRegistersOfThreeConsumers = 160;
 // With FP8 block scales, this many rows of weights share one, and a stage has so many of them.
 constexpr int kScaleBlock = 128;
 constexpr int kStagedBlocks = 32;

@@ -117,8 +117,9 @@ bool Variant::SuitsPrepacked() const {
   if (tma == 0 || ((mixed || block_scaled()) && Peers() > 2)) return false;
   if (spec.b.element == v1::DATA_TYPE_INT8) return MmaColumns() <= 32 || MmaColumns() % 16 == 0;
   if (!mixed && !block_scaled()) return true;
-  // Two or three consumers can have the producer's registers too. See device/gemm.cuh.
-  const int most_registers = Consumers() <= 2 ? 232 : Consumers() == 3 ? 160 : RegistersAtLaunch();
+  const int most_registers = Consumers() <= 2   ? kRegistersOfTwoConsumers
+                             : Consumers() == 3 ? kRegistersOfThreeConsumers
+                                                : RegistersAtLaunch();
   if (swapped) return block_n % kWarpRows == 0 && Registers() <= most_registers;
   return ResultWidth() - std::gcd(ResultWidth(), kScaleBlock) <= kScaleBlock;
 }
@@ -250,7 +251,7 @@ std::optional<Skip> Variant::Check() const {
   }
   if (auto skip = portable::CheckSharedBytes(target.device, SharedBytes())) return skip;
   const double most_rows = RowRange::Of(spec.m).most;
-  const double blocks = (most_rows / block_m + 2) * spec.batches * BlocksAcross();
+  const double blocks = MostTilesAlongM(spec, UnitRows()) * BlocksAcross();
   const double units = grouped() ? 0 : std::ceil(most_rows / UnitRows()) * UnitsAlongN();
   if (blocks > std::numeric_limits<int32_t>::max() || units > kMostUnits) {
     return Skip{v1::TRIAL_STATUS_OVER_LIMIT,

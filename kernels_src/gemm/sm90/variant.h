@@ -14,8 +14,6 @@
 
 namespace gemmtune::hopper {
 
-constexpr int kPackedStepBoxes = 4;
-
 // One binary serves the widths of wgmma from one multiple of this to the next. More would take too
 // long to compile. Those up to the first have a binary each, which keeps their registers few.
 constexpr int kWidthSpan = 32;

@@ -46,7 +46,9 @@ constexpr int kTurnBarrier = 2;  // This and the next are the first of one for e
 constexpr int kBoxFilledBarrier = kTurnBarrier + kConsumers;
 // With MOVES_REGISTERS, each thread has this many.
 constexpr int kProducerRegisters = kConsumers == 3 ? 32 : TMA ? 40 : 56;
-constexpr int kConsumerRegisters = kConsumers == 3 ? 160 : TMA ? 232 : 224;
+constexpr int kConsumerRegisters = kConsumers == 3 ? kRegistersOfThreeConsumers
+                                   : TMA           ? kRegistersOfTwoConsumers
+                                                   : 224;
 
 // Consumers share each tile's rows, or in ping-pong take whole tiles in turn.
 constexpr int kConsumersOfTile = kPingPong ? 1 : kConsumers;
@@ -79,7 +81,8 @@ static_assert(!kSlabsAreHalves || (kSlabs == 2 && !SPLITS));
 
 #if PACKED_TYPE
 // The weights are of this MX type, and the tokens that match a row of them take several boxes.
-constexpr int kStepBoxes = kLaneGroups;
+constexpr int kStepBoxes = kPackedStepBoxes;
+static_assert(kStepBoxes == kLaneGroups);
 constexpr int kWeightStepBytes = kPackedStepElements * Mx<PACKED_TYPE>::kBits / 8;
 #elif MIXED_INPUT
 constexpr int kStepBoxes = kMixedStepBoxes;

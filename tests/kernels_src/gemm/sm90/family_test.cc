@@ -79,6 +79,14 @@ TEST(HopperFamilies, SliceAVeryLongKOverTheWholeDevice) {
   EXPECT_EQ(HopperFewRowsFamily().Sources(target, best).size(), 2);
 }
 
+TEST(HopperFamilies, CountTheTilesOfStackedGroupsOnce) {
+  const Target stacked = OnAnH100("op=grouped_stacked groups=65536 shape=8388608x256x16");
+  for (const Family* family : {&HopperFewRowsFamily(), &HopperManyRowsFamily(), &AmpereFamily()}) {
+    const Config best = family->Candidates(stacked).front();
+    EXPECT_FALSE(family->Check(stacked, best).has_value()) << family->name();
+  }
+}
+
 TEST(HopperFamilies, FillASingleWaveAtAnyRowCount) {
   for (int rows = 300; rows <= 1000; rows += 37) {
     const Target target = OnAnH100(fmt::format("shape={}x3584x3584", rows));
