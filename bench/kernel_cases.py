@@ -219,4 +219,5 @@ def copies_of(row: Problem) -> list[Contest]:
     if unknown := row.keys() - columns - {"op", "shape"}:
         raise ValueError(f"the benchmark has no {', '.join(sorted(unknown))} for {row['shape']}")
     extents = [int(extent) for extent in row["shape"].split("x")]
+    torch.manual_seed(0)  # An expert's rows must not depend on the problems that came before.
     return timing.copies(lambda: make(*extents, row=row), lambda contest: contest.input_bytes)
