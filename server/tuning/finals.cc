@@ -29,7 +29,7 @@ constexpr double kHeatingSeconds = 0.07;
 constexpr double kLeastHeatingIntensity = 200;
 // A shorter launch is not worth the time.
 constexpr double kShortestSustainedMicros = 50;
-// The clocks have fallen if a round is this much slower than the first.
+// The clocks have fallen if a round is this much slower than the median one.
 constexpr double kFallenClocks = 1.015;
 
 // A runner-up that may be faster by no more than this is not worth further rounds.
@@ -93,25 +93,38 @@ void Finals::Add(const Candidate& candidate, double micros, double waited_micros
 }
 
 void Finals::CloseRound() {
+  if (round_.empty()) return;
   if (kind_ == kAtFullSpeed || sustained()) ScaleRound();
+  if (clocks_fell_) round_.clear();
   for (const auto& [entrant, micros, disturbed] : std::exchange(round_, {})) {
-    if (clocks_fell_) break;
-    entrant->Record(sustained() ? std::midpoint(entrant->candidate->first_micros, micros) : micros);
+    entrant->micros.Add(sustained() ? std::midpoint(entrant->candidate->first_micros, micros)
+                                    : micros);
     entrant->disturbed += disturbed ? 1 : 0;
   }
+  if (kind_ == kAtFullSpeed) ScaleToTheMedianRound();
 }
 
-// The clocks move between rounds by more than the finalists differ, so each round is scaled to the
-// pace of the first. One in whose middle they fall is unfair still, and the medians outvote it.
+// The clocks move between rounds by more than the finalists differ, so all rounds are scaled to one
+// pace. A round in whose middle they fall is still unfair, and the others outvote it.
 void Finals::ScaleRound() {
-  double slowdown = 0;
-  for (const Sample& sample : round_) {
-    slowdown += sample.micros / sample.entrant->candidate->first_micros /
-                static_cast<double>(round_.size());
-  }
+  Series ratios;
+  for (const Sample& sample : round_)
+    ratios.Add(sample.micros / sample.entrant->candidate->first_micros);
+  const double slowdown = ratios.Median();
   if (slowdown_ == 0) slowdown_ = slowdown;
-  for (Sample& sample : round_) sample.micros *= slowdown_ / slowdown;
   clocks_fell_ = !sustained() && rounds_ > kLeastRounds && slowdown > kFallenClocks * slowdown_;
+  if (clocks_fell_) return;
+  slowdowns_.Add(slowdown);
+  for (Sample& sample : round_) sample.micros *= slowdown_ / slowdown;
+}
+
+// No single round, which may have been disturbed, then sets the times.
+void Finals::ScaleToTheMedianRound() {
+  const double factor = slowdowns_.Median() / slowdown_;
+  slowdown_ = slowdowns_.Median();
+  for (Entrant& entrant : entrants_) {
+    for (double& micros : entrant.micros.ascending) micros *= factor;
+  }
 }
 
 Candidate* Finals::Conclude() {
@@ -128,8 +141,8 @@ Candidate* Finals::Conclude() {
     if (trial.status() != v1::TRIAL_STATUS_TIMED) continue;
     trial.set_time_us(entrant.Median() * (entrant.micros.empty() ? drift : 1));
     if (entrant.micros.empty()) continue;
-    trial.set_spread(entrant.Spread());
-    trial.set_samples(static_cast<int>(entrant.micros.size()));
+    trial.set_spread(entrant.micros.Spread());
+    trial.set_samples(entrant.micros.size());
   }
   // If the best finalists have failed, the next best needs finals of its own.
   const Entrant* const best = Standings(0).front();
@@ -144,26 +157,31 @@ double Finals::TimeOf(const Candidate& candidate) const {
 
 bool Finals::IsNoisy(const Candidate& candidate) const {
   const Entrant& entrant = *std::ranges::find(entrants_, &candidate, &Entrant::candidate);
-  return entrant.Spread() > kNoise || 2 * entrant.disturbed > std::ssize(entrant.micros);
+  if (entrant.micros.empty()) return false;
+  // Scaling has taken what the finalists share out of their own spreads.
+  if (kind_ == kAtFullSpeed && slowdowns_.Spread() > kNoise) return true;
+  return entrant.micros.Spread() > kNoise || 2 * entrant.disturbed > entrant.micros.size();
 }
 
-void Finals::Entrant::Record(double sample) {
-  micros.insert(std::ranges::upper_bound(micros, sample), sample);
+void Finals::Series::Add(double value) {
+  ascending.insert(std::ranges::upper_bound(ascending, value), value);
 }
 
-double Finals::Entrant::Quantile(double fraction) const {
-  if (micros.empty()) {
-    return candidate->in_the_race() ? candidate->trial.time_us() : candidate->first_micros;
-  }
-  const double place = fraction * static_cast<double>(micros.size() - 1);
-  return std::lerp(micros[static_cast<size_t>(place)],
-                   micros[static_cast<size_t>(std::ceil(place))], place - std::floor(place));
+double Finals::Series::Quantile(double fraction) const {
+  const double place = fraction * (size() - 1);
+  return std::lerp(ascending[static_cast<size_t>(place)],
+                   ascending[static_cast<size_t>(std::ceil(place))], place - std::floor(place));
+}
+
+double Finals::Entrant::Median() const {
+  if (!micros.empty()) return micros.Median();
+  return candidate->in_the_race() ? candidate->trial.time_us() : candidate->first_micros;
 }
 
 std::vector<const Finals::Entrant*> Finals::Standings(int samples) const {
   std::vector<const Entrant*> standings;
   for (const Entrant& entrant : entrants_) {
-    if (entrant.candidate->in_the_race() && std::ssize(entrant.micros) >= samples) {
+    if (entrant.candidate->in_the_race() && entrant.micros.size() >= samples) {
       standings.push_back(&entrant);
     }
   }
@@ -178,7 +196,7 @@ bool Finals::IsOver(double seconds_spent) const {
   if (rounds_ < kClearRounds) return false;
   const std::vector<const Entrant*> standings = Standings(rounds_);
   return rounds_ >= kMostRounds || standings.size() < 2 ||
-         standings[0]->Quantile(0.75) < kTie * standings[1]->Quantile(0.25);
+         standings[0]->micros.Quantile(0.75) < kTie * standings[1]->micros.Quantile(0.25);
 }
 
 }  // namespace gemmtune

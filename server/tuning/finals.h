@@ -56,15 +56,25 @@ class Finals {
   bool IsNoisy(const Candidate& candidate) const;
 
  private:
-  struct Entrant {
-    Candidate* candidate = nullptr;
-    std::vector<double> micros;  // Ascending.
-    int disturbed = 0;
+  // Its quantiles need at least one value.
+  struct Series {
+    std::vector<double> ascending;
 
-    void Record(double sample);
+    void Add(double value);
+    bool empty() const { return ascending.empty(); }
+    int size() const { return static_cast<int>(ascending.size()); }
     double Quantile(double fraction) const;
     double Median() const { return Quantile(0.5); }
     double Spread() const { return (Quantile(0.75) - Quantile(0.25)) / Median(); }
+  };
+
+  struct Entrant {
+    Candidate* candidate = nullptr;
+    Series micros;
+    int disturbed = 0;
+
+    // Without samples it has the time of its trial.
+    double Median() const;
   };
 
   struct Sample {
@@ -75,6 +85,7 @@ class Finals {
 
   void CloseRound();
   void ScaleRound();
+  void ScaleToTheMedianRound();
   // Those in the race with this many samples or more, by their medians.
   std::vector<const Entrant*> Standings(int samples) const;
   bool IsOver(double seconds_spent) const;
@@ -86,8 +97,9 @@ class Finals {
   bool heating_ = false;
   bool clocks_fell_ = false;
   std::vector<Sample> round_;  // They are recorded when the round is over.
-  // The first round that counts took this many times as long as its finalists had at full speed.
-  double slowdown_ = 0;
+  // Each scaled round took this many times as long as its finalists had in their trials.
+  Series slowdowns_;
+  double slowdown_ = 0;  // The samples are scaled to this one.
 };
 
 }  // namespace gemmtune

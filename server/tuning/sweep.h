@@ -37,7 +37,7 @@ class Sweep {
     bool brief = false;                // It tries and times only a few, to find an alternate.
     // All the sweeps for one winner share these.
     Clock::time_point start = Clock::now();
-    Clock::time_point deadline;
+    Clock::time_point deadline = Clock::time_point::max();
 
     bool Overdue() const { return Clock::now() >= deadline; }
   };

@@ -1,4 +1,6 @@
 // A winner's kernels for the parts of its row range. These problems' range is from 33 to 48 rows.
+#include <thread>
+
 #include "tests/server/tuning/fixture.h"
 #include "tests/server/tuning/flawed_family.h"
 
@@ -136,6 +138,26 @@ TEST_F(Alternates, AJitKernelFarBehindTheLibraryIsNoStandIn) {
       Tune(*Start({&library, &family}), Request("shape=48x16x32")).value().winner();
   EXPECT_EQ(winner.family(), "library");
   EXPECT_THAT(winner.alternates(), IsEmpty());
+}
+
+// The winner's checks come after its last look at the budget, and here take longer than all of it.
+TEST_F(Alternates, ShareTheBudgetOfTheirWinner) {
+  const FlawedFamily family({low_, tall_});
+  v1::TuneRequest request = Request("shape=34x16x32");
+  request.set_across_range(true);
+  constexpr std::chrono::seconds kBudget(5);
+  request.mutable_effort()->set_budget_seconds(kBudget.count());
+  const auto stall = [&](const v1::Progress& progress) {
+    if (progress.phase() == v1::PHASE_CONFIRMING && progress.done() > 0)
+      std::this_thread::sleep_for(kBudget);
+  };
+  const TaskTerms terms = {.save = [&](const v1::Winner& winner, auto trials, auto binaries) {
+    return store_->SaveSweep(winner, trials, binaries);
+  }};
+  ASSERT_OK_AND_ASSIGN(const v1::TuneResult result,
+                       Start({&family})->TuneTask(request, terms, {}, stall));
+  EXPECT_THAT(PartsOf(result.winner()), IsEmpty());
+  EXPECT_TRUE(result.winner().partial());
 }
 
 TEST_F(Alternates, AreNotSoughtOnceTheBudgetIsSpent) {

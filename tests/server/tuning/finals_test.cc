@@ -1,6 +1,7 @@
 #include "server/tuning/finals.h"
 
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "tests/server/tuning/fixture.h"
@@ -123,6 +124,7 @@ TEST(Finals, CompareShortLaunchesFairlyWheneverTheClocksFall) {
     }
     EXPECT_EQ(finals.Conclude(), candidates.data());
     const double pace = finals.TimeOf(candidates[0]) / 24;
+    EXPECT_TRUE(fall < 2 * kFinalists || std::abs(pace - 1) < 1e-9) << pace;
     for (const Candidate& candidate : candidates) {
       EXPECT_NEAR(finals.TimeOf(candidate), pace * candidate.first_micros, 1e-9);
       EXPECT_FALSE(finals.IsNoisy(candidate));
@@ -149,6 +151,39 @@ TEST(Finals, JudgeShortLaunchesAtFullSpeed) {
   // Only the rounds that count can make a finalist noisy.
   EXPECT_FALSE(finals.IsNoisy(candidates[0]));
   EXPECT_TRUE(finals.IsNoisy(candidates[1]));
+}
+
+TEST(Finals, OutvoteOneSlowSampleOfAShortLaunch) {
+  for (const int finalists : {1, 2, 4}) {
+    for (int slow = 0; slow < 5 * finalists; ++slow) {
+      SCOPED_TRACE(fmt::format("sample {} of {} finalists", slow, finalists));
+      std::vector<Candidate> candidates(finalists);
+      for (int i = 0; i < finalists; ++i) SetTime(candidates[i], 10 + 0.1 * i);
+      Finals finals(candidates, 1.05, Finals::kAtFullSpeed);
+      int samples = 0;
+      for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
+        for (Candidate* candidate : round)
+          finals.Add(*candidate, candidate->first_micros * (samples++ == slow ? 1.6 : 1), 0);
+      }
+      EXPECT_EQ(finals.Conclude(), candidates.data());
+      EXPECT_NEAR(finals.TimeOf(candidates[0]), 10, 1e-9);
+      EXPECT_FALSE(finals.IsNoisy(candidates[0]));
+      EXPECT_GE(candidates[0].trial.samples(), finalists > 2 ? 5 : 3);
+    }
+  }
+}
+
+TEST(Finals, MarkNoiseThatAllShortLaunchesShare) {
+  const std::array slowdowns = {1.0, 1.4, 1.1, 1.5};
+  std::vector<Candidate> candidates(2);
+  for (int i = 0; i < 2; ++i) SetTime(candidates[i], 10 + i);
+  Finals finals(candidates, 1.05, Finals::kAtFullSpeed);
+  int rounds = 0;
+  for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0), ++rounds) {
+    for (Candidate* candidate : round)
+      finals.Add(*candidate, candidate->first_micros * slowdowns.at(rounds), 0);
+  }
+  EXPECT_TRUE(finals.IsNoisy(candidates[0]));
 }
 
 }  // namespace
