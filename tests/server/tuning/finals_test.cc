@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <functional>
 #include <set>
 
 #include "tests/server/tuning/fixture.h"
@@ -16,10 +17,23 @@ void SetTime(Candidate& candidate, double micros) {
   candidate.safe_to_time = true;
 }
 
+std::vector<Candidate> TimedAt(const std::vector<double>& micros) {
+  std::vector<Candidate> candidates(micros.size());
+  for (size_t i = 0; i < micros.size(); ++i) SetTime(candidates[i], micros[i]);
+  return candidates;
+}
+
+// Each sample is its candidate's first time, multiplied by `slowdown` of the sample's number.
+void RunToTheEnd(Finals& finals, const std::function<double(int)>& slowdown) {
+  int samples = 0;
+  for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
+    for (Candidate* candidate : round)
+      finals.Add(*candidate, candidate->first_micros * slowdown(samples++), 0);
+  }
+}
+
 TEST(Finals, OverturnALuckyFirstRoundAndMarkNoise) {
-  std::vector<Candidate> candidates(4);
-  const std::array first = {50.0, 10.0, 11.0, 30.0};
-  for (int i = 0; i < 4; ++i) SetTime(candidates[i], first[i]);
+  std::vector<Candidate> candidates = TimedAt({50.0, 10.0, 11.0, 30.0});
   candidates[0].is_baseline = true;
   Finals finals(candidates, 1.15);
   std::set<const Candidate*> openers;
@@ -44,9 +58,7 @@ TEST(Finals, OverturnALuckyFirstRoundAndMarkNoise) {
 
 TEST(Finals, LeaveOutWhatWasBehindBeforeTheDeviceSlowed) {
   // At its power limit, the device takes about 120 us for any of them.
-  std::vector<Candidate> candidates(3);
-  const std::array first = {100.0, 103.0, 110.0};
-  for (int i = 0; i < 3; ++i) SetTime(candidates[i], first[i]);
+  std::vector<Candidate> candidates = TimedAt({100.0, 103.0, 110.0});
   Finals finals(candidates, 1.05);
   for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
     for (Candidate* candidate : round) finals.Add(*candidate, 223 - candidate->first_micros, 0);
@@ -87,13 +99,12 @@ TEST(Finals, DoubtABriefWinnerWhoseClustersLeaveSmsIdle) {
 TEST(Finals, WeighFullSpeedAndThePowerLimitAlikeWheneverTheClocksFall) {
   // The first leads at full speed, the third at the limit, and the second is nearly as good at
   // both.
-  const std::array full_speed = {100.0, 100.5, 104.0};
-  const std::array at_limit = {118.0, 112.5, 112.0};
+  const std::vector full_speed = {100.0, 100.5, 104.0};
+  const std::vector at_limit = {118.0, 112.5, 112.0};
   constexpr double kSampleSeconds = 0.0065;
   for (int fall = 0; fall < 16; ++fall) {
     SCOPED_TRACE(fall);
-    std::vector<Candidate> candidates(3);
-    for (int i = 0; i < 3; ++i) SetTime(candidates[i], full_speed[i]);
+    std::vector<Candidate> candidates = TimedAt(full_speed);
     Finals finals(candidates, 1.05, Finals::kSustained);
     int samples = 0;
     for (auto round = finals.NextRound(0); !round.empty();
@@ -114,14 +125,9 @@ TEST(Finals, CompareShortLaunchesFairlyWheneverTheClocksFall) {
   constexpr int kFinalists = 6;
   for (int fall = 0; fall <= 5 * kFinalists; ++fall) {
     SCOPED_TRACE(fall);
-    std::vector<Candidate> candidates(kFinalists);
-    for (int i = 0; i < kFinalists; ++i) SetTime(candidates[i], 24 + 0.2 * i);
+    std::vector<Candidate> candidates = TimedAt({24, 24.2, 24.4, 24.6, 24.8, 25});
     Finals finals(candidates, 1.05, Finals::kAtFullSpeed);
-    int samples = 0;
-    for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
-      for (Candidate* candidate : round)
-        finals.Add(*candidate, candidate->first_micros * (samples++ < fall ? 1 : 1.07), 0);
-    }
+    RunToTheEnd(finals, [&](int sample) { return sample < fall ? 1 : 1.07; });
     EXPECT_EQ(finals.Conclude(), candidates.data());
     const double pace = finals.TimeOf(candidates[0]) / 24;
     EXPECT_TRUE(fall < 2 * kFinalists || std::abs(pace - 1) < 1e-9) << pace;
@@ -134,10 +140,9 @@ TEST(Finals, CompareShortLaunchesFairlyWheneverTheClocksFall) {
 
 TEST(Finals, JudgeShortLaunchesAtFullSpeed) {
   // The second candidate leads at the power limit, which comes with the fourth round.
-  const std::array full_speed = {24.0, 24.1};
-  const std::array at_limit = {26.0, 25.0};
-  std::vector<Candidate> candidates(2);
-  for (int i = 0; i < 2; ++i) SetTime(candidates[i], full_speed[i]);
+  const std::vector full_speed = {24.0, 24.1};
+  const std::vector at_limit = {26.0, 25.0};
+  std::vector<Candidate> candidates = TimedAt(full_speed);
   Finals finals(candidates, 1.05, Finals::kAtFullSpeed);
   int rounds = 0;
   for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0), ++rounds) {
@@ -160,11 +165,7 @@ TEST(Finals, OutvoteOneSlowSampleOfAShortLaunch) {
       std::vector<Candidate> candidates(finalists);
       for (int i = 0; i < finalists; ++i) SetTime(candidates[i], 10 + 0.1 * i);
       Finals finals(candidates, 1.05, Finals::kAtFullSpeed);
-      int samples = 0;
-      for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
-        for (Candidate* candidate : round)
-          finals.Add(*candidate, candidate->first_micros * (samples++ == slow ? 1.6 : 1), 0);
-      }
+      RunToTheEnd(finals, [&](int sample) { return sample == slow ? 1.6 : 1; });
       EXPECT_EQ(finals.Conclude(), candidates.data());
       EXPECT_NEAR(finals.TimeOf(candidates[0]), 10, 1e-9);
       EXPECT_FALSE(finals.IsNoisy(candidates[0]));
@@ -175,14 +176,9 @@ TEST(Finals, OutvoteOneSlowSampleOfAShortLaunch) {
 
 TEST(Finals, MarkNoiseThatAllShortLaunchesShare) {
   const std::array slowdowns = {1.0, 1.4, 1.1, 1.5};
-  std::vector<Candidate> candidates(2);
-  for (int i = 0; i < 2; ++i) SetTime(candidates[i], 10 + i);
+  std::vector<Candidate> candidates = TimedAt({10, 11});
   Finals finals(candidates, 1.05, Finals::kAtFullSpeed);
-  int rounds = 0;
-  for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0), ++rounds) {
-    for (Candidate* candidate : round)
-      finals.Add(*candidate, candidate->first_micros * slowdowns.at(rounds), 0);
-  }
+  RunToTheEnd(finals, [&](int sample) { return slowdowns.at(sample / candidates.size()); });
   EXPECT_TRUE(finals.IsNoisy(candidates[0]));
 }
 
