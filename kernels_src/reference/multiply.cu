@@ -189,20 +189,16 @@ DEVICE_FUNCTION void MultiplyTile(const MultiplyParameters& p, const Strip& a, c
 }
 
 DEVICE_FUNCTION void Multiply(const MultiplyParameters& p, Place place) {
-  const i64 down = Pieces(p.longest_span, kTile);
+  const i64 down = Pieces(p.m, kTile);
   const i64 across = Pieces(p.n, kTile);
-  for (i64 tile = place.block; tile < p.b.batches * down * across; tile += place.blocks) {
-    const i64 product = tile / (down * across);
-    const i64 row = tile % down * kTile;
-    const i64 col = tile / down % across * kTile;
-    const RowSpan span = p.spans == nullptr ? RowSpan{0, p.m} : p.spans[product];
-    if (row >= span.count) continue;
-    const Strip a{p.a,
-                  p.a_scale,
-                  p.a_k_major != 0,
-                  p.a.batches == 1 ? 0 : product,
-                  span.first + row,
-                  span.count - row};
+  const i64 spans = p.spans == nullptr ? p.b.batches * down : p.span_count;
+  for (i64 tile = place.block; tile < spans * across; tile += place.blocks) {
+    const i64 index = tile / across;
+    const i64 row = index % down * kTile;
+    const i64 col = tile % across * kTile;
+    const auto [product, first, count] =
+        p.spans == nullptr ? RowSpan{index / down, row, p.m - row} : p.spans[index];
+    const Strip a{p.a, p.a_scale, p.a_k_major != 0, p.a.batches == 1 ? 0 : product, first, count};
     const Strip b{p.b, p.b_scale, p.b_k_major != 0, product, col, p.n - col};
     MultiplyTile(p, a, b, place.thread);
   }

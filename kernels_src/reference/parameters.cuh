@@ -111,8 +111,9 @@ struct InvertParameters {
   Index delay_nanos;
 };
 
-// The rows of A and of the result that belong to one GEMM.
+// Rows of A and of the result that belong to one GEMM.
 struct RowSpan {
+  Index product;
   Index first;
   Index count;
 };
@@ -127,8 +128,8 @@ struct MultiplyParameters {
   Tensor b_scale;
   Tensor bias;           // If it has one matrix, the GEMMs share it.
   float* want;           // Contiguous. Rows outside the spans are left alone.
-  const RowSpan* spans;  // One for each GEMM, or null if each has all M rows.
-  Index longest_span;
+  const RowSpan* spans;  // Each has at most kTile rows. It is null if each GEMM has all M rows.
+  Index span_count;
   Index m;
   Index n;
   Index k;

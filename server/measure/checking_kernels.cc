@@ -67,9 +67,10 @@ Status CheckingKernels::Run(reference::IncrementParameters parameters) const {
 
 Status CheckingKernels::Run(reference::MultiplyParameters parameters) const {
   constexpr int kTile = reference::MultiplyParameters::kTile;
-  return Launch(multiply_, &parameters,
-                parameters.b.batches * CeilDiv(parameters.longest_span, kTile) *
-                    CeilDiv(parameters.n, kTile));
+  const int64_t spans = parameters.spans == nullptr
+                            ? parameters.b.batches * CeilDiv(parameters.m, kTile)
+                            : parameters.span_count;
+  return Launch(multiply_, &parameters, spans * CeilDiv(parameters.n, kTile));
 }
 
 Status CheckingKernels::Run(reference::LayerParameters parameters) const {

@@ -56,7 +56,7 @@ struct SortedPicks {
     }
     int row = 0;
     for (int64_t expert = 0; expert < layer.count; ++expert) {
-      spans[expert] = {row, std::ssize(picks_of[expert])};
+      spans[expert] = {expert, row, std::ssize(picks_of[expert])};
       for (const int pick : picks_of[expert]) {
         tokens[row] = static_cast<int>(pick / layer.top_k);
         places[pick] = row++;

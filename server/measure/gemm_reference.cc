@@ -1,4 +1,5 @@
-#include <algorithm>
+#include <span>
+#include <vector>
 
 #include "kernels_src/framework/family_helpers.h"
 #include "ops/gemm_spec.h"
@@ -62,7 +63,6 @@ class SpecReference final : public Reference {
                                            .b_scale = tensor(v1::SLOT_B_SCALE),
                                            .bias = tensor(v1::SLOT_BIAS),
                                            .want = reinterpret_cast<float*>(want),
-                                           .longest_span = spec.m,
                                            .m = spec.m,
                                            .n = spec.n,
                                            .k = spec.k,
@@ -73,14 +73,14 @@ class SpecReference final : public Reference {
     DeviceMemory device_spans;
     if (spec.grouped()) {
       const std::vector<int64_t> counts = RowCounts(spec, variant);
-      const std::vector<RowSpan> spans = SpansOf(spec, counts);
+      const std::vector<RowSpan> spans = CutIntoTiles(SpansOf(spec, counts));
       const int64_t bytes = std::span(spans).size_bytes();
       GT_ASSIGN_OR_RETURN(device_spans, measure.Allocate(bytes, "the row counts"));
       GT_RETURN_IF_ERROR(context.Upload(device_spans.get(), spans.data(), bytes));
       GT_RETURN_IF_ERROR(context.Upload(tensor(v1::SLOT_ROW_COUNTS).data, counts.data(),
                                         std::span(counts).size_bytes()));
       multiply.spans = reinterpret_cast<const RowSpan*>(device_spans.get());
-      multiply.longest_span = std::ranges::max(spans, {}, &RowSpan::count).count;
+      multiply.span_count = std::ssize(spans);
       GT_RETURN_IF_ERROR(measure.Memset(
           want, spec.zero_unused_rows ? reference::kMustBeZero : reference::kMustStayPoisoned,
           placement.ReferenceBytes()));

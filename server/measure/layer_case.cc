@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels_src/framework/family_helpers.h"
+#include "server/measure/row_counts.h"
 
 namespace gemmtune {
 namespace {
@@ -47,7 +48,6 @@ Status LayerCase::Multiply(const GemmSpec& spec, int part, const reference::Tens
                                          .b = At(kWeightSlots[part]),
                                          .bias = At(kBiasSlots[part]),
                                          .want = reinterpret_cast<float*>(out.data),
-                                         .longest_span = in.rows,
                                          .m = in.rows,
                                          .n = spec.n,
                                          .k = spec.k,
@@ -55,8 +55,9 @@ Status LayerCase::Multiply(const GemmSpec& spec, int part, const reference::Tens
                                          .b_k_major = true,
                                          .sections = SectionsOf<reference::Index>(spec)};
   if (!spans.empty()) {
-    GT_ASSIGN_OR_RETURN(multiply.spans, Upload(spans));
-    multiply.longest_span = std::ranges::max(spans, {}, &reference::RowSpan::count).count;
+    const std::vector<reference::RowSpan> tiles = CutIntoTiles(spans);
+    GT_ASSIGN_OR_RETURN(multiply.spans, Upload(tiles));
+    multiply.span_count = std::ssize(tiles);
     multiply.bias.batches = spec.batches;
     multiply.bias.batch_stride = spec.n * BytesOf(spec.out_type);
   }

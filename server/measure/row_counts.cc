@@ -57,10 +57,22 @@ std::vector<reference::RowSpan> SpansOf(const GemmSpec& spec, const std::vector<
   std::vector<reference::RowSpan> spans;
   int64_t first = 0;
   for (const int64_t count : counts) {
-    spans.push_back({.first = first, .count = std::clamp<int64_t>(count, 0, spec.m - first)});
+    spans.push_back({.product = std::ssize(spans),
+                     .first = first,
+                     .count = std::clamp<int64_t>(count, 0, spec.m - first)});
     if (spec.grouping == Grouping::kContiguous) first += spans.back().count;
   }
   return spans;
+}
+
+std::vector<reference::RowSpan> CutIntoTiles(const std::vector<reference::RowSpan>& spans) {
+  constexpr reference::Index kTile = reference::MultiplyParameters::kTile;
+  std::vector<reference::RowSpan> tiles;
+  for (const auto& [product, first, count] : spans) {
+    for (reference::Index row = 0; row < count; row += kTile)
+      tiles.push_back({product, first + row, std::min(count - row, kTile)});
+  }
+  return tiles;
 }
 
 }  // namespace gemmtune

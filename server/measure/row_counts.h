@@ -20,4 +20,7 @@ std::vector<int64_t> RowCounts(const GemmSpec& spec, int kind);
 // The rows that each group has by these counts, which need not be in range.
 std::vector<reference::RowSpan> SpansOf(const GemmSpec& spec, const std::vector<int64_t>& counts);
 
+// The same rows as the reference takes them. It then visits no tile without rows.
+std::vector<reference::RowSpan> CutIntoTiles(const std::vector<reference::RowSpan>& spans);
+
 }  // namespace gemmtune

@@ -8,6 +8,7 @@
 
 #include "ops/gemm_spec.h"
 #include "server/measure/reference.h"
+#include "server/measure/row_counts.h"
 #include "server/measure/test_case.h"
 #include "tests/kernels_src/cpu_formats.h"
 #include "tests/support/device_test.h"
@@ -156,6 +157,17 @@ TEST_F(CheckingKernelsTest, InputsAreWhatTheToleranceAssumes) {
   EXPECT_GT(*counts.rbegin(), 1.5 * *std::next(counts.begin()));
 }
 
+TEST(RowSpans, HaveTilesOnlyWhereTheyHaveRows) {
+  const GemmSpec spec = *GemmSpec::Of(ProblemOf("op=grouped_stacked shape=300x8x8 groups=50000"));
+  std::vector<int64_t> counts(spec.batches);
+  counts[7] = 1;
+  counts.back() = 1000;
+  EXPECT_THAT(CutIntoTiles(SpansOf(spec, counts)),
+              testing::ElementsAre(testing::FieldsAre(7, 0, 1), testing::FieldsAre(49999, 1, 128),
+                                   testing::FieldsAre(49999, 129, 128),
+                                   testing::FieldsAre(49999, 257, 43)));
+}
+
 TEST_F(CheckingKernelsTest, ReachesPastFourGibibytes) {
   constexpr int64_t kPitch = 2 * kGiB + 64;
   MeasureContext measure = MeasureContextFor(ProblemOf("shape=3x3x1"));
@@ -167,7 +179,6 @@ TEST_F(CheckingKernelsTest, ReachesPastFourGibibytes) {
   ASSERT_OK(measure.kernels().Run(reference::MultiplyParameters{.a = column,
                                                                 .b = column,
                                                                 .want = want,
-                                                                .longest_span = 3,
                                                                 .m = 3,
                                                                 .n = 3,
                                                                 .k = 1,
