@@ -132,12 +132,16 @@ class Composition {
 
   std::vector<Source> Sources() const {
     std::vector<Source> sources;
-    if (sequence_.steps.size() > choices_.size())
-      sources.push_back(sequence_.StepsSource(target_.problem));
+    const auto add = [&](Source source) {
+      if (std::ranges::count(sources, source) == 0) sources.push_back(std::move(source));
+    };
+    for (const auto& step : sequence_.steps) {
+      if (const auto* const own = std::get_if<LaunchStep>(&step))
+        add(own->SourceFor(target_.problem));
+    }
     for (const Choice& choice : choices_) {
-      for (Source& source : choice.family->Sources(ForWholeRange(choice), choice.config)) {
-        if (std::ranges::count(sources, source) == 0) sources.push_back(std::move(source));
-      }
+      for (Source& source : choice.family->Sources(ForWholeRange(choice), choice.config))
+        add(std::move(source));
     }
     return sources;
   }
@@ -145,12 +149,16 @@ class Composition {
   // The GEMMs run one after another, so they share their part of the workspace.
   v1::Plan Plan() const {
     const std::vector<Source> sources = Sources();
+    const auto index_of = [&](const Source& source) {
+      return static_cast<int>(std::ranges::find(sources, source) - sources.begin());
+    };
     v1::Plan plan;
     *plan.mutable_workspace_bytes() = Constant(sequence_.workspace_bytes);
     auto choice = choices_.begin();
     for (const auto& step : sequence_.steps) {
-      if (const auto* const launch = std::get_if<v1::Launch>(&step)) {
-        *plan.add_steps()->mutable_launch() = *launch;  // Its binary is the first.
+      if (const auto* const own = std::get_if<LaunchStep>(&step)) {
+        v1::Launch& launch = *plan.add_steps()->mutable_launch() = own->launch;
+        launch.set_binary(index_of(own->SourceFor(target_.problem)));
         continue;
       }
       const Target whole = ForWholeRange(*choice);
@@ -160,8 +168,7 @@ class Composition {
           .most_rows = MostTokens(),
           .workspace_offset = RoundUp(sequence_.workspace_bytes, kGemmWorkspaceAlignment)};
       for (const Source& source : choice->family->Sources(whole, choice->config))
-        splice.binaries.push_back(
-            static_cast<int>(std::ranges::find(sources, source) - sources.begin()));
+        splice.binaries.push_back(index_of(source));
       splice.Append(choice->family->MakePlan(whole, choice->config), plan);
       ++choice;
     }

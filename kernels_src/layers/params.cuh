@@ -1,4 +1,4 @@
-// What steps.cu and the host share.
+// What the steps of a layer and the host share.
 #pragma once
 
 #include "kernels_src/device/arguments.cuh"

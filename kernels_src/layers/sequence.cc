@@ -19,6 +19,21 @@ constexpr int64_t kMostRouteBlocks = 32;
 // A block's sum has a word for each wave.
 constexpr int64_t kSumWords = kBlockThreads / kWarpThreads;
 
+struct StepKernel {
+  const char* path;
+  const char* entry;
+  bool activates = false;
+};
+
+constexpr const char* kDispatchPath = "kernels_src/layers/dispatch.cu";
+constexpr StepKernel kNormalizeStep = {"kernels_src/layers/normalize.cu", "layer_normalize"};
+constexpr StepKernel kFinishStep = {"kernels_src/layers/finish.cu", "layer_finish", true};
+constexpr StepKernel kCountStep = {kDispatchPath, "layer_count"};
+constexpr StepKernel kRouteStep = {kDispatchPath, "layer_route"};
+constexpr StepKernel kScatterStep = {kDispatchPath, "layer_scatter"};
+constexpr StepKernel kGatherStep = {kDispatchPath, "layer_gather"};
+constexpr StepKernel kCombineStep = {"kernels_src/layers/combine.cu", "layer_combine"};
+
 class SequenceBuilder {
  public:
   SequenceBuilder(const Target& target, int64_t rows_of_token)
@@ -32,7 +47,7 @@ class SequenceBuilder {
     if (!spec.fused() || fusion == Fusion::kScatter || (fusion == Fusion::kAll && !spec.norm))
       return {};
     if (fusion == Fusion::kActivation && spec.parts() == 1 && !spec.residual) return {};
-    if (spec.gated || fusion == Fusion::kNothing) sequence_.activation = problem_.activation();
+    if (spec.gated || fusion == Fusion::kNothing) activation_ = problem_.activation();
     const View tokens = spec.norm ? AddNormalize(spec.k) : View::Of(v1::SLOT_A);
     if (spec.norm) whole.mutable_align()->set_a(kFullAlignment);
     if (fusion != Fusion::kAll) {
@@ -51,7 +66,7 @@ class SequenceBuilder {
     const bool fused = fusion == Fusion::kAll || scatters;
     if (fusion == Fusion::kNothing || (fused && problem_.bias())) return {};
     if (scatters && (!Routes() || !problem_.quantize())) return {};
-    sequence_.activation = problem_.activation();
+    activation_ = problem_.activation();
     const View counts = {Reserve(layer.count * sizeof(int64_t))};
     const v1::Pointer row_experts = Reserve(MostRows() * sizeof(uint32_t));
     const v1::Pointer places = Reserve(MostRows() * sizeof(int32_t));
@@ -95,7 +110,7 @@ class SequenceBuilder {
       AddFinish(inner, up, inner, layer.width, /*gated=*/true, row_experts);
     }
     add_gemm("down", Experts::kDown, inner, outer);
-    AddStep("layer_combine", PiecesOfRows(RunsOf(layer.hidden), kBlockThreads), layer.hidden,
+    AddStep(kCombineStep, PiecesOfRows(RunsOf(layer.hidden), kBlockThreads), layer.hidden,
             CombineParams{.routing = routing,
                           .rows = outer,
                           .bias = v1::SLOT_BIAS3,
@@ -129,17 +144,19 @@ class SequenceBuilder {
 
   // The step reads and writes `moved_columns` for each row of the GEMMs.
   template <typename Params>
-  void AddStep(const std::string& entry, const v1::Integer& blocks, int64_t moved_columns,
+  void AddStep(const StepKernel& kernel, const v1::Integer& blocks, int64_t moved_columns,
                const Params& params, int64_t shared_words = 0, int threads = kBlockThreads) {
     constexpr double kCpuBytesOfMicro = 4e3;
     const v1::Device& device = target_.device;
     const bool on_cpu = device.backend() == v1::BACKEND_CPU;
-    v1::Launch& launch = on_cpu ? AddLaunch(scratch_, entry)
-                                : portable::AddGpuLaunch(scratch_, device, entry, threads);
+    v1::Launch& launch = on_cpu ? AddLaunch(scratch_, kernel.entry)
+                                : portable::AddGpuLaunch(scratch_, device, kernel.entry, threads);
     *launch.add_grid() = blocks;
     launch.set_shared_bytes(shared_words * int64_t{sizeof(uint32_t)});
     AddParams(launch, params);
-    sequence_.steps.emplace_back(std::move(launch));
+    sequence_.steps.emplace_back(
+        LaunchStep{kernel.path, kernel.activates ? activation_ : v1::ACTIVATION_UNSPECIFIED,
+                   std::move(launch)});
     const double bytes =
         1.0 * kElementBytes * moved_columns * problem_.shape(0) * sequence_.rows_of_token;
     sequence_.micros += on_cpu ? bytes / kCpuBytesOfMicro : steps::StepMicros(device, bytes);
@@ -153,7 +170,7 @@ class SequenceBuilder {
     const int threads =
         MostRows() < kManyTokens ? kBlockThreads : std::clamp(filled, kLeastThreads, kBlockThreads);
     View out = ReserveRows(k);
-    AddStep("layer_normalize", FromRows(), 2 * k,
+    AddStep(kNormalizeStep, FromRows(), 2 * k,
             NormalizeParams{.tokens = v1::SLOT_A,
                             .weight = v1::SLOT_NORM,
                             .out = out,
@@ -169,7 +186,7 @@ class SequenceBuilder {
                  bool gated, const v1::Pointer& row_experts = {}) {
     const bool adds_biases = row_experts.has_workspace_offset() || in_f32_;
     const auto bias = [&](v1::Slot slot) { return adds_biases ? PointerTo(slot) : v1::Pointer(); };
-    AddStep("layer_finish", PiecesOfRows(sequence_.rows_of_token * RunsOf(columns), kBlockThreads),
+    AddStep(kFinishStep, PiecesOfRows(sequence_.rows_of_token * RunsOf(columns), kBlockThreads),
             3 * columns,
             FinishParams{.first = first,
                          .second = second,
@@ -191,8 +208,8 @@ class SequenceBuilder {
                               .rows = rows,
                               .columns = layer.hidden,
                               .row_experts = row_experts};
-    if (Routes()) return AddStep("layer_scatter", FromRows(), layer.hidden, gather);
-    AddStep("layer_gather", FromRows(1, layer.top_k, 1), layer.hidden, gather,
+    if (Routes()) return AddStep(kScatterStep, FromRows(), layer.hidden, gather);
+    AddStep(kGatherStep, FromRows(1, layer.top_k, 1), layer.hidden, gather,
             std::max(layer.count + 1, kSumWords));
   }
 
@@ -202,14 +219,14 @@ class SequenceBuilder {
                             .blocks = blocks,
                             .block_counts = Reserve(blocks * layer.count * sizeof(uint32_t)),
                             .row_experts = row_experts};
-    AddStep("layer_count", Constant(blocks), 0, route, layer.count + 1, kRouteThreads);
-    AddStep("layer_route", Constant(blocks), 0, route, 2 * layer.count, kRouteThreads);
+    AddStep(kCountStep, Constant(blocks), 0, route, layer.count + 1, kRouteThreads);
+    AddStep(kRouteStep, Constant(blocks), 0, route, 2 * layer.count, kRouteThreads);
   }
 
   // Each matrix of weights gets a GEMM of its own.
   void AddEachPart(const GemmSpec& spec, const v1::Problem& whole, const View& tokens) {
     constexpr std::array kNames = {"first", "second", "third"};
-    const bool activates = sequence_.activation != v1::ACTIVATION_UNSPECIFIED;
+    const bool activates = activation_ != v1::ACTIVATION_UNSPECIFIED;
     const bool finishes = activates || spec.residual;
     in_f32_ = activates && !spec.gated;
     std::vector<View> results;
@@ -240,6 +257,7 @@ class SequenceBuilder {
   const Target& target_;
   const v1::Problem& problem_;
   Sequence sequence_;
+  v1::Activation activation_ = v1::ACTIVATION_UNSPECIFIED;  // The finishing step applies this one.
   // The GEMM leaves its sums in f32, as a layer's tolerance allows no rounding before its
   // activation.
   bool in_f32_ = false;
@@ -255,9 +273,8 @@ Sequence Sequence::Of(const Target& target, Fusion fusion) {
   return spec.has_value() ? SequenceBuilder(target, 1).Linear(*spec, fusion) : Sequence();
 }
 
-Source Sequence::StepsSource(const v1::Problem& problem) const {
-  return EmbeddedKernel("kernels_src/layers/steps.cu",
-                        {{"TYPE", problem.dtype()}, {"ACTIVATION", activation}});
+Source LaunchStep::SourceFor(const v1::Problem& layer) const {
+  return EmbeddedKernel(path, {{"TYPE", layer.dtype()}, {"ACTIVATION", activation}});
 }
 
 }  // namespace gemmtune::layers

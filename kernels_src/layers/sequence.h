@@ -20,6 +20,16 @@ struct GemmStep {
   std::map<v1::Slot, View> operands;  // It says where the layer has each operand of the problem.
 };
 
+// A launch between the GEMMs. Each kind has a binary of its own, so that a sweep waits for short
+// compiles only, and a new activation for just one.
+struct LaunchStep {
+  const char* path;  // Its source is here.
+  v1::Activation activation;
+  v1::Launch launch;
+
+  Source SourceFor(const v1::Problem& layer) const;
+};
+
 // What the GEMMs of a sequence do beside their products and biases.
 enum class Fusion {
   kNothing,     // The vendor's library can run them.
@@ -29,18 +39,13 @@ enum class Fusion {
 };
 
 struct Sequence {
-  // Each launch is of StepsSource.
-  std::vector<std::variant<v1::Launch, GemmStep>> steps;
+  std::vector<std::variant<LaunchStep, GemmStep>> steps;
   int64_t rows_of_token = 1;  // The GEMMs have this many rows for each of the call's.
   int64_t workspace_bytes = 0;
   double micros = 0;  // This is the estimate for the launches.
 
-  v1::Activation activation = v1::ACTIVATION_UNSPECIFIED;  // A launch applies this one.
-
   // It has no steps if it would be no different from the problem itself, or from another sequence.
   static Sequence Of(const Target& target, Fusion fusion);
-
-  Source StepsSource(const v1::Problem& problem) const;
 };
 
 }  // namespace gemmtune::layers

@@ -1,17 +1,6 @@
-// The steps that take tokens to their experts' rows, and the results back. Few picks need only
-// Gather. Many take Count, Route and Scatter.
-#pragma once
-
-#include "kernels_src/layers/block.cuh"
-
-using namespace gemmtune::layers;
-
-// It is Routing::experts for an id that is no expert's.
-DEVICE_FUNCTION u32 ExpertOf(const Routing& routing, i64 pick) {
-  const i64 id = routing.int32_ids ? static_cast<const i32*>(routing.ids)[pick]
-                                   : static_cast<const i64*>(routing.ids)[pick];
-  return id >= 0 && id < routing.experts ? id : routing.experts;
-}
+// The steps that take tokens to their experts' rows. Few picks need only Gather. Many take Count,
+// Route and Scatter.
+#include "kernels_src/layers/picks.cuh"
 
 // Calls visit(pick, expert) for the picks of one of so many blocks.
 template <typename Visit>
@@ -77,20 +66,6 @@ DEVICE_FUNCTION void Route(const RouteParams& p, const Place& place) {
   });
 }
 
-// A thread has the loads of this many of a token's picks in flight.
-constexpr int kPicksAtOnce = 8;
-
-// The rows of a token's picks, from the `first` on. Those past its last are -1.
-struct PickedRows {
-  i32 rows[kPicksAtOnce];
-
-  DEVICE_FUNCTION PickedRows(const Routing& routing, i64 token, i32 first) {
-    const i32* const places = routing.places + token * routing.top_k + first;
-#pragma unroll
-    for (int i = 0; i < kPicksAtOnce; ++i) rows[i] = first + i < routing.top_k ? places[i] : -1;
-  }
-};
-
 // A block copies one token to each of its rows.
 DEVICE_FUNCTION void Scatter(const GatherParams& p, const Place& place) {
   for (u32 first = place.thread * kRunElements; first < p.columns;
@@ -138,43 +113,7 @@ DEVICE_FUNCTION void Gather(const GatherParams& p, const Place& place) {
     Run(token, first, p.columns).StoreInWorkspace(p.rows.Row(row), first);
 }
 
-DEVICE_FUNCTION float ShareOf(const CombineParams& p, i64 pick) {
-  return p.half_shares ? Widened(static_cast<const u16*>(p.shares)[pick])
-                       : LoadNumber<kF32>(p.shares, pick);
-}
-
-// A token's picks are added in their own order, and then their biases.
-DEVICE_FUNCTION void Combine(const CombineParams& p, const Place& place) {
-  const Routing& routing = p.routing;
-  ForEachRun(p.tokens, p.columns, place, [&](i64 token, u32 first) {
-    float sums[kRunElements] = {};
-    const auto add = [&](const Run& run, float share) {
-#pragma unroll
-      for (int i = 0; i < kRunElements; ++i) sums[i] += share * run[i];
-    };
-    const i64 first_pick = token * routing.top_k;
-    for (i32 pick = 0; pick < routing.top_k; pick += kPicksAtOnce) {
-      const PickedRows picked(routing, token, pick);
-      Run runs[kPicksAtOnce];
-      float shares[kPicksAtOnce] = {};
-#pragma unroll
-      for (int i = 0; i < kPicksAtOnce; ++i) {
-        if (picked.rows[i] >= 0) runs[i] = Run::InWorkspace(p.rows.Row(picked.rows[i]), first);
-      }
-#pragma unroll
-      for (int i = 0; i < kPicksAtOnce; ++i) {
-        if (picked.rows[i] >= 0) shares[i] = ShareOf(p, first_pick + pick + i);
-      }
-#pragma unroll
-      for (int i = 0; i < kPicksAtOnce; ++i) add(runs[i], shares[i]);
-    }
-#pragma unroll 4
-    for (i32 pick = 0; p.bias != nullptr && pick < routing.top_k; ++pick) {
-      const u32 expert = ExpertOf(routing, first_pick + pick);
-      const bool exists = expert < routing.experts;
-      add(BiasOf(p.bias, exists ? expert : 0, first, exists ? p.columns : 0),
-          exists ? ShareOf(p, first_pick + pick) : 0);
-    }
-    Run(sums).Store(p.out.Row(token), first, p.columns);
-  });
-}
+LAYER_KERNEL(layer_count, RouteParams, Count, kRouteThreads)
+LAYER_KERNEL(layer_route, RouteParams, Route, kRouteThreads)
+LAYER_KERNEL(layer_scatter, GatherParams, Scatter, kBlockThreads)
+LAYER_KERNEL(layer_gather, GatherParams, Gather, kBlockThreads)
