@@ -1,20 +1,8 @@
 // Hopper's tensor cores: a warpgroup multiplies 64 rows by up to MMA_COLUMNS, over 32 bytes of K.
-// MMA_WIDTHS may name one of the lists below, of the widths that a binary has. Both are macros
-// because the instruction's text names each register.
+// MMA_COLUMNS is a macro because the instruction's text names each register.
 #pragma once
 
 #include "kernels_src/device/numbers.cuh"
-
-#define WIDTHS_TO_64 WIDTH(40) WIDTH(48) WIDTH(56) WIDTH(64)
-#define WIDTHS_TO_96 WIDTH(72) WIDTH(80) WIDTH(88) WIDTH(96)
-#define WIDTHS_TO_128 WIDTH(104) WIDTH(112) WIDTH(120) WIDTH(128)
-#define WIDTHS_TO_160 WIDTH(136) WIDTH(144) WIDTH(152) WIDTH(160)
-#define WIDTHS_TO_192 WIDTH(168) WIDTH(176) WIDTH(184) WIDTH(192)
-#define WIDTHS_TO_224 WIDTH(200) WIDTH(208) WIDTH(216) WIDTH(224)
-#define WIDTHS_TO_256 WIDTH(232) WIDTH(240) WIDTH(248) WIDTH(256)
-#ifndef MMA_WIDTHS
-#define MMA_WIDTHS WIDTH(MMA_COLUMNS)
-#endif
 
 constexpr int kFragments = MMA_COLUMNS / 8;
 
@@ -71,71 +59,6 @@ DEVICE_FUNCTION void FenceOperand(Fragment (&slab)[kCount]) {
 #define NEXT_NAMES(f, w, x, y, z) ", " FIRST_NAMES(f, w, x, y, z)
 #define REGISTERS(f, ...) , "+f"(sums[f][0]), "+f"(sums[f][1]), "+f"(sums[f][2]), "+f"(sums[f][3])
 
-// `types` ends the instruction's name, and `flags` its operands.
-// clang-format off
-#define WGMMA(n, types, flags)                                                \
-  asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;\n"                  \
-               "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(n) types " {"      \
-               FOR_COLUMNS(n, FIRST_NAMES, NEXT_NAMES)                        \
-               "}, %0, %1, add, " flags "; }"                                 \
-               : "+l"(rows), "+l"(columns), "+r"(add)                         \
-                 FOR_COLUMNS(n, REGISTERS, REGISTERS))
-// clang-format on
-
-// Its accumulators are integers, in the same registers.
-// clang-format off
-#define INTEGER_REGISTERS(f, ...) , "+r"(words[f][0]), "+r"(words[f][1]), "+r"(words[f][2]), "+r"(words[f][3])
-#define WGMMA_INT8(n)                                                         \
-  auto* const words = reinterpret_cast<u32(*)[4]>(sums);                      \
-  asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;\n"                  \
-               "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(n) "k32.s32.s8.s8 {" \
-               FOR_COLUMNS(n, FIRST_NAMES, NEXT_NAMES) "}, %0, %1, add; }"    \
-               : "+l"(rows), "+l"(columns), "+r"(add)                         \
-                 FOR_COLUMNS(n, INTEGER_REGISTERS, INTEGER_REGISTERS))
-// clang-format on
-
-// Only 16-bit operands may be transposed, which means that they are not stored along K.
-#define WGMMA_16_BITS(n, types)                          \
-  if constexpr (kRowsTransposed && kColumnsTransposed) { \
-    WGMMA(n, types, "1, 1, 1, 1");                       \
-  } else if constexpr (kRowsTransposed) {                \
-    WGMMA(n, types, "1, 1, 1, 0");                       \
-  } else if constexpr (kColumnsTransposed) {             \
-    WGMMA(n, types, "1, 1, 0, 1");                       \
-  } else {                                               \
-    WGMMA(n, types, "1, 1, 0, 0");                       \
-  }
-
-// Starts sums = rows · columnsᵀ in the first kColumns, plus the sums so far if `add`.
-template <int kColumns, int kElement, bool kRowsTransposed, bool kColumnsTransposed>
-DEVICE_FUNCTION void Wgmma(Fragment* sums, u64 rows, u64 columns, u32 add) {
-  static_assert(
-      kElement == kBf16 || kElement == kF16 ||
-          ((kElement == kE4m3 || kElement == kInt8) && !kRowsTransposed && !kColumnsTransposed),
-      "wgmma has no such operands");
-#define WIDTH(n)                                               \
-  if constexpr (kColumns == (n) && kElement == kBf16) {        \
-    WGMMA_16_BITS(n, "k16.f32.bf16.bf16")                      \
-  } else if constexpr (kColumns == (n) && kElement == kF16) {  \
-    WGMMA_16_BITS(n, "k16.f32.f16.f16")                        \
-  } else if constexpr (kColumns == (n) && kElement == kInt8) { \
-    WGMMA_INT8(n);                                             \
-  } else if constexpr (kColumns == (n)) {                      \
-    WGMMA(n, "k32.f32.e4m3.e4m3", "1, 1");                     \
-  }
-  MMA_WIDTHS
-#undef WIDTH
-}
-
-// Calls visit<columns>(). `columns` must be one of MMA_WIDTHS.
-template <typename Visit>
-DEVICE_FUNCTION void WithWidth(int columns, Visit visit) {
-#define WIDTH(n) \
-  if ((n) == MMA_COLUMNS || columns == (n)) return visit.template operator()<n>();
-  MMA_WIDTHS
-#undef WIDTH
-}
-
 // clang-format off
 #define WGMMA_FROM_REGISTERS(types, add)                                            \
   asm volatile("{ .reg .b32 a<4>; mov.b64 {a0, a1}, %0; mov.b64 {a2, a3}, %1;\n"    \
@@ -146,9 +69,9 @@ DEVICE_FUNCTION void WithWidth(int columns, Visit visit) {
                  FOR_COLUMNS(MMA_COLUMNS, REGISTERS, REGISTERS))
 // clang-format on
 
-// The same for 16-bit rows in registers, where `add` is known at compile time. Lane l has a pair of
-// the warp's row l / 4 from column 2 · (l % 4), then that of row l / 4 + 8, and then both again
-// eight columns on.
+// Starts sums = rows · columnsᵀ for 16-bit rows in registers, plus the sums so far if `add`, which
+// is known at compile time. Lane l has a pair of the warp's row l / 4 from column 2 · (l % 4), then
+// that of row l / 4 + 8, and then both again eight columns on.
 template <int kElement>
 DEVICE_FUNCTION void Wgmma(Slab& sums, const u32 (&rows)[4], u64 columns, bool add = true) {
   static_assert(kElement == kBf16 || kElement == kF16);

@@ -110,28 +110,6 @@ DEVICE_FUNCTION void PrefetchWeights(const Work& work) {
 #endif
 }
 
-// In ping-pong the two consumers take the tensor cores in turn, and each stores its tile while the
-// other multiplies.
-class PingPongOrder {
- public:
-  DEVICE_FUNCTION PingPongOrder() {
-    if (mine_ == 1) Pass();
-  }
-
-  DEVICE_FUNCTION bool IsMine(u32 tile) const { return !kPingPong || tile % 2 == mine_; }
-
-  DEVICE_FUNCTION void Await() const {
-    if (kPingPong) SyncOn(kTurnBarrier + mine_, kConsumerThreads);
-  }
-
-  DEVICE_FUNCTION void Pass() const {
-    if (kPingPong) ArriveOn(kTurnBarrier + (mine_ ^ 1), kConsumerThreads);
-  }
-
- private:
-  u32 mine_ = Warp() / 4;
-};
-
 template <typename Epilogue>
 DEVICE_FUNCTION void Consume(Work& work) {
   const Params& params = work.params;
@@ -161,13 +139,12 @@ DEVICE_FUNCTION void Consume(Work& work) {
       const Factors factors(params, tile);
       typename Epilogue::Preparation prepared(params, tile);
       Accumulators sums;
-      order.Await();
 #if PACKED_TYPE
       MultiplyPacked(sums, work.pipeline, {params, tile, tile.steps}, steps);
 #elif MIXED_INPUT
       MultiplyMixed(params, tile, sums, work.pipeline);
 #else
-      Multiply(params, sums, work.pipeline, tile, [&] { order.Pass(); });
+      Multiply(params, sums, work.pipeline, tile, order);
 #endif
       epilogue.Store(sums, factors, prepared, tile);
     }
@@ -180,6 +157,7 @@ DEVICE_FUNCTION void Gemm(const Params& params) {
   static_assert(!MOVES_REGISTERS || kProducerThreads == kWarpgroupThreads);
   static_assert(!MOVES_REGISTERS || kConsumers == 2 || (kConsumers == 3 && TMA && !kPingPong));
 
+  DeclareSlabs();
   PrefetchMaps(params);
   Work work(params);
   if (work.IsProducer()) {

@@ -63,7 +63,12 @@ DEVICE_FUNCTION void MultiplyMixed(const Params& params, const Tile& tile, Accum
                                    Pipeline& pipeline) {
   MixedReader reader(params, tile);
   GroupSums group;
-  Clear(sums);
+#pragma unroll
+  for (Slab& slab : sums) {
+#pragma unroll
+    for (int i = 0; i < kFragments * 4; ++i) slab[i / 4][i % 4] = 0;
+    FenceOperand(slab);
+  }
   const u64 first_tokens = SmemDescriptor(pipeline.At(0).tokens());
   Stage previous{};
 #pragma unroll 1

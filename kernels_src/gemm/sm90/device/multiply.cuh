@@ -2,11 +2,31 @@
 #pragma once
 
 #include "kernels_src/gemm/sm90/device/layout.cuh"
+#include "kernels_src/gemm/sm90/device/named_slab.cuh"
+#include "kernels_src/gemm/sm90/device/ping_pong.cuh"
 #include "kernels_src/gemm/sm90/device/staged_scales.cuh"
-// The settings that come with those define MMA_COLUMNS.
-#include "kernels_src/device/wgmma.cuh"
 
 using Accumulators = Slab[kSlabs];
+
+// During the main loop the accumulators are NamedSlabs. This calls visit(slab, its index) for each.
+template <int kIndex = 0, typename Visit>
+DEVICE_FUNCTION void ForEachSlab(Visit visit) {
+  visit(NamedSlab<kIndex>(), kIndex);
+  if constexpr (kIndex + 1 < kSlabs) ForEachSlab<kIndex + 1>(visit);
+}
+
+// It has a stage's sums until they are promoted. If the widths shared one, the assembler would wait
+// for each wgmma.
+template <int kColumns>
+using StageSlab = NamedSlab<kSlabs + kColumns>;
+
+DEVICE_FUNCTION void DeclareSlabs() {
+  ForEachSlab([](auto slab, int /*index*/) { slab.Declare(); });
+#define WIDTH(n) \
+  if constexpr (kPrecise) StageSlab<n>().Declare();
+  MMA_WIDTHS
+#undef WIDTH
+}
 
 // The first of the tile's rows that a warp has the accumulators of, in its first slab.
 DEVICE_FUNCTION int RowOfWarp(u32 warp) {
@@ -38,24 +58,21 @@ class StageReader {
     FenceLowWord(weights_);
   }
 
-  // Starts the stage's wgmmas for one slab.
-  template <int kColumns>
-  DEVICE_FUNCTION void Start(Fragment* sums, int slab, bool add) const {
-    const u32 offset = slab * kSlabDistance * kStepBytes;
-#pragma unroll
-    for (int mma = 0; mma < kStepBytes / kMmaStepBytes; ++mma) {
-      const u64 tokens =
-          AdvancedDescriptor(tokens_, (kSwapped ? 0 : offset) + mma * TokenPanels::kMmaBytes);
-      const u64 weights =
-          AdvancedDescriptor(weights_, (kSwapped ? offset : 0) + mma * WeightPanels::kMmaBytes);
-      if constexpr (kSwapped) {
-        Wgmma<kColumns, TYPE, !kWeightsAlongK, !kTokensAlongK>(sums, weights, tokens,
-                                                               add || mma > 0);
-      } else {
-        Wgmma<kColumns, TYPE, !kTokensAlongK, !kWeightsAlongK>(sums, tokens, weights,
-                                                               add || mma > 0);
-      }
+  // Starts the stage's wgmmas for the slab with that index. They add to `sums` if kAdd.
+  template <int kColumns, bool kAdd, int kMma = 0, typename Sums>
+  DEVICE_FUNCTION void Start(Sums sums, int index) const {
+    const u32 offset = index * kSlabDistance * kStepBytes;
+    const u64 tokens =
+        AdvancedDescriptor(tokens_, (kSwapped ? 0 : offset) + kMma * TokenPanels::kMmaBytes);
+    const u64 weights =
+        AdvancedDescriptor(weights_, (kSwapped ? offset : 0) + kMma * WeightPanels::kMmaBytes);
+    if constexpr (kSwapped) {
+      sums.template Wgmma<kColumns, kAdd, TYPE, !kWeightsAlongK, !kTokensAlongK>(weights, tokens);
+    } else {
+      sums.template Wgmma<kColumns, kAdd, TYPE, !kTokensAlongK, !kWeightsAlongK>(tokens, weights);
     }
+    if constexpr (kMma + 1 < kStepBytes / kMmaStepBytes)
+      Start<kColumns, true, kMma + 1>(sums, index);
   }
 
  private:
@@ -69,34 +86,23 @@ class StageReader {
   u64 weights_;
 };
 
-DEVICE_FUNCTION void Clear(Accumulators& sums) {
-#pragma unroll
-  for (Slab& slab : sums) {
-#pragma unroll
-    for (int i = 0; i < kFragments * 4; ++i) slab[i / 4][i % 4] = 0;
-    FenceOperand(slab);
-  }
-}
-
 // The tensor cores keep the accumulators. A stage is held until the next one's wgmmas have been
-// started, so that they never idle. `on_started` is called once the last wgmma is under way.
-template <int kColumns, typename Callback>
-DEVICE_FUNCTION void MultiplyFast(Accumulators& sums, const StageReader& reader, Pipeline& pipeline,
-                                  int steps, Callback on_started) {
+// started, so that they never idle. The turn passes once the last wgmma is under way.
+template <int kColumns>
+DEVICE_FUNCTION void MultiplyFast(const StageReader& reader, Pipeline& pipeline, int steps,
+                                  const PingPongOrder& order) {
   Stage previous{};
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     const Stage stage = pipeline.AwaitFull();
     BeginMmas();
-#pragma unroll
-    for (int slab = 0; slab < kSlabs; ++slab)
-      reader.At(stage).Start<kColumns>(sums[slab], slab, step > 0);
+    ForEachSlab([&](auto slab, int index) { reader.At(stage).Start<kColumns, true>(slab, index); });
     CommitMmas();
     AwaitMmas<1>();
     pipeline.Release(previous, step > 0);
     previous = stage;
   }
-  on_started();
+  order.Pass();
   AwaitMmas<0>();
   pipeline.Release(previous);
 }
@@ -107,11 +113,7 @@ struct PlainPromotion {
 
   DEVICE_FUNCTION void Load(u32 /*scales*/, int /*slab*/) {}
 
-  template <int kCount>
-  DEVICE_FUNCTION void Add(Slab& sums, const Fragment (&part)[kCount]) const {
-#pragma unroll
-    for (int i = 0; i < kCount * 4; ++i) sums[i / 4][i % 4] += part[i / 4][i % 4];
-  }
+  DEVICE_FUNCTION float Of(int /*fragment*/, int /*element*/) const { return 1; }
 };
 
 // Multiplies a stage's sums by the scales of their token and of their block of weights. A wait for
@@ -151,14 +153,7 @@ class ScaledPromotion {
     }
   }
 
-  DEVICE_FUNCTION void Add(Slab& sums, const Fragment (&part)[kColumns / 8]) const {
-#pragma unroll
-    for (int i = 0; i < kColumns / 2; ++i)
-      sums[i / 4][i % 4] += part[i / 4][i % 4] * FactorOf(i / 4, i % 4);
-  }
-
- private:
-  DEVICE_FUNCTION float FactorOf(int fragment, int element) const {
+  DEVICE_FUNCTION float Of(int fragment, int element) const {
     if constexpr (kSwapped) {
       return factors_[fragment * 2 + element % 2];
     } else {
@@ -173,6 +168,7 @@ class ScaledPromotion {
     }
   }
 
+ private:
   // Without swap-AB, a tile's rows of one matrix lie in this many blocks at most.
   static constexpr int kBlocks = kScaleBlock % (kColumns / kHalves) == 0 ? 1 : 2;
   static constexpr int kFactors = kSwapped ? kColumns / 4 : 2 * kHalves * kBlocks;
@@ -195,9 +191,9 @@ using Promotion = PlainPromotion;
 // meanwhile, and the other has too little work to hide much more than that. So all that the next
 // stage needs is done while this one's last wgmmas run.
 template <int kColumns>
-DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, const StageReader& first,
-                                       Pipeline& pipeline, const Tile& tile) {
-  Fragment part[kColumns / 8];
+DEVICE_FUNCTION void MultiplyPrecisely(const StageReader& first, Pipeline& pipeline,
+                                       const Tile& tile) {
+  const StageSlab<kColumns> part;
   Promotion<kColumns> promotion(tile);
   Stage stage = pipeline.AwaitFull();
   StageReader reader = first.At(stage);
@@ -206,15 +202,13 @@ DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, const StageReader& fi
   for (int left = tile.steps.count - 1; left >= 0; --left) {
     const Stage current = stage;
     Pipeline::Arrival arrival;
-#pragma unroll
-    for (int slab = 0; slab < kSlabs; ++slab) {
-      if (!kSwapped) promotion.Load(scales, slab);
-      FenceOperand(part);
+    ForEachSlab([&](auto slab, int index) {
+      if (!kSwapped) promotion.Load(scales, index);
       BeginMmas();
-      reader.Start<kColumns>(part, slab, false);
+      reader.Start<kColumns, false>(part, index);
       CommitMmas();
-      if (kSwapped) promotion.Load(scales, slab);
-      if (slab == kSlabs - 1) {
+      if (kSwapped) promotion.Load(scales, index);
+      if (index == kSlabs - 1) {
         stage = pipeline.TakeAhead(left > 0, arrival);
         reader = first.At(stage);
         reader.FenceDescriptors();
@@ -222,35 +216,35 @@ DEVICE_FUNCTION void MultiplyPrecisely(Accumulators& sums, const StageReader& fi
         FenceOperand(scales);
       }
       AwaitMmas<0>();
-      FenceOperand(part);
-      if (slab == kSlabs - 1) pipeline.Release(current);
-      promotion.Add(sums[slab], part);
-      FenceOperand(sums[slab]);
-    }
+      if (index == kSlabs - 1) pipeline.Release(current);
+      slab.template AddScaled<kColumns>(part, promotion);
+    });
     arrival.Await();
   }
 }
 
 // A binary has the main loop once for each of its widths, and a launch picks one.
-template <typename Callback>
 DEVICE_FUNCTION void Multiply(const Params& params, Accumulators& sums, Pipeline& pipeline,
-                              const Tile& tile, Callback on_started) {
+                              const Tile& tile, const PingPongOrder& order) {
   const StageReader reader(pipeline.At(0));
-  // The first wgmma needs no zeros, but with undefined registers the assembler may put a wait into
-  // the loop.
-  if (kSwapped || kPrecise || kSeveralWidths) Clear(sums);
+  // The first wgmma could do without zeros, but NVRTC 12 would then wait for each one.
+  ForEachSlab([](auto slab, int /*index*/) { slab.Clear(); });
+  order.Await();
   WithWidth(MmaColumns(params), [&]<int kColumns>() {
     if constexpr (kPrecise) {
-      MultiplyPrecisely<kColumns>(sums, reader, pipeline, tile);
-      on_started();
+      MultiplyPrecisely<kColumns>(reader, pipeline, tile);
+      order.Pass();
     } else {
-      MultiplyFast<kColumns>(sums, reader, pipeline, tile.steps.count, on_started);
+      MultiplyFast<kColumns>(reader, pipeline, tile.steps.count, order);
     }
   });
+  ForEachSlab([&](auto slab, int index) {
+    slab.CopyTo(sums[index]);
+    if constexpr (kSwapped && kScaled) FenceOperand(sums[index]);  // The largest would spill.
+  });
+  if constexpr (TYPE == kInt8) {
 #pragma unroll
-  for (Slab& slab : sums) {
-    FenceOperand(slab);
-    if constexpr (TYPE == kInt8) {
+    for (Slab& slab : sums) {
 #pragma unroll
       for (int i = 0; i < kFragments * 4; ++i) {
         slab[i / 4][i % 4] = static_cast<float>(static_cast<i32>(BitsOfFloat(slab[i / 4][i % 4])));

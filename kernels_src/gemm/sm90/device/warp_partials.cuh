@@ -13,6 +13,10 @@ DEVICE_FUNCTION bool GatherPartials(const Params& params, const ClusterCoord& co
   constexpr int kPieces = kSlabs * kFragments;
   constexpr int kPieceBytes = kWarpThreads * sizeof(sums[0][0]);
   const int pieces = kSlabs * TileWidth(params) / 8;
+  // Only the last pieces depend on the width, so the others need no branch.
+  const auto is_used = [&](int piece) {
+    return piece < kSlabs * kLeastFragments || piece < pieces;
+  };
   const int warp_bytes = pieces * kPieceBytes;
   const int others = coord.splits - 1;
   const int round = coord.PerSplit(Warp());
@@ -29,7 +33,7 @@ DEVICE_FUNCTION bool GatherPartials(const Params& params, const ClusterCoord& co
     const u32 barrier = MapToCta(PartialsBarrier(), rank);
 #pragma unroll
     for (int i = 0; i < kPieces; ++i) {
-      if (i < pieces) SendToCluster(place + i * kPieceBytes, sums[i % kSlabs][i / kSlabs], barrier);
+      if (is_used(i)) SendToCluster(place + i * kPieceBytes, sums[i % kSlabs][i / kSlabs], barrier);
     }
     return false;
   }
@@ -39,7 +43,7 @@ DEVICE_FUNCTION bool GatherPartials(const Params& params, const ClusterCoord& co
   for (int other = 0; other < others; ++other) {
 #pragma unroll
     for (int i = 0; i < kPieces; ++i) {
-      if (i < pieces)
+      if (is_used(i))
         AddShared(sums[i % kSlabs][i / kSlabs], room + other * warp_bytes + i * kPieceBytes);
     }
   }
