@@ -30,6 +30,8 @@ constexpr double kCostOfL2Traffic = 0.027;
 // These are in microseconds.
 constexpr double kLoadLatency = 0.91;
 constexpr double kStepLatency = 0.1;
+// No tile follows another sooner, however short its K. It is from one problem on an H200.
+constexpr double kTileLatency = 0.62;
 constexpr double kLaunch = 2.27;
 constexpr double kFirstStage = 0.25 / (32 * kKiB);  // Each of its bytes costs this.
 constexpr double kMulticast = 0.17;
@@ -154,7 +156,7 @@ double MainLoop(const Variant& variant, const Spread& spread) {
                              spread.load * steps * filling / kMultiprocessorBytes,
                              spread.load * steps * CyclesOfStep(variant) / kCycles,
                              spread.waves * steps * kLoadLatency / std::max(variant.stages - 1, 1),
-                             spread.waves * steps * kStepLatency,
+                             spread.waves * steps * kStepLatency, (spread.waves - 1) * kTileLatency,
                              spread.waves * steps * UnpackingCycles(variant) / kCycles}) {
     sum += limit * limit * limit * limit;
   }
