@@ -52,6 +52,10 @@ constexpr double kMostSlowdown = 1.5;
 // A shorter K split does not pay for a second launch.
 constexpr int64_t kLeastSplitDepth = 128;
 constexpr int64_t kMostSmallSplit = 6;
+// A thread whose step has this much of K takes half as long again to compile, and saves a hundredth
+// of its main loop. Only a deep split makes up for its longer start.
+constexpr int kLongStep = 32;
+constexpr int64_t kLeastSplitOfLongSteps = 1024;
 // With more CTAs than this for each SM, one more or less matters little.
 constexpr int64_t kMostUnevenWaves = 10;
 
@@ -59,9 +63,10 @@ constexpr int64_t kMostUnevenWaves = 10;
 // few waves.
 std::set<int> SplitsFor(const Variant& whole) {
   const int64_t k = whole.spec.k;
+  const bool long_steps = whole.block_k / whole.slices >= kLongStep;
+  const int64_t least_depth = long_steps ? kLeastSplitOfLongSteps : kLeastSplitDepth;
   const auto filling = [&](int64_t each) {
-    return std::min(each * whole.target.device.multiprocessors() / whole.Blocks(),
-                    k / kLeastSplitDepth);
+    return std::min(each * whole.target.device.multiprocessors() / whole.Blocks(), k / least_depth);
   };
   std::set<int> splits = {1};
   const auto add = [&](int64_t parts) {

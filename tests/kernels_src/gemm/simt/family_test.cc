@@ -57,6 +57,16 @@ TEST(F32Family, SplitsKToEvenOutTheLastWave) {
   EXPECT_GT(blocks, 0.95 * RoundUp(blocks, target.device.multiprocessors()));
 }
 
+TEST(F32Family, SplitsTheTilesWithTheLongestStepsOnlyAlongALongK) {
+  const auto splits_long_steps = [](const std::string& shape) {
+    return std::ranges::any_of(
+        f32::ListChoices(F32On("sm_90", "shape=" + shape)),
+        [](const f32::Choices& c) { return c.block_k / c.slices >= 32 && c.split_k > 1; });
+  };
+  EXPECT_FALSE(splits_long_steps("1000x1100x900"));
+  EXPECT_TRUE(splits_long_steps("512x512x16384"));
+}
+
 TEST(F32Family, KeepsASecondBlockOffAMultiprocessorThatNeedsOnlyOne) {
   const Target target = F32On("sm_90", "shape=8x8x8");
   EXPECT_GT(2 * PlanOf(DefaultOf(target)).steps(0).launch().shared_bytes(),
