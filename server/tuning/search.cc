@@ -20,8 +20,10 @@ constexpr double kDefaultGain = 3;
 constexpr double kLibraryGain = 2;
 constexpr double kCertainGain = 1;
 
-// Binaries of a batch arrive close together, so after one wait a further one needs less gain.
+// Once a sweep has waited, a further wait needs only this share of the gain, if the estimates have
+// misled it. They have if the default takes this many times as long as the best.
 constexpr double kFurtherWait = 0.4;
+constexpr double kMisled = 1.02;
 
 double EstimateOf(const Candidate* candidate) { return candidate->trial.estimate_us(); }
 
@@ -78,8 +80,9 @@ Search::Move Search::Next(bool hurry) {
 
   const std::vector<Option> options = Options();
   const auto promising = Promising(options, limits_.worth_waiting);
-  const auto awaited =
+  const auto worth_a_trial =
       has_waited_ ? Promising(options, kFurtherWait * limits_.worth_waiting) : promising;
+  const auto awaited = DefaultLeads() ? promising : worth_a_trial;
   likely_trials_ = static_cast<int>(promising.size());
   if (model_.has_value()) likely_trials_ = std::min(likely_trials_, limits_.least_trials);
 
@@ -88,7 +91,7 @@ Search::Move Search::Next(bool hurry) {
   for (const Option& option : awaited) provider_.Hasten(*option.candidate);
   last_was_free_ = awaiting;
   const bool explores = awaiting || (HasTime(1) && trials_ < limits_.most_trials);
-  last_ = First(explores ? std::span(options) : awaited, BinaryProvider::State::kReady);
+  last_ = First(explores ? std::span(options) : worth_a_trial, BinaryProvider::State::kReady);
   if (last_ != nullptr) {
     ++trials_;
     return {.candidate = last_};
@@ -162,6 +165,14 @@ Candidate* Search::First(std::span<const Option> options, BinaryProvider::State 
     if (Is(*option.candidate, state)) return option.candidate;
   }
   return nullptr;
+}
+
+bool Search::DefaultLeads() const {
+  const double bar = kMisled * BestMicros(candidates_);
+  return std::ranges::any_of(ranked_, [&](const Candidate* candidate) {
+    return candidate->is_baseline && !candidate->family->is_library() && candidate->in_the_race() &&
+           candidate->trial.time_us() <= bar;
+  });
 }
 
 bool Search::HasTime(int allowances) const {

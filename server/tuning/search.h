@@ -87,6 +87,7 @@ class Search {
   // The first of `options`: those with this gain, or when time is up, those that must be tried.
   std::span<const Option> Promising(std::span<const Option> options, double least_gain) const;
   Candidate* First(std::span<const Option> options, BinaryProvider::State state);
+  bool DefaultLeads() const;
   bool HasTime(int allowances) const;
   bool Is(const Candidate& candidate, BinaryProvider::State state) {
     return provider_.StateOf(candidate) == state;

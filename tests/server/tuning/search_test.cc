@@ -136,6 +136,21 @@ TEST_F(Searching, DoesNotWaitForBinariesThatPromiseNothing) {
   EXPECT_THAT(tiles_.ordered, testing::Not(testing::IsEmpty()));
 }
 
+TEST_F(Searching, WaitsAgainForASmallGainOnlyIfTheDefaultIsBeaten) {
+  truth_ = AsEstimated;
+  limits_.worth_waiting = 0.02;
+  const auto deliveries = [&](int stages_of_default) {
+    candidates_.clear();
+    tried_.clear();
+    tiles_ = Tiles();
+    AddFamily(family_, /*first_tile=*/0, /*slowness=*/1);
+    At(5, stages_of_default).is_baseline = true;
+    EXPECT_EQ(Run(), At(5, 5).config);
+    return tiles_.deliveries;
+  };
+  EXPECT_LT(deliveries(5), deliveries(9));
+}
+
 TEST_F(Searching, HastensAnAwaitedBinaryWhileItTriesOthers) {
   StoreAll();
   tiles_.stored.erase(5);
