@@ -41,7 +41,8 @@ struct Box {
 
 // Counts the boxes that a consumer has registers for, beside so many slabs of accumulators.
 constexpr int BoxesBeside(int slabs) {
-  constexpr int kOtherRegisters = 40;
+  // An activation needs a temporary for each of a box's results.
+  constexpr int kOtherRegisters = 40 + (ACTIVATION ? Box::kWidth * 4 : 0);
   const int boxes =
       (kConsumerRegisters - kOtherRegisters - slabs * kFragments * 4) / (4 * Box::kVectors);
   return boxes < 0 ? 0 : boxes < Box::kCount ? boxes : Box::kCount;

@@ -240,7 +240,7 @@ DEVICE_FUNCTION void Multiply(const Params& params, Accumulators& sums, Pipeline
   });
   ForEachSlab([&](auto slab, int index) {
     slab.CopyTo(sums[index]);
-    if constexpr (kSwapped && kScaled) FenceOperand(sums[index]);  // The largest would spill.
+    if constexpr (kScaled || RESIDUAL) FenceOperand(sums[index]);  // Large tiles then spill less.
   });
   if constexpr (TYPE == kInt8) {
 #pragma unroll
