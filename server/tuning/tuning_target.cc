@@ -1,5 +1,8 @@
 #include "server/tuning/tuning_target.h"
 
+#include <optional>
+#include <utility>
+
 #include "kernels_src/user/triton_family.h"
 #include "kernels_src/user/user_family.h"
 #include "manifest/check.h"
@@ -10,6 +13,21 @@
 #include "server/tuning/listing.h"
 
 namespace gemmtune {
+namespace {
+
+// A winner serves a range of rows, but its tile may be listed only for the rows that it was tuned
+// at.
+std::optional<Candidate> AtOtherRows(const Families& built_in, const v1::Winner& winner,
+                                     const Target& target) {
+  if (!winner.has_problem()) return std::nullopt;
+  const Target tuned = {target.device, WithRows(target.problem, RowsOf(winner.problem()))};
+  StatusOr<std::vector<Candidate>> listed = ListCandidates(built_in, tuned, {});
+  const Candidate* const found = listed.ok() ? CandidateOf(winner, *listed) : nullptr;
+  if (found == nullptr) return std::nullopt;
+  return MakeCandidate(*found->family, found->config, target);
+}
+
+}  // namespace
 
 template <typename Request>
 StatusOr<TuningTarget> TuningTarget::From(const Request& request) {
@@ -84,7 +102,11 @@ void AddRivals(const Families& built_in, const v1::Winner& winner, const Target&
                std::vector<Candidate>& candidates) {
   StatusOr<std::vector<Candidate>> others = ListCandidates(built_in, target, {});
   if (!others.ok()) return;
-  if (Candidate* const rival = CandidateOf(winner, *others)) rival->is_rival = true;
+  if (Candidate* const listed = CandidateOf(winner, *others)) {
+    listed->is_rival = true;
+  } else if (std::optional<Candidate> rival = AtOtherRows(built_in, winner, target)) {
+    others->emplace_back(*std::move(rival)).is_rival = true;
+  }
   for (Candidate& other : *others) {
     other.may_win = false;
     other.is_baseline &= other.family->is_library();

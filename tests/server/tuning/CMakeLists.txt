@@ -12,8 +12,8 @@ file(CREATE_LINK libcuda.so.1 ${stand_in}/libnvidia-ml.so.1 SYMBOLIC)
 
 gemmtune_test(tuning
   SOURCES accidents_test.cc alternates_test.cc background_test.cc early_trials_test.cc faults_test.cc
-          finals_test.cc parts_test.cc range_survey_test.cc reference_test.cc search_test.cc
-          sharing_test.cc tuner_test.cc
+          finals_test.cc parts_test.cc range_survey_test.cc reference_test.cc rivals_test.cc
+          search_test.cc sharing_test.cc tuner_test.cc
   DEPS ${deps} gemmtune_flawed_family SQLite::SQLite3)
 target_compile_definitions(tuning_test PRIVATE
   GEMMTUNE_TEST_BACKEND=BACKEND_CPU STAND_IN_CUDA="${stand_in}")
