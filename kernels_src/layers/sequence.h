@@ -20,8 +20,8 @@ struct GemmStep {
   std::map<v1::Slot, View> operands;  // It says where the layer has each operand of the problem.
 };
 
-// A launch between the GEMMs. Each kind has a binary of its own, so that a sweep waits for short
-// compiles only, and a new activation for just one.
+// A launch between the GEMMs. These have several small sources, so that a sweep waits for short
+// compiles only, and a new activation needs just one.
 struct LaunchStep {
   const char* path;  // Its source is here.
   v1::Activation activation;

@@ -52,8 +52,8 @@ constexpr double kMostSlowdown = 1.5;
 // A shorter K split does not pay for a second launch.
 constexpr int64_t kLeastSplitDepth = 128;
 constexpr int64_t kMostSmallSplit = 6;
-// A thread whose step has this much of K takes half as long again to compile, and saves a hundredth
-// of its main loop. Only a deep split makes up for its longer start.
+// A tile whose threads take this much of K in a step takes half as long again to compile, and saves
+// a hundredth of its main loop. Only a deep split makes up for its longer start.
 constexpr int kLongStep = 32;
 constexpr int64_t kLeastSplitOfLongSteps = 1024;
 // With more CTAs than this for each SM, one more or less matters little.

@@ -42,9 +42,14 @@ class Tiles final : public BinaryProvider {
 // 30 tiles by 20 stage counts. The model likes (5, 5), and the truth (9, 14).
 class Searching : public testing::Test {
  protected:
-  Searching() {
+  Searching() { Reset(); }
+
+  void Reset(int stages_of_default = 5) {
+    candidates_.clear();
+    tried_.clear();
+    tiles_ = Tiles();
     AddFamily(family_, /*first_tile=*/0, /*slowness=*/1);
-    At(5, 5).is_baseline = true;
+    At(5, stages_of_default).is_baseline = true;
   }
 
   static double Distance(const Config& config, int tile, int stages) {
@@ -140,15 +145,24 @@ TEST_F(Searching, WaitsAgainForASmallGainOnlyIfTheDefaultIsBeaten) {
   truth_ = AsEstimated;
   limits_.worth_waiting = 0.02;
   const auto deliveries = [&](int stages_of_default) {
-    candidates_.clear();
-    tried_.clear();
-    tiles_ = Tiles();
-    AddFamily(family_, /*first_tile=*/0, /*slowness=*/1);
-    At(5, stages_of_default).is_baseline = true;
+    Reset(stages_of_default);
     EXPECT_EQ(Run(), At(5, 5).config);
     return tiles_.deliveries;
   };
   EXPECT_LT(deliveries(5), deliveries(9));
+}
+
+TEST_F(Searching, TriesSmallerGainsPastItsMostTrialsOnceItHasWaited) {
+  truth_ = AsEstimated;
+  limits_.most_trials = 1;
+  const auto trials = [&](bool waits) {
+    Reset();
+    for (Candidate& candidate : candidates_) candidate.worth_compiling = candidate.is_baseline;
+    if (!waits) tiles_.stored = {5};
+    Run();
+    return tried_.size();
+  };
+  EXPECT_GT(trials(/*waits=*/true), trials(/*waits=*/false));
 }
 
 TEST_F(Searching, HastensAnAwaitedBinaryWhileItTriesOthers) {
