@@ -11,10 +11,9 @@ constexpr int kFragments = MMA_COLUMNS / 8;
 using Fragment = float[4];
 using Slab = Fragment[kFragments];
 
-template <int kCount>
-DEVICE_FUNCTION void FenceOperand(Fragment (&slab)[kCount]) {
+DEVICE_FUNCTION void FenceOperand(Slab& slab) {
 #pragma unroll
-  for (int i = 0; i < kCount * 4; ++i) asm volatile("" : "+f"(slab[i / 4][i % 4])::"memory");
+  for (int i = 0; i < kFragments * 4; ++i) asm volatile("" : "+f"(slab[i / 4][i % 4])::"memory");
 }
 
 // COLUMNS_n lists the fragments of n columns, each with its four operand numbers.

@@ -1,5 +1,4 @@
 // What a user's kernel is timed beside.
-#include <algorithm>
 #include <vector>
 
 #include "kernels_src/families.h"
