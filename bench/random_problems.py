@@ -18,11 +18,15 @@ class Model(NamedTuple):
     kv_heads: int
     head_size: int
 
-    def layers(self, shares: int) -> list[tuple[int, int]]:
-        """N and K of each GEMM on one of `shares` GPUs, with Q, K and V joined or apart."""
+    def widths(self, shares: int) -> tuple[int, int, int]:
+        """The widths of Q, of K or V, and of the MLP on one of `shares` GPUs."""
         queries = self.heads // shares * self.head_size
         keys = max(self.kv_heads // shares, 1) * self.head_size
-        inner = self.intermediate // shares
+        return queries, keys, self.intermediate // shares
+
+    def layers(self, shares: int) -> list[tuple[int, int]]:
+        """N and K of each GEMM on such a GPU, with Q, K and V joined or apart."""
+        queries, keys, inner = self.widths(shares)
         widths = [queries, queries + 2 * keys, inner, 2 * inner]
         return [(n, self.hidden) for n in widths] + [(self.hidden, queries), (self.hidden, inner)]
 
@@ -55,14 +59,23 @@ MODELS = {
 }
 
 
+def draw_share(generator: random.Random) -> tuple[Model, int]:
+    """A model, and the GPUs that share it."""
+    model = generator.choice(list(MODELS.values()))
+    return model, generator.choice([each for each in (1, 2, 4, 8) if model.divides(each)])
+
+
+def draw_rows(generator: random.Random, least: int, most: int) -> int:
+    return max(int(math.exp(generator.uniform(math.log(least), math.log(most + 1)))), least)
+
+
 def draw(seed: int, count: int, least_rows: int, most_rows: int) -> list[tuple[int, int, int]]:
     generator = random.Random(seed)
     shapes = []
     for _ in range(count):
-        model = generator.choice(list(MODELS.values()))
-        shares = generator.choice([each for each in (1, 2, 4, 8) if model.divides(each)])
-        rows = math.exp(generator.uniform(math.log(least_rows), math.log(most_rows + 1)))
-        shapes.append((max(int(rows), least_rows), *generator.choice(model.layers(shares))))
+        model, shares = draw_share(generator)
+        rows = draw_rows(generator, least_rows, most_rows)
+        shapes.append((rows, *generator.choice(model.layers(shares))))
     return shapes
 
 

@@ -35,6 +35,11 @@ double LaunchMicros(const v1::Device& device);
 v1::Launch& AddGpuLaunch(v1::Plan& plan, const v1::Device& device, const std::string& entry,
                          int threads, int binary = 0);
 
+// Keeps such a launch as fast behind a kernel that it overlaps as in its sweep, if it is dependent.
+inline void SetCarveout(v1::Launch& launch, v1::Carveout carveout) {
+  if (launch.dependent()) launch.set_carveout(carveout);
+}
+
 // Returns the Skip for a block that needs more shared memory than it may have.
 std::optional<Skip> CheckSharedBytes(const v1::Device& device, int64_t bytes,
                                      std::string_view user = "it");

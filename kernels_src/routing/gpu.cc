@@ -121,6 +121,7 @@ v1::Launch& AddKernel(v1::Plan& plan, const Variant& variant, const std::string&
                       const v1::Integer& blocks, int threads) {
   v1::Launch& launch = AddGpuLaunch(plan, variant.target.device, entry, threads);
   *launch.add_grid() = blocks;
+  SetCarveout(launch, v1::CARVEOUT_L1);
   AddParams(launch, routing::GpuParams{.scores = v1::SLOT_A,
                                        .pitch = PitchOf(v1::SLOT_A),
                                        .valid_tokens = v1::SLOT_VALID_TOKENS,

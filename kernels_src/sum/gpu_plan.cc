@@ -80,6 +80,7 @@ void AddPass(v1::Plan& plan, const v1::Device& device, const Pass& pass) {
   v1::Launch& launch = AddGpuLaunch(plan, device, "portable_sum", pass.threads, pass.binary);
   *launch.add_grid() = BlocksOf(pass);
   *launch.add_grid() = Constant(pass.splits);
+  SetCarveout(launch, v1::CARVEOUT_L1);
   if (pass.team > 1) {
     launch.set_shared_bytes(sizeof(float) * pass.threads * (pass.inner ? 1 : pass.vector));
   }

@@ -27,6 +27,7 @@ enum FunctionAttribute {
   kMostThreadsPerBlock = 0,
   kStaticSharedBytes = 1,
   kMostDynamicSharedBytes = 8,
+  kPreferredCarveoutPercent = 9,
 };
 
 enum LaunchAttributeId {
@@ -89,6 +90,10 @@ struct Api {
                             int device) = library["cuKernelGetAttribute"];
   int (*KernelSetAttribute)(FunctionAttribute attribute, int value, void* kernel,
                             int device) = library["cuKernelSetAttribute"];
+  int (*OccupancyMaxActiveBlocks)(int* blocks, void* function, int threads, size_t shared_bytes) =
+      library["cuOccupancyMaxActiveBlocksPerMultiprocessor"];
+  int (*OccupancyMaxActiveClusters)(int* clusters, void* function, const LaunchConfig* config) =
+      library["cuOccupancyMaxActiveClusters"];
   int (*LaunchKernelEx)(const LaunchConfig* config, void* kernel, void** parameters,
                         void** extra) = library["cuLaunchKernelEx"];
   int (*TensorMapEncodeTiled)(void* map, int type, uint32_t rank, void* base,

@@ -10,6 +10,11 @@
 
 namespace gemmtune {
 
+// Returns the threads of a block, or the blocks of a cluster or a grid, from its dimensions.
+int64_t CountOf(const auto& dimensions) {
+  return std::accumulate(dimensions.begin(), dimensions.end(), int64_t{1}, std::multiplies());
+}
+
 // A kernel on a GPU, and the most that one of its blocks may have there.
 struct LoadedKernel {
   Kernel handle = nullptr;
@@ -18,8 +23,7 @@ struct LoadedKernel {
 
   // The handle, or RESOURCE_EXHAUSTED if the launch's blocks are too large.
   StatusOr<Kernel> For(const v1::Launch& launch) const {
-    const int64_t threads = std::accumulate(launch.block().begin(), launch.block().end(),
-                                            int64_t{1}, std::multiplies());
+    const int64_t threads = CountOf(launch.block());
     if (threads <= most_threads && launch.shared_bytes() <= most_shared_bytes) return handle;
     return Error(StatusCode::kResourceExhausted,
                  "a block of {} threads and {} of shared memory is over the limit of {} and {}",

@@ -118,6 +118,27 @@ def test_a_winner_is_timed_at_both_ends_of_its_range(bench, cuda):
     assert "48x256x256" in printed
 
 
+def test_a_drawn_block_is_four_problems_that_the_command_line_reads(tmp_path):
+    script = """
+        import csv, itertools, sys
+        from overlap import draw_blocks
+
+        layers = [layer for _, block in itertools.islice(draw_blocks(3), 30) for layer in block]
+        table = csv.DictWriter(sys.stdout, sorted({column for row in layers for column in row}))
+        table.writeheader()
+        table.writerows(layers)
+    """
+    suite = tmp_path / "drawn.csv"
+    suite.write_text(run_script(script, path=f"{PREFIX / 'python'}:{ROOT / 'bench'}"))
+    assert len(suite.read_text().splitlines()) == 1 + 30 * 4
+    assert "gated" in run(PREFIX / "bin" / "gemmtune", "shapes", suite)
+
+
+@pytest.mark.gpu
+def test_a_block_is_timed_in_a_row_and_apart(bench, cuda):
+    assert "us in a row" in bench("overlap.py", "--seed", "1", "--count", "1")
+
+
 def test_a_seed_draws_the_same_readable_problems(bench, tmp_path):
     drawn = bench("random_problems.py", "--seed", "3", "--count", "200")
     assert drawn == bench("random_problems.py", "--seed", "3", "--count", "200")

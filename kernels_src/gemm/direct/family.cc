@@ -160,6 +160,7 @@ v1::Plan PlanOf(const Variant& variant) {
                                       : Constant(variant.Tiles());
   *launch.add_grid() = Constant(spec.grouped() ? 1 : spec.batches);
   launch.set_shared_bytes(variant.SharedBytes());
+  portable::SetCarveout(launch, v1::CARVEOUT_L1);
   AddParams(launch, Params{.a = v1::SLOT_A,
                            .m = FromRows(),
                            .chunks = variant.Chunks(),

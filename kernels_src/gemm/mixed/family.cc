@@ -181,6 +181,7 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
   *launch.add_grid() = ForEachTileAlongM(spec, variant.block_m, variant.TilesAlongN());
   *launch.add_grid() = Constant(variant.split_k);
   launch.set_shared_bytes(variant.SharedBytes());
+  portable::SetCarveout(launch, v1::CARVEOUT_SHARED);
   GemmParts weights = GemmPartsOf(spec, variant.block_n);
   weights.parts[0].out = out;
   AddParams(launch,

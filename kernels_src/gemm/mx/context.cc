@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "kernels_src/framework/gpu.h"
 #include "ops/row_range.h"
 
 namespace gemmtune::mx {
@@ -14,10 +13,6 @@ int64_t FamilyContext::MostRows() const { return RowRange::Of(spec.m).most; }
 int FamilyContext::CopyBytes() const {
   const v1::Alignment& align = target.problem.align();
   return static_cast<int>(std::gcd(std::min(align.a(), align.b()), KBlocks() * WeightBlockBytes()));
-}
-
-int64_t FamilyContext::PaddedSharedBytes(int64_t needed) const {
-  return std::max(needed, portable::SharedBytesOfEach(target.device, 3) + kKiB);
 }
 
 double FamilyContext::MemoryMicros(double reads) const {

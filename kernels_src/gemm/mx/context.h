@@ -31,11 +31,6 @@ struct FamilyContext {
   // The most, up to 16, that divide the address and the length of every row of both operands.
   int CopyBytes() const;
 
-  // What to ask for, given what a block needs: so much that no third block fits. While one launch
-  // runs, the next then finds at most one free place on each multiprocessor, and cannot leave some
-  // with two of its blocks and others with none.
-  int64_t PaddedSharedBytes(int64_t needed) const;
-
   // The microseconds that memory takes to deliver the weights, if each token is read `reads` times.
   double MemoryMicros(double reads) const;
 

@@ -9,15 +9,6 @@
 namespace gemmtune::f32 {
 namespace {
 
-// PDL puts its CTAs wherever there is room while the previous kernel is ending, which may be all on
-// a few SMs. So a CTA takes enough memory to keep out more than a fair share.
-int64_t SharedBytesToAskFor(const Variant& variant) {
-  const v1::Device& device = variant.target.device;
-  if (!portable::HasDependentLaunch(device)) return variant.SharedBytes();
-  const int64_t share = CeilDiv(variant.MostBlocks(), device.multiprocessors());
-  return std::max(variant.SharedBytes(), RoundUp(device.shared_bytes() / (share + 1), kKiB));
-}
-
 void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const View& out) {
   const GemmSpec& spec = variant.spec;
   const bool split = variant.split_k > 1;
@@ -26,7 +17,8 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
   v1::Launch& launch =
       portable::AddGpuLaunch(plan, variant.target.device, "f32_product", variant.Threads());
   *launch.add_grid() = FromRows(variant.block_m, variant.BlocksAcross());
-  launch.set_shared_bytes(SharedBytesToAskFor(variant));
+  launch.set_shared_bytes(variant.SharedBytes());
+  portable::SetCarveout(launch, v1::CARVEOUT_SHARED);
   AddParams(launch, Params{.a = inputs.a,
                            .b = inputs.b,
                            .out = out,

@@ -37,6 +37,7 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
       portable::AddGpuLaunch(plan, variant.target.device, "ampere_mma", variant.Threads());
   *launch.add_grid() = BlocksOf(variant);
   launch.set_shared_bytes(variant.SharedBytes());
+  portable::SetCarveout(launch, v1::CARVEOUT_SHARED);
   AddParams(launch, Params{GemmParamsOf(variant.spec, inputs, out, variant.split_k > 1),
                            {.stages = variant.stages,
                             .split_k = variant.split_k,

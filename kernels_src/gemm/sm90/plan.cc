@@ -170,6 +170,7 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
   }
   launch.add_block(variant.Threads());
   launch.set_shared_bytes(variant.SharedBytes());
+  launch.set_carveout(v1::CARVEOUT_SHARED);
   launch.set_dependent(true);
 
   AddParams(launch, Params{.a_map = a_map,

@@ -61,7 +61,7 @@ struct Variant : FamilyContext, Choices {
 
   // A warp's accumulators take the place of its ring.
   int64_t SharedBytes() const {
-    return PaddedSharedBytes(kWarps * std::max(RingBytes(), int64_t{block_m} * (warp_n + 4) * 4));
+    return kWarps * std::max(RingBytes(), int64_t{block_m} * (warp_n + 4) * 4);
   }
 
   // The accumulators, the dequantized tokens, the scales, two tiles as they are packed, and the
@@ -100,6 +100,7 @@ struct Variant : FamilyContext, Choices {
     *launch.add_grid() = Constant(BlocksAlongN());
     *launch.add_grid() = FromRows(block_m);
     launch.set_shared_bytes(SharedBytes());
+    portable::SetCarveout(launch, v1::CARVEOUT_SHARED);
     AddParams(launch, Params{.operands = KernelOperands(),
                              .team_rows = spec.n / Teams(),
                              .longer_teams = spec.n % Teams(),

@@ -67,8 +67,7 @@ struct Variant : FamilyContext, Choices {
 
   int64_t SharedBytes() const {
     const int64_t parts = int64_t{warps} * block_m * kTileRows * int64_t{sizeof(float)};
-    return PaddedSharedBytes(kBarriersBytes +
-                             std::max(PhaseSteps() * TokenStepBytes() + RingsBytes(), parts));
+    return kBarriersBytes + std::max(PhaseSteps() * TokenStepBytes() + RingsBytes(), parts);
   }
 
   std::optional<Skip> Check() const { return CheckAlignment(CopyBytes(), kFullAlignment); }
@@ -107,6 +106,7 @@ struct Variant : FamilyContext, Choices {
     *launch.add_grid() = FromRows(block_m);
     if (split_k > 1) launch.add_cluster(split_k);
     launch.set_shared_bytes(SharedBytes());
+    portable::SetCarveout(launch, v1::CARVEOUT_SHARED);
     AddParams(launch, Params{.weights = MapOfWeights(),
                              .operands = KernelOperands(),
                              .tiles = Tiles(),

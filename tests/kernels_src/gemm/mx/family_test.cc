@@ -41,12 +41,9 @@ Target AnyMxTarget(const std::string& arch) {
                                *rc::gen::element("mxfp4", "mxfp6_e2m3"), *rc::gen::inRange(0, 2)));
 }
 
-// With room for a third block, the next launch could put two on one multiprocessor.
-void AssertOneOrTwoBlocksFit(const Target& target, const v1::Plan& plan) {
+void AssertOneLaunchThatFits(const Target& target, const v1::Plan& plan) {
   RC_ASSERT(plan.steps_size() == 1 && !plan.has_workspace_bytes());
-  const int64_t bytes = plan.steps(0).launch().shared_bytes();
-  RC_ASSERT(bytes <= target.device.shared_bytes());
-  RC_ASSERT(3 * bytes > target.device.shared_bytes());
+  RC_ASSERT(plan.steps(0).launch().shared_bytes() <= target.device.shared_bytes());
 }
 
 // The arguments that end a launch's, which are constants.
@@ -61,7 +58,7 @@ RC_GTEST_PROP(MxStreamFamily, DealsEveryRowToATeamWithRoomForIt, ()) {
   RC_ASSERT(!configs.empty());
   for (const Config& config : configs) {
     const v1::Plan plan = MxStreamFamily().MakePlan(target, config);
-    AssertOneOrTwoBlocksFit(target, plan);
+    AssertOneLaunchThatFits(target, plan);
     const v1::Launch& launch = plan.steps(0).launch();
     const int64_t teams = launch.grid(0).addend() * launch.block(0) / 32 / config.at("split_k");
     const int64_t rows = FromEnd(launch, 4);
@@ -77,7 +74,7 @@ RC_GTEST_PROP(MxWgmmaFamily, HasPhasesThatItsWarpsCanExpandAndTakeInTurn, ()) {
   RC_ASSERT(!configs.empty());
   for (const Config& config : configs) {
     const v1::Plan plan = MxWgmmaFamily().MakePlan(target, config);
-    AssertOneOrTwoBlocksFit(target, plan);
+    AssertOneLaunchThatFits(target, plan);
     const int64_t turns = FromEnd(plan.steps(0).launch(), 6);
     const int64_t block_steps = FromEnd(plan.steps(0).launch(), 4);
     const int64_t phase_steps = FromEnd(plan.steps(0).launch(), 3);

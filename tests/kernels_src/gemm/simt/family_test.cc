@@ -67,12 +67,6 @@ TEST(F32Family, SplitsTheTilesWithTheLongestStepsOnlyAlongALongK) {
   EXPECT_TRUE(splits_long_steps("512x512x16384"));
 }
 
-TEST(F32Family, KeepsASecondBlockOffAMultiprocessorThatNeedsOnlyOne) {
-  const Target target = F32On("sm_90", "shape=8x8x8");
-  EXPECT_GT(2 * PlanOf(DefaultOf(target)).steps(0).launch().shared_bytes(),
-            target.device.shared_bytes());
-}
-
 TEST(F32Family, BinariesDoNotDependOnTheShape) {
   const Target target = F32On("sm_90", "shape=1024x1024x1024");
   const Config config = F32Family().Candidates(target).at(0);

@@ -1,0 +1,4 @@
+gemmtune_test(occupancy SOURCES occupancy_test.cc DEPS gemmtune_kernels gemmtune_runtime gemmtune_test_support)
+
+gemmtune_test(overlap_gpu SOURCES overlap_test.cc DEPS gemmtune_test_support gemmtune_tuning LABEL gpu)
+target_compile_definitions(overlap_gpu_test PRIVATE GEMMTUNE_TEST_BACKEND=BACKEND_CUDA)
