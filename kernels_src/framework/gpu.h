@@ -35,7 +35,7 @@ double LaunchMicros(const v1::Device& device);
 v1::Launch& AddGpuLaunch(v1::Plan& plan, const v1::Device& device, const std::string& entry,
                          int threads, int binary = 0);
 
-// Keeps such a launch as fast behind a kernel that it overlaps as in its sweep, if it is dependent.
+// Gives a dependent launch a carve-out, and leaves any other alone. See docs/internals/overlap.md.
 inline void SetCarveout(v1::Launch& launch, v1::Carveout carveout) {
   if (launch.dependent()) launch.set_carveout(carveout);
 }

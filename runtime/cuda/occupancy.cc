@@ -10,7 +10,7 @@ namespace {
 // Shared memory is allocated in units of this size.
 constexpr int64_t kAllocationBytes = 128;
 // With more CTAs than this on each SM, one more makes little difference.
-constexpr int kMostShare = 8;
+constexpr int kMostBlocksPerSm = 8;
 
 }  // namespace
 
@@ -26,18 +26,18 @@ int64_t CarveoutBytes(v1::Carveout carveout, const Footprint& block, int64_t mos
 
 int CarveoutPercent(int64_t bytes, int64_t most_bytes) {
   if (bytes == most_bytes) return 100;
-  // CUDA rounds a percentage up to a size that the GPU has. It rounds further if the CTAs that
-  // would fit without their reserved bytes do not fit with them. So this is the least percentage
-  // that is over the size below.
+  // CUDA rounds a percentage up to a size that the GPU has, but can overshoot. On an H200, 28% is
+  // 63.8 KiB, yet CTAs of 7 KiB get 100 KiB: nine fit the percentage, and need 72 KiB with their
+  // reserved bytes. So this asks for just over the size below, which is half of 32 or 64 KiB.
   return static_cast<int>(100 * (bytes / 2) / most_bytes) + 1;
 }
 
 StatusOr<FairShare> FairShare::Of(const Footprint& block, int64_t carveout_bytes,
                                   const Capacity& capacity) {
-  FairShare fair(block.dynamic_bytes);
+  FairShare fair;
   const int64_t unpadded_blocks = std::min<int64_t>(
       block.resident_blocks, carveout_bytes / RoundUp(block.bytes(), kAllocationBytes));
-  for (int blocks = 1; blocks < unpadded_blocks && blocks <= kMostShare; ++blocks) {
+  for (int blocks = 1; blocks < unpadded_blocks && blocks <= kMostBlocksPerSm; ++blocks) {
     const int64_t padded = RoundUp(carveout_bytes / (blocks + 1) + 1, kAllocationBytes);
     const int64_t dynamic_bytes = padded - block.fixed_bytes;
     GT_ASSIGN_OR_RETURN(const int64_t most_grid_blocks, capacity(blocks, dynamic_bytes));
@@ -46,11 +46,11 @@ StatusOr<FairShare> FairShare::Of(const Footprint& block, int64_t carveout_bytes
   return fair;
 }
 
-int64_t FairShare::DynamicBytesFor(int64_t grid_blocks) const {
+int64_t FairShare::PaddedBytesFor(int64_t grid_blocks) const {
   for (const Share& share : shares_) {
     if (grid_blocks <= share.most_grid_blocks) return share.dynamic_bytes;
   }
-  return dynamic_bytes_;
+  return 0;
 }
 
 }  // namespace gemmtune::cuda

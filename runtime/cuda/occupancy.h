@@ -1,6 +1,6 @@
-// A sweep times a kernel on an idle GPU. Behind a kernel that it overlaps through PDL, its CTAs
-// could crowd onto the first SMs to have room, and would keep those SMs' split between shared
-// memory and L1. These functions rule both out. See docs/internals/overlap.md.
+// Under PDL a kernel's CTAs start while the previous kernel still holds SMs. A carve-out keeps them
+// from inheriting that kernel's split between shared memory and L1, and a fair share keeps them
+// from crowding onto the first SMs to have room. See docs/internals/overlap.md.
 #pragma once
 
 #include <cstdint>
@@ -27,21 +27,19 @@ int64_t CarveoutBytes(v1::Carveout carveout, const Footprint& block, int64_t mos
 // Returns the preferred carve-out that makes CUDA set such a size aside.
 int CarveoutPercent(int64_t bytes, int64_t most_bytes);
 
-// The dynamic shared memory to launch a grid with. It is padded so that no SM has room for more
-// than its fair share of the CTAs.
+// Pads dynamic shared memory so that no SM has room for more than its fair share of a grid's CTAs.
+// One that is default-constructed pads nothing.
 class FairShare {
  public:
   // Returns how many CTAs the device holds at once, if each has `dynamic_bytes` and so an SM has
-  // room for `blocks`. Clusters may leave some of that room unused.
-  using Capacity = std::function<StatusOr<int64_t>(int blocks, int64_t dynamic_bytes)>;
+  // room for `blocks_per_sm`. Clusters may leave some of that room unused.
+  using Capacity = std::function<StatusOr<int64_t>(int blocks_per_sm, int64_t dynamic_bytes)>;
 
   static StatusOr<FairShare> Of(const Footprint& block, int64_t carveout_bytes,
                                 const Capacity& capacity);
 
-  // This one pads nothing.
-  explicit FairShare(int64_t dynamic_bytes) : dynamic_bytes_(dynamic_bytes) {}
-
-  int64_t DynamicBytesFor(int64_t grid_blocks) const;
+  // Returns the dynamic shared memory to launch the grid with, or zero if it needs no padding.
+  int64_t PaddedBytesFor(int64_t grid_blocks) const;
 
  private:
   struct Share {
@@ -50,7 +48,6 @@ class FairShare {
   };
 
   std::vector<Share> shares_;  // They are for one CTA on an SM, for two, and so on.
-  int64_t dynamic_bytes_;
 };
 
 }  // namespace gemmtune::cuda

@@ -1,8 +1,7 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <functional>
-#include <numeric>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -10,9 +9,12 @@
 
 namespace gemmtune {
 
-// Returns the threads of a block, or the blocks of a cluster or a grid, from its dimensions.
+// Returns the threads of a block, or the blocks of a cluster or a grid, from its dimensions. It
+// stops at the largest int, so that a malformed plan cannot overflow it.
 int64_t CountOf(const auto& dimensions) {
-  return std::accumulate(dimensions.begin(), dimensions.end(), int64_t{1}, std::multiplies());
+  int64_t count = 1;
+  for (const int64_t extent : dimensions) count = std::min<int64_t>(count * extent, INT32_MAX);
+  return count;
 }
 
 // A kernel on a GPU, and the most that one of its blocks may have there.

@@ -41,8 +41,7 @@ bool SuitsRows(const FamilyContext& context, int block_m) {
   return block_m <= std::max<int64_t>(4 * rows, 8) && block_m >= std::min<int64_t>(rows, 64);
 }
 
-// Those that leave room for one to four CTAs on an SM. CTAs that the grid does not need are the
-// next kernel's.
+// Those that leave room for one to four CTAs on an SM.
 std::set<int> StageCounts(const Variant& variant) {
   const int enough =
       std::clamp<int64_t>(variant.StepsOfSplit() + 1, kLeastStages, variant.MostStages());

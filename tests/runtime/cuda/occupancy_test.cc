@@ -47,9 +47,9 @@ RC_GTEST_PROP(FairShare, LeavesAnSmRoomForItsShareAndNoMore, ()) {
   const FairShare share = FairShare::Of(block, carveout, WithoutClusters).value();
   for (int64_t blocks = 1; blocks <= 10; ++blocks) {
     for (const int64_t grid : {(blocks - 1) * kSms + 1, blocks * kSms}) {
-      const int64_t padded = share.DynamicBytesFor(grid);
-      RC_ASSERT(padded >= block.dynamic_bytes);
-      RC_ASSERT(room(padded) == std::min(blocks, room(block.dynamic_bytes)));
+      const int64_t padded = share.PaddedBytesFor(grid);
+      RC_ASSERT(room(std::max(padded, block.dynamic_bytes)) ==
+                std::min(blocks, room(block.dynamic_bytes)));
     }
   }
 }
@@ -58,8 +58,8 @@ TEST(FairShare, GrowsWhereClustersLeaveSmsUnused) {
   const FairShare share = FairShare::Of({40 * kKiB, kKiB, 4}, kMostBytes, [](int blocks, int64_t) {
                             return StatusOr<int64_t>(blocks * 120);
                           }).value();
-  EXPECT_EQ(kMostBytes / (share.DynamicBytesFor(120) + kKiB), 1);
-  EXPECT_EQ(kMostBytes / (share.DynamicBytesFor(128) + kKiB), 2);
+  EXPECT_EQ(kMostBytes / (share.PaddedBytesFor(120) + kKiB), 1);
+  EXPECT_EQ(kMostBytes / (share.PaddedBytesFor(128) + kKiB), 2);
 }
 
 // The steps around a GEMM have none, as they are meant to start beside any kernel.

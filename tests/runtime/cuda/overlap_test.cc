@@ -66,10 +66,9 @@ class Overlap : public DeviceTest {
   int Sms() const { return device().multiprocessors(); }
 
   StatusOr<std::unique_ptr<Executable>> LoadPair(const Grid& leader, const Grid& follower) const {
-    // A carve-out stays with its kernel, so each gets a binary of its own.
-    const std::string text = fmt::format("{}__device__ int own{};", kKernels, +follower.carveout);
-    GT_ASSIGN_OR_RETURN(const v1::Binary binary,
-                        Compile({"overlap.cu", text, {{"MOST_SMS", std::to_string(kMostSms)}}}));
+    GT_ASSIGN_OR_RETURN(
+        const v1::Binary binary,
+        Compile({"overlap.cu", kKernels, {{"MOST_SMS", std::to_string(kMostSms)}}}));
     v1::Plan plan;
     plan.add_binaries(binary.hash());
     plan.mutable_needs()->mutable_rows()->set_most(1);
@@ -103,9 +102,9 @@ class Overlap : public DeviceTest {
 TEST_F(Overlap, CtasDoNotCrowdOntoTheSmsThatAreFreeFirst) {
   const Grid leader{.blocks = Sms() / 2, .shared_bytes = device().shared_bytes()};
   ASSERT_GT(CensusOf(leader, {.blocks = Sms()}).most_together, 1);
-  // A kernel's carve-out is never lowered, so the smaller comes first.
+  // The kernel is the same, and must not keep a larger carve-out that it had before.
   for (const auto& [carveout, bytes] :
-       {std::pair(v1::CARVEOUT_L1, 0), {v1::CARVEOUT_L1, 1024}, {v1::CARVEOUT_SHARED, 1024}}) {
+       {std::pair(v1::CARVEOUT_SHARED, 1024), {v1::CARVEOUT_L1, 1024}, {v1::CARVEOUT_L1, 0}}) {
     SCOPED_TRACE(fmt::format("{} with {} bytes", v1::Carveout_Name(carveout), bytes));
     EXPECT_EQ(CensusOf(leader, {Sms(), bytes, 1, carveout}).most_together, 1);
     EXPECT_EQ(CensusOf(leader, {Sms() + 1, bytes, 1, carveout}).most_together, 2);

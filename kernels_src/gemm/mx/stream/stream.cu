@@ -22,8 +22,6 @@ extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT_BLOCKS)
   Ring ring(params.operands, share, place);
   Prefetch(params, share);
   PdlWait();
-  // Now, while every multiprocessor has one free place. Later, those that had finished would have
-  // two.
   PdlLaunchDependents();
 
   ring.Fill();

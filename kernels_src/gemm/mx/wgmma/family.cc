@@ -159,7 +159,7 @@ double Variant::Estimate() const {
   const double longest =
       std::pow(std::pow(issue, 6) + std::pow(MemoryMicros(Clusters()), 6), 1.0 / 6);
 
-  // A block that starts beside the kernel ahead has its setting up hidden.
+  // With two blocks on a multiprocessor, one's setting up is mostly hidden.
   const double block = (ResidentBlocks() == 1 ? 0.6 : 0.2) +
                        0.6 * CeilDiv(BlockSteps(), PhaseSteps()) + (split_k > 1 ? 0.2 : 0);
   return portable::LaunchMicros(target.device) + waves * block + longest;
