@@ -24,6 +24,8 @@ from contest import TOKEN_ROUNDING, Contest
 from kernel_cases import copies_of, tune
 
 LIBRARIES = {"cublaslt", "hipblaslt", "library_sequence"}
+# A problem with a speed-up under this, against PyTorch, is raced again.
+LEAST_EVEN_SPEEDUP = 0.98
 
 
 @dataclasses.dataclass
@@ -112,6 +114,20 @@ def measure(suite: str, problem: suites.Problem, library: bool) -> Outcome:
     )
 
 
+def race_again(problem: suites.Problem) -> str:
+    """Says whether a loss repeats, with two copies of each side on operands of their own."""
+    pairs = [copies_of(problem), copies_of(problem)]
+    ours = [timing.Side([copy.ours for copy in copies]) for copies in pairs]
+    theirs = [timing.Side([copy.theirs for copy in copies]) for copies in pairs]
+    times = timing.race([ours[0], theirs[0], ours[1], theirs[1]])
+    ours_us, theirs_us = times[::2], times[1::2]
+    our_noise, their_noise = (max(side) / min(side) - 1 for side in (ours_us, theirs_us))
+    return (
+        f"again: {sum(theirs_us) / sum(ours_us):.3f}x; "
+        f"two copies of the winner differ by {our_noise:.1%}, and PyTorch's by {their_noise:.1%}"
+    )
+
+
 def summary(speedups: list[float]) -> str:
     mean = statistics.geometric_mean(speedups)
     return f"{mean:.3f}x in the geometric mean, from {min(speedups):.2f}x to {max(speedups):.2f}x"
@@ -122,6 +138,8 @@ def run_suite(suite: str, problems: list[suites.Problem], library: bool) -> list
     for problem in problems:
         outcomes.append(measure(suite, problem, library))
         print(f"  {outcomes[-1]}", flush=True)
+        if outcomes[-1].peer == "torch" and outcomes[-1].speedup < LEAST_EVEN_SPEEDUP:
+            print(f"    {race_again(problem)}", flush=True)
     tuning = statistics.median(outcome.tuning_seconds for outcome in outcomes)
     print(f"{suite}: {summary([outcome.speedup for outcome in outcomes])}", end="")
     print(f"; tuning took a median of {tuning:.2f} s", end="")

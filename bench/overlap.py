@@ -91,10 +91,8 @@ def main() -> None:
             if ratios[-1] > 1 + NOTABLE_LOSS:
                 for layer in layers:
                     print(f"  {layer['shape']}: {kernel_of(tune(layer)['winner'])}")
-    mean = statistics.geometric_mean(ratios)
-    print(
-        f"time in a row over time apart: {mean:.3f} in the geometric mean, at most {max(ratios):.3f}"
-    )
+    mean, most = statistics.geometric_mean(ratios), max(ratios)
+    print(f"time in a row over time apart: {mean:.3f} in the geometric mean, at most {most:.3f}")
 
 
 if __name__ == "__main__":

@@ -27,6 +27,19 @@ def test_the_chart_has_a_dot_for_each_shape_that_was_timed(bench, server, tmp_pa
     assert {"tiny", "<tiny> & quick"} <= {text.text for text in chart.findall("{*}text")}
 
 
+def test_a_second_race_gives_the_speed_up_and_each_sides_noise():
+    script = """
+        import gemmtune, kernels, timing
+
+        gemmtune.configure(on_miss="fallback")
+        timing.race = lambda sides: [100.0, 97.0, 102.0, 97.97]
+        print(kernels.race_again({"shape": "3x64x128"}))
+    """
+    assert run_script(script, path=f"{PREFIX / 'python'}:{ROOT / 'bench'}").splitlines() == [
+        "again: 0.965x; two copies of the winner differ by 2.0%, and PyTorch's by 1.0%"
+    ]
+
+
 def test_quantized_weights_agree_with_their_values(bench, server, tmp_path):
     suite = tmp_path / "tiny.csv"
     suite.write_text(
