@@ -1,6 +1,7 @@
 // One device, as a plan sees it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -29,6 +30,14 @@ struct KernelLaunch {
   bool dependent = false;
   void** parameters = nullptr;  // The address of each of the kernel's parameters.
 };
+
+// Returns the threads of a block, or the blocks of a cluster or a grid, from its dimensions. It
+// stops at the largest int, so that a malformed plan cannot overflow it.
+int64_t CountOf(const auto& dimensions) {
+  int64_t count = 1;
+  for (const int64_t extent : dimensions) count = std::min<int64_t>(count * extent, INT32_MAX);
+  return count;
+}
 
 // A v1::TensorMap with its numbers worked out.
 struct TensorLayout {

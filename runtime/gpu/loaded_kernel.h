@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "base/status.h"
@@ -8,14 +7,6 @@
 #include "runtime/driver.h"
 
 namespace gemmtune {
-
-// Returns the threads of a block, or the blocks of a cluster or a grid, from its dimensions. It
-// stops at the largest int, so that a malformed plan cannot overflow it.
-int64_t CountOf(const auto& dimensions) {
-  int64_t count = 1;
-  for (const int64_t extent : dimensions) count = std::min<int64_t>(count * extent, INT32_MAX);
-  return count;
-}
 
 // A kernel on a GPU, and the most that one of its blocks may have there.
 struct LoadedKernel {

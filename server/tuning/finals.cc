@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <numeric>
 #include <utility>
 
 #include "ops/problem.h"
+#include "runtime/driver.h"
 
 namespace gemmtune {
 namespace {
@@ -50,8 +50,7 @@ Finals::Kind Finals::KindFor(const Target& target, double micros) {
 
 bool Finals::MayFadeAtThePowerLimit(const Target& target, const Candidate& winner) {
   const auto has_large_clusters = [](const v1::Step& step) {
-    const auto& extents = step.launch().cluster();
-    return std::reduce(extents.begin(), extents.end(), 1, std::multiplies()) > 2;
+    return CountOf(step.launch().cluster()) > 2;
   };
   return KindFor(target, winner.first_micros) == kSustained &&
          std::ranges::any_of(winner.plan.steps(), has_large_clusters);

@@ -1,5 +1,4 @@
 // The binaries and launches of a variant.
-#include <algorithm>
 #include <functional>
 
 #include "kernels_src/framework/family_helpers.h"

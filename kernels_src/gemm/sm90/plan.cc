@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "kernels_src/framework/family_helpers.h"
+#include "kernels_src/framework/gpu.h"
 #include "kernels_src/framework/plan_builder.h"
 #include "kernels_src/gemm/sm90/family.h"
 #include "kernels_src/gemm/sm90/token_boxes.h"
@@ -161,17 +162,17 @@ void AddGemm(const Variant& variant, v1::Plan& plan, const Inputs& inputs, const
   const auto b_map = std::bind_front(MapOfWeights, std::cref(variant), std::cref(inputs));
   const auto out_map = std::bind_front(MapOfResult, std::cref(variant), std::cref(out));
 
-  v1::Launch& launch = AddLaunch(plan, variant.swapped ? "hopper_few_rows" : "hopper_many_rows");
+  v1::Launch& launch = portable::AddGpuLaunch(
+      plan, variant.target.device, variant.swapped ? "hopper_few_rows" : "hopper_many_rows",
+      variant.Threads());
   *launch.add_grid() = ClustersOf(variant);
   if (variant.ClusterSize() > 1) {
     for (const int extent : {variant.Peers(), variant.split_k})
       *launch.add_grid() = Constant(extent);
     for (const int extent : {1, variant.Peers(), variant.split_k}) launch.add_cluster(extent);
   }
-  launch.add_block(variant.Threads());
   launch.set_shared_bytes(variant.SharedBytes());
-  launch.set_carveout(v1::CARVEOUT_SHARED);
-  launch.set_dependent(true);
+  portable::SetCarveout(launch, v1::CARVEOUT_SHARED);
 
   AddParams(launch, Params{.a_map = a_map,
                            .b_maps = {b_map(0), b_map(1), b_map(2)},
