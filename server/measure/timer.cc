@@ -133,8 +133,8 @@ Status Timer::RunUnrelatedKernel(int launch) const {
 }
 
 int Timer::LaunchesFor(double run_micros, double known_micros) const {
-  const auto launches =
-      static_cast<int64_t>(std::clamp(std::ceil(run_micros / known_micros), 1.0, kMostLaunches));
+  const double wanted = std::ceil(run_micros / (known_micros + unrelated_micros_));
+  const auto launches = static_cast<int64_t>(std::clamp(wanted, 1.0, kMostLaunches));
   const int64_t sets = std::ssize(sets_);
   const bool rotates = static_cast<double>(sets) * known_micros <= kLongestRotation;
   return static_cast<int>(rotates ? RoundUp(launches, sets) : launches);

@@ -13,6 +13,8 @@ namespace {
 
 constexpr size_t kMostFinalists = 6;
 constexpr size_t kBriefFinalists = 3;
+// A GPU's first round can rank two short launches that differ by more than this factor.
+constexpr double kCloseCall = 1.03;
 
 // A difference is not believed before kClearRounds. Time runs out at kSeconds, but not before
 // kLeastRounds unless those would pass kMostSeconds.
@@ -48,6 +50,12 @@ Finals::Kind Finals::KindFor(const Target& target, double micros) {
   return micros >= kShortestSustainedMicros ? kSustained : kAtFullSpeed;
 }
 
+Finals::Kind Finals::BriefKindFor(const Target& target, double micros) {
+  const bool steady =
+      target.device.backend() != v1::BACKEND_CPU && micros < kShortestSustainedMicros;
+  return steady ? kTieBreak : kBrief;
+}
+
 bool Finals::MayFadeAtThePowerLimit(const Target& target, const Candidate& winner) {
   const auto has_large_clusters = [](const v1::Step& step) {
     return CountOf(step.launch().cluster()) > 2;
@@ -58,20 +66,39 @@ bool Finals::MayFadeAtThePowerLimit(const Target& target, const Candidate& winne
 
 Finals::Finals(std::span<Candidate> candidates, double reach, Kind kind) : kind_(kind) {
   for (Candidate& candidate : candidates) {
-    if (!candidate.safe_to_time) continue;
-    entrants_.push_back({.candidate = &candidate});
-    if (candidate.always_finalist()) finalists_.push_back(&candidate);
+    if (candidate.safe_to_time) entrants_.push_back({.candidate = &candidate});
   }
+  if (kind == kTieBreak) {
+    AdmitACloseCall();
+  } else {
+    AdmitTheFastest(reach);
+  }
+}
+
+void Finals::AdmitTheFastest(double reach) {
   std::vector<const Entrant*> best = Standings(0);
-  best.resize(std::min(best.size(), kind == kBrief ? kBriefFinalists : kMostFinalists));
-  for (const Entrant* entrant : best) {
-    // The runner-up is always one, as the best may have had a lucky time.
-    const double bar =
-        std::max(reach * best[0]->Median(), best[std::min<size_t>(1, best.size() - 1)]->Median());
-    if (!entrant->candidate->always_finalist() && entrant->Median() <= bar) {
-      finalists_.push_back(entrant->candidate);
-    }
+  best.resize(std::min(best.size(), kind_ == kBrief ? kBriefFinalists : kMostFinalists));
+  // The runner-up is always one, as the best may have had a lucky time.
+  const double bar =
+      std::max(reach * best[0]->Median(), best[std::min<size_t>(1, best.size() - 1)]->Median());
+  for (const Entrant& entrant : entrants_) {
+    if (entrant.candidate->always_finalist() && (kind_ != kBrief || entrant.Median() <= bar))
+      finalists_.push_back(entrant.candidate);
   }
+  for (const Entrant* entrant : best) {
+    if (!entrant->candidate->always_finalist() && entrant->Median() <= bar)
+      finalists_.push_back(entrant->candidate);
+  }
+}
+
+void Finals::AdmitACloseCall() {
+  const std::vector<const Entrant*> standings = Standings(0);
+  const Entrant* const best = standings.front();
+  const auto rival = std::ranges::find_if(standings, [&](const Entrant* entrant) {
+    return entrant->candidate->is_baseline != best->candidate->is_baseline;
+  });
+  if (rival != standings.end() && (*rival)->Median() <= kCloseCall * best->Median())
+    finalists_ = {best->candidate, (*rival)->candidate};
 }
 
 std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
@@ -189,7 +216,8 @@ std::vector<const Finals::Entrant*> Finals::Standings(int samples) const {
 }
 
 bool Finals::IsOver(double seconds_spent) const {
-  if (clocks_fell_ || (kind_ == kBrief && rounds_ >= kLeastRounds)) return true;
+  const bool brief = kind_ == kBrief || kind_ == kTieBreak;
+  if (clocks_fell_ || (brief && rounds_ >= kLeastRounds)) return true;
   const double seconds = kSeconds + (sustained() ? kHeatingSeconds : 0);
   if (seconds_spent > (rounds_ >= kLeastRounds ? seconds : kMostSeconds)) return true;
   if (rounds_ < kClearRounds) return false;

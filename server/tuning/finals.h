@@ -16,8 +16,11 @@ class Finals {
  public:
   enum Kind : uint8_t {
     kOrdinary,
-    // These finals have fewer finalists and rounds.
+    // These finals have fewer finalists and rounds, and no place for a baseline that is far behind.
     kBrief,
+    // These finals are between the best baseline and the best of the others, if they are close.
+    // Otherwise the first round stands.
+    kTieBreak,
     // These finals may bring a GPU to its power limit, and end once they have.
     kAtFullSpeed,
     // These finals bring a GPU to its power limit, where the kernel that needs the least energy is
@@ -28,6 +31,9 @@ class Finals {
 
   // The kind that suits a full sweep, whose best launch took `micros`.
   static Kind KindFor(const Target& target, double micros);
+
+  // The same for a brief sweep.
+  static Kind BriefKindFor(const Target& target, double micros);
 
   // Whether the winner of brief finals must also win sustained ones. Clusters of over two blocks
   // leave SMs idle. That may cost nothing at full speed, and a tenth once the clocks have fallen.
@@ -83,6 +89,8 @@ class Finals {
     bool disturbed;
   };
 
+  void AdmitTheFastest(double reach);
+  void AdmitACloseCall();
   void CloseRound();
   void ScaleRound();
   void ScaleToTheMedianRound();

@@ -43,9 +43,9 @@ StatusOr<v1::Winner> Sweep::Run(const std::function<void()>& on_ordered) {
     if (BestMicros(candidates_) == 0) return NothingRuns(candidates_, setting_.target);
     GT_RETURN_IF_ERROR(CorrectForDrift());
     if (BestMicros(candidates_) == 0) continue;  // They have failed since, but others may not.
-    Finals finals(
-        candidates_, limits_.finalists_reach,
-        brief_finals ? Finals::kBrief : Finals::KindFor(setting_.target, BestMicros(candidates_)));
+    const auto kind_for = brief_finals ? Finals::BriefKindFor : Finals::KindFor;
+    Finals finals(candidates_, limits_.finalists_reach,
+                  kind_for(setting_.target, BestMicros(candidates_)));
     GT_RETURN_IF_ERROR(RunFinals(finals));
     Candidate* best = finals.Conclude();
     if (best == nullptr) continue;

@@ -10,6 +10,9 @@
 namespace gemmtune {
 namespace {
 
+using testing::IsEmpty;
+using testing::UnorderedElementsAre;
+
 void SetTime(Candidate& candidate, double micros) {
   candidate.trial.set_status(v1::TRIAL_STATUS_TIMED);
   candidate.trial.set_time_us(micros);
@@ -30,6 +33,16 @@ void RunToTheEnd(Finals& finals, const std::function<double(int)>& slowdown) {
     for (Candidate* candidate : round)
       finals.Add(*candidate, candidate->first_micros * slowdown(samples++), 0);
   }
+}
+
+// The first times of those that take part, where the first candidate is the baseline.
+std::vector<double> FirstRound(Finals::Kind kind, const std::vector<double>& micros) {
+  std::vector<Candidate> candidates = TimedAt(micros);
+  candidates.front().is_baseline = true;
+  std::vector<double> finalists;
+  for (const Candidate* candidate : Finals(candidates, 1.05, kind).NextRound(0))
+    finalists.push_back(candidate->first_micros);
+  return finalists;
 }
 
 TEST(Finals, OverturnALuckyFirstRoundAndMarkNoise) {
@@ -78,6 +91,45 @@ TEST(Finals, SuitTheirKindToHowALaunchHeatsAGpu) {
   EXPECT_EQ(kind(v1::BACKEND_CUDA, "16x28672x8192", 105), Finals::kOrdinary);
   EXPECT_EQ(kind(v1::BACKEND_CUDA, "1024x1024x1024", 7), Finals::kAtFullSpeed);
   EXPECT_EQ(kind(v1::BACKEND_CUDA, "16384x16384x16384", 13'000), Finals::kOrdinary);
+}
+
+TEST(Finals, AreATieBreakInABriefSweepOfShortLaunchesOnAGpu) {
+  const auto kind = [](v1::Backend backend, double micros) {
+    v1::Device device = TypicalDevice("sm_90").value();
+    device.set_backend(backend);
+    return Finals::BriefKindFor({device, ProblemOf("shape=512x1024x1024")}, micros);
+  };
+  EXPECT_EQ(kind(v1::BACKEND_CUDA, 30), Finals::kTieBreak);
+  EXPECT_EQ(kind(v1::BACKEND_CUDA, 180), Finals::kBrief);
+  EXPECT_EQ(kind(v1::BACKEND_CPU, 30), Finals::kBrief);
+}
+
+TEST(Finals, LeaveOutABaselineThatIsFarBehindOnlyIfTheyAreBrief) {
+  EXPECT_THAT(FirstRound(Finals::kOrdinary, {130, 100, 101}), UnorderedElementsAre(130, 100, 101));
+  EXPECT_THAT(FirstRound(Finals::kBrief, {130, 100, 101}), UnorderedElementsAre(100, 101));
+  EXPECT_THAT(FirstRound(Finals::kBrief, {104, 100, 101, 102, 103}),
+              UnorderedElementsAre(104, 100, 101, 102));
+}
+
+TEST(Finals, BreakOnlyATieWithTheBaseline) {
+  EXPECT_THAT(FirstRound(Finals::kTieBreak, {102, 100, 101}), UnorderedElementsAre(102, 100));
+  EXPECT_THAT(FirstRound(Finals::kTieBreak, {100, 102, 101}), UnorderedElementsAre(100, 101));
+  EXPECT_THAT(FirstRound(Finals::kTieBreak, {104, 100, 101}), IsEmpty());
+  EXPECT_THAT(FirstRound(Finals::kTieBreak, {100, 104}), IsEmpty());
+  EXPECT_THAT(FirstRound(Finals::kTieBreak, {100}), IsEmpty());
+}
+
+TEST(Finals, LetATieBreakOverturnOnlyACloseFirstRound) {
+  for (const auto& [baseline_micros, winner] : {std::pair(10.2, 0), std::pair(10.4, 1)}) {
+    std::vector<Candidate> candidates = TimedAt({baseline_micros, 10.0, 10.1});
+    candidates[0].is_baseline = true;
+    Finals finals(candidates, 1.05, Finals::kTieBreak);
+    for (auto round = finals.NextRound(0); !round.empty(); round = finals.NextRound(0)) {
+      for (Candidate* candidate : round)
+        finals.Add(*candidate, candidate->is_baseline ? 10.2 : 10.5, 0);
+    }
+    EXPECT_EQ(finals.Conclude(), &candidates[winner]);
+  }
 }
 
 TEST(Finals, DoubtABriefWinnerWhoseClustersLeaveSmsIdle) {
