@@ -36,6 +36,8 @@ constexpr double kFallenClocks = 1.015;
 
 // A runner-up that may be faster by no more than this is not worth further rounds.
 constexpr double kTie = 1.005;
+// Times at the power limit vary more, so a tie there is wider.
+constexpr double kTieAtTheLimit = 1.01;
 
 // A time is noisy if its spread, or its wait for the device, exceeds this share of it.
 constexpr double kNoise = 0.05;
@@ -172,8 +174,23 @@ Candidate* Finals::Conclude() {
   }
   // If the best finalists have failed, the next best needs finals of its own.
   const Entrant* const best = Standings(0).front();
-  return best->Median() * kTie < standings.front()->Median() ? nullptr
-                                                             : standings.front()->candidate;
+  if (best->Median() * kTie < standings.front()->Median()) return nullptr;
+  if (sustained()) DropThoseBehindTheLibrary(standings);
+  return standings.front()->candidate;
+}
+
+// The library's first choice is what a user has without tuning. A user's GPU may always be at full
+// speed, or always at its power limit, so a lead in one state does not make up for the other.
+void Finals::DropThoseBehindTheLibrary(std::vector<const Entrant*>& standings) {
+  const auto found = std::ranges::find_if(standings, [](const Entrant* entrant) {
+    return entrant->candidate->is_baseline && entrant->candidate->family->is_library();
+  });
+  if (found == standings.end()) return;
+  const Entrant& library = **found;
+  std::erase_if(standings, [&](const Entrant* entrant) {
+    return entrant->candidate->first_micros > kTie * library.candidate->first_micros ||
+           entrant->MedianAtTheLimit() > kTieAtTheLimit * library.MedianAtTheLimit();
+  });
 }
 
 double Finals::TimeOf(const Candidate& candidate) const {

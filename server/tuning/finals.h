@@ -25,7 +25,8 @@ class Finals {
     kAtFullSpeed,
     // These finals bring a GPU to its power limit, where the kernel that needs the least energy is
     // the fastest. A sample is then the mean of a time there and the candidate's first, at full
-    // speed, as a GPU in service sees both.
+    // speed, as a GPU in service sees both. Where the library's first choice may win, a finalist
+    // that is behind it in either state may not.
     kSustained,
   };
 
@@ -81,6 +82,8 @@ class Finals {
 
     // Without samples it has the time of its trial.
     double Median() const;
+    // A sample of sustained finals lies halfway between its first time and one at the power limit.
+    double MedianAtTheLimit() const { return 2 * Median() - candidate->first_micros; }
   };
 
   struct Sample {
@@ -96,6 +99,7 @@ class Finals {
   void ScaleToTheMedianRound();
   // Those in the race with this many samples or more, by their medians.
   std::vector<const Entrant*> Standings(int samples) const;
+  static void DropThoseBehindTheLibrary(std::vector<const Entrant*>& standings);
   bool IsOver(double seconds_spent) const;
 
   std::vector<Entrant> entrants_;

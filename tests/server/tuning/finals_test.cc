@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tests/server/tuning/fixture.h"
+#include "tests/server/tuning/flawed_family.h"
 
 namespace gemmtune {
 namespace {
@@ -171,6 +172,33 @@ TEST(Finals, WeighFullSpeedAndThePowerLimitAlikeWheneverTheClocksFall) {
     EXPECT_FALSE(finals.IsNoisy(candidates[1]));
     EXPECT_LT(samples * kSampleSeconds, 0.18);
   }
+}
+
+TEST(Finals, GiveNoWinnerThatTrailsTheLibraryAtFullSpeedOrAtThePowerLimit) {
+  struct Times {
+    double full_speed;
+    double at_limit;
+  };
+  // The first is the library's first choice.
+  const auto winner_of = [](const std::vector<Times>& times, bool library_may_win = true) {
+    std::vector<Candidate> candidates(times.size());
+    for (size_t i = 0; i < times.size(); ++i) SetTime(candidates[i], times[i].full_speed);
+    const FlawedFamily library({}, "library");
+    candidates[0].family = &library;
+    candidates[0].is_baseline = true;
+    candidates[0].may_win = library_may_win;
+    Finals finals(candidates, 1.05, Finals::kSustained);
+    for (auto round = finals.NextRound(0.1); !round.empty(); round = finals.NextRound(0.1)) {
+      for (Candidate* candidate : round)
+        finals.Add(*candidate, times.at(candidate - candidates.data()).at_limit, 0);
+    }
+    return finals.Conclude() - candidates.data();
+  };
+  EXPECT_EQ(winner_of({{100, 115}, {102, 108}}), 0);
+  EXPECT_EQ(winner_of({{100, 115}, {96, 118}}), 0);
+  EXPECT_EQ(winner_of({{100, 115}, {102, 108}, {100.4, 113}}), 2);
+  EXPECT_EQ(winner_of({{100, 115}, {96, 115.9}}), 1);
+  EXPECT_EQ(winner_of({{100, 115}, {102, 108}, {100.4, 113}}, /*library_may_win=*/false), 1);
 }
 
 TEST(Finals, CompareShortLaunchesFairlyWheneverTheClocksFall) {
