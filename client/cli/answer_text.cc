@@ -105,7 +105,10 @@ std::string Ranking(const v1::Winner& winner, const Trials& trials) {
   }
   std::ranges::stable_sort(others, {}, &v1::Trial::time_us);
   others.resize(std::min(others.size(), kCandidatesShown - 1));
-  for (const v1::Trial* trial : others) add("", *trial);
+  for (const v1::Trial* trial : others) {
+    add("", *trial);
+    if (!trial->reason().empty()) rows.back().back() += fmt::format(" ({})", trial->reason());
+  }
   return Table(rows);
 }
 

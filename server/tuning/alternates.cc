@@ -195,9 +195,11 @@ class RangeWalk {
     if (!winner.candidate.family->is_library() || !winner.Holds()) return nullptr;
     const Candidate* best = nullptr;
     double micros = winner.candidate.trial.time_us() + kStandInMicros;
+    // A GPU that waits for the host is at full speed, as in the first round.
+    const double at_full_speed = winner.candidate.first_micros + kStandInMicros;
     for (const Candidate& each : swept_) {
-      if (each.family->is_library() || !each.in_the_race() || each.trial.time_us() > micros)
-        continue;
+      if (each.family->is_library() || !each.in_the_race()) continue;
+      if (each.trial.time_us() > micros || each.first_micros > at_full_speed) continue;
       best = &each;
       micros = each.trial.time_us();
     }

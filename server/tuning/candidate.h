@@ -37,8 +37,8 @@ struct Candidate {
 
   bool open() const { return trial.status() == v1::TRIAL_STATUS_UNSPECIFIED; }
   bool in_the_race() const { return may_win && trial.status() == v1::TRIAL_STATUS_TIMED; }
-  // It is timed in every round of the finals, however slow it is.
-  bool always_finalist() const { return safe_to_time && (is_baseline || is_rival); }
+  // The winner is compared with it, so a full sweep's finals time it however slow it is.
+  bool is_compared() const { return safe_to_time && (is_baseline || is_rival); }
   bool built() const;
 
   void Close(v1::TrialStatus status, const std::string& reason);

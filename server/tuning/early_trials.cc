@@ -22,7 +22,7 @@ Status RetimeEarlyTrials(std::span<Candidate* const> tried, double reach, const 
   for (Candidate* candidate : tried) {
     const bool contends =
         candidate->in_the_race() && candidate->first_micros <= drift * reach * best;
-    if (!contends && !candidate->always_finalist()) continue;
+    if (!contends && !candidate->is_compared()) continue;
     if (candidate->first_micros > kSelfHeatingMicros) continue;
     GT_ASSIGN_OR_RETURN(const std::optional<double> micros, retime(*candidate));
     if (!micros.has_value()) continue;

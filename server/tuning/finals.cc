@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMostFinalists = 6;
 constexpr size_t kBriefFinalists = 3;
-// A GPU's first round can rank two short launches that differ by more than this factor.
+// A short launch that leads by more than this in a GPU's first round is sure to be clearly faster.
 constexpr double kCloseCall = 1.03;
 
 // A difference is not believed before kClearRounds. Time runs out at kSeconds, but not before
@@ -84,23 +84,22 @@ void Finals::AdmitTheFastest(double reach) {
   const double bar =
       std::max(reach * best[0]->Median(), best[std::min<size_t>(1, best.size() - 1)]->Median());
   for (const Entrant& entrant : entrants_) {
-    if (entrant.candidate->always_finalist() && (kind_ != kBrief || entrant.Median() <= bar))
+    if (entrant.candidate->is_compared() && (kind_ != kBrief || entrant.Median() <= bar))
       finalists_.push_back(entrant.candidate);
   }
   for (const Entrant* entrant : best) {
-    if (!entrant->candidate->always_finalist() && entrant->Median() <= bar)
+    if (!entrant->candidate->is_compared() && entrant->Median() <= bar)
       finalists_.push_back(entrant->candidate);
   }
 }
 
 void Finals::AdmitACloseCall() {
   const std::vector<const Entrant*> standings = Standings(0);
-  const Entrant* const best = standings.front();
-  const auto rival = std::ranges::find_if(standings, [&](const Entrant* entrant) {
-    return entrant->candidate->is_baseline != best->candidate->is_baseline;
-  });
-  if (rival != standings.end() && (*rival)->Median() <= kCloseCall * best->Median())
-    finalists_ = {best->candidate, (*rival)->candidate};
+  const auto baseline = std::ranges::find_if(
+      standings, [](const Entrant* entrant) { return entrant->candidate->is_baseline; });
+  if (baseline == standings.begin() || baseline == standings.end()) return;
+  if ((*baseline)->Median() <= kCloseCall * standings.front()->Median())
+    finalists_ = {standings.front()->candidate, (*baseline)->candidate};
 }
 
 std::vector<Candidate*> Finals::NextRound(double seconds_spent) {
@@ -167,6 +166,7 @@ Candidate* Finals::Conclude() {
   for (const Entrant& entrant : entrants_) {
     v1::Trial& trial = entrant.candidate->trial;
     if (trial.status() != v1::TRIAL_STATUS_TIMED) continue;
+    trial.clear_reason();  // Earlier finals may have given one.
     trial.set_time_us(entrant.Median() * (entrant.micros.empty() ? drift : 1));
     if (entrant.micros.empty()) continue;
     trial.set_spread(entrant.micros.Spread());
@@ -175,22 +175,28 @@ Candidate* Finals::Conclude() {
   // If the best finalists have failed, the next best needs finals of its own.
   const Entrant* const best = Standings(0).front();
   if (best->Median() * kTie < standings.front()->Median()) return nullptr;
-  if (sustained()) DropThoseBehindTheLibrary(standings);
-  return standings.front()->candidate;
+  return sustained() ? FirstToKeepUpWithTheLibrary(standings) : standings.front()->candidate;
 }
 
 // The library's first choice is what a user has without tuning. A user's GPU may always be at full
 // speed, or always at its power limit, so a lead in one state does not make up for the other.
-void Finals::DropThoseBehindTheLibrary(std::vector<const Entrant*>& standings) {
+Candidate* Finals::FirstToKeepUpWithTheLibrary(std::span<const Entrant* const> standings) {
   const auto found = std::ranges::find_if(standings, [](const Entrant* entrant) {
     return entrant->candidate->is_baseline && entrant->candidate->family->is_library();
   });
-  if (found == standings.end()) return;
+  if (found == standings.end()) return standings.front()->candidate;
   const Entrant& library = **found;
-  std::erase_if(standings, [&](const Entrant* entrant) {
-    return entrant->candidate->first_micros > kTie * library.candidate->first_micros ||
-           entrant->MedianAtTheLimit() > kTieAtTheLimit * library.MedianAtTheLimit();
-  });
+  for (const Entrant* entrant : std::span(standings.begin(), found)) {
+    Candidate& candidate = *entrant->candidate;
+    if (candidate.first_micros > kTie * library.candidate->first_micros) {
+      candidate.trial.set_reason("behind the library at full speed");
+    } else if (entrant->MedianAtTheLimit() > kTieAtTheLimit * library.MedianAtTheLimit()) {
+      candidate.trial.set_reason("behind the library at the power limit");
+    } else {
+      return &candidate;
+    }
+  }
+  return library.candidate;
 }
 
 double Finals::TimeOf(const Candidate& candidate) const {

@@ -18,7 +18,7 @@ class Finals {
     kOrdinary,
     // These finals have fewer finalists and rounds, and no place for a baseline that is far behind.
     kBrief,
-    // These finals are between the best baseline and the best of the others, if they are close.
+    // These finals are between the best baseline and the best candidate, if that leads it narrowly.
     // Otherwise the first round stands.
     kTieBreak,
     // These finals may bring a GPU to its power limit, and end once they have.
@@ -99,7 +99,7 @@ class Finals {
   void ScaleToTheMedianRound();
   // Those in the race with this many samples or more, by their medians.
   std::vector<const Entrant*> Standings(int samples) const;
-  static void DropThoseBehindTheLibrary(std::vector<const Entrant*>& standings);
+  static Candidate* FirstToKeepUpWithTheLibrary(std::span<const Entrant* const> standings);
   bool IsOver(double seconds_spent) const;
 
   std::vector<Entrant> entrants_;

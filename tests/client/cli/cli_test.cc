@@ -5,6 +5,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "client/rpc/json.h"
@@ -103,6 +104,23 @@ TEST_F(CliTest, TunesThenAnswersFromTheCache) {
 
   EXPECT_TRUE(std::filesystem::exists(default_store_));
   EXPECT_TRUE(std::filesystem::is_empty(temporary_));
+}
+
+TEST_F(CliTest, SaysWhyAFasterCandidateLost) {
+  const Key key =
+      Key::Of(Parsed<v1::TuneResult>(Output("tune --json --device cpu" + kSmall)).winner());
+  {
+    ASSERT_OK_AND_ASSIGN(const std::unique_ptr<Store> store, Store::Open(default_store_));
+    const v1::Winner winner = store->WinnersOf(key.series).value().at(0);
+    v1::Trial faster;
+    faster.set_family("faster");
+    faster.set_status(v1::TRIAL_STATUS_TIMED);
+    faster.set_time_us(winner.time_us() / 2);
+    faster.set_reason("behind the library at full speed");
+    ASSERT_OK(store->SaveSweep(winner, std::array{faster}));
+  }
+  EXPECT_THAT(Output("tune --device cpu" + kSmall),
+              ContainsRegex("faster +\\(behind the library at full speed\\)"));
 }
 
 TEST_F(CliTest, AMissOfQuantizedWeightsPointsToTheWinnerOfConstantOnes) {

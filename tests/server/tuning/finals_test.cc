@@ -36,10 +36,11 @@ void RunToTheEnd(Finals& finals, const std::function<double(int)>& slowdown) {
   }
 }
 
-// The first times of those that take part, where the first candidate is the baseline.
-std::vector<double> FirstRound(Finals::Kind kind, const std::vector<double>& micros) {
+// The first times of those that take part, where the baselines come first in `micros`.
+std::vector<double> FirstRound(Finals::Kind kind, const std::vector<double>& micros,
+                               int baselines = 1) {
   std::vector<Candidate> candidates = TimedAt(micros);
-  candidates.front().is_baseline = true;
+  for (int i = 0; i < baselines; ++i) candidates[i].is_baseline = true;
   std::vector<double> finalists;
   for (const Candidate* candidate : Finals(candidates, 1.05, kind).NextRound(0))
     finalists.push_back(candidate->first_micros);
@@ -114,10 +115,10 @@ TEST(Finals, LeaveOutABaselineThatIsFarBehindOnlyIfTheyAreBrief) {
 
 TEST(Finals, BreakOnlyATieWithTheBaseline) {
   EXPECT_THAT(FirstRound(Finals::kTieBreak, {102, 100, 101}), UnorderedElementsAre(102, 100));
-  EXPECT_THAT(FirstRound(Finals::kTieBreak, {100, 102, 101}), UnorderedElementsAre(100, 101));
+  EXPECT_THAT(FirstRound(Finals::kTieBreak, {100, 102, 101}), IsEmpty());
   EXPECT_THAT(FirstRound(Finals::kTieBreak, {104, 100, 101}), IsEmpty());
-  EXPECT_THAT(FirstRound(Finals::kTieBreak, {100, 104}), IsEmpty());
-  EXPECT_THAT(FirstRound(Finals::kTieBreak, {100}), IsEmpty());
+  EXPECT_THAT(FirstRound(Finals::kTieBreak, {102, 101, 100}, 2), UnorderedElementsAre(101, 100));
+  EXPECT_THAT(FirstRound(Finals::kTieBreak, {101, 100}, 0), IsEmpty());
 }
 
 TEST(Finals, LetATieBreakOverturnOnlyACloseFirstRound) {
@@ -174,31 +175,52 @@ TEST(Finals, WeighFullSpeedAndThePowerLimitAlikeWheneverTheClocksFall) {
   }
 }
 
-TEST(Finals, GiveNoWinnerThatTrailsTheLibraryAtFullSpeedOrAtThePowerLimit) {
+// The first candidate is the baseline.
+class SustainedFinals : public testing::Test {
+ protected:
   struct Times {
     double full_speed;
     double at_limit;
   };
-  // The first is the library's first choice.
-  const auto winner_of = [](const std::vector<Times>& times, bool library_may_win = true) {
-    std::vector<Candidate> candidates(times.size());
-    for (size_t i = 0; i < times.size(); ++i) SetTime(candidates[i], times[i].full_speed);
-    const FlawedFamily library({}, "library");
-    candidates[0].family = &library;
-    candidates[0].is_baseline = true;
-    candidates[0].may_win = library_may_win;
-    Finals finals(candidates, 1.05, Finals::kSustained);
+
+  // Returns the winner's place in `times`.
+  int64_t WinnerOf(const std::vector<Times>& times) {
+    candidates_.resize(times.size());
+    for (size_t i = 0; i < times.size(); ++i) SetTime(candidates_[i], times[i].full_speed);
+    candidates_[0].family = baseline_;
+    candidates_[0].is_baseline = true;
+    Finals finals(candidates_, 1.05, Finals::kSustained);
     for (auto round = finals.NextRound(0.1); !round.empty(); round = finals.NextRound(0.1)) {
       for (Candidate* candidate : round)
-        finals.Add(*candidate, times.at(candidate - candidates.data()).at_limit, 0);
+        finals.Add(*candidate, times.at(candidate - candidates_.data()).at_limit, 0);
     }
-    return finals.Conclude() - candidates.data();
-  };
-  EXPECT_EQ(winner_of({{100, 115}, {102, 108}}), 0);
-  EXPECT_EQ(winner_of({{100, 115}, {96, 118}}), 0);
-  EXPECT_EQ(winner_of({{100, 115}, {102, 108}, {100.4, 113}}), 2);
-  EXPECT_EQ(winner_of({{100, 115}, {96, 115.9}}), 1);
-  EXPECT_EQ(winner_of({{100, 115}, {102, 108}, {100.4, 113}}, /*library_may_win=*/false), 1);
+    return finals.Conclude() - candidates_.data();
+  }
+
+  const FlawedFamily library_{{}, "library"};
+  const Family* baseline_ = &library_;
+  std::vector<Candidate> candidates_;
+};
+
+TEST_F(SustainedFinals, GiveNoWinnerThatIsBehindTheLibraryInEitherState) {
+  EXPECT_EQ(WinnerOf({{100, 115}, {102, 108}}), 0);
+  EXPECT_EQ(candidates_[1].trial.reason(), "behind the library at full speed");
+  EXPECT_EQ(WinnerOf({{100, 115}, {96, 118}}), 0);
+  EXPECT_EQ(candidates_[1].trial.reason(), "behind the library at the power limit");
+  EXPECT_EQ(WinnerOf({{100, 115}, {96, 115.9}}), 1);
+  EXPECT_THAT(candidates_[1].trial.reason(), IsEmpty());
+  EXPECT_EQ(WinnerOf({{100, 115}, {102, 108}, {100.4, 113}}), 2);
+}
+
+TEST_F(SustainedFinals, GoByTheMeanIfTheLibraryMayNotWin) {
+  candidates_.emplace_back().may_win = false;
+  EXPECT_EQ(WinnerOf({{100, 115}, {102, 108}, {100.4, 113}}), 1);
+}
+
+TEST_F(SustainedFinals, GoByTheMeanAgainstAJitDefault) {
+  const FlawedFamily jit({});
+  baseline_ = &jit;
+  EXPECT_EQ(WinnerOf({{100, 115}, {102, 108}}), 1);
 }
 
 TEST(Finals, CompareShortLaunchesFairlyWheneverTheClocksFall) {
